@@ -1,0 +1,3 @@
+module github.com/tokenpace/tokenpace
+
+go 1.26.0
