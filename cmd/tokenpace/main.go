@@ -1,0 +1,81 @@
+// Command tokenpace measures an LLM inference server from the replies that it streams.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/tokenpace/tokenpace/internal/buildinfo"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+type cli struct {
+	Version kong.VersionFlag `help:"Print the version and exit." env:"-"`
+
+	Tools tools `embed:""`
+}
+
+// console is where a command reads and writes.
+type console struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+}
+
+// usageError is a wrong call. Its message names the flag.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// After the first signal, a second one ends the process at once.
+	context.AfterFunc(ctx, stop)
+	os.Exit(run(ctx, os.Args[1:], console{os.Stdin, os.Stdout, os.Stderr}))
+}
+
+func newParser(con console, exit func(int)) *kong.Kong {
+	return kong.Must(&cli{},
+		kong.Name("tokenpace"),
+		kong.Description("A sidecar that tells how fast an LLM server is, where the time goes, and whether it is overbooked."),
+		kong.DefaultEnvars("TOKENPACE"),
+		kong.Vars{"version": buildinfo.Read().String()},
+		kong.Writers(con.stdout, con.stderr),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.Exit(exit),
+	)
+}
+
+// run executes one command and returns its exit code.
+func run(ctx context.Context, args []string, con console) int {
+	answered := false // --help or --version
+	command, err := newParser(con, func(int) { answered = true }).Parse(args)
+	if answered {
+		return 0
+	}
+	if err != nil {
+		err = usageError{err}
+	} else {
+		command.BindTo(ctx, (*context.Context)(nil))
+		err = command.Run(con)
+	}
+	if err == nil {
+		return 0
+	}
+	_, _ = fmt.Fprintf(con.stderr, "tokenpace: %v\n", err)
+	if errors.As(err, &usageError{}) {
+		_, _ = fmt.Fprintln(con.stderr, `Run "tokenpace --help" for usage.`)
+		return exitUsage
+	}
+	return exitFailure
+}

@@ -1,0 +1,4 @@
+package main
+
+// tools are the commands beside serve.
+type tools struct{}

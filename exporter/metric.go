@@ -1,0 +1,37 @@
+// Package exporter holds tokenpace's metric catalogue and its outputs:
+// Prometheus, OTLP and the request log.
+package exporter
+
+// Kind is the type of a metric.
+type Kind string
+
+// The kinds of metric.
+const (
+	Counter   Kind = "counter"
+	Gauge     Kind = "gauge"
+	Histogram Kind = "histogram"
+)
+
+// Metric defines one metric for every output.
+type Metric struct {
+	// Name is the Prometheus name.
+	Name string
+	// OTLPName and Unit are its OpenTelemetry twin.
+	OTLPName string
+	Unit     string
+	Kind     Kind
+	Help     string
+	// Labels are Prometheus label names.
+	Labels []string
+	// HeaderLabels says that labels taken from request headers follow Labels.
+	HeaderLabels bool
+	// Buckets are the classic upper bounds. A histogram without any still has
+	// its sum, its count and native buckets.
+	Buckets []float64
+
+	minimal        bool
+	minimalBuckets []float64
+}
+
+// InMinimalProfile says whether the minimal profile keeps the metric.
+func (m Metric) InMinimalProfile() bool { return m.minimal }

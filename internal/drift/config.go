@@ -1,0 +1,37 @@
+package drift
+
+import (
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/record"
+)
+
+// Limits are the objectives and thresholds of one model.
+type Limits struct {
+	Objective record.Objective
+	// UnexplainedRatio is the ratio from which a model is contended.
+	UnexplainedRatio float64
+	// PinnedTPOT is a promised pace that stands in for a learned baseline; 0 for none.
+	PinnedTPOT time.Duration
+}
+
+// Config sets up a Detector.
+type Config struct {
+	Limits Limits
+	// Window is the time over which pace is judged. Every other span of time
+	// that the detector uses scales with it.
+	Window time.Duration
+	// PartialVisibility says that other traffic is known to reach the upstream.
+	PartialVisibility bool
+}
+
+// DefaultConfig gives the default settings.
+func DefaultConfig() Config {
+	return Config{
+		Limits: Limits{
+			Objective:        record.Objective{TTFT: 2 * time.Second, TPOT: 100 * time.Millisecond},
+			UnexplainedRatio: 1.2,
+		},
+		Window: time.Minute,
+	}
+}

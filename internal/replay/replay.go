@@ -1,0 +1,106 @@
+// Package replay runs the records of a request log through a pipeline, in their own time.
+package replay
+
+import (
+	"container/heap"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/phase"
+	"github.com/tokenpace/tokenpace/internal/pipeline"
+	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/traffic"
+)
+
+// quietAfter is how long the clock keeps ticking with nothing in flight before
+// it jumps to the next request. Every model has gone idle by then.
+const quietAfter = time.Hour
+
+// Replayer replays the records of one instance and upstream. It holds only those in flight.
+type Replayer struct {
+	// OnRecord, if set, gets each record at its end, with its phases replaced.
+	OnRecord func(*record.Record)
+	// OnChange, if set, gets each change of state.
+	OnChange func(drift.Change)
+
+	pipeline  *pipeline.Pipeline
+	running   playbacks
+	nextTick  time.Time
+	lastEvent time.Time
+	added     int
+}
+
+// New returns a replayer that feeds p.
+func New(p *pipeline.Pipeline) *Replayer { return &Replayer{pipeline: p} }
+
+// Add starts a request. Records must come in order of start, and belong to the
+// replayer until they are passed to OnRecord.
+func (r *Replayer) Add(rec *record.Record) {
+	start := rec.Start.Time
+	if r.added == 0 {
+		r.lastEvent, r.nextTick = start, nextSecond(start)
+	}
+	for len(r.running) > 0 && !r.running[0].due.After(start) {
+		r.step()
+	}
+	r.tickUntil(start)
+	r.added++
+	flight := r.pipeline.Begin(traffic.Arrival{
+		At: start, Model: rec.Model, Operation: rec.Operation, Stream: rec.Stream, Probe: rec.Probe,
+		Choices: max(rec.Choices, 1), Bytes: rec.RequestBytes,
+		InputTokens: record.Value(rec.InputTokens), CachedTokens: record.Value(rec.CachedTokens),
+	})
+	heap.Push(&r.running, newPlayback(rec, flight, r.added))
+}
+
+// Finish plays the requests still in flight to their end.
+func (r *Replayer) Finish() {
+	for len(r.running) > 0 {
+		r.step()
+	}
+}
+
+func (r *Replayer) step() {
+	next := r.running[0]
+	r.tickUntil(next.due)
+	if next.play() {
+		heap.Fix(&r.running, 0)
+		return
+	}
+	heap.Pop(&r.running)
+	r.end(next)
+}
+
+func (r *Replayer) end(p *playback) {
+	rec, logged := p.rec, *p.rec
+	var evidence pipeline.Evidence
+	if rec.PhaseSource == record.PhasesFromServer {
+		evidence.Reported = phase.Reported{ModelLoad: rec.ModelLoad, Queue: rec.Queue, Prefill: rec.Prefill}
+	} else {
+		evidence.RoundTrip = record.Span(record.Value(rec.Transit))
+	}
+	p.flight.End(p.due, rec, evidence)
+	if rec.PhaseSource == record.PhasesFromServer {
+		*rec = logged
+	}
+	if r.OnRecord != nil {
+		r.OnRecord(rec)
+	}
+}
+
+func (r *Replayer) tickUntil(now time.Time) {
+	for !r.nextTick.After(now) {
+		for _, change := range r.pipeline.Tick(r.nextTick) {
+			if r.OnChange != nil {
+				r.OnChange(change)
+			}
+		}
+		r.nextTick = r.nextTick.Add(time.Second)
+		if len(r.running) == 0 && r.nextTick.Sub(r.lastEvent) > quietAfter && now.After(r.nextTick) {
+			r.nextTick = now.Truncate(time.Second)
+		}
+	}
+	r.lastEvent = now
+}
+
+func nextSecond(t time.Time) time.Time { return t.Truncate(time.Second).Add(time.Second) }
