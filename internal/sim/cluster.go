@@ -1,0 +1,114 @@
+package sim
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/traffic"
+)
+
+// Observer sees what a proxy in front of the engines would, in order of time.
+type Observer interface {
+	// Begin is called at Job.At.
+	Begin(*Job)
+	Output(*Job, traffic.Output)
+	// End is called at Job.Last.
+	End(*Job)
+}
+
+// Cluster is one engine, or several behind one address, in virtual time.
+type Cluster struct {
+	// Route, if set, gives the index of a request's engine. Otherwise they take turns.
+	Route func(Request) int
+
+	observer Observer
+	engines  []*engine
+	turn     int
+}
+
+// NewCluster returns idle engines at time 0. It needs at least one.
+func NewCluster(observer Observer, engines ...Config) *Cluster {
+	c := &Cluster{observer: observer}
+	for i, cfg := range engines {
+		c.engines = append(c.engines, newEngine(cfg, i, observer))
+	}
+	return c
+}
+
+// Submit advances to the request's time, which must not have passed, and starts it.
+func (c *Cluster) Submit(r Request) *Job {
+	c.AdvanceTo(r.At)
+	r.Model, r.Input, r.Output = cmp.Or(r.Model, DefaultModel), max(r.Input, 1), max(r.Output, 1)
+	j := &Job{Request: r}
+	if c.Route != nil {
+		j.Engine = c.Route(r)
+	} else {
+		j.Engine, c.turn = c.turn, (c.turn+1)%len(c.engines)
+	}
+	if !r.Hidden {
+		c.observer.Begin(j)
+	}
+	c.engines[j.Engine].submit(j)
+	return j
+}
+
+// AdvanceTo plays everything that happens before the given time.
+func (c *Cluster) AdvanceTo(t time.Duration) {
+	for e := c.next(); e.due() < t; e = c.next() {
+		e.advance(t)
+	}
+}
+
+func (c *Cluster) next() *engine {
+	next := c.engines[0]
+	for _, e := range c.engines[1:] {
+		if e.due() < next.due() {
+			next = e
+		}
+	}
+	return next
+}
+
+// Run submits a workload and plays it until the last request has ended.
+func (c *Cluster) Run(workload Workload) {
+	for r := range workload {
+		c.Submit(r)
+	}
+	c.AdvanceTo(never)
+}
+
+// Gauges are the engines' own counts, hidden requests included.
+type Gauges struct {
+	Running, Waiting int
+	KVUsage          float64 // from 0 to 1
+	Preemptions      int     // since the start
+}
+
+// Gauges reads the engines. An Observer may call it.
+func (c *Cluster) Gauges() Gauges {
+	var g Gauges
+	for _, e := range c.engines {
+		g.Running += len(e.running)
+		g.Waiting += len(e.waiting) + len(e.remote)
+		g.KVUsage += min(1, float64(e.usedKV())/float64(e.cfg.KVTokens)) / float64(len(c.engines))
+		g.Preemptions += e.preemptions
+		if e.cfg.HeldSlots != nil {
+			g.Running += e.cfg.HeldSlots(e.start)
+		}
+	}
+	return g
+}
+
+// Run plays a workload to its end and returns the jobs that were not hidden, in order of arrival.
+func Run(workload Workload, engines ...Config) []*Job {
+	var jobs collector
+	NewCluster(&jobs, engines...).Run(workload)
+	return slices.Clip(jobs)
+}
+
+type collector []*Job
+
+func (c *collector) Begin(j *Job)                { *c = append(*c, j) }
+func (c *collector) Output(*Job, traffic.Output) {}
+func (c *collector) End(*Job)                    {}
