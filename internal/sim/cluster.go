@@ -53,6 +53,14 @@ func (c *Cluster) Submit(r Request) *Job {
 	return j
 }
 
+// Cancel frees what a job holds. The Observer may never see its end.
+func (c *Cluster) Cancel(j *Job) {
+	e := c.engines[j.Engine]
+	for _, jobs := range []*[]*Job{&e.remote, &e.waiting, &e.running} {
+		*jobs = slices.DeleteFunc(*jobs, func(other *Job) bool { return other == j })
+	}
+}
+
 // AdvanceTo plays everything that happens before the given time.
 func (c *Cluster) AdvanceTo(t time.Duration) {
 	for e := c.next(); e.due() < t; e = c.next() {
