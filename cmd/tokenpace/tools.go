@@ -1,4 +1,6 @@
 package main
 
 // tools are the commands beside serve.
-type tools struct{}
+type tools struct {
+	Replay replayCommand `cmd:"" help:"Rerun the phase estimator and the detector over request logs."`
+}

@@ -1,0 +1,153 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/logfile"
+	"github.com/tokenpace/tokenpace/internal/pipeline"
+	"github.com/tokenpace/tokenpace/internal/record"
+)
+
+// The outputs have no twins in the environment, where TOKENPACE_REQUEST_LOG names a sidecar's live log.
+type replayCommand struct {
+	Logs       []string `arg:"" name:"log" help:"Request logs, in any order, plain or gzip; - is standard input."`
+	RequestLog string   `env:"-" placeholder:"OUT" help:"Write the records, with their new phases, to this file; - is standard output."`
+	Verdicts   string   `env:"-" placeholder:"OUT" help:"Write a JSON line for each change of state to this file; - is standard output."`
+	Phases     string   `enum:"auto,estimate" default:"auto" help:"auto keeps the phases that the server reported; estimate ignores them."`
+
+	Judge verdictFlags `embed:""`
+}
+
+func (*replayCommand) Help() string {
+	return `Logs are replayed in their own time, each instance and upstream on its own. The changes of state are printed.
+
+Examples:
+
+	tokenpace replay requests.jsonl --verdict.unexplained-ratio 1.1
+	tokenpace replay requests.jsonl* --request-log split.jsonl --verdicts verdicts.jsonl`
+}
+
+func (c *replayCommand) Run(ctx context.Context, con console) error {
+	config := pipeline.DefaultConfig()
+	config.EstimateOnly = c.Phases == "estimate"
+	var err error
+	if config.Drift, err = c.Judge.config(); err != nil {
+		return err
+	}
+	recordsOut, err := openOutput("--request-log", c.RequestLog, c.Logs, con)
+	if err != nil {
+		return err
+	}
+	defer recordsOut.close()
+	verdictsOut, err := openOutput("--verdicts", c.Verdicts, c.Logs, con)
+	if err != nil {
+		return err
+	}
+	defer verdictsOut.close()
+	if recordsOut != nil && verdictsOut != nil && (c.RequestLog == c.Verdicts || recordsOut.is(verdictsOut.info)) {
+		return usagef("--request-log and --verdicts name the same file")
+	}
+
+	run := &replayRun{keepRecords: recordsOut != nil, objects: map[*record.Record]string{}, byEnd: logfile.NewSorter(), sources: map[string]int{}}
+	defer run.byEnd.Close()
+	source, done := logSource(c.Logs, con)
+	err = run.play(ctx, source, config)
+	done()
+	if err != nil {
+		return err
+	}
+	warn(con, run.summary.Warnings()...)
+	if err := recordsOut.fill(run.writeRecords); err != nil {
+		return err
+	}
+	if err := verdictsOut.fill(run.writeVerdicts); err != nil {
+		return err
+	}
+	if recordsOut.isStdout() || verdictsOut.isStdout() {
+		return run.print(con.stderr, false)
+	}
+	return run.print(con.stdout, verdictsOut == nil)
+}
+
+// replayRun gathers what one replay finds.
+type replayRun struct {
+	keepRecords bool
+	objects     map[*record.Record]string // the JSON of the records in flight
+	byEnd       *logfile.Sorter
+	line        []byte
+	err         error
+
+	summary  logfile.Summary
+	sources  map[string]int // records by phase source
+	verdicts []logfile.Verdict
+}
+
+func (r *replayRun) play(ctx context.Context, source logfile.Source, config pipeline.Config) (err error) {
+	fleet := logfile.NewFleet(config, r.ended)
+	r.summary, err = source.Read(ctx, logfile.Codec{
+		Append: func(buffer []byte, _ *record.Record, object string) []byte { return append(buffer, object...) },
+		Visit: func(kept []byte) error {
+			object := string(kept)
+			rec, err := logfile.Decode(object)
+			if err != nil {
+				return err
+			}
+			r.objects[rec] = object
+			fleet.Add(rec)
+			return r.err
+		},
+	})
+	if err != nil {
+		return err
+	}
+	r.verdicts = fleet.Finish()
+	return r.err
+}
+
+func (r *replayRun) ended(rec *record.Record) {
+	r.sources[rec.PhaseSource]++
+	if r.keepRecords && r.err == nil {
+		r.line = append(logfile.AppendWithPhases(r.line[:0], r.objects[rec], rec), '\n')
+		r.err = r.byEnd.Add(logfile.Key{First: rec.End().UnixNano(), Second: rec.Start.UnixNano()}, r.line)
+	}
+	delete(r.objects, rec)
+}
+
+func (r *replayRun) writeRecords(w io.Writer) error {
+	_, err := r.byEnd.Each(func(line []byte) error {
+		_, err := w.Write(line)
+		return err
+	})
+	return err
+}
+
+func (r *replayRun) writeVerdicts(w io.Writer) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	for _, verdict := range r.verdicts {
+		if err := encoder.Encode(verdict); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *replayRun) print(w io.Writer, listChanges bool) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	if listChanges {
+		for _, v := range r.verdicts {
+			origin := strings.TrimSpace(v.Instance + " " + v.Upstream)
+			_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", v.Time.Format(time.RFC3339), cmp.Or(origin, "-"), v.Model, v.State, v.Evidence)
+		}
+	}
+	_, _ = fmt.Fprintf(table, "Records replayed: %d (phases from the server: %d, estimated: %d, none: %d). Changes of state: %d.\n",
+		r.summary.Records, r.sources[record.PhasesFromServer], r.sources[record.PhasesEstimated], r.sources[""], len(r.verdicts))
+	return table.Flush()
+}

@@ -1,0 +1,143 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/tokenpace/tokenpace/internal/logfile"
+)
+
+const stdoutPath = "-"
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// logSource reads paths, with progress on a terminal. Call done before printing anything.
+func logSource(paths []string, con console) (source logfile.Source, done func()) {
+	source = logfile.Source{Paths: paths, Stdin: con.stdin}
+	if !isTerminal(con.stderr) {
+		return source, func() {}
+	}
+	const clearLine, redrawEvery = "\r\x1b[K", 200 * time.Millisecond
+	drawn := time.Now()
+	source.OnProgress = func(stage string, records int64, share float64) {
+		if time.Since(drawn) < redrawEvery {
+			return
+		}
+		drawn = time.Now()
+		line := fmt.Sprintf("%s: %d records", stage, records)
+		if share >= 0 {
+			line += fmt.Sprintf(", %.0f%%", 100*share)
+		}
+		_, _ = io.WriteString(con.stderr, clearLine+line)
+	}
+	return source, func() { _, _ = io.WriteString(con.stderr, clearLine) }
+}
+
+func warn(con console, warnings ...string) {
+	for _, warning := range warnings {
+		_, _ = fmt.Fprintf(con.stderr, "tokenpace: %s\n", warning)
+	}
+}
+
+func writeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+// output is a file that a command will fill. It is opened before the work, so
+// that a wrong path fails at once, and emptied only when the result is ready.
+// A nil output is one that was not asked for.
+type output struct {
+	flag    string
+	stdout  io.Writer
+	file    *os.File
+	info    fs.FileInfo
+	discard bool // the file is ours and holds nothing yet
+}
+
+// openOutput refuses a path that is one of the inputs, under any name.
+func openOutput(flag, path string, inputs []string, con console) (*output, error) {
+	switch path {
+	case "":
+		return nil, nil
+	case stdoutPath:
+		return &output{flag: flag, stdout: con.stdout}, nil
+	}
+	_, err := os.Lstat(path)
+	o := &output{flag: flag, discard: errors.Is(err, fs.ErrNotExist)}
+	if o.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666); err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	if o.info, err = o.file.Stat(); err != nil {
+		o.close()
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	for _, input := range inputs {
+		info, err := os.Stat(input)
+		if stdin, ok := con.stdin.(*os.File); ok && input == logfile.StdinPath {
+			info, err = stdin.Stat()
+		}
+		if err == nil && o.is(info) {
+			o.close()
+			return nil, usagef("%s %s would overwrite a log that is being read: name another file", flag, path)
+		}
+	}
+	return o, nil
+}
+
+func (o *output) is(info fs.FileInfo) bool {
+	return o.info != nil && o.info.Mode().IsRegular() && os.SameFile(o.info, info)
+}
+
+func (o *output) isStdout() bool { return o != nil && o.file == nil }
+
+// fill replaces the output's content with what write writes.
+func (o *output) fill(write func(io.Writer) error) error {
+	if o == nil {
+		return nil
+	}
+	var err error
+	target := o.stdout
+	if o.file != nil {
+		if target = o.file; o.info.Mode().IsRegular() {
+			err = o.file.Truncate(0)
+		}
+	}
+	buffered := bufio.NewWriter(target)
+	if err == nil {
+		err = write(buffered)
+	}
+	if err == nil {
+		err = buffered.Flush()
+	}
+	if err == nil && o.file != nil {
+		err = o.file.Close()
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", o.flag, err)
+	}
+	o.discard = false
+	return nil
+}
+
+func (o *output) close() {
+	if o == nil || o.file == nil {
+		return
+	}
+	_ = o.file.Close()
+	if o.discard {
+		_ = os.Remove(o.file.Name())
+	}
+}

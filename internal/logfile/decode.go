@@ -1,0 +1,258 @@
+package logfile
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tokenpace/tokenpace/internal/labels"
+	"github.com/tokenpace/tokenpace/internal/record"
+)
+
+// Bounds on what can be true of one request. A replay ticks through every
+// second of it, so one damaged figure would otherwise stall the whole run.
+const (
+	maxSeconds = 7 * 24 * 60 * 60
+	maxCount   = 1 << 40
+	firstYear  = 1970
+	lastYear   = 2200
+)
+
+var errOtherJSON = errors.New(`JSON that is not a request record: it has no "start" and no "outcome"`)
+
+// Decode reads one valid JSON object as a record. Fields that it does not know
+// are ignored, and null counts as absent. Text comes back safe to print.
+func Decode(object string) (*record.Record, error) {
+	d := &decoder{rec: record.Record{V: record.Version}}
+	gjson.Parse(object).ForEach(func(key, value gjson.Result) bool {
+		if value.Type != gjson.Null {
+			d.name, d.value = key.Str, value
+			d.field()
+		}
+		return true
+	})
+	switch {
+	case !d.hasStart && d.rec.Outcome == "":
+		return nil, errOtherJSON
+	case d.rec.V > record.Version:
+		return nil, fmt.Errorf("a record of format %d, which needs a newer tokenpace", d.rec.V)
+	case d.err != nil:
+		return nil, d.err
+	case !d.hasStart:
+		return nil, errors.New(`a record with no "start"`)
+	case d.rec.Outcome == "":
+		return nil, errors.New(`a record with no "outcome"`)
+	case !d.hasDuration:
+		return nil, errors.New(`a record with no "duration_seconds"`)
+	}
+	if !d.hasStream {
+		d.rec.Stream = d.rec.TTFT != nil
+	}
+	d.deriveTPOT()
+	return &d.rec, nil
+}
+
+// decoder is several times as fast as encoding/json, and names the field at fault.
+type decoder struct {
+	rec   record.Record
+	name  string
+	value gjson.Result
+	err   error
+
+	hasStart, hasDuration, hasStream bool
+}
+
+func (d *decoder) field() {
+	r := &d.rec
+	switch d.name {
+	case "v":
+		r.V = int(d.count())
+	case "start":
+		r.Start.Time, d.hasStart = d.instant(), true
+	case "model":
+		r.Model = d.text()
+	case "operation":
+		r.Operation = d.text()
+	case "stream":
+		r.Stream, d.hasStream = d.flag(), true
+	case "status":
+		r.Status = int(d.count())
+	case "choices":
+		r.Choices = int(d.count())
+	case "outcome":
+		if r.Outcome = record.Outcome(d.text()); !slices.Contains(record.Outcomes(), r.Outcome) {
+			d.want(fmt.Sprint("one of ", record.Outcomes()))
+		}
+	case "upstream":
+		r.Upstream = d.text()
+	case "instance":
+		r.Instance = d.text()
+	case "probe":
+		r.Probe = d.flag()
+	case "request_id":
+		r.RequestID = d.text()
+	case "trace_id":
+		r.TraceID = d.text()
+	case "labels":
+		r.Labels = d.labels()
+	case "concurrency":
+		r.Concurrency = int(d.count())
+	case "timing_disturbed":
+		r.TimingDisturbed = d.flag()
+	case "input_tokens":
+		r.InputTokens = new(d.count())
+	case "cached_tokens":
+		r.CachedTokens = new(d.count())
+	case "output_tokens":
+		r.OutputTokens = new(d.count())
+	case "reasoning_tokens":
+		r.ReasoningTokens = new(d.count())
+	case "token_source":
+		r.TokenSource = d.text()
+	case "request_bytes":
+		r.RequestBytes = d.count()
+	case "output_events":
+		r.OutputEvents = d.count()
+	case "hidden_work":
+		r.HiddenWork = d.flag()
+	case "ttft_seconds":
+		r.TTFT = new(d.seconds())
+	case "first_answer_seconds":
+		r.FirstAnswer = new(d.seconds())
+	case "decode_seconds":
+		r.Decode = new(d.seconds())
+	case "duration_seconds":
+		r.Duration, d.hasDuration = d.seconds(), true
+	case "tpot_seconds":
+		r.TPOT = new(d.seconds())
+	case "max_gap_seconds":
+		r.MaxGap = new(d.seconds())
+	case "jitter_seconds":
+		r.Jitter = new(d.seconds())
+	case "stalls":
+		r.Stalls = new(d.count())
+	case "stall_seconds":
+		r.StallTime = new(d.seconds())
+	case "fluidity":
+		r.Fluidity = new(d.number(maxCount, "a ratio"))
+	case "slowdown_ratio":
+		r.SlowdownRatio = new(d.number(maxCount, "a ratio"))
+	case "transit_seconds":
+		r.Transit = new(d.seconds())
+	case "model_load_seconds":
+		r.ModelLoad = new(d.seconds())
+	case "queue_seconds":
+		r.Queue = new(d.seconds())
+	case "prefill_seconds":
+		r.Prefill = new(d.seconds())
+	case "phase_source":
+		r.PhaseSource = d.text()
+	case "gaps_ms":
+		r.GapsMS = d.gaps()
+	}
+}
+
+// deriveTPOT fills in TPOT for logs converted from other tools. The sidecar
+// always counts output events, and where it gives no TPOT there is none.
+func (d *decoder) deriveTPOT() {
+	r := &d.rec
+	if r.TPOT != nil || r.OutputEvents > 0 || r.TimingDisturbed || r.HiddenWork || r.Choices > 1 {
+		return
+	}
+	if gaps := record.Value(r.OutputTokens) - 1; gaps > 0 && record.Value(r.Decode) > 0 && record.Value(r.ReasoningTokens) == 0 {
+		r.TPOT = new(*r.Decode / float64(gaps))
+	}
+}
+
+func (d *decoder) want(kind string) {
+	if d.err == nil {
+		const shown = 60
+		raw := d.value.Raw
+		if len(raw) > shown {
+			raw = raw[:shown] + "..."
+		}
+		d.err = fmt.Errorf("%q is %s, not %s", d.name, labels.Clean(raw), kind)
+	}
+}
+
+func (d *decoder) text() string {
+	if d.value.Type != gjson.String {
+		d.want("a string")
+	}
+	return labels.Clean(d.value.Str)
+}
+
+func (d *decoder) flag() bool {
+	if !d.value.IsBool() {
+		d.want("true or false")
+	}
+	return d.value.Type == gjson.True
+}
+
+func (d *decoder) number(limit float64, kind string) float64 {
+	// A figure that a converter got by subtraction may be a rounding error below 0.
+	const rounding = 1e-6
+	if n := d.value.Num; d.value.Type == gjson.Number && n >= -rounding && n <= limit {
+		return max(n, 0)
+	}
+	d.want(kind)
+	return 0
+}
+
+func (d *decoder) seconds() float64 {
+	return d.number(maxSeconds, "a number of seconds from 0 to a week")
+}
+
+func (d *decoder) count() int64 {
+	n := d.number(maxCount, "a count")
+	if n != math.Trunc(n) {
+		d.want("a count")
+	}
+	return int64(n)
+}
+
+func (d *decoder) instant() time.Time {
+	t, err := time.Parse(time.RFC3339Nano, d.value.Str)
+	if err != nil {
+		// RFC 3339 also allows a space and lower case.
+		t, err = time.Parse(time.RFC3339Nano, strings.ToUpper(strings.Replace(d.value.Str, " ", "T", 1)))
+	}
+	if t = t.UTC(); err != nil || t.Year() < firstYear || t.Year() > lastYear {
+		d.want("a time with a zone, such as 2026-01-31T09:30:00.25Z")
+	}
+	return t
+}
+
+func (d *decoder) labels() map[string]string {
+	found := map[string]string{}
+	if d.value.IsObject() {
+		for name, value := range d.value.Map() {
+			found[labels.Clean(name)] = labels.Clean(value.String())
+		}
+	}
+	return found
+}
+
+func (d *decoder) gaps() []float64 {
+	const kind = "a list of milliseconds"
+	if !d.value.IsArray() {
+		d.want(kind)
+		return nil
+	}
+	gaps := make([]float64, 0, min(strings.Count(d.value.Raw, ",")+1, record.MaxGaps))
+	total := 0.0
+	d.value.ForEach(func(_, gap gjson.Result) bool {
+		if total += gap.Num; gap.Type != gjson.Number || gap.Num < 0 || total > maxSeconds*1000 {
+			d.want(kind)
+			return false
+		}
+		gaps = append(gaps, gap.Num)
+		return len(gaps) < record.MaxGaps
+	})
+	return gaps
+}

@@ -1,0 +1,63 @@
+package logfile
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/pipeline"
+	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/replay"
+)
+
+// Origin is the sidecar that wrote a record, and the server that it watched.
+type Origin struct {
+	Instance string `json:"instance,omitempty"`
+	Upstream string `json:"upstream,omitempty"`
+}
+
+// Verdict is a change of state at one origin.
+type Verdict struct {
+	drift.Change
+	Origin
+}
+
+// Fleet replays each origin on its own, as each sidecar saw only its own traffic.
+type Fleet struct {
+	config    pipeline.Config
+	onRecord  func(*record.Record)
+	replayers map[Origin]*replay.Replayer
+	verdicts  []Verdict
+}
+
+// NewFleet returns a fleet that passes each record to onRecord at its end, with its phases replaced.
+func NewFleet(config pipeline.Config, onRecord func(*record.Record)) *Fleet {
+	return &Fleet{config: config, onRecord: onRecord, replayers: map[Origin]*replay.Replayer{}}
+}
+
+// Add starts a request. Records must come in order of start.
+func (f *Fleet) Add(rec *record.Record) {
+	origin := Origin{rec.Instance, rec.Upstream}
+	r := f.replayers[origin]
+	if r == nil {
+		r = replay.New(pipeline.New(f.config))
+		r.OnRecord = f.onRecord
+		r.OnChange = func(change drift.Change) {
+			change.Time = change.Time.UTC()
+			f.verdicts = append(f.verdicts, Verdict{change, origin})
+		}
+		f.replayers[origin] = r
+	}
+	r.Add(rec)
+}
+
+// Finish ends the requests still in flight, and returns every change of state in order of time.
+func (f *Fleet) Finish() []Verdict {
+	for _, r := range f.replayers {
+		r.Finish()
+	}
+	slices.SortStableFunc(f.verdicts, func(a, b Verdict) int {
+		return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Upstream, b.Upstream), cmp.Compare(a.Instance, b.Instance), cmp.Compare(a.Model, b.Model))
+	})
+	return f.verdicts
+}

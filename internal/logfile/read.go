@@ -1,0 +1,234 @@
+// Package logfile reads request logs as people really have them: compressed,
+// re-encoded, torn, in any order, and mixed with other log lines.
+package logfile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/tokenpace/tokenpace/internal/labels"
+	"github.com/tokenpace/tokenpace/internal/record"
+)
+
+// StdinPath stands for standard input in a list of paths.
+const StdinPath = "-"
+
+// Source is a set of logs to read.
+type Source struct {
+	Paths []string
+	Stdin io.Reader
+	// OnProgress, if set, is called every few thousand records. Share is the part
+	// of the work that is done, from 0 to 1, or negative where that is unknown.
+	OnProgress func(stage string, records int64, share float64)
+}
+
+// Summary says what was read and what was not.
+type Summary struct {
+	Records int64 `json:"records"`
+	// Duplicates are records that more than one file holds. Each is used once.
+	Duplicates   int64  `json:"duplicate_records"`
+	SkippedLines int64  `json:"skipped_lines"`
+	FirstSkipped string `json:"first_skipped,omitempty"`
+	// FirstDamaged is the first skipped line that looks like a record, if that is not FirstSkipped.
+	FirstDamaged string `json:"first_damaged,omitempty"`
+
+	sawDamage bool
+}
+
+// Warnings describes what was left out, a sentence each.
+func (s Summary) Warnings() []string {
+	var warnings []string
+	if s.SkippedLines == 1 {
+		warnings = append(warnings, "skipped 1 line, at "+s.FirstSkipped)
+	} else if s.SkippedLines > 1 {
+		warnings = append(warnings, fmt.Sprintf("skipped %d lines, the first at %s", s.SkippedLines, s.FirstSkipped))
+	}
+	if s.FirstDamaged != "" {
+		warnings = append(warnings, "the first that looks like a record is at "+s.FirstDamaged)
+	}
+	if s.Duplicates > 0 {
+		warnings = append(warnings, fmt.Sprintf("records that more than one file holds were used once: %d left out", s.Duplicates))
+	}
+	return warnings
+}
+
+// Codec is the form in which records wait to be sorted.
+type Codec struct {
+	// Append adds to buffer what is worth keeping of a record and its JSON object.
+	Append func(buffer []byte, rec *record.Record, object string) []byte
+	// Visit gets what Append added, and must not keep it.
+	Visit func(kept []byte) error
+}
+
+// Read visits the records of all the logs in order of start, in bounded memory.
+// The order does not depend on that of the files or their lines.
+func (s Source) Read(ctx context.Context, codec Codec) (Summary, error) {
+	r := &reading{Source: s, codec: codec, sorter: NewSorter()}
+	defer r.sorter.Close()
+	if err := r.measure(); err != nil {
+		return Summary{}, err
+	}
+	for i, path := range s.Paths {
+		if err := r.file(ctx, i, path); err != nil {
+			return Summary{}, err
+		}
+	}
+	var visited int64
+	var err error
+	r.summary.Duplicates, err = r.sorter.Each(func(kept []byte) error {
+		if visited++; visited%progressEvery == 0 {
+			r.progress("replaying", visited, float64(visited)/float64(r.summary.Records))
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+		}
+		return codec.Visit(kept)
+	})
+	r.summary.Records = visited
+	return r.summary, err
+}
+
+const progressEvery = 4096
+
+// reading is the state of one Read.
+type reading struct {
+	Source
+	codec   Codec
+	sorter  *Sorter
+	summary Summary
+	kept    []byte
+
+	bytesRead, bytesInAll int64
+}
+
+// measure finds a missing file before any time is spent on the others.
+func (r *reading) measure() error {
+	known := !slices.Contains(r.Paths, StdinPath)
+	for _, path := range r.Paths {
+		if path == StdinPath {
+			continue
+		}
+		info, err := os.Stat(path)
+		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+			return fmt.Errorf("cannot read %s: %w", path, pathErr.Err)
+		}
+		if info.IsDir() {
+			return fmt.Errorf("%s is a directory: name the log files in it", path)
+		}
+		r.bytesInAll += info.Size()
+		known = known && info.Mode().IsRegular()
+	}
+	if !known {
+		r.bytesInAll = 0
+	}
+	return nil
+}
+
+func (r *reading) progress(stage string, records int64, share float64) {
+	if r.OnProgress != nil {
+		r.OnProgress(stage, records, share)
+	}
+}
+
+func (r *reading) file(ctx context.Context, index int, path string) error {
+	if path == StdinPath {
+		return r.lines(ctx, index, "stdin", r.Stdin)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return r.lines(ctx, index, path, file)
+}
+
+func (r *reading) lines(ctx context.Context, index int, name string, raw io.Reader) error {
+	in, err := plainText(&watchedReader{ctx, raw, &r.bytesRead})
+	if err != nil {
+		return fmt.Errorf("cannot read %s: %w", name, err)
+	}
+	var here Summary
+	var found []entry
+	for number := 1; err == nil; number++ {
+		var line string
+		var tooLong bool
+		var fault error
+		found = found[:0]
+		if line, tooLong, err = readLine(in); tooLong {
+			fault = errLongLine
+		} else if line != "" {
+			found, fault = parseLine(found, line)
+		}
+		if errors.Is(err, io.ErrUnexpectedEOF) {
+			fault, err = errors.New("the gzip data is cut short"), io.EOF
+		}
+		if fault != nil {
+			here.skip(name, number, fault)
+			r.summary.skip(name, number, fault)
+		}
+		for _, e := range found {
+			here.Records++
+			if err := r.keep(index, e); err != nil {
+				return err
+			}
+		}
+	}
+	switch {
+	case !errors.Is(err, io.EOF):
+		return fmt.Errorf("cannot read %s: %w", name, err)
+	case here.Records > 0:
+		return nil
+	case here.SkippedLines == 0:
+		return fmt.Errorf("%s has no records: it is empty", name)
+	case here.FirstDamaged != "":
+		return fmt.Errorf("%s has no records that can be used: %s", name, here.FirstDamaged)
+	}
+	return fmt.Errorf("%s has no records: %s (a log is what `tokenpace serve --request-log` writes)", name, here.Warnings()[0])
+}
+
+func (r *reading) keep(file int, e entry) error {
+	if r.summary.Records++; r.summary.Records%progressEvery == 0 {
+		share := -1.0
+		if r.bytesInAll > 0 {
+			share = min(1, float64(r.bytesRead)/float64(r.bytesInAll))
+		}
+		r.progress("reading", r.summary.Records, share)
+	}
+	r.kept = r.codec.Append(r.kept[:0], e.rec, e.object)
+	return r.sorter.Add(Key{First: e.rec.Start.UnixNano(), Second: int64(record.Span(e.rec.Duration)), File: int32(file)}, r.kept)
+}
+
+func (s *Summary) skip(name string, line int, fault error) {
+	damaged := !errors.Is(fault, errNoJSON) && !errors.Is(fault, errOtherJSON)
+	if s.SkippedLines++; s.SkippedLines > 1 && (s.sawDamage || !damaged) {
+		return
+	}
+	place := fmt.Sprintf("line %d of %s: %v", line, labels.Clean(name), fault)
+	if s.SkippedLines == 1 {
+		s.FirstSkipped = place
+	} else {
+		s.FirstDamaged = place
+	}
+	s.sawDamage = damaged
+}
+
+// watchedReader counts bytes, and gives up when its context ends.
+type watchedReader struct {
+	ctx   context.Context
+	in    io.Reader
+	count *int64
+}
+
+func (w *watchedReader) Read(p []byte) (int, error) {
+	if w.ctx.Err() != nil {
+		return 0, context.Cause(w.ctx)
+	}
+	n, err := w.in.Read(p)
+	*w.count += int64(n)
+	return n, err
+}

@@ -1,0 +1,44 @@
+package logfile
+
+import (
+	"strconv"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tokenpace/tokenpace/internal/record"
+)
+
+// AppendWithPhases appends object with its phases replaced by those of rec.
+// Every other field keeps its bytes, whether this build knows it or not.
+func AppendWithPhases(out []byte, object string, rec *record.Record) []byte {
+	out = append(out, '{')
+	if !gjson.Get(object, "v").Exists() {
+		out = append(strconv.AppendInt(append(out, `"v":`...), record.Version, 10), ',')
+	}
+	gjson.Parse(object).ForEach(func(key, value gjson.Result) bool {
+		switch key.Str {
+		case "transit_seconds", "model_load_seconds", "queue_seconds", "prefill_seconds", "phase_source":
+		default:
+			out = append(append(append(append(out, key.Raw...), ':'), value.Raw...), ',')
+		}
+		return true
+	})
+	for _, phase := range []struct {
+		key     string
+		seconds *float64
+	}{
+		{`"transit_seconds":`, rec.Transit},
+		{`"model_load_seconds":`, rec.ModelLoad},
+		{`"queue_seconds":`, rec.Queue},
+		{`"prefill_seconds":`, rec.Prefill},
+	} {
+		if phase.seconds != nil {
+			out = append(strconv.AppendFloat(append(out, phase.key...), *phase.seconds, 'f', -1, 64), ',')
+		}
+	}
+	if rec.PhaseSource != "" {
+		out = append(strconv.AppendQuote(append(out, `"phase_source":`...), rec.PhaseSource), ',')
+	}
+	out[len(out)-1] = '}'
+	return out
+}
