@@ -10,24 +10,178 @@ import (
 
 // Estimator infers prefill time from the streams of one upstream. It is not
 // safe for concurrent use.
-type Estimator struct{}
+//
+// It watches the outputs of all streams for the engine's steps (timeline.go).
+// A prefill ends with the first token and begins on a step's boundary: the one
+// that other streams point to (witness.go), or else the one that fits the time
+// that such prompts take (unwatched.go, curve.go).
+type Estimator struct {
+	origin   time.Time
+	timeline timeline
+	server   server
+	models   models
+	// waiting counts the streams that have no first token yet.
+	waiting int
+	// decoding counts those that have one.
+	decoding int
+}
 
 // Request is the estimator's state for one request in flight.
-type Request struct{}
+type Request struct {
+	t0, t1, last float64
+	size         float64 // of the prompt in tokens, as far as known on arrival
+	gap          float64 // the latest between its outputs
+
+	waiting, started, watcher bool
+	// ahead and behind count the other streams that were waiting at t0 and at t1.
+	ahead, behind int
+	busy          bool // another stream was decoding at t0
+	disturbed     bool // its first token was held up on our side
+
+	// first is the step of its first token, and the numbers are of that step and its latest.
+	first                   step
+	firstNumber, lastNumber int
+	settled                 bool // first is complete
+
+	history history
+	steps   int // in history
+}
 
 // NewEstimator returns an estimator that has seen nothing.
 func NewEstimator() *Estimator { return &Estimator{} }
 
 // Begin notes a request at t0.
-func (e *Estimator) Begin(traffic.Arrival) *Request { return &Request{} }
+func (e *Estimator) Begin(a traffic.Arrival) *Request {
+	if e.origin.IsZero() {
+		e.origin = a.At
+	}
+	r := &Request{t0: e.seconds(a.At), ahead: e.waiting, busy: e.decoding > 0, waiting: a.Stream}
+	if r.size = float64(a.InputTokens - a.CachedTokens); r.size <= 0 {
+		r.size = e.server.tokensIn(a.Bytes)
+	}
+	if r.waiting {
+		e.waiting++
+	}
+	return r
+}
 
 // Output notes a stream's progress. It takes constant time and does not allocate.
-func (e *Estimator) Output(*Request, traffic.Output) {}
+func (e *Estimator) Output(r *Request, o traffic.Output) {
+	now := e.seconds(o.At)
+	switch {
+	case !r.started:
+		e.firstToken(r, now, o.Disturbed)
+	case o.Disturbed:
+		e.setWatcher(r, false)
+	case o.Coarse:
+		e.setWatcher(r, false)
+		if o.Events >= 1 {
+			e.timeline.noteGap((now - r.last) / o.Events)
+		}
+	default:
+		e.token(r, now)
+	}
+	r.last = now
+	if r.started && now-r.t1 > sameRead {
+		e.settle(r)
+	}
+}
+
+func (e *Estimator) firstToken(r *Request, now float64, disturbed bool) {
+	e.stopWaiting(r)
+	e.decoding++
+	r.t1, r.started, r.behind, r.disturbed, r.settled = now, true, e.waiting, disturbed, disturbed
+	if disturbed {
+		return
+	}
+	t := &e.timeline
+	// A request cannot belong to a burst that began before it came.
+	s := t.place(now, r.t0 > t.at(t.newest).opened)
+	if s.firstTokens == 0 || r.t0 < s.oldest {
+		s.oldest = r.t0
+	}
+	s.firstTokens++
+	s.size += r.size
+	r.first, r.firstNumber, r.lastNumber = *s, t.newest, t.newest
+	r.steps = t.recall(&r.history, now)
+	e.server.noteFirstToken(r.t0, t.newest, t.pace)
+}
+
+func (e *Estimator) token(r *Request, now float64) {
+	t := &e.timeline
+	gap := now - r.last
+	if gap < sameRead {
+		return
+	}
+	// A stream speaks once in a step, so its next token opens another.
+	s := t.place(now, r.lastNumber == t.newest && gap > t.pace/4)
+	if r.lastNumber < t.newest {
+		s.watched, s.decoded = true, true
+	}
+	if r.watcher && t.watchers > 1 {
+		e.server.noteGap(gap, r.gap, t)
+	}
+	t.noteGap(gap)
+	e.setWatcher(r, true)
+	r.gap, r.lastNumber = gap, t.newest
+}
+
+// settle completes what a request knows of its first token's step, whose burst has ended by now.
+func (e *Estimator) settle(r *Request) {
+	if !r.settled && e.timeline.holds(r.firstNumber) {
+		r.first = *e.timeline.at(r.firstNumber)
+		r.history[0].watched = r.first.watched
+	}
+	r.settled = true
+}
 
 // End notes the end of a request, whatever its outcome, and gives its prefill
 // time where there is evidence for one. The record holds no phases yet, so the
 // estimate owes nothing to the server's report. Transit is the known part of
 // TTFT that was spent outside the engine's queue and prefill, or 0.
-func (e *Estimator) End(_ *Request, _ time.Time, _ *record.Record, _ time.Duration) (prefill time.Duration, ok bool) {
-	return 0, false
+func (e *Estimator) End(r *Request, at time.Time, rec *record.Record, transit time.Duration) (prefill time.Duration, ok bool) {
+	e.stopWaiting(r)
+	e.setWatcher(r, false)
+	if r.started {
+		e.decoding--
+	}
+	switch {
+	case r.started && rec.Outcome == record.OK && !rec.TimingDisturbed && rec.Choices <= 1:
+		e.timeline.free(r.last)
+	case r.started || rec.Outcome == record.OK:
+		e.timeline.free(e.seconds(at))
+	}
+	wait := r.t1 - r.t0 - transit.Seconds()
+	if !r.started || r.disturbed || rec.HiddenWork || wait <= 0 {
+		return 0, false
+	}
+	e.settle(r)
+	c := inquiry{
+		Request: r, server: &e.server, model: e.models.get(rec.Model), pace: e.timeline.pace,
+		wait: wait, tokens: e.server.promptTokens(rec),
+	}
+	seconds, ok := c.prefill()
+	if !ok {
+		return 0, false
+	}
+	return record.Span(min(seconds, wait)), true
+}
+
+func (e *Estimator) seconds(at time.Time) float64 { return at.Sub(e.origin).Seconds() }
+
+func (e *Estimator) stopWaiting(r *Request) {
+	if r.waiting {
+		r.waiting = false
+		e.waiting--
+	}
+}
+
+func (e *Estimator) setWatcher(r *Request, watcher bool) {
+	switch {
+	case watcher && !r.watcher:
+		e.timeline.watchers++
+	case r.watcher && !watcher:
+		e.timeline.watchers--
+	}
+	r.watcher = watcher
 }

@@ -110,13 +110,14 @@ func (c *Cluster) Gauges() Gauges {
 
 // Run plays a workload to its end and returns the jobs that were not hidden, in order of arrival.
 func Run(workload Workload, engines ...Config) []*Job {
-	var jobs collector
+	var jobs Collector
 	NewCluster(&jobs, engines...).Run(workload)
 	return slices.Clip(jobs)
 }
 
-type collector []*Job
+// Collector is an Observer that keeps every job, in order of arrival.
+type Collector []*Job
 
-func (c *collector) Begin(j *Job)                { *c = append(*c, j) }
-func (c *collector) Output(*Job, traffic.Output) {}
-func (c *collector) End(*Job)                    {}
+func (c *Collector) Begin(j *Job)                { *c = append(*c, j) }
+func (c *Collector) Output(*Job, traffic.Output) {}
+func (c *Collector) End(*Job)                    {}

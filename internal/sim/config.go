@@ -24,6 +24,9 @@ type Config struct {
 	Prefill Prefill
 	// Budget bounds the tokens in a step; 0 means 2,048. A Whole step takes at least one prompt.
 	Budget int
+	// PlansAhead picks each step's prompts while the step before it runs, as vLLM's
+	// asynchronous scheduler does. Their prefill counts from then.
+	PlansAhead bool
 	// Slots bounds the running requests; 0 means no limit.
 	Slots int
 	// KVTokens bounds their context; 0 means no limit. Past it, the newest

@@ -31,6 +31,7 @@ type engine struct {
 	steps      int
 	decoding   bool
 	start, end time.Duration
+	justEnded  int // requests that the last step finished
 
 	preemptions int
 }
@@ -140,7 +141,7 @@ func (e *engine) plan(now, horizon time.Duration) {
 	}
 	w.prompt += w.streams * float64(e.cfg.Draft) // drafts are checked as prompts are
 	step := e.cfg.Steps.seconds(w)
-	if e.cfg.Coarse && !admitted && !preempted {
+	if e.cfg.Coarse && !e.cfg.PlansAhead && !admitted && !preempted {
 		e.steps = e.identicalSteps(min(horizon, nextReady, nextTick(now, time.Second))-now, step*e.slowdown(now), freeKV)
 	}
 	e.end = now + max(1, span(step*float64(e.steps)*e.speed(now, e.steps)))
@@ -174,7 +175,11 @@ func (e *engine) admit(now time.Duration, budget, freeKV int, w *work) (admitted
 	if e.cfg.HeldSlots != nil && len(e.waiting) > 0 {
 		slots -= e.cfg.HeldSlots(now)
 	}
-	for len(e.waiting) > 0 && len(e.running) < slots && budget > 0 {
+	planned := now
+	if e.cfg.PlansAhead && e.steps == 1 && len(e.running) > 0 {
+		planned, slots = e.start, slots-e.justEnded
+	}
+	for len(e.waiting) > 0 && e.waiting[0].At <= planned && len(e.running) < slots && budget > 0 {
 		j := e.waiting[0]
 		context, cached := j.Input+j.generated, e.cached(j)
 		if e.cfg.Prefill == Remote {
@@ -187,7 +192,7 @@ func (e *engine) admit(now time.Duration, budget, freeKV int, w *work) (admitted
 			j.Cached = cached
 		}
 		if !j.admitted {
-			j.admitted, j.scheduled = true, now
+			j.admitted, j.scheduled = true, planned
 		}
 		j.computed, j.backlog = cached, context-cached
 		e.waiting, e.running = e.waiting[1:], append(e.running, j)
@@ -257,7 +262,7 @@ func (e *engine) finishSteps(now time.Duration) {
 			kept = append(kept, j)
 		}
 	}
-	e.running = kept
+	e.running, e.justEnded = kept, len(e.running)-len(kept)
 }
 
 func (e *engine) generate(j *Job, now time.Duration, tokens int) {

@@ -1,0 +1,77 @@
+package phase
+
+// inquiry finds the prefill of one request. Its times count back from the first token.
+type inquiry struct {
+	*Request
+	server *server
+	model  *model
+	pace   float64
+	wait   float64 // TTFT less transit: the most that prefill can be
+	tokens float64 // to compute; 0 if unknown
+}
+
+func (q *inquiry) prefill() (seconds float64, ok bool) {
+	q.mendLateFirstToken()
+	q.noteFelt()
+	switch {
+	case !q.server.oneEngine():
+		return q.fromCurve()
+	case q.history[0].watched && q.began(0) < q.wait:
+		return q.witnessed(), true
+	default:
+		return q.unwatched()
+	}
+}
+
+func (q *inquiry) began(step int) float64  { return float64(q.history[step].began) }
+func (q *inquiry) length(step int) float64 { return float64(q.history[step].length) }
+
+// hadArrived says whether the request was at the server when a step began.
+func (q *inquiry) hadArrived(step int) bool {
+	// Step steps-1 is as far as memory goes, or stands for the time before any output.
+	return step < q.steps && step < q.firstNumber-1 && q.began(step) < q.wait
+}
+
+// head says whether the request is the oldest of those whose first tokens came
+// together. An engine serves prompts in order, so only that one can have begun earlier.
+func (q *inquiry) head() bool { return q.t0 <= q.first.oldest }
+
+// groupTokens is the size of all the prompts that ended in the last step.
+func (q *inquiry) groupTokens() float64 { return q.tokens + max(0, q.first.size-q.size) }
+
+// sinceArrival is the prefill of a request that an idle engine took at once.
+func (q *inquiry) sinceArrival() float64 { return max(q.wait-q.server.overhead(), q.wait*2/3) }
+
+// mendLateFirstToken joins a few short steps to a long one before them: the
+// first token came from that one, and was slower on its way than the others.
+func (q *inquiry) mendLateFirstToken() {
+	const mostSteps, lateShare = 4, 0.15
+	for i := 1; i <= mostSteps && q.hadArrived(i) && q.history[i].watched; i++ {
+		if q.began(i-1) < lateShare*q.length(i) && !q.history[i].firstToken {
+			q.steps = copy(q.history[:], q.history[i:q.steps])
+			q.firstNumber -= i
+			q.first.decoded = true
+			return
+		}
+	}
+}
+
+func (q *inquiry) noteFelt() {
+	if q.history[0].watched {
+		q.server.felt.vote(max(q.length(0), q.length(1)) > heavyRatio*q.pace)
+	}
+}
+
+// fromCurve serves where other streams say nothing of this one's engine.
+func (q *inquiry) fromCurve() (seconds float64, ok bool) {
+	own := q.wait
+	if q.history[0].watched || q.ahead > 0 {
+		own = max(q.wait-q.pace/2, q.wait*2/3) // the step under way has to end first
+	}
+	q.model.curve.consider(sample{q.tokens, own}, q.ahead > 0)
+	expected, ok := q.model.curve.seconds(q.tokens)
+	if own < waitedRatio*expected && q.ahead == 0 {
+		return own, ok
+	}
+	return min(own, expected), ok
+}

@@ -1,0 +1,83 @@
+package phase
+
+import "github.com/tokenpace/tokenpace/internal/record"
+
+// server is what has been learned of how the upstream schedules, whatever the model.
+type server struct {
+	// lonelyStall: did other streams go on while one stalled?
+	lonelyStall poll
+	// overtaken: did a later request get its first token in an earlier step?
+	overtaken poll
+	// felt: did the streams slow down before a first token?
+	felt poll
+	// plansAhead: did a prompt that had no reason to wait sit out exactly one step?
+	plansAhead poll
+	// frontEnd holds lower and upper bounds on the time from t0 to the scheduler.
+	frontEnd window
+
+	// The latest t0 with a first token in the given step, and in those before it.
+	servedStep             int
+	servedNow, servedSince float64
+
+	bytes, tokens float64 // decaying sums over prompts with both
+}
+
+// oneEngine says whether streams and prompts share their steps. They do not
+// behind a load balancer, or where prompts are prefilled on other machines.
+func (s *server) oneEngine() bool {
+	return !s.lonelyStall.above(0.4) && (!s.overtaken.above(0.05) || s.felt.above(0.6))
+}
+
+// noteGap takes a stream's gap and the one before, while other streams decode too.
+func (s *server) noteGap(gap, previous float64, t *timeline) {
+	const stallRatio, shortestStall = 1.5, 0.005
+	if gap < stallRatio*max(previous, t.pace) || gap < t.pace+shortestStall {
+		return
+	}
+	// The longest silence of the decoding streams, which a late token may trail by a few steps.
+	const lookBack = 8
+	silence, until := 0.0, t.at(t.newest).end
+	for n := t.newest - 1; n >= max(0, t.newest-lookBack); n-- {
+		if step := t.at(n); step.decoded || n == 0 || n == t.newest-lookBack {
+			silence, until = max(silence, until-step.end), step.opened
+			if t.at(t.newest).end-step.end >= gap {
+				break
+			}
+		}
+	}
+	s.lonelyStall.vote(silence < 0.7*gap)
+}
+
+func (s *server) noteFirstToken(t0 float64, step int, pace float64) {
+	if step != s.servedStep {
+		s.servedStep, s.servedSince = step, max(s.servedSince, s.servedNow)
+	}
+	s.servedNow = max(s.servedNow, t0)
+	// Requests that come almost together may swap places on their way.
+	s.overtaken.vote(t0 < s.servedSince-pace/4)
+}
+
+// overhead is the time that a request takes to reach the scheduler, beyond the
+// known transit. The median of all bounds is the value that breaks them least.
+func (s *server) overhead() float64 { return max(0, s.frontEnd.quantile(0.5)) }
+
+// promptTokens gives the tokens that the server had to compute, or 0 if unknown.
+func (s *server) promptTokens(rec *record.Record) float64 {
+	input := record.Value(rec.InputTokens)
+	if input <= 0 {
+		return s.tokensIn(rec.RequestBytes)
+	}
+	if rec.RequestBytes > 0 {
+		const keep = 1 - 1.0/windowSize
+		s.bytes, s.tokens = s.bytes*keep+float64(rec.RequestBytes), s.tokens*keep+float64(input)
+	}
+	return float64(max(1, input-record.Value(rec.CachedTokens)))
+}
+
+func (s *server) tokensIn(bytes int64) float64 {
+	const usualTokensPerByte = 0.25
+	if s.bytes == 0 {
+		return float64(max(bytes, 0)) * usualTokensPerByte
+	}
+	return float64(max(bytes, 0)) * s.tokens / s.bytes
+}

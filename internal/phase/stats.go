@@ -1,0 +1,54 @@
+package phase
+
+import "slices"
+
+const windowSize = 64
+
+// window keeps the latest values of a series.
+type window struct {
+	values [windowSize]float64
+	added  int
+}
+
+func (w *window) add(value float64) {
+	w.values[w.added%windowSize] = value
+	w.added++
+}
+
+func (w *window) len() int { return min(w.added, windowSize) }
+
+// quantile is 0 for an empty window.
+func (w *window) quantile(q float64) float64 {
+	sorted := w.values
+	return quantile(sorted[:w.len()], q)
+}
+
+// quantile interpolates between the values, which it sorts. It is 0 if there are none.
+func quantile(values []float64, q float64) float64 {
+	if len(values) == 0 {
+		return 0
+	}
+	slices.Sort(values)
+	rank := q * float64(len(values)-1)
+	below := int(rank)
+	above := min(below+1, len(values)-1)
+	return values[below] + (rank-float64(below))*(values[above]-values[below])
+}
+
+// poll counts votes, of which each weighs a little more than the one before.
+type poll struct{ yes, all float64 }
+
+func (p *poll) vote(yes bool) {
+	const keep = 1 - 1.0/windowSize
+	p.yes, p.all = p.yes*keep, p.all*keep+1
+	if yes {
+		p.yes++
+	}
+}
+
+// above says whether more than a share of the votes were yes. It starts with a
+// few votes against, so that one accident decides nothing.
+func (p *poll) above(share float64) bool {
+	const doubt = 2
+	return p.yes > share*(p.all+doubt)
+}

@@ -1,0 +1,122 @@
+package phase
+
+// All times in this package's inference are seconds since the first arrival.
+
+const (
+	timelineSteps = 256
+	// historySteps is how many steps before its first token a request keeps.
+	historySteps = 64
+	// sameRead is the gap below which two events came in one read.
+	sameRead = 100e-6
+)
+
+// step is the time between two bursts of output. Where streams are watched
+// token by token that is one step of the engine; elsewhere it may hold several,
+// or idle time.
+type step struct {
+	opened, end float64 // its burst's first and last output
+	watched     bool    // a stream was decoding all through it
+	decoded     bool    // such a stream got a token from it
+	freed       bool    // a request ended with it
+
+	// Of the requests that got their first token from it:
+	firstTokens int
+	size        float64 // their prompts' tokens, as far as known on arrival
+	oldest      float64 // the earliest t0
+}
+
+// timeline groups the outputs of all streams into steps.
+type timeline struct {
+	steps [timelineSteps]step
+	// newest numbers the latest step. Step 0 stands for all time before the first output.
+	newest int
+	// pace follows a low quantile of the streams' gaps: a step with no prefill in it.
+	pace float64
+	// watchers counts the streams that are decoding, and seen token by token.
+	watchers int
+}
+
+func (t *timeline) at(number int) *step { return &t.steps[number%timelineSteps] }
+
+func (t *timeline) holds(number int) bool { return number >= 0 && t.newest-number < timelineSteps }
+
+// noteGap moves pace towards the lowest fifth of the gaps.
+func (t *timeline) noteGap(gap float64) {
+	const rate, share = 0.02, 0.2
+	switch {
+	case gap < sameRead:
+	case t.pace == 0:
+		t.pace = gap
+	case gap < t.pace:
+		t.pace = max(gap, t.pace*(1-rate*(1-share)))
+	default:
+		t.pace *= 1 + rate*share
+	}
+}
+
+// spread is how long after a burst's first output the others may come.
+func (t *timeline) spread() float64 {
+	const ofPace, ofStep, unknown = 0.25, 0.12, 0.001
+	if t.pace == 0 {
+		return unknown
+	}
+	if newest := t.at(t.newest); newest.decoded {
+		return max(ofPace*t.pace, ofStep*(newest.opened-t.at(t.newest-1).end))
+	}
+	return ofPace * t.pace
+}
+
+// place finds the step of an output, and opens one if it is apart from the latest burst.
+func (t *timeline) place(now float64, apart bool) *step {
+	s := t.at(t.newest)
+	if t.newest == 0 || apart || now-s.opened > t.spread() && now-s.end > t.spread()/2 {
+		now = max(now, s.end)
+		t.newest++
+		s = t.at(t.newest)
+		*s = step{opened: now, watched: t.watchers > 0}
+	}
+	s.end = max(s.end, now)
+	return s
+}
+
+// free notes that a request gave up its slot at a time that may have passed.
+func (t *timeline) free(at float64) {
+	const lookBack = 8
+	for n := t.newest; n > max(0, t.newest-lookBack); n-- {
+		if s := t.at(n); at >= s.opened-t.spread() {
+			if n == t.newest && t.watchers == 0 {
+				s = t.place(at, false)
+			}
+			s.freed = true
+			return
+		}
+	}
+}
+
+// pastStep is a step as a request remembers it.
+type pastStep struct {
+	// began is how long before the request's first token it began.
+	began      float32
+	length     float32
+	size       float32
+	watched    bool
+	firstToken bool // another request's came from it
+	freed      bool
+}
+
+// history is the steps that led to a first token, latest first: 0 is the step
+// that gave it. It is a copy, so that a request may outlive the timeline.
+type history [historySteps]pastStep
+
+// recall fills a history from the newest step back, and gives its length.
+func (t *timeline) recall(h *history, now float64) int {
+	n := min(historySteps, t.newest)
+	for i := range n {
+		s, before := t.at(t.newest-i), t.at(t.newest-i-1)
+		h[i] = pastStep{
+			began: float32(now - before.end), length: float32(s.end - before.end), size: float32(s.size),
+			watched: s.watched, firstToken: s.firstTokens > 0, freed: s.freed,
+		}
+	}
+	return n
+}
