@@ -219,8 +219,11 @@ func (d *decoder) count() int64 {
 func (d *decoder) instant() time.Time {
 	t, err := time.Parse(time.RFC3339Nano, d.value.Str)
 	if err != nil {
-		// RFC 3339 also allows a space and lower case.
-		t, err = time.Parse(time.RFC3339Nano, strings.ToUpper(strings.Replace(d.value.Str, " ", "T", 1)))
+		// RFC 3339 also allows a space and lower case, and strftime writes a zone with no colon.
+		loose := strings.ToUpper(strings.Replace(d.value.Str, " ", "T", 1))
+		if t, err = time.Parse(time.RFC3339Nano, loose); err != nil {
+			t, err = time.Parse("2006-01-02T15:04:05Z0700", loose)
+		}
 	}
 	if t = t.UTC(); err != nil || t.Year() < firstYear || t.Year() > lastYear {
 		d.want("a time with a zone, such as 2026-01-31T09:30:00.25Z")

@@ -1,0 +1,206 @@
+// Package chart draws the charts of the status page and the HTML report as
+// inline SVG. Places are percentages and looks come from Style, so a chart
+// fits any width and theme with no script and no inline style.
+package chart
+
+import (
+	_ "embed"
+	"fmt"
+	"html"
+	"html/template"
+	"strings"
+)
+
+// Style is the style sheet that charts, and the pages around them, share.
+//
+//go:embed style.css
+var Style string
+
+// Kind is how a series is drawn.
+type Kind string
+
+// The kinds of series.
+const (
+	Line   Kind = "line"
+	Dashed Kind = "dashed"
+	Dots   Kind = "dots"
+	Bars   Kind = "bars" // from Low to Y
+)
+
+// Series is one thing that a chart shows.
+type Series struct {
+	Name   string // in the legend, if not empty
+	Kind   Kind
+	Colour string // a class in Style
+	Points []Point
+}
+
+// Point is one figure, in seconds.
+type Point struct {
+	X, Y float64
+	// Width is that of a bar, which is centred on X.
+	Width float64
+	// Low is where a bar starts. Where High is above 0, a whisker joins the two.
+	Low, High float64
+	// AfterGap parts a line from the point before.
+	AfterGap bool
+	Tip      string
+}
+
+// Band is a stretch of the X axis in one state.
+type Band struct {
+	From, To float64
+	State    string // a class in Style, and the band's label
+}
+
+// Chart shows seconds against X.
+type Chart struct {
+	// Label says what the chart shows to those who cannot see it.
+	Label  string
+	X      Axis
+	Series []Series
+	Bands  []Band
+	// Limit is an objective. It is drawn where the figures come near it, so that it never flattens them.
+	Limit     float64
+	LimitName string
+	// Empty is shown while there is no point.
+	Empty string
+}
+
+// canvas escapes every string that is printed to it.
+type canvas struct {
+	strings.Builder
+	x, y Axis
+}
+
+func (c *canvas) print(format string, args ...any) {
+	for i, arg := range args {
+		if text, ok := arg.(string); ok {
+			args[i] = html.EscapeString(text)
+		}
+	}
+	_, _ = fmt.Fprintf(c, format, args...)
+}
+
+func (c *canvas) down(value float64) float64 { return 100 - c.y.percent(value) }
+
+// HTML draws the chart and its legend.
+func (ch Chart) HTML() template.HTML {
+	c := &canvas{x: ch.X}
+	top, points := 0.0, 0
+	for _, series := range ch.Series {
+		for _, p := range series.Points {
+			top, points = max(top, p.Y, p.High), points+1
+		}
+	}
+	if points == 0 {
+		c.print(`<p class="chart-empty">%s</p>`, ch.Empty)
+		return template.HTML(c.String())
+	}
+	showLimit := ch.Limit > 0 && ch.Limit < 2*top
+	if showLimit {
+		top = max(top, ch.Limit)
+	}
+	c.y = secondsAxis(top * 1.05)
+
+	c.print(`<div class="chart"><svg role="img" aria-label="%s">`, ch.Label)
+	c.bands(ch.Bands)
+	c.grid()
+	for _, series := range ch.Series {
+		c.series(series)
+	}
+	if showLimit {
+		c.print(`<line class="limit" x2="100%%" y1="%.2f%%" y2="%.2[1]f%%"/><text class="halo" x="4" y="%.2[1]f%%" dy="-5">%s</text>`, c.down(ch.Limit), ch.LimitName)
+	}
+	c.print(`</svg></div>`)
+	c.legend(ch)
+	return template.HTML(c.String())
+}
+
+func (c *canvas) bands(bands []Band) {
+	for _, band := range bands {
+		from := c.x.percent(band.From)
+		width := max(c.x.percent(band.To)-from, 0.2)
+		c.print(`<g class="%s"><title>%[1]s</title><rect class="band" x="%.2f%%" width="%.2f%%" height="100%%"/>`, band.State, from, width)
+		// The nested svg cuts off a label that is wider than its band.
+		c.print(`<svg x="%.2f%%" y="-17" width="%.2f%%" height="17"><rect class="band" width="100%%" height="100%%"/><text class="band-name" x="3" y="12">%s</text></svg></g>`, from, width, band.State)
+	}
+}
+
+func (c *canvas) grid() {
+	for _, tick := range c.y.Ticks {
+		c.print(`<line class="grid" x2="100%%" y1="%.2f%%" y2="%.2[1]f%%"/><text x="-7" y="%.2[1]f%%" dy="4" text-anchor="end">%s</text>`, c.down(tick.At), tick.Label)
+	}
+	for _, tick := range c.x.Ticks {
+		c.print(`<text x="%.2f%%" y="100%%" dy="17" text-anchor="middle">%s</text>`, c.x.percent(tick.At), tick.Label)
+	}
+}
+
+func (c *canvas) series(s Series) {
+	c.print(`<g class="%s %s">`, string(s.Kind), s.Colour)
+	joined := s.Kind == Line || s.Kind == Dashed
+	if joined {
+		c.path(s.Points)
+	}
+	for _, p := range s.Points {
+		x, y := c.x.percent(p.X), c.down(p.Y)
+		if p.High > 0 {
+			c.print(`<line class="whisker" x1="%.2f%%" x2="%.2[1]f%%" y1="%.2f%%" y2="%.2f%%"/>`, x, c.down(p.Low), c.down(p.High))
+		}
+		switch {
+		case s.Kind == Bars:
+			left := c.x.percent(p.X - p.Width/2)
+			c.print(`<rect x="%.2f%%" y="%.2f%%" width="%.2f%%" height="%.2f%%"><title>%s</title></rect>`, left, y, c.x.percent(p.X+p.Width/2)-left, c.down(p.Low)-y, p.Tip)
+		case !joined || p.Tip != "":
+			c.print(`<circle cx="%.2f%%" cy="%.2f%%" r="3"><title>%s</title></circle>`, x, y, p.Tip)
+		}
+	}
+	c.print(`</g>`)
+}
+
+func (c *canvas) path(points []Point) {
+	c.print(`<svg class="stretch" viewBox="0 0 100 100" preserveAspectRatio="none"><path d="`)
+	for i, p := range points {
+		// A stroke of no length leaves a dot, so that a lone point shows.
+		format := "L%.2f %.2f"
+		if i == 0 || p.AfterGap {
+			format = "M%.2f %.2fh0"
+		}
+		c.print(format, c.x.percent(p.X), c.down(p.Y))
+	}
+	c.print(`"/></svg>`)
+}
+
+func (c *canvas) legend(ch Chart) {
+	c.print(`<ul class="legend">`)
+	for _, s := range ch.Series {
+		if s.Name != "" && len(s.Points) > 0 {
+			c.print(`<li><i class="%s %s"></i>%s</li>`, string(s.Kind), s.Colour, s.Name)
+		}
+	}
+	if ch.X.Title != "" {
+		c.print(`<li class="axis-title">%s</li>`, ch.X.Title)
+	}
+	c.print(`</ul>`)
+}
+
+// Part is one piece of a Strip.
+type Part struct {
+	Colour, Tip string
+	Seconds     float64
+}
+
+// Strip draws parts end to end, in a bar whose full width is whole seconds.
+func Strip(parts []Part, whole float64) template.HTML {
+	c := &canvas{x: Axis{Max: whole}}
+	c.print(`<svg class="strip bars" aria-hidden="true">`)
+	at := 0.0
+	for _, part := range parts {
+		if part.Seconds > 0 {
+			c.print(`<rect class="%s" x="%.2f%%" width="%.2f%%" height="100%%"><title>%s</title></rect>`, part.Colour, c.x.percent(at), c.x.percent(part.Seconds), part.Tip)
+			at += part.Seconds
+		}
+	}
+	c.print(`</svg>`)
+	return template.HTML(c.String())
+}

@@ -1,0 +1,59 @@
+package chart
+
+import (
+	"encoding/xml"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestMarksLandWhereTheAxesSay(t *testing.T) {
+	const hostile = `"><script>`
+	got := string(Chart{
+		Label: hostile, X: Counts(10, hostile), Limit: 0.03, LimitName: hostile,
+		Bands: []Band{{2, 4, hostile}},
+		Series: []Series{
+			{Name: hostile, Kind: Line, Points: []Point{{X: 0, Y: 0.01}, {X: 5, Y: 0.02}, {X: 10, Y: 0.035, AfterGap: true}}},
+			{Kind: Bars, Points: []Point{{X: 5, Width: 2, Low: 0.01, Y: 0.02, Tip: hostile}}},
+		},
+	}.HTML())
+	for _, want := range []string{
+		`d="M0.00 75.00h0L50.00 50.00M100.00 12.50h0"`,
+		`<rect x="40.00%" y="50.00%" width="20.00%" height="25.00%">`,
+		`class="limit" x2="100%" y1="25.00%" y2="25.00%"`,
+		`>40 ms<`,
+	} {
+		if !strings.Contains(got, want) {
+			t.Errorf("no %s in %s", want, got)
+		}
+	}
+	if err := xml.Unmarshal([]byte("<all>"+got+"</all>"), &struct{}{}); err != nil || strings.Contains(got, "<script") || strings.Contains(got, "%!") {
+		t.Errorf("%v in %s", err, got)
+	}
+}
+
+func TestAxisLabels(t *testing.T) {
+	india := time.FixedZone("IST", 19800)
+	start := time.Date(2026, 3, 2, 22, 10, 0, 0, india)
+	for _, c := range []struct {
+		axis Axis
+		want string
+	}{
+		{secondsAxis(0.0023), "0 ms|0.5 ms|1 ms|1.5 ms|2 ms|2.5 ms"},
+		{secondsAxis(13), "0 s|5 s|10 s|15 s"},
+		{secondsAxis(math.NaN()), "0 ms|0.1 ms"},
+		{Counts(1.2, ""), "0|1|2"},
+		{Clock(start, start.Add(3*time.Hour)), "23:00|Mar 3|01:00"},
+		{Clock(start, start.AddDate(0, 0, 7)), "Mar 4|Mar 6|Mar 8"},
+	} {
+		var labels []string
+		for tick := range slices.Values(c.axis.Ticks) {
+			labels = append(labels, tick.Label)
+		}
+		if got := strings.Join(labels, "|"); got != c.want {
+			t.Errorf("got %s, want %s", got, c.want)
+		}
+	}
+}

@@ -1,0 +1,84 @@
+package status
+
+import (
+	"bytes"
+	"embed"
+	"encoding/json"
+	"html/template"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/chart"
+)
+
+//go:embed web
+var web embed.FS
+
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+
+// site parses the template at the first visit, since most sidecars never get one.
+type site struct {
+	page func() *template.Template
+}
+
+func newSite() *site {
+	return &site{page: sync.OnceValue(func() *template.Template {
+		return template.Must(template.New("page.html").Funcs(templateFuncs()).ParseFS(web, "web/page.html"))
+	})}
+}
+
+// ServeHTTP serves the page at /, its files under /assets/, and /api/v1/status.
+func (b *Board) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var body []byte
+	var contentType string
+	var err error
+	switch r.URL.Path {
+	case "/":
+		contentType = "text/html; charset=utf-8"
+		body, err = b.page(r)
+	case "/api/v1/status":
+		contentType = "application/json"
+		body, err = json.Marshal(b.Snapshot())
+	case "/assets/page.css":
+		contentType = "text/css; charset=utf-8"
+		body, err = web.ReadFile("web/page.css")
+		body = append([]byte(chart.Style), body...)
+	case "/assets/page.js":
+		contentType = "text/javascript; charset=utf-8"
+		body, err = web.ReadFile("web/page.js")
+	case "/assets/icon.svg":
+		contentType = "image/svg+xml"
+		body, err = web.ReadFile("web/icon.svg")
+	default:
+		http.Error(w, "Not found. This is tokenpace's web port; inference requests go to the address of --listen.", http.StatusNotFound)
+		return
+	}
+	header := w.Header()
+	switch {
+	case r.Method != http.MethodGet && r.Method != http.MethodHead:
+		header.Set("Allow", "GET, HEAD")
+		http.Error(w, "Only GET and HEAD are allowed.", http.StatusMethodNotAllowed)
+	case err != nil:
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+	default:
+		header.Set("Content-Type", contentType)
+		header.Set("Content-Security-Policy", contentSecurityPolicy)
+		header.Set("X-Content-Type-Options", "nosniff")
+		header.Set("Cache-Control", "no-store")
+		_, _ = w.Write(body)
+	}
+}
+
+func (b *Board) page(r *http.Request) ([]byte, error) {
+	query := r.URL.Query()
+	zone := time.UTC
+	const minutesInDay = 24 * 60
+	if east, err := strconv.Atoi(query.Get("utc_offset")); err == nil && east > -minutesInDay && east < minutesInDay && east != 0 {
+		zone = time.FixedZone("", east*60)
+	}
+	var page bytes.Buffer
+	err := b.site.page().Execute(&page, b.view(query.Get("model"), query.Has("model"), zone))
+	return page.Bytes(), err
+}
