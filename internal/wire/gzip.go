@@ -1,0 +1,90 @@
+package wire
+
+import (
+	"compress/gzip"
+	"io"
+	"iter"
+)
+
+// Decoding stops past this size, so that a small body cannot cost unbounded CPU.
+const (
+	gzipAllowance = 64 << 20
+	gzipMaxRatio  = 200
+)
+
+// inflater decodes gzip that is pushed to it. The standard decoder pulls, so it
+// runs as a coroutine that yields whenever it has used up its input.
+type inflater struct {
+	input      []byte
+	compressed int64
+	failure    Failure
+
+	needInput func(struct{}) bool
+	resume    func() (struct{}, bool)
+	close     func()
+}
+
+func newInflater(output func([]byte)) *inflater {
+	z := &inflater{}
+	z.resume, z.close = iter.Pull(func(yield func(struct{}) bool) {
+		z.needInput = yield
+		z.failure = z.decode(output)
+	})
+	return z
+}
+
+// write decodes p as far as it goes, and names a failure once there is one.
+func (z *inflater) write(p []byte) Failure {
+	z.input = p
+	z.compressed += int64(len(p))
+	z.resume()
+	z.input = nil
+	return z.failure
+}
+
+func (z *inflater) decode(output func([]byte)) Failure {
+	reader, err := gzip.NewReader(z)
+	if err != nil {
+		return CorruptGzip
+	}
+	// Otherwise the reader holds a member's last bytes back until the next member begins.
+	reader.Multistream(false)
+	buffer := make([]byte, keptBuffer)
+	for decoded := int64(0); decoded <= gzipAllowance+gzipMaxRatio*z.compressed; {
+		n, err := reader.Read(buffer)
+		decoded += int64(n)
+		output(buffer[:n])
+		if err == io.EOF {
+			err = reader.Reset(z)
+			reader.Multistream(false)
+		}
+		if err != nil {
+			return CorruptGzip
+		}
+	}
+	return GzipRatio
+}
+
+// ReadByte keeps the decoder from wrapping the inflater in a buffer of its own.
+func (z *inflater) ReadByte() (byte, error) {
+	for len(z.input) == 0 {
+		if !z.needInput(struct{}{}) {
+			return 0, io.ErrUnexpectedEOF
+		}
+	}
+	c := z.input[0]
+	z.input = z.input[1:]
+	return c, nil
+}
+
+func (z *inflater) Read(p []byte) (n int, err error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	if p[0], err = z.ReadByte(); err != nil {
+		return 0, err
+	}
+	n = copy(p[1:], z.input)
+	z.input = z.input[n:]
+	return n + 1, nil
+}

@@ -1,0 +1,182 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/json"
+	"iter"
+	"math"
+	"strconv"
+)
+
+// MaxDepth is how deeply an event's JSON may nest.
+const MaxDepth = 64
+
+// value is a JSON value in its raw form; nil if absent. It is read in place,
+// because general parsers allocate for each string with an escape, and many
+// tokens have one.
+type value []byte
+
+func isSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\r' || c == '\t' }
+
+func skipSpace(b []byte, i int) int {
+	for i < len(b) && isSpace(b[i]) {
+		i++
+	}
+	return i
+}
+
+// stringEnd gives the offset after the string that opens at b[i], or -1.
+func stringEnd(b []byte, i int) int {
+	for i++; i < len(b); i++ {
+		switch b[i] {
+		case '"':
+			return i + 1
+		case '\\':
+			i++
+		}
+	}
+	return -1
+}
+
+// valueEnd gives the offset after the value that starts at b[i], or -1 if it
+// is cut short, and how deeply the value nests.
+func valueEnd(b []byte, i int) (end, deepest int) {
+	for depth := 0; i < len(b); {
+		switch c := b[i]; {
+		case c == '"':
+			if i = stringEnd(b, i); i < 0 || depth == 0 {
+				return i, deepest
+			}
+			continue
+		case c == '{' || c == '[':
+			depth++
+			deepest = max(deepest, depth)
+		case depth == 0 && (c == ',' || c == '}' || c == ']' || isSpace(c)):
+			return i, deepest
+		case c == '}' || c == ']':
+			if depth--; depth == 0 {
+				return i + 1, deepest
+			}
+		}
+		i++
+	}
+	return -1, deepest
+}
+
+// members yields an object's keys, without their quotes, and values.
+func (v value) members() iter.Seq2[[]byte, value] {
+	return func(yield func([]byte, value) bool) {
+		for i := 1; v.isObject(); {
+			var key []byte
+			var member value
+			if key, member, i = v.memberAt(i); member == nil || !yield(key, member) {
+				return
+			}
+		}
+	}
+}
+
+func (v value) memberAt(i int) (key []byte, member value, next int) {
+	quoted, i := v.itemAt(i)
+	if !quoted.isString() {
+		return nil, nil, i
+	}
+	member, next = v.itemAt(i)
+	return quoted.raw(), member, next
+}
+
+// itemAt gives the value at or after v[i], and the offset after its separator.
+func (v value) itemAt(i int) (item value, next int) {
+	i = skipSpace(v, i)
+	end, _ := valueEnd(v, i)
+	if end <= i {
+		return nil, len(v)
+	}
+	return v[i:end], skipSpace(v, end) + 1
+}
+
+func (v value) elements() iter.Seq[value] {
+	return func(yield func(value) bool) {
+		for i := 1; v.isArray(); {
+			var element value
+			if element, i = v.itemAt(i); element == nil || !yield(element) {
+				return
+			}
+		}
+	}
+}
+
+func (v value) get(key string) value {
+	for k, member := range v.members() {
+		if string(k) == key {
+			return member
+		}
+	}
+	return nil
+}
+
+func (v value) isObject() bool { return len(v) > 0 && v[0] == '{' }
+func (v value) isArray() bool  { return len(v) > 0 && v[0] == '[' }
+func (v value) isString() bool { return len(v) >= 2 && v[0] == '"' }
+func (v value) isTrue() bool   { return string(v) == "true" }
+func (v value) isBool() bool   { return v.isTrue() || string(v) == "false" }
+
+// raw is a string's content with its escapes left as they are; nil for other values.
+func (v value) raw() []byte {
+	if !v.isString() {
+		return nil
+	}
+	return v[1 : len(v)-1]
+}
+
+// size is the raw length of a string, and 0 for other values.
+func (v value) size() int { return len(v.raw()) }
+
+func (v value) is(text string) bool { return string(v.raw()) == text }
+
+// text decodes a string.
+func (v value) text() string {
+	var decoded string
+	if bytes.IndexByte(v.raw(), '\\') < 0 || json.Unmarshal(v, &decoded) != nil {
+		return string(v.raw())
+	}
+	return decoded
+}
+
+// number reads a number, also one that is written as a string.
+func (v value) number() (float64, bool) {
+	if v.isString() {
+		v = v.raw()
+	}
+	if len(v) == 0 || len(v) > 32 || (v[0] != '-' && (v[0] < '0' || v[0] > '9')) {
+		return 0, false
+	}
+	f, err := strconv.ParseFloat(string(v), 64)
+	return f, err == nil && !math.IsInf(f, 0)
+}
+
+// maxCount is past any real number of tokens, and keeps sums from overflowing.
+const maxCount = 1 << 40
+
+// count reads a number of things, or gives Unknown.
+func (v value) count() int64 {
+	if f, ok := v.number(); ok && f >= 0 && f <= maxCount {
+		return int64(f)
+	}
+	return Unknown
+}
+
+// Units of time that servers report in, as their number in a second.
+const (
+	seconds      = 1
+	milliseconds = 1e3
+	nanoseconds  = 1e9
+)
+
+// duration reads a time in the given unit and gives it in seconds.
+func (v value) duration(unit float64) *float64 {
+	if f, ok := v.number(); ok {
+		return new(f / unit)
+	}
+	return nil
+}
