@@ -41,6 +41,10 @@ func (c *replayCommand) Run(ctx context.Context, con console) error {
 	if config.Drift, err = c.Judge.config(); err != nil {
 		return err
 	}
+	// `--verdicts *.jsonl` would otherwise make the first log the output.
+	if logfile.HoldsRecords(c.Verdicts) {
+		return usagef("--verdicts %s would overwrite a request log: name another file", c.Verdicts)
+	}
 	recordsOut, err := openOutput("--request-log", c.RequestLog, c.Logs, con)
 	if err != nil {
 		return err

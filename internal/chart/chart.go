@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"html"
 	"html/template"
+	"slices"
 	"strings"
 )
 
@@ -60,6 +61,8 @@ type Chart struct {
 	X      Axis
 	Series []Series
 	Bands  []Band
+	// Top is the least that the Y axis holds, so that charts can share a scale.
+	Top float64
 	// Limit is an objective. It is drawn where the figures come near it, so that it never flattens them.
 	Limit     float64
 	LimitName string
@@ -84,16 +87,21 @@ func (c *canvas) print(format string, args ...any) {
 
 func (c *canvas) down(value float64) float64 { return 100 - c.y.percent(value) }
 
+// Highest gives the highest figure in the chart.
+func (ch Chart) Highest() (top float64) {
+	for _, series := range ch.Series {
+		for _, p := range series.Points {
+			top = max(top, p.Y, p.High)
+		}
+	}
+	return top
+}
+
 // HTML draws the chart and its legend.
 func (ch Chart) HTML() template.HTML {
 	c := &canvas{x: ch.X}
-	top, points := 0.0, 0
-	for _, series := range ch.Series {
-		for _, p := range series.Points {
-			top, points = max(top, p.Y, p.High), points+1
-		}
-	}
-	if points == 0 {
+	top := max(ch.Top, ch.Highest())
+	if !slices.ContainsFunc(ch.Series, func(s Series) bool { return len(s.Points) > 0 }) {
 		c.print(`<p class="chart-empty">%s</p>`, ch.Empty)
 		return template.HTML(c.String())
 	}
@@ -118,12 +126,17 @@ func (ch Chart) HTML() template.HTML {
 }
 
 func (c *canvas) bands(bands []Band) {
+	const minNamedBand = 11 // percent of the width
 	for _, band := range bands {
 		from := c.x.percent(band.From)
 		width := max(c.x.percent(band.To)-from, 0.2)
 		c.print(`<g class="%s"><title>%[1]s</title><rect class="band" x="%.2f%%" width="%.2f%%" height="100%%"/>`, band.State, from, width)
 		// The nested svg cuts off a label that is wider than its band.
-		c.print(`<svg x="%.2f%%" y="-17" width="%.2f%%" height="17"><rect class="band" width="100%%" height="100%%"/><text class="band-name" x="3" y="12">%s</text></svg></g>`, from, width, band.State)
+		c.print(`<svg x="%.2f%%" y="-17" width="%.2f%%" height="17"><rect class="band" width="100%%" height="100%%"/>`, from, width)
+		if width >= minNamedBand {
+			c.print(`<text class="band-name" x="3" y="12">%s</text>`, band.State)
+		}
+		c.print(`</svg></g>`)
 	}
 }
 
@@ -176,6 +189,13 @@ func (c *canvas) legend(ch Chart) {
 	for _, s := range ch.Series {
 		if s.Name != "" && len(s.Points) > 0 {
 			c.print(`<li><i class="%s %s"></i>%s</li>`, string(s.Kind), s.Colour, s.Name)
+		}
+	}
+	var named []string
+	for _, band := range ch.Bands {
+		if !slices.Contains(named, band.State) {
+			named = append(named, band.State)
+			c.print(`<li><i class="band %s"></i>%[1]s</li>`, band.State)
 		}
 	}
 	if ch.X.Title != "" {

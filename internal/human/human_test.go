@@ -29,3 +29,11 @@ func TestFigures(t *testing.T) {
 		}
 	}
 }
+
+func TestTableAlignsFiguresToTheRight(t *testing.T) {
+	table := NewTable("<Model", "p50")
+	table.Add("é", "1.00×")
+	if got, want := table.Text(" "), " Model    p50\n é      1.00×\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -93,6 +93,27 @@ func (s Source) Read(ctx context.Context, codec Codec) (Summary, error) {
 	return r.summary, err
 }
 
+// HoldsRecords says whether path is a file with a record among its first lines.
+func HoldsRecords(path string) bool {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	in, err := plainText(file)
+	for lines := 0; err == nil && lines < 100; lines++ {
+		var line string
+		line, _, err = readLine(in)
+		if found, _ := parseLine(nil, line); len(found) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 const progressEvery = 4096
 
 // reading is the state of one Read.

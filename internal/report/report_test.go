@@ -1,0 +1,250 @@
+package report
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"reflect"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/labels"
+	"github.com/tokenpace/tokenpace/internal/logfile"
+	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/traffic"
+)
+
+func at(offset time.Duration) time.Time {
+	return time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC).Add(offset)
+}
+
+// stream is an ok request of 101 tokens.
+func stream(offset time.Duration, ttft, tpot float64) *record.Record {
+	return &record.Record{
+		V: 1, Start: record.Time{Time: at(offset)}, Model: "m", Upstream: "a:1", Stream: true, Outcome: record.OK, RequestID: "id-" + offset.String(),
+		OutputTokens: new(int64(101)), OutputEvents: 101, TTFT: &ttft, TPOT: &tpot, Decode: new(100 * tpot), Duration: ttft + 100*tpot,
+	}
+}
+
+func defaults() Options { return Options{Detector: drift.DefaultConfig(), Zone: time.UTC} }
+
+func buildText(t *testing.T, options Options, log string) *Report {
+	t.Helper()
+	r, err := Build(t.Context(), logfile.Source{Paths: []string{"-"}, Stdin: strings.NewReader(log)}, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+func build(t *testing.T, options Options, records ...*record.Record) *Report {
+	t.Helper()
+	var log strings.Builder
+	for _, rec := range records {
+		_ = json.NewEncoder(&log).Encode(rec)
+	}
+	return buildText(t, options, log.String())
+}
+
+func near(a, b float64) bool { return math.Abs(a-b) < 1e-9 }
+
+func TestPercentilesAndGoodput(t *testing.T) {
+	var records []*record.Record
+	for i := range 101 {
+		records = append(records, stream(time.Duration(i)*time.Second, float64(i)/40, 0.01+float64(i)/10000))
+	}
+	failed, probe, elsewhere := stream(0, 99, 9), stream(0, 50, 5), stream(0, 1, 0.5)
+	failed.Outcome, probe.Probe, elsewhere.Upstream = record.Interrupted, true, "b:1"
+	options := defaults()
+	options.ITLWithFirstToken = true
+	r := build(t, options, append(records, failed, probe, elsewhere)...)
+	if len(r.Groups) != 3 || !r.Groups[1].Probe || r.Groups[2].Upstream != "b:1" {
+		t.Fatalf("groups: %v", r.Groups)
+	}
+	g := r.Groups[0]
+	for name, c := range map[string][2]float64{
+		"TTFT p50": {g.TTFT.P50, 1.25}, "TTFT p90": {g.TTFT.P90, 2.25}, "TTFT p99": {g.TTFT.P99, 2.475},
+		"TPOT p90": {g.TPOT.P90, 0.019}, "speed p90": {g.Speed.P90, 1 / 0.019},
+		"ITL with the first token": {g.ITLWithFirstToken.P50, (1.25 + 1.5) / 101},
+		"goodput":                  {*g.Goodput.Ratio, 81.0 / 102},
+	} {
+		if !near(c[0], c[1]) {
+			t.Errorf("%s is %v, want %v", name, c[0], c[1])
+		}
+	}
+	if g.Queue != nil || g.TTFT.P50Interval != nil || g.SlowestTTFT[0].RequestID != "id-1m40s" || len(g.SlowestTPOT) != maxExamples {
+		t.Errorf("got %+v", g)
+	}
+}
+
+func TestHoursFollowTheZoneThroughDaylightSaving(t *testing.T) {
+	options := defaults()
+	var err error
+	if options.Zone, err = time.LoadLocation("America/New_York"); err != nil {
+		t.Skip("no zone files:", err)
+	}
+	hours := build(t, options, stream(0, 1, 0.01), stream(14*24*time.Hour, 1, 0.03)).Groups[0].Hours
+	if len(hours) != 2 || hours[0].Hour != 4 || hours[1].Hour != 5 || hours[1].TPOT.P50 != 0.03 {
+		t.Errorf("got %+v", hours)
+	}
+}
+
+func TestSlowMinutesAndGaps(t *testing.T) {
+	var records []*record.Record
+	for minute, tpot := range map[time.Duration]float64{0: 0.02, 1: 0.03, 2: 0.05, 3: 0.01, 4: 0.04, 60: 0.04} {
+		records = append(records, stream(minute*time.Minute, 1, tpot))
+	}
+	options := defaults()
+	options.Detector.Limits.PinnedTPOT = 20 * time.Millisecond
+	g := build(t, options, records...).Groups[0]
+	if s := g.Slow; s.Measured != 6 || s.Slower != 4 || len(s.Longest) != 3 {
+		t.Fatalf("got %+v", s)
+	}
+	if s := g.Slow.Longest[0]; !s.From.Equal(at(time.Minute)) || s.Length() != 2*time.Minute || !near(s.Pace, 0.04) || s.Example.RequestID != "id-2m0s" {
+		t.Errorf("got %+v", s)
+	}
+	if c := g.Coverage; c.Gaps != 1 || c.GapSeconds != 56*60-5 || !c.Longest[0].To.Equal(at(time.Hour)) {
+		t.Errorf("got %+v", c)
+	}
+}
+
+func TestMadeUpModelsCannotCrowdOutARealOne(t *testing.T) {
+	var records []*record.Record
+	for i := range 3 * maxGroups {
+		records = append(records, &record.Record{Start: record.Time{Time: at(0)}, Model: fmt.Sprint("junk", i), Outcome: record.Rejected})
+	}
+	groups := build(t, defaults(), append(records, stream(time.Second, 1, 0.01))...).Groups
+	if len(groups) != maxGroups+1 || groups[0].Model != labels.Other || groups[0].Requests != 2*maxGroups+1 || groups[maxGroups].Model != "m" {
+		t.Errorf("got %v", groups)
+	}
+}
+
+func TestFilterThatMatchesNothingSaysWhatIsThere(t *testing.T) {
+	options := defaults()
+	options.Model = "typo"
+	_, err := Build(t.Context(), logfile.Source{Paths: []string{"../logfile/testdata/format1.jsonl"}}, options)
+	if err == nil || !strings.Contains(err.Error(), "embed on gpu-1:8000") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestHTMLIsSelfContainedAndKeepsNamesAsText(t *testing.T) {
+	a, b := stream(0, 1, 0.2), stream(time.Hour, 1, 0.01)
+	a.Model, a.RequestID, b.Upstream = "<script>1</script>", "<img src=x>", "b:1"
+	var page strings.Builder
+	if err := build(t, defaults(), a, b).WriteHTML(&page, "v1"); err != nil {
+		t.Fatal(err)
+	}
+	for text, want := range map[string]int{"<script": 0, "<img": 0, "<link": 0, "http://": 0, "https://": 0, "ZgotmplZ": 0, "&lt;img src=x&gt;": 2, `<svg role="img"`: 8, ">250 ms<": 4, "Gaps in coverage": 2} {
+		if got := strings.Count(page.String(), text); got != want {
+			t.Errorf("%q occurs %d times, want %d", text, got, want)
+		}
+	}
+}
+
+func TestCompactRecordsKeepWhatIsUsed(t *testing.T) {
+	data, err := os.ReadFile("../logfile/testdata/format1.jsonl")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(string(data)) {
+		want, err := logfile.Decode(line)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := expandCompact(appendCompact(nil, want))
+		want.TraceID, want.Labels, want.GapsMS = "", nil, nil
+		want.Jitter, want.Stalls, want.StallTime, want.Fluidity, want.SlowdownRatio = nil, nil, nil, nil, nil
+		if !reflect.DeepEqual(got, want) {
+			t.Errorf("got  %+v\nwant %+v", got, want)
+		}
+	}
+}
+
+func TestLargeSamplesStayWithinTheStatedError(t *testing.T) {
+	var s Samples
+	const count = 100001
+	for _, i := range rand.New(rand.NewPCG(1, 2)).Perm(count) {
+		s.Add(new(float64(i)), 0)
+	}
+	got := s.Spread()
+	for want, got := range map[float64]float64{50000: got.P50, 90000: got.P90, 99000: got.P99} {
+		if math.Abs(got/want-1) > sketchError || s.exact != nil {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	}
+}
+
+func TestIntervalHoldsTheMedianWhenMinutesAreCorrelated(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	const trials = 400
+	held := 0
+	for range trials {
+		var s Samples
+		for minute := range int64(30) {
+			shared := random.NormFloat64()
+			for range 20 {
+				s.Add(new(100+shared+random.NormFloat64()/10), minute)
+			}
+		}
+		if in := s.Spread().P50Interval; in[0] <= 100 && 100 <= in[1] {
+			held++
+		}
+	}
+	if held < trials*93/100 || held == trials {
+		t.Errorf("the interval held the median in %d of %d trials", held, trials)
+	}
+}
+
+// simulatedLog writes the records of a simulated engine as a sidecar would.
+type simulatedLog struct{ out *json.Encoder }
+
+func (simulatedLog) Begin(*sim.Job)                  {}
+func (simulatedLog) Output(*sim.Job, traffic.Output) {}
+
+func (l simulatedLog) End(job *sim.Job) {
+	rec := job.Record()
+	rec.Upstream, rec.Instance, rec.RequestID = "10.0.0.7:8000", "vllm-5d8f7c9b64-x2x7q", fmt.Sprintf("chatcmpl-%032x", int64(job.At))
+	rec.Transit, rec.Queue, rec.Prefill, rec.PhaseSource = new(0.0), record.Seconds(job.Queue), record.Seconds(job.Prefill), record.PhasesEstimated
+	rec.FirstAnswer, rec.MaxGap, rec.Jitter, rec.SlowdownRatio = rec.TTFT, rec.TPOT, rec.TPOT, rec.TPOT
+	_ = l.out.Encode(rec)
+}
+
+func simulate(w io.Writer, perSecond float64, length time.Duration, slowdown func(time.Duration) float64) {
+	engine := sim.Config{Steps: sim.H100(), Noise: 0.02, Coarse: true, Slowdown: slowdown}
+	load := sim.Load{Trace: sim.Synthetic(sim.Conversation), Rate: sim.Steady(perSecond), To: length}
+	sim.NewCluster(simulatedLog{json.NewEncoder(w)}, engine).Run(load.Requests)
+}
+
+// BenchmarkMillionRecords reads a week of chat traffic, and reports the memory taken from the system.
+func BenchmarkMillionRecords(b *testing.B) {
+	const week = 7 * 24 * time.Hour
+	file, err := os.Create(filepath.Join(b.TempDir(), "log"))
+	if err != nil {
+		b.Fatal(err)
+	}
+	out := bufio.NewWriter(file)
+	simulate(out, 1e6/week.Seconds(), week, sim.During(50*time.Hour, 53*time.Hour, 1.6, 1))
+	if out.Flush() != nil || file.Close() != nil {
+		b.Fatal("cannot write the log")
+	}
+	for b.Loop() {
+		r, err := Build(b.Context(), logfile.Source{Paths: []string{file.Name()}}, defaults())
+		if err != nil {
+			b.Fatal(err)
+		}
+		var memory runtime.MemStats
+		runtime.ReadMemStats(&memory)
+		b.ReportMetric(float64(r.Input.Records), "records")
+		b.ReportMetric(float64(memory.Sys)/1e6, "MB")
+	}
+}
