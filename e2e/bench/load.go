@@ -1,0 +1,155 @@
+package main
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tokenpace/tokenpace/e2e/harness"
+)
+
+// load is one turn: an engine, a fresh target in front of it, and clients.
+type load struct {
+	target
+	t      harness.T
+	engine *engine
+	idle   harness.Memory
+
+	streams int
+	clients sync.WaitGroup
+	lost    atomic.Int64
+
+	mu        sync.Mutex
+	recording bool
+	delays    []float64 // µs
+}
+
+// warmUps is the number of requests after which a target counts as idle.
+const warmUps = 8
+
+func startLoad(t harness.T, o options, name string, streams int) *load {
+	l := &load{t: t, engine: &engine{epoch: time.Now()}, streams: streams}
+	t.Cleanup(func() { l.engine.stopped.Store(true) })
+	l.target = startTarget(t, o, name, harness.StartUpstream(t, l.engine).Addr, streams)
+	l.firstTokens(warmUps)
+	if l.process != nil {
+		l.idle = l.process.Memory()
+	}
+	return l
+}
+
+func microseconds(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
+
+// open starts the endless streams, with their events spread evenly over the gap, and lets them settle.
+func (l *load) open(gap time.Duration) {
+	opening := make(chan struct{}, 64) // keeps the burst within any listen backlog
+	for i := range l.streams {
+		s := l.engine.plan(0, gap, gap*time.Duration(i)/time.Duration(l.streams))
+		opening <- struct{}{}
+		opened := sync.OnceFunc(func() { <-opening })
+		l.client(func(c *connection) error {
+			return c.chat(s, func(delay, _ time.Duration) {
+				opened()
+				l.note(delay)
+			})
+		}, opened)
+	}
+	time.Sleep(max(time.Second, 2*gap))
+}
+
+// client runs talk on a connection of its own, and then calls ended.
+func (l *load) client(talk func(*connection) error, ended func()) {
+	l.clients.Go(func() {
+		defer ended()
+		c, err := dial(l.addr)
+		if err == nil {
+			defer c.Close()
+			err = talk(c)
+		}
+		if err != nil && l.lost.Add(1) == 1 {
+			l.t.Logf("a stream was lost: %v", err)
+		}
+	})
+}
+
+func (l *load) note(delay time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.recording {
+		l.delays = append(l.delays, microseconds(delay))
+	}
+}
+
+func (l *load) record(on bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.recording = on
+}
+
+// watch notes the delay of every event for a while.
+func (l *load) watch(duration time.Duration) (delays []float64) {
+	l.record(true)
+	time.Sleep(duration)
+	l.record(false)
+	delays, l.delays = l.delays, nil
+	if len(delays) == 0 {
+		l.t.Fatalf("no event arrived in %v", duration)
+	}
+	return delays
+}
+
+// measure gives the cost of the open streams.
+func (l *load) measure(duration time.Duration) figures {
+	f := figures{}
+	before := l.readClocks()
+	delays := l.watch(duration)
+	after := l.readClocks()
+	f[otherLoad] = after.otherLoad(before)
+	if l.process != nil {
+		f[cpuPerEvent] = microseconds(after.proxy-before.proxy) / float64(len(delays))
+		memory := l.process.Memory()
+		f[memoryPerStream] = (memory.Anonymous - l.idle.Anonymous) / float64(l.streams) / harness.KiB
+		f[memoryIdle], f[memoryLoaded] = l.idle.Resident/harness.MiB, memory.Resident/harness.MiB
+	}
+	f[eventRate] = float64(len(delays)) / duration.Seconds()
+	f[delayP50], f[delayP99] = harness.Quantile(delays, .5), harness.Quantile(delays, .99)
+	return f
+}
+
+// allocations gives tokenpace's heap allocations for each event.
+func (l *load) allocations(duration time.Duration) float64 {
+	// Reading the count allocates too; two readings in a row tell how much.
+	l.sidecar.Allocations()
+	first, second := l.sidecar.Allocations(), l.sidecar.Allocations()
+	events := len(l.watch(duration))
+	return max(0, l.sidecar.Allocations()-second-(second-first)) / float64(events)
+}
+
+// firstTokens sends n one-token requests in turn on one connection, and returns the µs to each token.
+func (l *load) firstTokens(n int) (waits []float64) {
+	c, err := dial(l.addr)
+	harness.Check(l.t, err)
+	defer c.Close()
+	for range n {
+		harness.Check(l.t, c.chat(l.engine.plan(1, 0, 0), func(_, wait time.Duration) {
+			waits = append(waits, microseconds(wait))
+		}))
+		time.Sleep(2 * time.Millisecond)
+	}
+	return waits
+}
+
+// finish ends the streams and returns how many did not arrive whole.
+func (l *load) finish() float64 {
+	l.engine.stopped.Store(true)
+	done := make(chan struct{})
+	go func() {
+		l.clients.Wait()
+		close(done)
+	}()
+	harness.Receive(l.t, done, "the streams to end")
+	if l.sidecar != nil && l.lost.Load() == 0 {
+		l.sidecar.AwaitSum(float64(l.engine.nextID.Load()), "tokenpace_requests_total", "outcome=ok")
+	}
+	return float64(l.lost.Load())
+}

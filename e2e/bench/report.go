@@ -1,0 +1,85 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"regexp"
+	"runtime"
+	"slices"
+	"strconv"
+	"text/tabwriter"
+)
+
+// report prints tables as the parts end, and the bars last.
+type report struct {
+	to     io.Writer
+	bars   []string
+	missed bool
+}
+
+func (r *report) heading(format string, args ...any) {
+	_, _ = fmt.Fprintf(r.to, "\n"+format+"\n\n", args...)
+}
+
+func (r *report) machine(o options) {
+	info, _ := os.ReadFile("/proc/cpuinfo")
+	model := runtime.GOARCH
+	if match := regexp.MustCompile(`model name\s*: (.*)`).FindSubmatch(info); match != nil {
+		model = string(match[1])
+	}
+	_, _ = fmt.Fprintf(r.to, "%d CPUs (%s), %s; medians of %d rounds of %v\n", runtime.NumCPU(), model, runtime.Version(), o.rounds, o.duration)
+}
+
+// number keeps three digits, and all of a whole part.
+func number(value float64) string {
+	if math.IsNaN(value) {
+		return "-"
+	}
+	if math.Abs(value) >= 100 {
+		return strconv.FormatFloat(value, 'f', 0, 64)
+	}
+	return strconv.FormatFloat(value, 'g', 3, 64)
+}
+
+func (r *report) table(all results, rows []string, columns ...column) {
+	table := tabwriter.NewWriter(r.to, 0, 0, 2, ' ', tabwriter.AlignRight)
+	text := "\t"
+	for _, c := range columns {
+		text += string(c) + "\t"
+	}
+	for _, row := range rows {
+		text += "\n" + row + "\t"
+		for _, c := range columns {
+			text += number(all.figure(row, c))
+			if samples := all.samples(row, c); c == cpuPerEvent && len(samples) > 1 {
+				text += fmt.Sprintf(" (%s–%s)", number(slices.Min(samples)), number(slices.Max(samples)))
+			}
+			text += "\t"
+		}
+	}
+	_, _ = fmt.Fprintln(table, text)
+	_ = table.Flush()
+}
+
+// bar judges a figure that must not pass limit.
+func (r *report) bar(what string, value, limit float64) {
+	verdict := "met"
+	switch {
+	case math.IsNaN(value):
+		verdict = "not run"
+	case value > limit:
+		verdict, r.missed = "MISSED", true
+	}
+	r.bars = append(r.bars, fmt.Sprintf("%-8s %s: %s (at most %s)", verdict, what, number(value), number(limit)))
+}
+
+// summary prints the bars and says whether none was missed.
+func (r *report) summary() bool {
+	r.heading("Bars for tokenpace")
+	for _, line := range r.bars {
+		_, _ = fmt.Fprintln(r.to, line)
+	}
+	return !r.missed
+}

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestBarsCompareWithinRounds(t *testing.T) {
+	all := results{
+		direct:    {{delayP50: 10}, {delayP50: 100}, {delayP50: 10}},
+		nginx:     {{delayP50: 30}, {delayP50: 300}, {delayP50: 50}},
+		tokenpace: {{delayP50: 40, lostStreams: 0}, {delayP50: 320, lostStreams: 2}, {delayP50: 54, lostStreams: 0}},
+	}
+	all.subtract(direct, delayP50)
+	var text strings.Builder
+	out := report{to: &text}
+	out.bar("delay", all.ratio(delayP50, tokenpace, nginx), 1.2)
+	out.bar("CPU", all.ratio(cpuPerEvent, tokenpace, stock), 1)
+	if out.missed {
+		t.Error("a bar that was met or not run counts as missed")
+	}
+	out.bar("lost", all.figure(tokenpace, lostStreams), 0)
+	if out.summary() {
+		t.Error("streams lost in one round went unnoticed")
+	}
+	want := "met      delay: 1.1 (at most 1.2)\nnot run  CPU: - (at most 1)\nMISSED   lost: 2 (at most 0)\n"
+	if !strings.HasSuffix(text.String(), want) {
+		t.Errorf("got\n%swant\n%s", &text, want)
+	}
+}
+
+func TestEventsHaveTheStatedMeanSize(t *testing.T) {
+	events, total := outputEvents(new(engine).plan(1, 0, 0).id), 0
+	for _, event := range events {
+		total += len(event)
+	}
+	if total != eventSize*len(events) {
+		t.Errorf("%d events hold %d bytes, want %d each", len(events), total, eventSize)
+	}
+}
