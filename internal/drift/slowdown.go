@@ -1,0 +1,152 @@
+package drift
+
+import (
+	"math"
+	"slices"
+)
+
+const (
+	// maxRatio bounds what one sample can add to a verdict.
+	maxRatio = 3
+	// memoryWindows is how far back sparse traffic is pooled.
+	memoryWindows = 15
+	// enoughRequests is the least that a ratio rests on.
+	enoughRequests = 5
+	// standardErrors is how far from normal a ratio must be. Tens of thousands
+	// of windows are tested each month.
+	standardErrors = 4
+	clearWindows   = 2
+)
+
+// tally sums the readings of a stretch of time.
+type tally struct {
+	at                       float64 // its end
+	requests                 float64
+	weight, weightSquared    float64
+	ratio, bounded, cautious float64 // weighted sums
+	pace, streams            float64
+}
+
+func (t *tally) add(other *tally) {
+	t.requests += other.requests
+	t.weight += other.weight
+	t.weightSquared += other.weightSquared
+	t.ratio += other.ratio
+	t.bounded += other.bounded
+	t.cautious += other.cautious
+	t.pace += other.pace
+	t.streams += other.streams
+}
+
+func (t *tally) mean(sum float64) float64 { return sum / t.weight }
+
+// standardError is that of the tally's ratio on a server as noisy as the fit's.
+func (t *tally) standardError(f *fit) float64 {
+	if f == nil {
+		return 0
+	}
+	perSample := max(t.weightSquared/(t.weight*t.weight), 1/t.requests, f.meanWeight/t.weight)
+	return math.Sqrt(f.variance * (perSample + 1/f.requests))
+}
+
+// slowdown decides whether decode is slower than the visible load explains.
+type slowdown struct {
+	open   tally
+	closed []tally // oldest first
+
+	found bool
+	// recent is the shortest stretch that is long enough to judge, or the one that raised the verdict.
+	recent tally
+	// doubt says that the recent pace may be too slow, so it must not be learned.
+	doubt bool
+}
+
+func (s *slowdown) add(sample *sample, r reading, threshold float64) {
+	// A load far beyond the known says little.
+	w := r.weight / (r.novelty * r.novelty)
+	bound := max(maxRatio, 2*threshold)
+	s.open.add(&tally{
+		requests: sample.requests, weight: w, weightSquared: w * w,
+		ratio: w * r.ratio, bounded: w * min(r.ratio, bound), cautious: w * min(r.cautious, bound),
+		pace: w * sample.terms[termPace], streams: w * sample.terms[termStreams],
+	})
+}
+
+// judge ends a step. The fit, which may be nil, tells the noise.
+func (s *slowdown) judge(now, window, threshold float64, f *fit) {
+	if s.open.weight > 0 {
+		s.open.at = now
+		s.closed = append(s.closed, s.open)
+		s.open = tally{}
+	}
+	s.dropBefore(now - memoryWindows*window)
+	margin := threshold - 1
+	s.recent, _ = s.latest(now, window, enoughRequests)
+	newest, older := s.latest(now, window/2, enoughRequests/2.0)
+	s.doubt = s.recent.weight > 0 && s.recent.mean(s.recent.bounded) >= 1+margin/2+s.recent.standardError(f) &&
+		s.recent.mean(s.recent.cautious) >= 1
+	if s.found {
+		s.found = !s.cleared(now, window, margin, f)
+		return
+	}
+	if newest.weight == 0 || newest.mean(newest.bounded) < 1+margin/2 {
+		return
+	}
+	// Look back for as long as it takes to be sure. Both the newest part and
+	// the rest must be slow, so that one pause is not a verdict.
+	var rest tally
+	for i := older - 1; i >= 0; i-- {
+		rest.add(&s.closed[i])
+		whole := newest
+		whole.add(&rest)
+		if now-s.closed[i].at < 0.9*window || whole.requests < enoughRequests || rest.mean(rest.bounded) < 1+margin/2 {
+			continue
+		}
+		ratio, cautious := whole.mean(whole.bounded), whole.mean(whole.cautious)
+		noise := whole.standardError(f)
+		if ratio >= max(threshold, 1+standardErrors*noise) && cautious >= 1+max(margin/2, standardErrors*noise/2) {
+			s.found, s.doubt, s.recent = true, true, whole
+			return
+		}
+	}
+}
+
+func (s *slowdown) cleared(now, window, margin float64, f *fit) bool {
+	requests := float64(enoughRequests)
+	if f != nil {
+		requests = clamp(9*f.variance/(margin*margin), requests, 50)
+	}
+	t, _ := s.latest(now, clearWindows*window, requests)
+	if t.weight > 0 && t.mean(t.bounded) >= 1+0.6*margin && t.mean(t.cautious) >= 1 {
+		return false
+	}
+	s.dropBefore(now - window)
+	return true
+}
+
+// latest sums the newest tallies until they span the time and hold the
+// requests. It also returns how many tallies are older.
+func (s *slowdown) latest(now, span, requests float64) (sum tally, older int) {
+	older = len(s.closed)
+	for older > 0 && (now-s.closed[older-1].at < span || sum.requests < requests) {
+		older--
+		sum.add(&s.closed[older])
+	}
+	return sum, older
+}
+
+func (s *slowdown) dropBefore(at float64) {
+	n := 0
+	for n < len(s.closed) && s.closed[n].at < at {
+		n++
+	}
+	s.closed = slices.Delete(s.closed, 0, n)
+}
+
+// ratio is the recent unexplained ratio, if enough is known.
+func (s *slowdown) ratio() (float64, bool) {
+	if s.recent.requests < enoughRequests/2.0 {
+		return 0, false
+	}
+	return s.recent.mean(s.recent.ratio), true
+}
