@@ -10,9 +10,10 @@ type fit struct {
 	// steps is the step time by streams, before the costs of other terms.
 	steps line
 	// paces is the whole pace by streams, where it is well sampled.
-	paces   line
-	offsets map[CellKey]offset
-	fastest float64 // a floor for the step time
+	paces    line
+	offsets  map[CellKey]offset
+	fastest  float64 // a floor for the step time
+	meanPace float64
 
 	// The edges of the known load.
 	fewestStreams, mostStreams float64
@@ -51,7 +52,7 @@ func newFit(cells []Cell) *fit {
 			within.Scatter[k] += product * scale
 		}
 	}
-	f := &fit{costs: solveCosts(&within, &all), offsets: make(map[CellKey]offset, len(cells)), requests: all.Requests}
+	f := &fit{costs: solveCosts(&within, &all), offsets: make(map[CellKey]offset, len(cells)), requests: all.Requests, meanPace: all.Means[termPace]}
 	f.fitSteps(bins, &all)
 	f.fitCells(cells, &all)
 	f.promptCostError = math.Sqrt(f.variance * f.meanWeight / (within.Scatter[triangle(termPromptTokens, termPromptTokens)] + 1e-12))
@@ -196,7 +197,7 @@ func (f *fit) read(s *sample, roomContext float64) reading {
 		slowest *= 1 + 0.2*s.queuedShare
 	}
 
-	mostStalls := 1.15*stalls + f.costs[termPromptTokens]*s.nextPrompt/2
+	mostStalls := (1.15+0.25*math.Log2(novelty))*stalls + f.costs[termPromptTokens]*s.nextPrompt/2
 	unsure := 1.2 * s.prefillTime
 	if longer <= 1 {
 		unsure = min(unsure, stalls+3*f.promptCostError*t[termPromptTokens])

@@ -166,6 +166,9 @@ func (m *model) step(d *Detector, wall time.Time, elapsed float64) {
 	m.curve.learn(now, window, elapsed/window, !d.partial)
 	m.usual.Seconds *= m.curve.lower()
 	m.learnUsual(decoded, now, window)
+	if m.curve.fit != nil {
+		m.queue.step = m.curve.fit.meanPace
+	}
 }
 
 // threshold is the unexplained ratio that makes a verdict. Known but unseen traffic earns twice the margin.
@@ -194,9 +197,6 @@ func (m *model) learnUsual(decoded Decoding, now, window float64) {
 			}
 			m.unproven, m.provenAt = [2]Decoding{1: m.unproven[0]}, now
 		}
-	}
-	if m.usual.Tokens > 0 {
-		m.queue.step = m.usual.pace()
 	}
 }
 

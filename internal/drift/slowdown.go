@@ -106,6 +106,7 @@ func (s *slowdown) judge(now, window, threshold float64, f *fit) {
 		noise := whole.standardError(f)
 		if ratio >= max(threshold, 1+standardErrors*noise) && cautious >= 1+max(margin/2, standardErrors*noise/2) {
 			s.found, s.doubt, s.recent = true, true, whole
+			s.closed = slices.Delete(s.closed, 0, i) // what came before must not clear it
 			return
 		}
 	}

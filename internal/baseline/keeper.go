@@ -1,0 +1,197 @@
+// Package baseline keeps what the detector has learned across restarts, and exports, seeds and resets it.
+package baseline
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+)
+
+// DefaultID is the id of a baseline that was given none.
+const DefaultID = "default"
+
+// Source holds the baselines in use.
+type Source interface {
+	Baselines() drift.Baselines
+	Restore(drift.Baselines, time.Time)
+	// Reset drops the baselines and returns them.
+	Reset(time.Time) drift.Baselines
+}
+
+// Options say where baselines are kept.
+type Options struct {
+	// Dir is the state directory; with "" nothing is written.
+	Dir string
+	// ID names the hardware and engine. Each id has a file of its own.
+	ID string
+	// SeedFile, if set, is an export to start from. It is only read.
+	SeedFile string
+	Logger   *slog.Logger
+}
+
+// Keeper stores the baselines of one Source. It is safe for concurrent use.
+type Keeper struct {
+	id     string
+	source Source
+	log    *slog.Logger
+
+	mu sync.Mutex
+	// path is the state file, or "" if there is none that may be written.
+	path string
+}
+
+// Open gives the source its stored baselines, and the seed's for the models that have none.
+func Open(o Options, source Source, now time.Time) (*Keeper, error) {
+	k := &Keeper{id: cmp.Or(o.ID, DefaultID), source: source, log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler))}
+	var seed, stored document
+	var err error
+	if o.SeedFile != "" {
+		if seed, err = k.readSeed(o.SeedFile); err != nil {
+			return nil, fmt.Errorf("--baseline.seed: %w", err)
+		}
+	}
+	if o.Dir != "" {
+		if stored, err = k.openState(o.Dir, now); err != nil {
+			return nil, fmt.Errorf("--state-dir: %w", err)
+		}
+	}
+	baselines := stored.Baselines
+	for _, seeded := range seed.Models {
+		if !slices.ContainsFunc(stored.Models, func(m drift.ModelBaseline) bool { return m.Model == seeded.Model }) {
+			baselines.Models = append(baselines.Models, seeded)
+		}
+	}
+	source.Restore(baselines, now)
+	if len(baselines.Models) > 0 {
+		k.log.Info("baselines loaded", "id", k.id, "stored", len(stored.Models), "seeded", len(baselines.Models)-len(stored.Models))
+	}
+	return k, nil
+}
+
+// readSeed gives an empty document for a seed that describes other hardware.
+func (k *Keeper) readSeed(path string) (document, error) {
+	seed, err := readFile(path)
+	if err == nil && seed.ID != k.id {
+		k.log.Warn("the baseline seed is not used, since its id is not --baseline.id", "file", path, "seed_id", seed.ID, "id", k.id)
+		return document{}, nil
+	}
+	return seed, err
+}
+
+func (k *Keeper) openState(dir string, now time.Time) (document, error) {
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return document{}, err
+	}
+	k.path = filepath.Join(dir, fileName(k.id))
+	if err := k.checkWritable(); err != nil {
+		return document{}, err
+	}
+	doc, err := readFile(k.path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+	case errors.Is(err, errNewer):
+		k.log.Warn("the baseline file is left untouched, and what is learned now will not be saved", "error", err)
+		k.path = ""
+	case errors.Is(err, errDamaged):
+		aside := k.sidePath("damaged", now)
+		if err := os.Rename(k.path, aside); err != nil {
+			return document{}, err
+		}
+		k.log.Warn("the baseline file is damaged and has been set aside", "error", err, "kept_as", aside)
+	case err != nil:
+		return document{}, err
+	}
+	return doc, nil
+}
+
+// checkWritable also clears away the files that a crash left half written.
+func (k *Keeper) checkWritable() error {
+	dir, name := filepath.Split(k.path)
+	probe, err := os.CreateTemp(filepath.Clean(dir), name+".*"+partSuffix)
+	if err != nil {
+		return err
+	}
+	probe.Close()
+	entries, err := os.ReadDir(filepath.Clean(dir))
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), name+".") && strings.HasSuffix(entry.Name(), partSuffix) {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
+		}
+	}
+	return err
+}
+
+var notInFileName = regexp.MustCompile(`[^a-z0-9_-]+`)
+
+// fileName is readable, stays inside the directory, and differs between ids even where case does not count.
+func fileName(id string) string {
+	if id == DefaultID {
+		return "baseline.json"
+	}
+	readable := notInFileName.ReplaceAllString(strings.ToLower(id), "_")
+	digest := sha256.Sum256([]byte(id))
+	return fmt.Sprintf("baseline-%.48s-%x.json", readable, digest[:4])
+}
+
+// sidePath is an unused name beside the state file.
+func (k *Keeper) sidePath(reason string, now time.Time) string {
+	stem := k.path + "." + reason + "-" + now.UTC().Format("20060102T150405Z")
+	path := stem
+	for n := 2; ; n++ {
+		if _, err := os.Lstat(path); err != nil {
+			return path
+		}
+		path = fmt.Sprintf("%s-%d", stem, n)
+	}
+}
+
+// Save writes the baselines to the state directory, if there is one.
+func (k *Keeper) Save() error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.write(k.path, k.source.Baselines())
+}
+
+func (k *Keeper) write(path string, baselines drift.Baselines) error {
+	if k.path == "" {
+		return nil
+	}
+	data, err := encode(k.id, baselines, time.Now())
+	if err == nil {
+		err = writeFile(path, data)
+	}
+	if err != nil {
+		return fmt.Errorf("saving baselines to %s: %w", path, err)
+	}
+	return nil
+}
+
+// reset starts afresh, but only once the old baselines are safe. It returns
+// them, and the file that keeps them, if any.
+func (k *Keeper) reset(now time.Time) (old drift.Baselines, keptAs string, err error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if old = k.source.Baselines(); k.path != "" && len(old.Models) > 0 {
+		keptAs = k.sidePath("reset", now)
+		if err := k.write(keptAs, old); err != nil {
+			return old, "", fmt.Errorf("nothing was reset: %w", err)
+		}
+	}
+	old = k.source.Reset(now)
+	if err := k.write(k.path, k.source.Baselines()); err != nil {
+		return old, keptAs, fmt.Errorf("the baselines were reset, but a restart would bring them back: %w", err)
+	}
+	return old, keptAs, nil
+}

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+)
+
+// outcome is how one judge did in one run.
+type outcome struct {
+	passed bool
+	// falseAlarms counts the times that it said contended without cause.
+	falseAlarms int
+	// delay is the time to the right verdict: 0 where none is due, forever if it never came.
+	delay time.Duration
+}
+
+type check func(h *history, judge int) outcome
+
+// grace is how long a verdict may outlast its cause.
+const grace = 5 * time.Minute
+
+// falseAlarms counts the spans that begin outside every cause.
+func falseAlarms(contended []span, causes ...span) (n int) {
+	for _, s := range contended {
+		n++
+		for _, cause := range causes {
+			if s.from > cause.from && s.from <= cause.to+grace {
+				n--
+				break
+			}
+		}
+	}
+	return n
+}
+
+func staysQuiet(h *history, judge int) outcome {
+	n := falseAlarms(h.timelines[judge].spans(drift.Contended))
+	return outcome{passed: n == 0, falseAlarms: n}
+}
+
+func findsOverload(h *history, judge int) outcome {
+	o := staysQuiet(h, judge)
+	o.delay = delay(h.timelines[judge].spans(drift.Saturated), h.queuedAt)
+	o.passed = o.passed && h.queuedAt > 0 && o.delay <= 3*time.Minute
+	return o
+}
+
+// findsTenant wants contended soon after the clean start, and no more of it a while after end.
+func findsTenant(end, within, clearWithin time.Duration) check {
+	return func(h *history, judge int) outcome {
+		contended := h.timelines[judge].spans(drift.Contended)
+		o := outcome{falseAlarms: falseAlarms(contended, span{cleanStart, end + clearWithin}), delay: delay(contended, cleanStart)}
+		cleared := clearWithin == forever || covered(contended, end+clearWithin, forever) == 0
+		o.passed = o.falseAlarms == 0 && o.delay <= within && cleared
+		return o
+	}
+}
+
+// keepsReporting wants contended for 90% of each of the spans. If onset is not
+// 0, the slowdown lasts from then to their end; otherwise only during them.
+func keepsReporting(onset time.Duration, slow ...span) check {
+	causes := slow
+	if onset > 0 {
+		causes = []span{{onset, slow[len(slow)-1].to}}
+	}
+	return func(h *history, judge int) outcome {
+		contended := h.timelines[judge].spans(drift.Contended)
+		o := outcome{falseAlarms: falseAlarms(contended, causes...), delay: delay(contended, causes[0].from)}
+		o.passed = o.falseAlarms == 0 && causes[0].from+o.delay <= slow[0].from+15*time.Minute
+		for _, s := range slow {
+			o.passed = o.passed && covered(contended, s.from, s.to) >= 0.9
+		}
+		return o
+	}
+}
