@@ -1,0 +1,108 @@
+package main
+
+import (
+	"github.com/grafana/grafana-foundation-sdk/go/cog"
+	"github.com/grafana/grafana-foundation-sdk/go/cog/variants"
+	"github.com/grafana/grafana-foundation-sdk/go/common"
+	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
+	"github.com/grafana/grafana-foundation-sdk/go/prometheus"
+	"github.com/grafana/grafana-foundation-sdk/go/stat"
+	"github.com/grafana/grafana-foundation-sdk/go/timeseries"
+)
+
+// Grafana's units, and two with a suffix of our own.
+const (
+	seconds           = "s"
+	share             = "percentunit"
+	count             = "short"
+	requestsPerSecond = "reqps"
+	tokensPerSecond   = "suffix: tok/s"
+	times             = "suffix:×"
+)
+
+// Widths, on Grafana's grid of 24 columns.
+const (
+	full  = 24
+	half  = 12
+	third = 8
+	sixth = 4
+)
+
+func datasource() common.DataSourceRef {
+	return common.DataSourceRef{Type: new("prometheus"), Uid: new("${datasource}")}
+}
+
+// newDashboard uses the classic schema, which every Grafana can import and provision.
+func newDashboard(uid, title, description, from string) *dashboard.DashboardBuilder {
+	return dashboard.NewDashboardBuilder("tokenpace / "+title).
+		Uid("tokenpace-"+uid).Description(description).Tags([]string{"tokenpace"}).
+		Time(from, "now").Refresh("30s").Tooltip(dashboard.DashboardCursorSyncCrosshair).
+		Link(dashboard.NewDashboardLinkBuilder("tokenpace").Type(dashboard.DashboardLinkTypeDashboards).
+			Tags([]string{"tokenpace"}).IncludeVars(true).KeepTime(true)).
+		WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus")).
+		WithVariable(variable("job", "Job", "label_values(tokenpace_build_info, job)")).
+		WithVariable(variable("instance", "Instance", `label_values(tokenpace_build_info{job=~"$job"}, instance)`)).
+		WithVariable(variable("model", "Model", "label_values("+ofSidecar("tokenpace_requests_total")+", "+model+")").AllValue(".*"))
+}
+
+func variable(name, label, query string) *dashboard.QueryVariableBuilder {
+	return dashboard.NewQueryVariableBuilder(name).Label(label).Datasource(datasource()).
+		Query(dashboard.StringOrMap{String: &query}).
+		Refresh(dashboard.VariableRefreshOnTimeRangeChanged).Sort(dashboard.VariableSortAlphabeticalAsc).
+		Multi(true).IncludeAll(true).AllValue(".+").
+		Current(dashboard.VariableOption{
+			Text:  dashboard.StringOrArrayOfString{String: new("All")},
+			Value: dashboard.StringOrArrayOfString{String: new("$__all")},
+		})
+}
+
+func row(title string) *dashboard.RowBuilder { return dashboard.NewRowBuilder(title) }
+
+type query = *prometheus.DataqueryBuilder
+
+func series(legend, expr string) query {
+	return prometheus.NewDataqueryBuilder().Datasource(datasource()).Expr(expr).LegendFormat(legend).Range()
+}
+
+func percentiles(histogram string) []query {
+	return []query{
+		series("p50 "+modelLegend, quantile(.5, model, histogram)),
+		series("p90 "+modelLegend, quantile(.9, model, histogram)),
+		series("p99 "+modelLegend, quantile(.99, model, histogram)),
+	}
+}
+
+func targets(queries ...query) []cog.Builder[variants.Dataquery] {
+	var all []cog.Builder[variants.Dataquery]
+	for i, q := range queries {
+		all = append(all, q.RefId(string(rune('A'+i))))
+	}
+	return all
+}
+
+func graph(width uint32, title, unit, description string, queries ...query) *timeseries.PanelBuilder {
+	return timeseries.NewPanelBuilder().Title(title).Description(description).Unit(unit).Min(0).
+		Span(width).Height(8).Datasource(datasource()).Targets(targets(queries...)).
+		ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdPaletteClassic)).
+		Legend(legend()).
+		Tooltip(common.NewVizTooltipOptionsBuilder().Mode(common.TooltipDisplayModeMulti).Sort(common.SortOrderDescending))
+}
+
+func legend() *common.VizLegendOptionsBuilder {
+	return common.NewVizLegendOptionsBuilder().ShowLegend(true).
+		DisplayMode(common.LegendDisplayModeList).Placement(common.LegendPlacementBottom)
+}
+
+func stacked(panel *timeseries.PanelBuilder) *timeseries.PanelBuilder {
+	return panel.Stacking(common.NewStackingConfigBuilder().Mode(common.StackingModeNormal)).FillOpacity(60)
+}
+
+// number shows the value at the end of the time range, and never an older one.
+func number(title, unit, description, legend, expr string) *stat.PanelBuilder {
+	now := prometheus.NewDataqueryBuilder().Datasource(datasource()).Expr(expr).LegendFormat(legend).Instant()
+	return stat.NewPanelBuilder().Title(title).Description(description).Unit(unit).NoValue("unknown").
+		Span(sixth).Height(4).Datasource(datasource()).Targets(targets(now)).
+		GraphMode(common.BigValueGraphModeNone).ColorMode(common.BigValueColorModeNone).
+		Orientation(common.VizOrientationAuto).
+		ReduceOptions(common.NewReduceDataOptionsBuilder().Calcs([]string{"lastNotNull"}))
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+)
+
+const (
+	model = "gen_ai_request_model"
+	// modelLegend and replicaLegend name a series by its labels.
+	modelLegend   = "{{" + model + "}}"
+	replicaLegend = "{{instance}} " + modelLegend
+	replica       = "instance, " + model
+
+	ttft = "gen_ai_server_time_to_first_token_seconds"
+	tpot = "gen_ai_server_time_per_output_token_seconds"
+	itl  = "tokenpace_inter_token_latency_seconds"
+)
+
+// ofSidecar selects a metric that has no model label.
+func ofSidecar(metric string, matchers ...string) string {
+	all := append([]string{`job=~"$job"`, `instance=~"$instance"`}, matchers...)
+	return metric + "{" + strings.Join(all, ", ") + "}"
+}
+
+func ofModel(metric string, matchers ...string) string {
+	return ofSidecar(metric, append([]string{model + `=~"$model"`}, matchers...)...)
+}
+
+// aggregate applies an operator such as sum. by is a list of labels, and may be empty.
+func aggregate(operator, by, expr string) string {
+	if by == "" {
+		return fmt.Sprintf("%s(%s)", operator, expr)
+	}
+	return fmt.Sprintf("%s by (%s) (%s)", operator, by, expr)
+}
+
+func sumRate(by, series string) string {
+	return aggregate("sum", by, "rate("+series+"[$__rate_interval])")
+}
+
+// ratio has no value, rather than NaN, while the denominator is 0.
+func ratio(numerator, denominator string) string {
+	return fmt.Sprintf("%s / (%s > 0)", numerator, denominator)
+}
+
+// quantile reads native buckets, which are finer, and classic ones where Prometheus keeps no others.
+func quantile(q float64, by, histogram string) string {
+	return fmt.Sprintf("histogram_quantile(%v, %s) or histogram_quantile(%v, %s)",
+		q, sumRate(by, ofModel(histogram)),
+		q, sumRate(strings.TrimSuffix("le, "+by, ", "), ofModel(histogram+"_bucket")))
+}
+
+// total is the rate of a histogram's sum or count, in whichever form Prometheus keeps.
+func total(part, by, histogram string, matchers ...string) string {
+	return fmt.Sprintf("(%s or histogram_%s(%s))",
+		sumRate(by, ofModel(histogram+"_"+part, matchers...)), part, sumRate(by, ofModel(histogram, matchers...)))
+}
+
+func mean(by, histogram string) string {
+	return ratio(total("sum", by, histogram), total("count", by, histogram))
+}
+
+// pace is seconds a token, from the decode counters. offset is empty or like "1d".
+func pace(by, offset string) string {
+	rate := func(metric string) string {
+		if offset == "" {
+			return sumRate(by, ofModel(metric))
+		}
+		return aggregate("sum", by, fmt.Sprintf("rate(%s[$__rate_interval] offset %s)", ofModel(metric), offset))
+	}
+	return ratio(rate("tokenpace_decode_seconds_total"), rate("tokenpace_decode_tokens_total"))
+}
+
+func goodput(by string) string {
+	counted := sumRate(by, ofModel("tokenpace_slo_requests_total"))
+	good := fmt.Sprintf("(%s or 0 * %s)", sumRate(by, ofModel("tokenpace_slo_good_requests_total")), counted)
+	return ratio(good, counted)
+}

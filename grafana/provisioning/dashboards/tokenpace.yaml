@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: tokenpace
+    folder: tokenpace
+    type: file
+    options:
+      path: /etc/grafana/dashboards

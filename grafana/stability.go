@@ -1,0 +1,75 @@
+package main
+
+import (
+	"github.com/grafana/grafana-foundation-sdk/go/common"
+	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
+	"github.com/grafana/grafana-foundation-sdk/go/heatmap"
+	"github.com/grafana/grafana-foundation-sdk/go/prometheus"
+	"github.com/grafana/grafana-foundation-sdk/go/statetimeline"
+)
+
+func stability() *dashboard.DashboardBuilder {
+	// Only replicas that know all three paces, so that the lines compare like with like.
+	known := func(metric string) string {
+		return aggregate("avg", model, ofModel(metric)+" and "+ofModel("tokenpace_itl_unexplained_ratio"))
+	}
+	return newDashboard("stability", "Stability", "Whether the pace holds over time and across replicas, and whether load explains it.", "now-6h").
+		WithPanel(stateTimeline()).
+		WithRow(row("Pace")).
+		WithPanel(graph(half, "Observed and expected pace", seconds,
+			"Time per token, as a mean over replicas. Expected is what the same load took before, and baseline the usual pace. Observed above expected is slowness that your traffic does not explain.",
+			series("observed "+modelLegend, known("tokenpace_itl_pace_seconds")),
+			series("expected "+modelLegend, known("tokenpace_itl_expected_pace_seconds")),
+			series("baseline "+modelLegend, known("tokenpace_itl_baseline_seconds")))).
+		WithPanel(graph(half, "Drift and unexplained ratio", times,
+			"Both for the worst replica; 1 is normal. Drift alone rising is your own load. Both rising is another tenant or degraded hardware.",
+			series("drift "+modelLegend, aggregate("max", model, ofModel("tokenpace_itl_drift_ratio"))),
+			series("unexplained "+modelLegend, aggregate("max", model, ofModel("tokenpace_itl_unexplained_ratio")))).AxisSoftMax(2)).
+		WithPanel(gapHeatmap()).
+		WithPanel(graph(half, "Today, yesterday and last week", seconds,
+			"Time per token at the same time of day. A hump that returns daily without one in your traffic suggests a shared server. Pods change their names, so choose all instances.",
+			series("today "+modelLegend, pace(model, "")),
+			series("yesterday "+modelLegend, pace(model, "1d")),
+			series("last week "+modelLegend, pace(model, "7d")))).
+		WithRow(row("Replicas side by side")).
+		WithPanel(graph(third, "Pace by replica", seconds,
+			"Time per token. Replicas on the same hardware should overlap; for one that stands apart, look at its load next.",
+			series(replicaLegend, pace(replica, "")))).
+		WithPanel(graph(third, "Load by replica", count,
+			"The mean number of streams decoding. A slow replica that also has more of them may just be getting more traffic.",
+			series(replicaLegend, sumRate(replica, ofModel("tokenpace_decode_seconds_total"))))).
+		WithPanel(graph(third, "Unexplained ratio by replica", times,
+			"Each replica against its own past at the same load. One line that leaves 1 points at that replica's node.",
+			series(replicaLegend, aggregate("max", replica, ofModel("tokenpace_itl_unexplained_ratio")))).AxisSoftMax(2)).
+		WithRow(row("Within a reply")).
+		WithPanel(graph(half, "Jitter and longest gap", seconds,
+			"The standard deviation of a reply's gaps, and its longest gap, as means over replies. They show stutter that a mean pace hides.",
+			series("jitter "+modelLegend, mean(model, "tokenpace_itl_jitter_seconds")),
+			series("longest gap "+modelLegend, mean(model, "tokenpace_longest_gap_seconds")))).
+		WithPanel(graph(half, "Stalled streams", count,
+			"Streams that began to answer and are now silent for at least --stall-threshold. This should stay at 0.",
+			series(replicaLegend, aggregate("sum", replica, ofModel("tokenpace_stalled_streams")))).AxisSoftMax(1))
+}
+
+func stateTimeline() *statetimeline.PanelBuilder {
+	return statetimeline.NewPanelBuilder().Title("Verdict over time").Unit("none").
+		Description("One band for each replica and model. Red on one band points at a node; red on all at once, at something that they share.").
+		Span(full).Height(7).Datasource(datasource()).Targets(targets(series(replicaLegend, worstVerdict(replica)))).
+		Mappings(verdictWords(func(v verdict) string { return v.state })).
+		// With Grafana's default, colors from thresholds, the bands would be merged by threshold and not by verdict.
+		ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdFixed).FixedColor("text")).
+		MergeValues(true).ShowValue(common.VisibilityModeAuto).FillOpacity(80).Legend(legend()).
+		Tooltip(common.NewVizTooltipOptionsBuilder().Mode(common.TooltipDisplayModeSingle).Sort(common.SortOrderNone))
+}
+
+func gapHeatmap() *heatmap.PanelBuilder {
+	// One form or the other, or both would be drawn.
+	buckets := sumRate("le", ofModel(itl+"_bucket")) + " or on () " + sumRate("", ofModel(itl))
+	return heatmap.NewPanelBuilder().Title("Inter-token latency").Unit("suffix: gaps/s").
+		Description("Every gap between tokens; a cell's color is how many fell in it. A steady server draws one thin band. A band that climbs is drift, and a second one above it is streams waiting for prefills.").
+		Span(half).Height(8).Datasource(datasource()).MaxDataPoints(120).
+		Targets(targets(series("{{le}}", buckets).Format(prometheus.PromQueryFormatHeatmap))).
+		Calculate(false).YAxis(heatmap.NewYAxisConfigBuilder().Unit(seconds).AxisPlacement(common.AxisPlacementLeft)).
+		Color(heatmap.NewHeatmapColorOptionsBuilder().Mode(heatmap.HeatmapColorModeScheme).Scheme("Viridis").Fill("green").Exponent(.5).Steps(64)).
+		Tooltip(heatmap.NewHeatmapTooltipBuilder().Mode(common.TooltipDisplayModeSingle))
+}

@@ -1,0 +1,49 @@
+package main
+
+import "github.com/grafana/grafana-foundation-sdk/go/dashboard"
+
+func whereTimeGoes() *dashboard.DashboardBuilder {
+	const (
+		phases      = "tokenpace_phase_duration_seconds"
+		firstAnswer = "tokenpace_time_to_first_answer_token_seconds"
+		needsEngine = " Needs --upstream.metrics-url."
+	)
+	// Every split has a prefill. Dividing each phase by that one count makes the bands add up to a mean request.
+	splits := func(by string) string { return total("count", by, phases, `phase="prefill"`) }
+	perSplit := func(expr string) string { return expr + " / on () group_left () (" + splits("") + " > 0)" }
+
+	return newDashboard("time", "Where the time goes", "Requests split into transit, model load, queue, prefill and decode.", "now-30m").
+		WithRow(row("Phases")).
+		WithPanel(stacked(graph(third, "Before the first token", seconds,
+			"The mean request's wait, by phase and by the source of the figure. A thick queue band calls for more capacity; a thick prefill band, for shorter or cached prompts.",
+			series("{{phase}} ({{source}})", perSplit(total("sum", "phase, source", phases, `phase!="decode"`)))))).
+		WithPanel(stacked(graph(third, "The whole request", seconds,
+			"The same with decoding added, so the top edge is the mean request's length. The thickest band is where tuning pays.",
+			series("{{phase}} ({{source}})", perSplit(total("sum", "phase, source", phases)))))).
+		WithPanel(stacked(graph(third, "Source of the split", share,
+			"Server: the engine reported its own timings. Estimated: tokenpace inferred them from the streams, so trust the trend more than one value.",
+			series("{{source}}", perSplit(splits("source"))))).Max(1)).
+		WithRow(row("First token")).
+		WithPanel(graph(third, "TTFT by prompt size", seconds,
+			"Mean time to first token by input tokens. If all sizes rise together, requests are queueing; if only long prompts do, prefill is slow.",
+			series("{{prompt_tokens}}", mean("prompt_tokens", "tokenpace_time_to_first_token_by_prompt_seconds")))).
+		WithPanel(graph(third, "First token and first answer", seconds,
+			"Mean time to any output, and to output that is not reasoning. The distance between them is the time that a model spends thinking.",
+			series("first token "+modelLegend, mean(model, ttft)),
+			series("first answer "+modelLegend, mean(model, firstAnswer)))).
+		WithPanel(graph(third, "Slow requests and their traces", seconds,
+			"The p99 of time to first token. Each dot is an exemplar: one request, with the id of its trace. Dots need traced requests and Prometheus's exemplar storage.",
+			series("p99 "+modelLegend, quantile(.99, model, ttft)).Exemplar(true))).
+		WithRow(row("The engine's own view")).
+		WithPanel(graph(third, "Running and waiting", count,
+			"Requests by the engine's count and by the sidecar's, over all models. If the engine holds more, some traffic goes around the sidecar."+needsEngine,
+			series("running in the engine", aggregate("sum", "", ofSidecar("tokenpace_engine_running_requests"))),
+			series("waiting in the engine", aggregate("sum", "", ofSidecar("tokenpace_engine_waiting_requests"))),
+			series("seen by the sidecar", aggregate("sum", "", ofSidecar("tokenpace_active_requests"))))).
+		WithPanel(graph(third, "KV cache in use", share,
+			"Near 100%, new requests wait for memory and running ones may be preempted."+needsEngine,
+			series("{{instance}}", aggregate("max", "instance", ofSidecar("tokenpace_engine_kv_cache_usage_ratio")))).Max(1)).
+		WithPanel(graph(third, "Preemptions", requestsPerSecond,
+			"Requests that the engine set aside to free memory. Their users see a stall, so this should stay at 0."+needsEngine,
+			series("{{instance}}", sumRate("instance", ofSidecar("tokenpace_engine_preemptions_total")))))
+}
