@@ -1,0 +1,15 @@
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+  - path: sidecar.yaml
+    target: {kind: Deployment}
+replacements:
+  - source: {kind: Deployment, fieldPath: spec.template.spec.containers.0.ports.0}
+    targets:
+      - select: {kind: Deployment}
+        fieldPaths: ["spec.template.spec.initContainers.[name=tokenpace].ports.0"]
+  - source: {kind: Deployment, fieldPath: spec.template.spec.containers.0.ports.0.containerPort}
+    targets:
+      - select: {kind: Deployment}
+        fieldPaths: ["spec.template.spec.initContainers.[name=tokenpace].env.[name=TOKENPACE_LISTEN].value"]
+        options: {delimiter: ":", index: 1}

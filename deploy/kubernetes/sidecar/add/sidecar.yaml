@@ -1,0 +1,68 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: any
+spec:
+  template:
+    metadata:
+      labels:
+        # What the chart's PodMonitor selects.
+        tokenpace: sidecar
+    spec:
+      initContainers:
+        - name: tokenpace
+          image: tokenpace
+          # A native sidecar: it starts before the engine and stops after it.
+          restartPolicy: Always
+          args: [serve]
+          env:
+            # The port here and the first one below are replaced by the engine's.
+            - {name: TOKENPACE_LISTEN, value: ":8480"}
+            - {name: TOKENPACE_UPSTREAM, value: "http://127.0.0.1:8481"}
+            - {name: TOKENPACE_WEB_LISTEN_ADDRESS, value: ":9480"}
+            - {name: TOKENPACE_STATE_DIR, value: /var/lib/tokenpace}
+            - {name: TOKENPACE_LOG_FORMAT, value: json}
+            # The engine has drained and gone by the time this container is told to stop.
+            - {name: TOKENPACE_SHUTDOWN_TIMEOUT, value: 5s}
+            # Raise these two together with the memory limit.
+            - {name: TOKENPACE_LIMITS_IN_FLIGHT, value: "2000"}
+            - {name: GOMEMLIMIT, value: 204MiB}
+            # Without a CPU limit, Go would size itself for every core of the node.
+            - {name: GOMAXPROCS, value: "4"}
+          ports:
+            - {name: proxy, containerPort: 8480}
+            - {name: tokenpace-web, containerPort: 9480}
+          # The engine starts only once this passes, so it must not depend on the engine.
+          startupProbe:
+            httpGet: {path: /healthz, port: tokenpace-web}
+            periodSeconds: 1
+            failureThreshold: 60
+          readinessProbe:
+            httpGet: {path: /readyz, port: tokenpace-web}
+            periodSeconds: 5
+            timeoutSeconds: 3
+          # Patient, because a restart cuts every stream.
+          livenessProbe:
+            httpGet: {path: /healthz, port: tokenpace-web}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          # No CPU limit: a throttled proxy adds gaps of its own to every stream.
+          resources:
+            requests: {cpu: 250m, memory: 256Mi}
+            limits: {memory: 256Mi}
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+            seccompProfile:
+              type: RuntimeDefault
+          volumeMounts:
+            - {name: tokenpace-state, mountPath: /var/lib/tokenpace}
+      volumes:
+        # Baselines outlive a restart of the container, but not the pod: another node may have another pace.
+        - name: tokenpace-state
+          emptyDir: {}
