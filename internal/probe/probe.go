@@ -1,0 +1,187 @@
+// Package probe sends fixed streaming requests to an OpenAI-compatible server.
+package probe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/human"
+	"github.com/tokenpace/tokenpace/internal/record"
+)
+
+// Sender measures one request, whose URL is a path below the upstream.
+type Sender interface {
+	Probe(*http.Request) (*record.Record, http.Header, error)
+}
+
+// Config says what to send.
+type Config struct {
+	Model string
+	// Path is that of chat completions, below the upstream.
+	Path         string
+	Key          Key
+	OutputTokens int
+	// ExtraBody is merged into each request.
+	ExtraBody map[string]any
+	// Timeout bounds one request.
+	Timeout time.Duration
+	// TokenBudget bounds the input and output tokens of a day.
+	TokenBudget int64
+}
+
+// Shape is one round: so many requests at once, each with a prompt of about that size.
+type Shape struct {
+	InputTokens int `json:"input_tokens_asked"`
+	Concurrency int `json:"concurrency"`
+}
+
+// Shapes gives every pairing of the two lists, in rising order.
+func Shapes(inputTokens, concurrency []int) (shapes []Shape) {
+	for _, tokens := range slices.Compact(slices.Sorted(slices.Values(inputTokens))) {
+		for _, streams := range slices.Compact(slices.Sorted(slices.Values(concurrency))) {
+			shapes = append(shapes, Shape{tokens, streams})
+		}
+	}
+	return shapes
+}
+
+// Cost is the most tokens that a round should use.
+func (s Shape) Cost(outputTokens int) int64 {
+	return int64(s.Concurrency) * int64(s.InputTokens+outputTokens)
+}
+
+// ErrBudget says that a round was not sent because it could pass the token budget.
+var ErrBudget = errors.New("the token budget is spent")
+
+// Prober sends rounds. It is not safe for concurrent use.
+type Prober struct {
+	Config
+	sender Sender
+	budget budget
+	// wording indexes wordings, and is settled by the first success.
+	wording   int
+	succeeded bool
+	notBefore time.Time
+	backoff   time.Duration
+}
+
+// New returns a prober that has sent nothing.
+func New(sender Sender, config Config) *Prober {
+	return &Prober{Config: config, sender: sender, budget: budget{limit: config.TokenBudget}}
+}
+
+// result is how one request ended.
+type result struct {
+	*record.Record
+	header http.Header
+	// err says why the request failed, where the record cannot.
+	err error
+}
+
+// round sends one shape. Until a request has succeeded, it tries each wording that the server might want.
+func (p *Prober) round(ctx context.Context, shape Shape) ([]result, error) {
+	for {
+		results, err := p.send(ctx, shape)
+		if err != nil {
+			return nil, err
+		}
+		p.succeeded = p.succeeded || slices.ContainsFunc(results, func(r result) bool { return r.Outcome == record.OK })
+		p.heedThrottling(results)
+		status := results[0].Status
+		if p.succeeded || p.notBefore.After(time.Now()) || (status != http.StatusBadRequest && status != http.StatusUnprocessableEntity) {
+			return results, nil
+		}
+		if p.wording = (p.wording + 1) % len(wordings()); p.wording == 0 {
+			return results, nil
+		}
+	}
+}
+
+func (p *Prober) send(ctx context.Context, shape Shape) ([]result, error) {
+	if !p.budget.allows(time.Now(), int64(shape.Concurrency)*p.budget.cost(shape.InputTokens, p.OutputTokens)) {
+		return nil, ErrBudget
+	}
+	// The key is read each time, so that a rotated one is picked up.
+	key, err := p.Key.Read()
+	if err != nil {
+		return nil, err
+	}
+	timed, cancel := context.WithTimeout(ctx, p.Timeout)
+	defer cancel()
+	requests := make([]*http.Request, shape.Concurrency)
+	for i := range requests {
+		if requests[i], err = p.request(timed, shape.InputTokens, key); err != nil {
+			return nil, err
+		}
+	}
+	results := make([]result, len(requests))
+	var running sync.WaitGroup
+	for i, request := range requests {
+		running.Go(func() {
+			r := &results[i]
+			if r.Record, r.header, r.err = p.sender.Probe(request); r.Record == nil {
+				r.Record = &record.Record{Outcome: record.Error, Status: http.StatusBadGateway}
+			}
+			if r.Outcome != record.OK && timed.Err() != nil {
+				r.err = fmt.Errorf("the reply did not end within %s", human.Span(p.Timeout))
+			}
+		})
+	}
+	running.Wait()
+	for _, r := range results {
+		p.budget.charge(r.Record, shape.InputTokens, p.OutputTokens)
+	}
+	return results, context.Cause(ctx)
+}
+
+func (p *Prober) heedThrottling(results []result) {
+	now, throttled := time.Now(), false
+	backoff := min(max(2*p.backoff, firstBackoff), lastBackoff)
+	for _, r := range results {
+		wait, asked := retryAfter(r.header, now)
+		if r.Outcome == record.Throttled && !asked {
+			wait, throttled = backoff, true
+		}
+		if until := now.Add(wait); r.Outcome != record.OK && until.After(p.notBefore) {
+			p.notBefore = until
+		}
+	}
+	if p.backoff = 0; throttled {
+		p.backoff = backoff
+	}
+}
+
+// failure says why a request failed, and what to check. It is nil for one that did not.
+func (r result) failure() error {
+	switch {
+	case r.Outcome == record.OK:
+		return nil
+	case r.err != nil:
+		return r.err
+	case r.Status < http.StatusMultipleChoices:
+		return fmt.Errorf("the reply began with status %d, and then its outcome was %q", r.Status, r.Outcome)
+	}
+	hint := ""
+	switch r.Status {
+	case http.StatusUnauthorized, http.StatusForbidden:
+		hint = ": check the key, which comes from " + KeyVariable + " or a key file"
+	case http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusRequestEntityTooLarge:
+		hint = ": check the model's name, and that the prompt fits its context"
+	case http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusMovedPermanently, http.StatusFound, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
+		hint = ": check the URL and the model's name"
+	}
+	return fmt.Errorf("the server answered %d %s%s", r.Status, http.StatusText(r.Status), hint)
+}
+
+func sleepUntil(ctx context.Context, when time.Time) error {
+	select {
+	case <-time.After(time.Until(when)):
+	case <-ctx.Done():
+	}
+	return context.Cause(ctx)
+}
