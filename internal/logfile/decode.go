@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -25,16 +26,23 @@ const (
 
 var errOtherJSON = errors.New(`JSON that is not a request record: it has no "start" and no "outcome"`)
 
-// Decode reads one valid JSON object as a record. Fields that it does not know
+// Decode reads one JSON object as a record. Fields that it does not know
 // are ignored, and null counts as absent. Text comes back safe to print.
 func Decode(object string) (*record.Record, error) {
+	if !gjson.Valid(object) || !gjson.Parse(object).IsObject() {
+		return nil, errTorn
+	}
+	return decodeValid(object)
+}
+
+func decodeValid(object string) (*record.Record, error) {
 	d := &decoder{rec: record.Record{V: record.Version}}
-	gjson.Parse(object).ForEach(func(key, value gjson.Result) bool {
-		if value.Type != gjson.Null {
-			d.name, d.value = key.Str, value
+	eachMember(object, func(key, value string) {
+		if value != "null" {
+			d.name, _ = unquote(key)
+			d.value = value
 			d.field()
 		}
-		return true
 	})
 	switch {
 	case !d.hasStart && d.rec.Outcome == "":
@@ -61,7 +69,7 @@ func Decode(object string) (*record.Record, error) {
 type decoder struct {
 	rec   record.Record
 	name  string
-	value gjson.Result
+	value string // as it is written
 	err   error
 
 	hasStart, hasDuration, hasStream bool
@@ -172,7 +180,7 @@ func (d *decoder) deriveTPOT() {
 func (d *decoder) want(kind string) {
 	if d.err == nil {
 		const shown = 60
-		raw := d.value.Raw
+		raw := d.value
 		if len(raw) > shown {
 			raw = raw[:shown] + "..."
 		}
@@ -181,23 +189,29 @@ func (d *decoder) want(kind string) {
 }
 
 func (d *decoder) text() string {
-	if d.value.Type != gjson.String {
+	text, ok := unquote(d.value)
+	if !ok {
 		d.want("a string")
 	}
-	return labels.Clean(d.value.Str)
+	for i := range len(text) {
+		if text[i] < ' ' || text[i] > '~' || i >= labels.MaxBytes {
+			return labels.Clean(text)
+		}
+	}
+	return text
 }
 
 func (d *decoder) flag() bool {
-	if !d.value.IsBool() {
+	if d.value != "true" && d.value != "false" {
 		d.want("true or false")
 	}
-	return d.value.Type == gjson.True
+	return d.value == "true"
 }
 
 func (d *decoder) number(limit float64, kind string) float64 {
 	// A figure that a converter got by subtraction may be a rounding error below 0.
 	const rounding = 1e-6
-	if n := d.value.Num; d.value.Type == gjson.Number && n >= -rounding && n <= limit {
+	if n, err := strconv.ParseFloat(d.value, 64); err == nil && n >= -rounding && n <= limit {
 		return max(n, 0)
 	}
 	d.want(kind)
@@ -217,10 +231,11 @@ func (d *decoder) count() int64 {
 }
 
 func (d *decoder) instant() time.Time {
-	t, err := time.Parse(time.RFC3339Nano, d.value.Str)
+	text, _ := unquote(d.value)
+	t, err := time.Parse(time.RFC3339Nano, text)
 	if err != nil {
 		// RFC 3339 also allows a space and lower case, and strftime writes a zone with no colon.
-		loose := strings.ToUpper(strings.Replace(d.value.Str, " ", "T", 1))
+		loose := strings.ToUpper(strings.Replace(text, " ", "T", 1))
 		if t, err = time.Parse(time.RFC3339Nano, loose); err != nil {
 			t, err = time.Parse("2006-01-02T15:04:05Z0700", loose)
 		}
@@ -233,29 +248,33 @@ func (d *decoder) instant() time.Time {
 
 func (d *decoder) labels() map[string]string {
 	found := map[string]string{}
-	if d.value.IsObject() {
-		for name, value := range d.value.Map() {
-			found[labels.Clean(name)] = labels.Clean(value.String())
-		}
+	for name, value := range gjson.Parse(d.value).Map() {
+		found[labels.Clean(name)] = labels.Clean(value.String())
 	}
 	return found
 }
 
 func (d *decoder) gaps() []float64 {
 	const kind = "a list of milliseconds"
-	if !d.value.IsArray() {
+	if d.value[0] != '[' {
 		d.want(kind)
 		return nil
 	}
-	gaps := make([]float64, 0, min(strings.Count(d.value.Raw, ",")+1, record.MaxGaps))
+	list := strings.TrimSpace(d.value[1 : len(d.value)-1])
+	if list == "" {
+		return nil
+	}
+	gaps := make([]float64, 0, min(strings.Count(list, ",")+1, record.MaxGaps))
 	total := 0.0
-	d.value.ForEach(func(_, gap gjson.Result) bool {
-		if total += gap.Num; gap.Type != gjson.Number || gap.Num < 0 || total > maxSeconds*1000 {
+	for item := range strings.SplitSeq(list, ",") {
+		gap, err := strconv.ParseFloat(strings.TrimSpace(item), 64)
+		if total += gap; err != nil || !(gap >= 0 && total <= maxSeconds*1000) {
 			d.want(kind)
-			return false
+			return nil
 		}
-		gaps = append(gaps, gap.Num)
-		return len(gaps) < record.MaxGaps
-	})
+		if gaps = append(gaps, gap); len(gaps) == record.MaxGaps {
+			break
+		}
+	}
 	return gaps
 }

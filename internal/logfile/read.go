@@ -174,28 +174,20 @@ func (r *reading) lines(ctx context.Context, index int, name string, raw io.Read
 		return fmt.Errorf("cannot read %s: %w", name, err)
 	}
 	var here Summary
-	var found []entry
-	for number := 1; err == nil; number++ {
-		var line string
-		var tooLong bool
-		var fault error
-		found = found[:0]
-		if line, tooLong, err = readLine(in); tooLong {
-			fault = errLongLine
-		} else if line != "" {
-			found, fault = parseLine(found, line)
-		}
-		if errors.Is(err, io.ErrUnexpectedEOF) {
-			fault, err = errors.New("the gzip data is cut short"), io.EOF
-		}
-		if fault != nil {
-			here.skip(name, number, fault)
-			r.summary.skip(name, number, fault)
-		}
-		for _, e := range found {
-			here.Records++
-			if err := r.keep(index, e); err != nil {
-				return err
+	var batch []parsedLine
+	for number := 0; err == nil; {
+		batch, err = readBatch(in, batch[:0])
+		parseAll(batch)
+		for _, line := range batch {
+			if number++; line.fault != nil {
+				here.skip(name, number, line.fault)
+				r.summary.skip(name, number, line.fault)
+			}
+			for _, e := range line.found {
+				here.Records++
+				if err := r.keep(index, e); err != nil {
+					return err
+				}
 			}
 		}
 	}

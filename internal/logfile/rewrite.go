@@ -8,20 +8,19 @@ import (
 	"github.com/tokenpace/tokenpace/internal/record"
 )
 
-// AppendWithPhases appends object with its phases replaced by those of rec.
+// AppendWithPhases appends the object that rec was decoded from, with the phases that rec has now.
 // Every other field keeps its bytes, whether this build knows it or not.
 func AppendWithPhases(out []byte, object string, rec *record.Record) []byte {
 	out = append(out, '{')
 	if !gjson.Get(object, "v").Exists() {
 		out = append(strconv.AppendInt(append(out, `"v":`...), record.Version, 10), ',')
 	}
-	gjson.Parse(object).ForEach(func(key, value gjson.Result) bool {
-		switch key.Str {
+	eachMember(object, func(key, value string) {
+		switch name, _ := unquote(key); name {
 		case "transit_seconds", "model_load_seconds", "queue_seconds", "prefill_seconds", "phase_source":
 		default:
-			out = append(append(append(append(out, key.Raw...), ':'), value.Raw...), ',')
+			out = append(append(append(append(out, key...), ':'), value...), ',')
 		}
-		return true
 	})
 	for _, phase := range []struct {
 		key     string

@@ -39,23 +39,25 @@ type Options struct {
 // Build reads the logs and sums them up.
 func Build(ctx context.Context, source logfile.Source, options Options) (*Report, error) {
 	limits := options.Detector.Limits
-	b := &builder{Options: options, census: map[Key]int64{}, lastSeen: map[modelAt]time.Time{}, report: &Report{
+	b := &builder{Options: options, census: map[Key]*int64{}, lastSeen: map[modelAt]time.Time{}, report: &Report{
 		TimeZone:      options.Zone.String(),
 		TTFTObjective: limits.Objective.TTFT.Seconds(), TPOTObjective: limits.Objective.TPOT.Seconds(),
 		PromisedPace: cmp.Or(limits.PinnedTPOT, limits.Objective.TPOT).Seconds(),
 	}}
 	config := pipeline.DefaultConfig()
 	config.Drift = options.Detector
-	b.fleet = logfile.NewFleet(config, nil)
+	b.judge = startJudge(config)
 	var err error
-	if b.report.Input, err = source.Read(ctx, logfile.Codec{Append: b.survey, Visit: b.add}); err != nil {
+	b.report.Input, err = source.Read(ctx, logfile.Codec{Append: b.survey, Visit: b.add})
+	verdicts := b.judge.finish()
+	if err != nil {
 		return nil, err
 	}
 	for _, t := range b.tallies {
 		b.report.Groups = append(b.report.Groups, t.finish())
 	}
 	slices.SortFunc(b.report.Groups, func(a, b *Group) int { return a.compare(b.Key) })
-	b.report.Episodes = b.episodes(b.fleet.Finish())
+	b.report.Episodes = b.episodes(verdicts)
 	return b.report, nil
 }
 
@@ -68,10 +70,10 @@ type builder struct {
 	Options
 	report *Report
 	// census counts ok requests by group. passedOver holds a few of the groups that were filtered out.
-	census     map[Key]int64
+	census     map[Key]*int64
 	passedOver []Key
 	tallies    map[Key]*tally
-	fleet      *logfile.Fleet
+	judge      *judge
 	lastSeen   map[modelAt]time.Time
 }
 
@@ -99,10 +101,14 @@ func (b *builder) survey(buffer []byte, rec *record.Record, _ string) []byte {
 		b.report.To = end.In(b.Zone)
 	}
 	// Names that never succeed get only half the room, so that they cannot keep a real one out.
-	if count, known := b.census[key]; rec.Outcome == record.OK && (known || len(b.census) < maxCensus) {
-		b.census[key] = count + 1
-	} else if !known && len(b.census) < maxCensus/2 {
-		b.census[key] = 0
+	count, ok := b.census[key], rec.Outcome == record.OK
+	if count == nil && (len(b.census) < maxCensus/2 || (ok && len(b.census) < maxCensus)) {
+		count = new(int64)
+		// The names are pieces of a line of the log, which may be long.
+		b.census[Key{strings.Clone(key.Model), strings.Clone(key.Upstream), key.Probe}] = count
+	}
+	if count != nil && ok {
+		*count++
 	}
 	return appendCompact(buffer, rec)
 }
@@ -116,7 +122,7 @@ func (b *builder) begin() error {
 		b.report.TimeZone = b.report.From.Format("the local zone, UTC-07:00 at the start")
 	}
 	b.report.step = periodFor(b.report.To.Sub(b.report.From))
-	keys := slices.SortedFunc(maps.Keys(b.census), func(x, y Key) int { return cmp.Or(cmp.Compare(b.census[y], b.census[x]), x.compare(y)) })
+	keys := slices.SortedFunc(maps.Keys(b.census), func(x, y Key) int { return cmp.Or(cmp.Compare(*b.census[y], *b.census[x]), x.compare(y)) })
 	b.tallies = map[Key]*tally{}
 	for _, key := range keys[:min(len(keys), maxGroups)] {
 		b.tallies[key] = newTally(key, b.Options, b.report)
@@ -142,7 +148,7 @@ func (b *builder) add(compact []byte) error {
 		cmp.Or(t, b.tallies[key]).add(rec)
 	}
 	if !b.SkipEpisodes {
-		b.fleet.Add(rec)
+		b.judge.add(rec)
 	}
 	return nil
 }
