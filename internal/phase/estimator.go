@@ -22,29 +22,29 @@ type Estimator struct {
 	models   models
 	// waiting counts the streams that have no first token yet.
 	waiting int
-	// decoding counts those that have one.
-	decoding int
 }
 
 // Request is the estimator's state for one request in flight.
 type Request struct {
-	t0, t1, last float64
+	t0, t1, last float64 // last is the time of its latest output
 	size         float64 // of the prompt in tokens, as far as known on arrival
 	gap          float64 // the latest between its outputs
+	lastNumber   int     // the step of its latest output
 
-	waiting, started, watcher bool
+	waiting, started bool
+	watcher          bool // counted in timeline.watchers
+	disturbed        bool // its first token was held up on our side
+	busy             bool // another stream was decoding at t0
 	// ahead and behind count the other streams that were waiting at t0 and at t1.
 	ahead, behind int
-	busy          bool // another stream was decoding at t0
-	disturbed     bool // its first token was held up on our side
 
-	// first is the step of its first token, and the numbers are of that step and its latest.
-	first                   step
-	firstNumber, lastNumber int
-	settled                 bool // first is complete
-
-	history history
-	steps   int // in history
+	// The timeline at its first token.
+	history        history
+	steps          int // in history
+	pace, runStart float64
+	first          step // the one that gave the token
+	firstNumber    int
+	settled        bool // first is complete
 }
 
 // NewEstimator returns an estimator that has seen nothing.
@@ -55,7 +55,7 @@ func (e *Estimator) Begin(a traffic.Arrival) *Request {
 	if e.origin.IsZero() {
 		e.origin = a.At
 	}
-	r := &Request{t0: e.seconds(a.At), ahead: e.waiting, busy: e.decoding > 0, waiting: a.Stream}
+	r := &Request{t0: e.seconds(a.At), ahead: e.waiting, busy: e.timeline.decoding > 0, waiting: a.Stream}
 	if r.size = float64(a.InputTokens - a.CachedTokens); r.size <= 0 {
 		r.size = e.server.tokensIn(a.Bytes)
 	}
@@ -89,7 +89,7 @@ func (e *Estimator) Output(r *Request, o traffic.Output) {
 
 func (e *Estimator) firstToken(r *Request, now float64, disturbed bool) {
 	e.stopWaiting(r)
-	e.decoding++
+	e.timeline.decoding++
 	r.t1, r.started, r.behind, r.disturbed, r.settled = now, true, e.waiting, disturbed, disturbed
 	if disturbed {
 		return
@@ -103,7 +103,7 @@ func (e *Estimator) firstToken(r *Request, now float64, disturbed bool) {
 	s.firstTokens++
 	s.size += r.size
 	r.first, r.firstNumber, r.lastNumber = *s, t.newest, t.newest
-	r.steps = t.recall(&r.history, now)
+	r.steps, r.pace, r.runStart = t.recall(&r.history, now), t.pace, t.runStart
 	e.server.noteFirstToken(r.t0, t.newest, t.pace)
 }
 
@@ -113,8 +113,13 @@ func (e *Estimator) token(r *Request, now float64) {
 	if gap < sameRead {
 		return
 	}
-	// A stream speaks once in a step, so its next token opens another.
-	s := t.place(now, r.lastNumber == t.newest && gap > t.pace/4)
+	s := t.at(t.newest)
+	if straggler := r.lastNumber == t.newest-1 && s.decoded && now-s.opened < 0.7*t.pace; straggler {
+		s.end = max(s.end, now)
+	} else {
+		// A stream speaks once in a step, so its next token opens another.
+		s = t.place(now, r.lastNumber == t.newest && gap > t.pace/4)
+	}
 	if r.lastNumber < t.newest {
 		s.watched, s.decoded = true, true
 	}
@@ -123,6 +128,7 @@ func (e *Estimator) token(r *Request, now float64) {
 	}
 	t.noteGap(gap)
 	e.setWatcher(r, true)
+	e.server.watched = true
 	r.gap, r.lastNumber = gap, t.newest
 }
 
@@ -143,10 +149,10 @@ func (e *Estimator) End(r *Request, at time.Time, rec *record.Record, transit ti
 	e.stopWaiting(r)
 	e.setWatcher(r, false)
 	if r.started {
-		e.decoding--
+		e.timeline.decoding--
 	}
 	switch {
-	case r.started && rec.Outcome == record.OK && !rec.TimingDisturbed && rec.Choices <= 1:
+	case r.started && endedWithLastOutput(rec):
 		e.timeline.free(r.last)
 	case r.started || rec.Outcome == record.OK:
 		e.timeline.free(e.seconds(at))
@@ -156,15 +162,25 @@ func (e *Estimator) End(r *Request, at time.Time, rec *record.Record, transit ti
 		return 0, false
 	}
 	e.settle(r)
-	c := inquiry{
-		Request: r, server: &e.server, model: e.models.get(rec.Model), pace: e.timeline.pace,
+	if r.pace == 0 {
+		r.pace = e.timeline.pace
+	}
+	q := inquiry{
+		Request: r, server: &e.server, model: e.models.get(rec.Model), counted: rec.InputTokens != nil,
 		wait: wait, tokens: e.server.promptTokens(rec),
 	}
-	seconds, ok := c.prefill()
+	seconds, ok := q.prefill()
 	if !ok {
 		return 0, false
 	}
 	return record.Span(min(seconds, wait)), true
+}
+
+// endedWithLastOutput says whether the engine was done with a stream at its last
+// output. An end token that is counted but never streamed takes one more step.
+func endedWithLastOutput(rec *record.Record) bool {
+	endToken := rec.OutputEvents > 0 && record.Value(rec.OutputTokens) == rec.OutputEvents+1
+	return rec.Outcome == record.OK && !rec.TimingDisturbed && rec.Choices <= 1 && !endToken
 }
 
 func (e *Estimator) seconds(at time.Time) float64 { return at.Sub(e.origin).Seconds() }

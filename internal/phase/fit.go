@@ -37,6 +37,22 @@ func (f *fit) at(tokens float64) float64 {
 	return beyond * (f.terms[0] + x*(f.terms[1]+x*f.terms[2]))
 }
 
+// tight says whether most samples lie near the fit.
+func (f *fit) tight() bool {
+	f.refresh()
+	return f.scatter < 0.15
+}
+
+// lowerHalf keeps the samples that are below the fit, or just above it.
+func (f *fit) lowerHalf() (lower fit) {
+	for _, s := range f.samples[:min(f.added, len(f.samples))] {
+		if s.seconds < 1.1*f.seconds(s.tokens) {
+			lower.add(s)
+		}
+	}
+	return lower
+}
+
 // refresh fits again once an eighth of the samples are new.
 func (f *fit) refresh() {
 	samples := f.samples[:min(f.added, len(f.samples))]

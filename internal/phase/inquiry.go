@@ -3,11 +3,11 @@ package phase
 // inquiry finds the prefill of one request. Its times count back from the first token.
 type inquiry struct {
 	*Request
-	server *server
-	model  *model
-	pace   float64
-	wait   float64 // TTFT less transit: the most that prefill can be
-	tokens float64 // to compute; 0 if unknown
+	server  *server
+	model   *model
+	wait    float64 // TTFT less transit: the most that prefill can be
+	tokens  float64 // to compute; 0 if unknown
+	counted bool    // tokens come from usage, not from bytes
 }
 
 func (q *inquiry) prefill() (seconds float64, ok bool) {
@@ -17,14 +17,21 @@ func (q *inquiry) prefill() (seconds float64, ok bool) {
 	case !q.server.oneEngine():
 		return q.fromCurve()
 	case q.history[0].watched && q.began(0) < q.wait:
-		return q.witnessed(), true
+		seconds, ok = q.witnessed(), true
 	default:
-		return q.unwatched()
+		seconds, ok = q.unwatched()
 	}
+	if ok && seconds < min(q.pace, q.wait)/4 {
+		return q.fromCurve() // far less than a step: the boundary was another engine's
+	}
+	return seconds, ok
 }
 
 func (q *inquiry) began(step int) float64  { return float64(q.history[step].began) }
 func (q *inquiry) length(step int) float64 { return float64(q.history[step].length) }
+
+// lasted is the length of the latest steps together.
+func (q *inquiry) lasted(steps int) float64 { return q.began(steps-1) - q.began(0) + q.length(0) }
 
 // hadArrived says whether the request was at the server when a step began.
 func (q *inquiry) hadArrived(step int) bool {
@@ -45,9 +52,10 @@ func (q *inquiry) sinceArrival() float64 { return max(q.wait-q.server.overhead()
 // mendLateFirstToken joins a few short steps to a long one before them: the
 // first token came from that one, and was slower on its way than the others.
 func (q *inquiry) mendLateFirstToken() {
-	const mostSteps, lateShare = 4, 0.15
-	for i := 1; i <= mostSteps && q.hadArrived(i) && q.history[i].watched; i++ {
-		if q.began(i-1) < lateShare*q.length(i) && !q.history[i].firstToken {
+	const mostSteps, jitter = 4, 0.003
+	for i := 1; i <= mostSteps && q.hadArrived(i) && q.history[i].watched && !q.history[i].firstToken; i++ {
+		late, length := q.began(i-1), q.length(i)
+		if late < 0.7*q.pace && late < length/2 || late < jitter && late < length/6 {
 			q.steps = copy(q.history[:], q.history[i:q.steps])
 			q.firstNumber -= i
 			q.first.decoded = true
@@ -70,8 +78,8 @@ func (q *inquiry) fromCurve() (seconds float64, ok bool) {
 	}
 	q.model.curve.consider(sample{q.tokens, own}, q.ahead > 0)
 	expected, ok := q.model.curve.seconds(q.tokens)
-	if own < waitedRatio*expected && q.ahead == 0 {
+	if own < nearRatio*expected || own < waitedRatio*expected && q.ahead == 0 {
 		return own, ok
 	}
-	return min(own, expected), ok
+	return expected, ok
 }

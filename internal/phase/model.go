@@ -11,7 +11,9 @@ type model struct {
 	perStep window
 	// fullStep holds the lengths of steps that used the whole budget.
 	fullStep window
-	used     int
+	// leavesRoom: was a step short of full, though a request was waiting for it?
+	leavesRoom poll
+	used       int
 }
 
 // models keeps the most recently used.

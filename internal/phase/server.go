@@ -12,6 +12,8 @@ type server struct {
 	felt poll
 	// plansAhead: did a prompt that had no reason to wait sit out exactly one step?
 	plansAhead poll
+	// watched says that a stream has been seen token by token.
+	watched bool
 	// frontEnd holds lower and upper bounds on the time from t0 to the scheduler.
 	frontEnd window
 

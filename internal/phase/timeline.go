@@ -14,10 +14,11 @@ const (
 // token by token that is one step of the engine; elsewhere it may hold several,
 // or idle time.
 type step struct {
-	opened, end float64 // its burst's first and last output
+	opened, end float64 // its burst's first and last output; the first is least delayed
 	watched     bool    // a stream was decoding all through it
 	decoded     bool    // such a stream got a token from it
 	freed       bool    // a request ended with it
+	crowded     bool    // about as many streams ran in it as ever have
 
 	// Of the requests that got their first token from it:
 	firstTokens int
@@ -30,10 +31,14 @@ type timeline struct {
 	steps [timelineSteps]step
 	// newest numbers the latest step. Step 0 stands for all time before the first output.
 	newest int
+	// runStart is the boundary since which no step has given a first token or been much longer than the one before.
+	runStart float64
 	// pace follows a low quantile of the streams' gaps: a step with no prefill in it.
 	pace float64
 	// watchers counts the streams that are decoding, and seen token by token.
 	watchers int
+	// decoding counts all that are, and mostDecoding is its peak.
+	decoding, mostDecoding int
 }
 
 func (t *timeline) at(number int) *step { return &t.steps[number%timelineSteps] }
@@ -71,9 +76,13 @@ func (t *timeline) place(now float64, apart bool) *step {
 	s := t.at(t.newest)
 	if t.newest == 0 || apart || now-s.opened > t.spread() && now-s.end > t.spread()/2 {
 		now = max(now, s.end)
+		if t.newest == 0 || s.firstTokens > 0 || now-s.opened > chunkRatio*(s.opened-t.at(t.newest-1).opened) {
+			t.runStart = s.opened
+		}
 		t.newest++
 		s = t.at(t.newest)
-		*s = step{opened: now, watched: t.watchers > 0}
+		*s = step{opened: now, watched: t.watchers > 0, crowded: t.decoding >= t.mostDecoding*7/8-2}
+		t.mostDecoding = max(t.mostDecoding, t.decoding)
 	}
 	s.end = max(s.end, now)
 	return s
@@ -102,6 +111,7 @@ type pastStep struct {
 	watched    bool
 	firstToken bool // another request's came from it
 	freed      bool
+	crowded    bool
 }
 
 // history is the steps that led to a first token, latest first: 0 is the step
@@ -114,8 +124,8 @@ func (t *timeline) recall(h *history, now float64) int {
 	for i := range n {
 		s, before := t.at(t.newest-i), t.at(t.newest-i-1)
 		h[i] = pastStep{
-			began: float32(now - before.end), length: float32(s.end - before.end), size: float32(s.size),
-			watched: s.watched, firstToken: s.firstTokens > 0, freed: s.freed,
+			began: float32(now - before.opened), length: float32(s.opened - before.opened), size: float32(s.size),
+			watched: s.watched, firstToken: s.firstTokens > 0, freed: s.freed, crowded: s.crowded,
 		}
 	}
 	return n

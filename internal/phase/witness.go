@@ -5,8 +5,8 @@ const (
 	heavyRatio = 1.25
 	// chunkRatio bounds how much longer a full chunk takes than the one before, as attention grows.
 	chunkRatio = 1.45
-	// smallestBudget is below the tokens per step of any engine that splits prompts.
-	smallestBudget = 32
+	// smallestBudget is the fewest tokens per step that an engine which splits prompts is given.
+	smallestBudget = 128
 )
 
 // witnessed finds the prefill among the steps that other streams showed. Its
@@ -17,12 +17,12 @@ func (q *inquiry) witnessed() float64 {
 	if q.first.decoded && q.head() {
 		steps, shared = q.chunks()
 	}
-	seconds := q.began(steps - 1)
+	seconds := q.lasted(steps)
 	switch {
 	case shared:
-	case steps == q.steps && steps == historySteps:
-		// The prompt has more chunks than are remembered.
-		seconds *= max(1, q.tokens/(float64(steps)*q.budget()))
+	case steps == q.steps && q.hadArrived(steps-1):
+		// The prompt has more chunks than a history holds.
+		return max(seconds, q.t1-q.runStart)
 	case q.head() && steps < q.steps && !q.history[steps].watched:
 		return q.beganUnwatched(steps)
 	default:
@@ -31,11 +31,12 @@ func (q *inquiry) witnessed() float64 {
 			q.model.curve.learn(sample{q.tokens, seconds})
 		}
 	}
-	if q.head() && q.tokens > 0 {
+	// A prompt that was far quicker than its size was cached, whatever the server says.
+	if expected, _ := q.model.curve.seconds(q.tokens); q.head() && q.tokens > 0 && seconds > 0.7*expected {
 		q.model.perStep.add(q.tokens / float64(steps))
 	}
 	if q.server.plansAhead.above(0.7) && q.hadArrived(steps) && q.history[steps].watched {
-		return q.began(steps)
+		return q.lasted(steps + 1)
 	}
 	return seconds
 }
@@ -45,50 +46,80 @@ func (q *inquiry) budget() float64 { return max(smallestBudget, q.model.perStep.
 
 // chunks counts the steps of the prefill.
 func (q *inquiry) chunks() (steps int, shared bool) {
-	light, usual := q.levels()
-	budget := q.budget()
+	l, budget := q.levels(), q.budget()
+	expected, _ := q.model.curve.seconds(q.tokens)
 	for steps = 1; q.hadArrived(steps) && q.history[steps].watched; steps++ {
 		step, length := q.history[steps], q.length(steps)
-		tooShort := length < max(q.length(steps-1), usual)/chunkRatio
-		heavy := length > heavyRatio*light
+		// The last chunk may be small, so the one before it is also held to the usual step.
+		tooShort := length < q.length(steps-1)/chunkRatio || steps == 1 && length < l.usual/chunkRatio
+		heavy := length > heavyRatio*l.short
 		room := float64(steps) * budget // tokens that fit into the later steps
 
 		if step.firstToken {
-			if shared = q.sharedStep(steps, tooShort, room); shared {
+			if shared = q.sharedStep(steps, l) && (!tooShort || heavy && q.tokens > 1.5*room); shared {
 				steps++
 			}
 			return steps, shared
 		}
 		switch {
-		case tooShort && (length < 2*light || q.tokens < room):
+		case tooShort && (length < 2*l.short || q.tokens < room):
 			return steps, false
 		case !heavy && q.tokens <= room:
 			return steps, false
-		case q.tokens > 0 && q.tokens < room*0.5:
+		case q.fits(room, step) && q.lasted(steps) > expected/2:
 			return steps, false // another's work: a reply that is not streamed, or a hidden tenant
 		}
-		if heavy {
-			q.model.fullStep.add(length)
-		}
+		q.model.fullStep.add(length)
 	}
 	return steps, false
 }
 
-// sharedStep says whether the prefill began in a step that finished the previous prompt.
-func (q *inquiry) sharedStep(step int, tooShort bool, room float64) bool {
+// fits says whether the prompt surely had no need of a step, given the room in those after it.
+func (q *inquiry) fits(room float64, step pastStep) bool {
+	switch {
+	case q.tokens == 0:
+		return false
+	case step.freed && step.crowded: // it is likely to have waited for that slot
+		return q.tokens <= room && q.model.fullStep.len() < fewestSamples || q.tokens < 0.6*room
+	case q.counted:
+		return q.tokens < 0.8*room
+	default:
+		return q.tokens < 0.5*room
+	}
+}
+
+// sharedStep says whether the prefill began in a step that finished the
+// previous prompt. It did if the request could run then, and so filled the step.
+func (q *inquiry) sharedStep(step int, l levels) bool {
+	full := l.long
+	if q.model.fullStep.len() >= fewestSamples {
+		full = q.model.fullStep.quantile(0.25)
+	}
 	if q.began(step) > q.wait-q.server.overhead() {
 		return false
 	}
-	if !q.history[step].freed {
-		// No slot came free, so the request could start before, if there was budget left.
-		return !tooShort
+	share := 0.75
+	if q.history[step].freed && q.history[step].crowded {
+		share = 0.93 // it may have waited for the slot that came free
 	}
-	full := q.model.fullStep.quantile(0.1)
-	return !tooShort && (q.tokens > 1.1*room || full > 0 && q.length(step) > 0.93*full)
+	filled := q.length(step) > share*full
+	if q.model.fullStep.len() >= fewestSamples {
+		return filled
+	}
+	// No prompt has been seen in chunks. An engine that never splits one leaves steps part empty.
+	if !q.history[step].freed {
+		q.model.leavesRoom.vote(!filled)
+	}
+	return filled && !q.model.leavesRoom.above(0.3)
 }
 
-// levels gives the length of a short step, and the usual one of those that gave a first token.
-func (q *inquiry) levels() (light, usual float64) {
+// levels are typical lengths of recent steps.
+type levels struct {
+	short       float64 // of all steps
+	usual, long float64 // of those that gave a first token
+}
+
+func (q *inquiry) levels() levels {
 	var all, first [historySteps]float64
 	watched, prefilling := all[:0], first[:0]
 	for _, step := range q.history[:q.steps] {
@@ -99,7 +130,7 @@ func (q *inquiry) levels() (light, usual float64) {
 			}
 		}
 	}
-	return quantile(watched, 0.2), quantile(prefilling, 0.5)
+	return levels{quantile(watched, 0.2), quantile(prefilling, 0.5), quantile(prefilling, 0.9)}
 }
 
 // noteArrival learns from how soon a request with nobody ahead of it was started.

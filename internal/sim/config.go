@@ -25,7 +25,7 @@ type Config struct {
 	// Budget bounds the tokens in a step; 0 means 2,048. A Whole step takes at least one prompt.
 	Budget int
 	// PlansAhead picks each step's prompts while the step before it runs, as vLLM's
-	// asynchronous scheduler does. Their prefill counts from then.
+	// asynchronous scheduler does. Their prefill counts from then. Coarse then skips no steps.
 	PlansAhead bool
 	// Slots bounds the running requests; 0 means no limit.
 	Slots int

@@ -25,6 +25,7 @@ func TestScheduling(t *testing.T) {
 		"one slot":     {Config{Slots: 1}, 85 * ms, 40 * ms, 10 * ms},
 		"no memory":    {Config{KVTokens: 350}, 85 * ms, 40 * ms, 10 * ms},
 		"cached":       {Config{PrefixCache: true}, 5 * ms, 30 * ms, 30 * ms},
+		"planned":      {Config{PlansAhead: true}, 5 * ms, 50 * ms, 40 * ms},
 		"slowed":       {Config{Slowdown: During(29*ms, time.Hour, 2.0, 1)}, 5 * ms, 80 * ms, 80 * ms},
 	} {
 		tc.cfg.Steps, tc.cfg.KeepGaps = steps, true
