@@ -1,0 +1,15 @@
+//go:build !linux
+
+package rawconn
+
+import (
+	"net"
+	"time"
+)
+
+type socket struct{}
+
+func (c *Conn) open(*net.TCPConn) {}
+
+// RoundTrip is the time that connecting took.
+func (c *Conn) RoundTrip() time.Duration { return c.connectTime }

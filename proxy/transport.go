@@ -1,0 +1,84 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/rawconn"
+)
+
+const (
+	// defaultIdleTimeout is below the 5 s after which uvicorn and llama.cpp close a connection.
+	defaultIdleTimeout = 4 * time.Second
+	connectTimeout     = 30 * time.Second
+	// continueTimeout lets an upstream refuse an upload before it starts, yet costs little where it ignores Expect.
+	continueTimeout = 250 * time.Millisecond
+	maxIdleConns    = 4096
+)
+
+type transports struct {
+	usual, upgrade, grpc *http.Transport
+}
+
+func newTransports(options Options) transports {
+	var http1, negotiated, h2c http.Protocols
+	http1.SetHTTP1(true)
+	negotiated.SetHTTP1(true)
+	negotiated.SetHTTP2(true)
+	h2c.SetUnencryptedHTTP2(true)
+
+	plain := newTransport(options, http1)
+	switch {
+	case options.Protocol == HTTP1:
+		return transports{plain, plain, plain}
+	case options.Upstream.Scheme == "https":
+		either := newTransport(options, negotiated)
+		return transports{either, plain, either}
+	}
+	multiplexed := newTransport(options, h2c)
+	if options.Protocol == H2C {
+		return transports{multiplexed, plain, multiplexed}
+	}
+	return transports{plain, plain, multiplexed}
+}
+
+// newTransport leaves Proxy nil, so that HTTP_PROXY never diverts the traffic.
+func newTransport(options Options, protocols http.Protocols) *http.Transport {
+	dial := options.Dial
+	if dial == nil {
+		dialer := &net.Dialer{Timeout: connectTimeout}
+		dial = func(ctx context.Context, _, address string) (net.Conn, error) {
+			return rawconn.Dial(ctx, dialer, address)
+		}
+	}
+	return &http.Transport{
+		Protocols:             &protocols,
+		DialContext:           dial,
+		TLSClientConfig:       options.TLS.Clone(),
+		TLSHandshakeTimeout:   connectTimeout,
+		DisableCompression:    true,
+		MaxIdleConnsPerHost:   maxIdleConns,
+		IdleConnTimeout:       cmp.Or(options.IdleTimeout, defaultIdleTimeout),
+		ExpectContinueTimeout: continueTimeout,
+	}
+}
+
+func (t transports) pick(req *http.Request) *http.Transport {
+	switch {
+	case req.Header.Get("Upgrade") != "":
+		return t.upgrade
+	case req.ProtoMajor == 2 && strings.HasPrefix(req.Header.Get("Content-Type"), "application/grpc"):
+		return t.grpc
+	}
+	return t.usual
+}
+
+func (t transports) closeIdle() {
+	for _, transport := range []*http.Transport{t.usual, t.upgrade, t.grpc} {
+		transport.CloseIdleConnections()
+	}
+}
