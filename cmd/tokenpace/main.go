@@ -23,7 +23,8 @@ const (
 type cli struct {
 	Version kong.VersionFlag `help:"Print the version and exit." env:"-"`
 
-	Tools tools `embed:""`
+	Serve serveCmd `cmd:"" default:"withargs" help:"Run the sidecar in front of an inference server. This is the default command."`
+	Tools tools    `embed:""`
 }
 
 // console is where a command reads and writes.
@@ -61,6 +62,11 @@ func run(ctx context.Context, args []string, con console) int {
 	answered := false // --help or --version
 	command, err := newParser(con, func(int) { answered = true }).Parse(args)
 	if answered {
+		// The flags of the default command are what most readers of the help came for.
+		if len(args) == 1 && (args[0] == "--help" || args[0] == "-h") {
+			_, _ = fmt.Fprintln(con.stdout)
+			return run(ctx, []string{"serve", "--help"}, con)
+		}
 		return 0
 	}
 	if err != nil {

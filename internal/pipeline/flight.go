@@ -76,8 +76,21 @@ func (f *Flight) Held() {
 	f.pipeline.detector.Held(f.detector)
 }
 
-// End notes the end of the request and replaces the phases in its record.
+// End is Finish and Release together.
 func (f *Flight) End(at time.Time, rec *record.Record, evidence Evidence) Result {
+	defer f.Release(at)
+	return f.Finish(at, rec, evidence)
+}
+
+// Release lets the model's label expire. Until then, no series under it is forgotten.
+func (f *Flight) Release(at time.Time) {
+	f.pipeline.mu.Lock()
+	defer f.pipeline.mu.Unlock()
+	f.pipeline.models.Release(f.label, at)
+}
+
+// Finish notes the end of the request and replaces the phases in its record.
+func (f *Flight) Finish(at time.Time, rec *record.Record, evidence Evidence) Result {
 	p := f.pipeline
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -85,7 +98,6 @@ func (f *Flight) End(at time.Time, rec *record.Record, evidence Evidence) Result
 	if rec.Outcome == record.OK {
 		f.prove(at)
 	}
-	p.models.Release(f.label, at)
 	defer p.detector.End(f.detector, at, rec)
 	result := f.split(at, rec, evidence)
 	result.Label = f.label

@@ -34,6 +34,7 @@ type Decoder struct {
 
 	anthropicInput anthropicInput
 	sglangLast     Delta
+	closedTokens   int64 // of llama.cpp's finished choices
 	answered       bool
 }
 

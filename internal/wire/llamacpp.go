@@ -32,7 +32,18 @@ func readLlamaCpp(d *Decoder, event value) {
 			d.noteError(v)
 		}
 	}
+	if delta.Finish != Unfinished {
+		d.addLlamaCppChoice(delta.Tokens)
+	}
 	d.emit(delta)
+}
+
+// addLlamaCppChoice sums the choices, since llama.cpp closes each with a usage of its own.
+func (d *Decoder) addLlamaCppChoice(tokens int64) {
+	if d.Streamed && d.head.Request.Choices > 1 && tokens > 0 {
+		d.closedTokens += tokens
+		d.Usage.Output = d.closedTokens
+	}
 }
 
 // readLlamaCppTimings notes the timings object, which llama.cpp also adds to

@@ -20,7 +20,7 @@ func openAIDialect() dialect {
 
 func readOpenAI(d *Decoder, event value) {
 	var choices, usage value
-	tokens := int64(Unknown)
+	tokens, timed := int64(Unknown), false
 	for key, v := range event.members() {
 		switch string(key) {
 		case "choices":
@@ -37,7 +37,7 @@ func readOpenAI(d *Decoder, event value) {
 			d.noteError(v.get("error"))
 			d.readOpenAIUsage(v.get("usage"))
 		case "timings":
-			tokens = d.readLlamaCppTimings(v)
+			tokens, timed = d.readLlamaCppTimings(v), true
 		case "metrics":
 			d.readVLLMMetrics(v)
 		case "time_info":
@@ -51,13 +51,18 @@ func readOpenAI(d *Decoder, event value) {
 	if counted := d.readOpenAIUsage(usage); counted != Unknown {
 		tokens = counted
 	}
+	closing := true
 	for choice := range choices.elements() {
 		if !d.Streamed {
 			d.Choices++
 		}
 		delta := d.readOpenAIChoice(choice)
 		delta.Tokens, delta.CountShowsOutput = max(tokens, 0), true
+		closing = delta.Finish != Unfinished
 		d.emit(delta)
+	}
+	if timed && closing {
+		d.addLlamaCppChoice(tokens)
 	}
 }
 

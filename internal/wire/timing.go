@@ -1,14 +1,18 @@
 package wire
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
+
+// RequestID finds the server's id for a request in its reply's header.
+func RequestID(header func(name string) string) string {
+	return cmp.Or(header("X-Request-Id"), header("Request-Id"), header("Apim-Request-Id"))
+}
 
 // readHeaders reads the request's id and the timings that servers put in headers.
 func (d *Decoder) readHeaders(header func(string) string) {
-	for _, name := range [...]string{"X-Request-Id", "Request-Id", "Apim-Request-Id"} {
-		if d.ID == "" {
-			d.ID = header(name)
-		}
-	}
+	d.ID = RequestID(header)
 	// TGI's x-inference-time holds prefill and decode together, so only its queue is of use.
 	d.Timing.Queue = value(header("X-Queue-Time")).duration(milliseconds)
 	d.Timing.FirstToken = value(header("Fireworks-Server-Time-To-First-Token")).duration(seconds)

@@ -1,0 +1,210 @@
+package main
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"io"
+	"log/slog"
+	"math"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/labels"
+	"github.com/tokenpace/tokenpace/internal/sidecar"
+	"github.com/tokenpace/tokenpace/proxy"
+)
+
+type upstreamFlags struct {
+	URL             string        `name:"upstream" placeholder:"URL" help:"The inference server: http(s)://host[:port][/prefix], or host:port. Required."`
+	Host            string        `name:"upstream.host" default:"auto" help:"The Host header to send: client, upstream or a name. auto is client where both --listen and the upstream are on loopback, and otherwise upstream."`
+	CAFile          string        `name:"upstream.ca-file" placeholder:"FILE" help:"PEM certificates to trust besides the system's."`
+	Protocol        string        `name:"upstream.protocol" enum:"auto,http1,h2c" default:"auto" help:"auto, http1 or h2c. auto negotiates over TLS, and is HTTP/1.1 in clear text."`
+	IdleTimeout     time.Duration `name:"upstream.idle-timeout" default:"4s" help:"Close an unused connection after this long. Keep it below the server's own limit."`
+	MetricsURL      string        `name:"upstream.metrics-url" placeholder:"URL" help:"The engine's Prometheus page, as a URL or a path on the upstream, to read its running and waiting requests."`
+	MetricsInterval time.Duration `name:"upstream.metrics-interval" default:"2s" help:"How often to read that page."`
+}
+
+func (f upstreamFlags) apply(o *sidecar.Options) (err error) {
+	if f.URL == "" {
+		return usagef("--upstream is required, as in: tokenpace --upstream http://127.0.0.1:8080")
+	}
+	if o.Upstream, err = sidecar.ParseUpstream(f.URL); err != nil {
+		return usagef("--upstream: %w", err)
+	}
+	if strings.ContainsAny(f.Host, " /") {
+		return usagef("--upstream.host: want auto, client, upstream or a host name, not %q", f.Host)
+	}
+	if strings.HasPrefix(f.MetricsURL, "/") {
+		f.MetricsURL = (&url.URL{Scheme: o.Upstream.Scheme, User: o.Upstream.User, Host: o.Upstream.Host}).String() + f.MetricsURL
+	}
+	if f.MetricsURL != "" {
+		if o.EngineMetrics, err = sidecar.ParseUpstream(f.MetricsURL); err != nil {
+			return usagef("--upstream.metrics-url: %w", err)
+		}
+	}
+	o.Host, o.Protocol, o.IdleTimeout, o.EngineInterval = f.Host, proxy.Protocol(f.Protocol), f.IdleTimeout, f.MetricsInterval
+	o.UpstreamTLS, err = trusting(f.CAFile)
+	return cmp.Or(err, positive("--upstream.idle-timeout", f.IdleTimeout), positive("--upstream.metrics-interval", f.MetricsInterval))
+}
+
+// trusting gives a TLS configuration that also trusts a file's certificates; nil for no file.
+func trusting(caFile string) (*tls.Config, error) {
+	if caFile == "" {
+		return nil, nil
+	}
+	pem, err := os.ReadFile(caFile)
+	if err != nil {
+		return nil, usagef("--upstream.ca-file: %w", err)
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	if !roots.AppendCertsFromPEM(pem) {
+		return nil, usagef("--upstream.ca-file: %s holds no PEM certificate", caFile)
+	}
+	return &tls.Config{RootCAs: roots}, nil
+}
+
+// addressFlags are shared with the demo.
+type addressFlags struct {
+	Listen     string `default:"127.0.0.1:8480" help:"Address for proxied traffic. No path is reserved."`
+	WebAddress string `name:"web.listen-address" default:"127.0.0.1:9480" help:"Address for /metrics, /healthz, /readyz, the status page and its API."`
+}
+
+type listenFlags struct {
+	Addresses addressFlags `embed:""`
+	TLSCert   string       `name:"listen.tls-cert" placeholder:"FILE" help:"PEM certificate chain, to serve proxied traffic over TLS. It is read again when it changes."`
+	TLSKey    string       `name:"listen.tls-key" placeholder:"FILE" help:"PEM key of that certificate."`
+	WebConfig string       `name:"web.config.file" placeholder:"FILE" help:"TLS and authentication for the web port, in the format of the Prometheus exporter toolkit."`
+	AdminAPI  bool         `name:"web.enable-admin-api" help:"Allow POST /api/v1/baseline/reset."`
+	Pprof     bool         `name:"web.enable-pprof" help:"Serve /debug/pprof/ on the web port."`
+}
+
+func (f listenFlags) apply(o *sidecar.Options) (err error) {
+	o.Listen, o.WebAddress, o.WebConfigFile, o.AdminAPI, o.Pprof = f.Addresses.Listen, f.Addresses.WebAddress, f.WebConfig, f.AdminAPI, f.Pprof
+	switch {
+	case o.Listen == "":
+		return usagef("--listen: want host:port or :port")
+	case (f.TLSCert == "") != (f.TLSKey == ""):
+		return usagef("--listen.tls-cert and --listen.tls-key must be given together")
+	case f.TLSCert != "":
+		if o.ListenTLS, err = sidecar.ServingCertificate(f.TLSCert, f.TLSKey); err != nil {
+			return usagef("--listen.tls-cert, --listen.tls-key: %w", err)
+		}
+	}
+	return nil
+}
+
+type measureFlags struct {
+	Phases         string        `enum:"auto,estimate" default:"auto" help:"auto takes the phases that the server reports and estimates the rest; estimate ignores its reports."`
+	InjectUsage    bool          `help:"Ask OpenAI-style chat and completion streams for usage, and hide the extra chunk from a client that did not ask."`
+	InjectMaxBody  byteSize      `name:"inject-usage.max-body" default:"4MiB" help:"Larger requests are sent as they are."`
+	StallThreshold time.Duration `default:"1s" help:"The shortest gap between tokens that counts as a stall."`
+	Config         string        `placeholder:"FILE" help:"YAML with objectives and thresholds for each model, and a switch for measuring. It is reloaded when it changes."`
+}
+
+func (f measureFlags) apply(o *sidecar.Options) error {
+	o.Pipeline.EstimateOnly, o.StallThreshold, o.ConfigFile = f.Phases == "estimate", f.StallThreshold, f.Config
+	o.InjectUsage, o.InjectMaxBody = f.InjectUsage, int64(f.InjectMaxBody)
+	return positive("--stall-threshold", f.StallThreshold)
+}
+
+type stateFlags struct {
+	Dir  string `name:"state-dir" placeholder:"DIR" help:"Keep baselines here across restarts."`
+	ID   string `name:"baseline.id" placeholder:"ID" help:"Names the GPU and engine version. A new id starts a new baseline."`
+	Seed string `name:"baseline.seed" placeholder:"FILE" help:"An exported baseline to start from. It is only read."`
+}
+
+func (f stateFlags) apply(o *sidecar.Options) error {
+	o.StateDir, o.BaselineID, o.BaselineSeed = f.Dir, labels.Clean(f.ID), f.Seed
+	return nil
+}
+
+type outputFlags struct {
+	RequestLog     string        `placeholder:"FILE" help:"Append one JSON line for each request to this file, or to stdout for -. SIGHUP reopens it."`
+	Gaps           bool          `name:"request-log.gaps" help:"Add gaps_ms to each line."`
+	Instance       string        `placeholder:"NAME" help:"Names this sidecar in the log and in OTLP. The default is the host name."`
+	Provider       string        `default:"self_hosted" help:"The value of gen_ai.provider.name."`
+	Labels         []string      `name:"label" placeholder:"NAME=HEADER" help:"Add a label from a request header to the counters and the log, as in tenant=X-Tenant. Repeatable."`
+	Profile        string        `name:"metrics.profile" enum:"full,minimal" default:"full" help:"full, or minimal for fewer series."`
+	Buckets        []string      `name:"metrics.buckets" sep:";" placeholder:"METRIC=A,B,C" help:"Replace a histogram's classic buckets. Repeatable, or joined with semicolons."`
+	MaxModels      int           `name:"metrics.max-models" default:"32" help:"Models with a label and a verdict of their own. The rest share _other."`
+	MaxLabelValues int           `name:"metrics.max-label-values" default:"32" help:"The same limit for the values of each --label."`
+	SeriesTTL      time.Duration `name:"metrics.series-ttl" default:"24h" help:"Forget the series of a model or label value that has been unused for this long."`
+	LogFormat      string        `name:"log.format" enum:"text,json" default:"text" help:"Format of the sidecar's own log on stderr: text or json."`
+	LogLevel       slog.Level    `name:"log.level" default:"info" help:"debug, info, warn or error."`
+}
+
+func (f outputFlags) apply(o *sidecar.Options) (err error) {
+	hostname, _ := os.Hostname()
+	o.RequestLog, o.LogGaps, o.Instance, o.Provider = f.RequestLog, f.Gaps, labels.Clean(cmp.Or(f.Instance, hostname)), labels.Clean(f.Provider)
+	o.MinimalMetrics, o.MaxLabelValues = f.Profile == "minimal", f.MaxLabelValues
+	o.Pipeline.MaxModels, o.Pipeline.ModelTTL = f.MaxModels, f.SeriesTTL
+	for _, label := range f.Labels {
+		name, header, ok := strings.Cut(label, "=")
+		if !ok {
+			return usagef("--label: want NAME=HEADER, as in tenant=X-Tenant, not %q", label)
+		}
+		o.HeaderLabels = append(o.HeaderLabels, sidecar.HeaderLabel{Name: strings.TrimSpace(name), Header: strings.TrimSpace(header)})
+	}
+	o.Buckets, err = parseBuckets(f.Buckets)
+	return cmp.Or(err, positive("--metrics.max-models", f.MaxModels),
+		positive("--metrics.max-label-values", f.MaxLabelValues), positive("--metrics.series-ttl", f.SeriesTTL))
+}
+
+func parseBuckets(settings []string) (map[string][]float64, error) {
+	buckets := map[string][]float64{}
+	for _, setting := range settings {
+		name, list, _ := strings.Cut(setting, "=")
+		var bounds []float64
+		for text := range strings.SplitSeq(list, ",") {
+			bound, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+			if err != nil || math.IsNaN(bound) {
+				return nil, usagef("--metrics.buckets: want METRIC=A,B,C with plain numbers, not %q", setting)
+			}
+			bounds = append(bounds, bound)
+		}
+		buckets[strings.TrimSpace(name)] = bounds
+	}
+	return buckets, nil
+}
+
+func (f outputFlags) logger(out io.Writer) *slog.Logger {
+	options := &slog.HandlerOptions{Level: f.LogLevel}
+	if f.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(out, options))
+	}
+	return slog.New(slog.NewTextHandler(out, options))
+}
+
+type limitFlags struct {
+	InFlight        int           `name:"limits.in-flight" default:"10000" help:"Answer 503 past this many requests in flight, except on health and metrics routes."`
+	EventSize       byteSize      `name:"limits.event-size" default:"1MiB" help:"A larger event is forwarded but not measured."`
+	HeaderSize      byteSize      `name:"limits.header-size" default:"1MiB" help:"The largest request header."`
+	HeaderTimeout   time.Duration `name:"limits.header-timeout" default:"30s" help:"The time that a client has to send its header."`
+	ClientStall     time.Duration `name:"limits.client-stall" default:"10m" help:"Drop a client that neither reads its reply nor goes on with its upload for this long."`
+	ShutdownDelay   time.Duration `name:"shutdown.delay" default:"0s" help:"After SIGTERM, fail readiness but accept requests for this long."`
+	ShutdownTimeout time.Duration `name:"shutdown.timeout" default:"5m" help:"Then let open streams finish for at most this long."`
+}
+
+func (f limitFlags) apply(o *sidecar.Options) error {
+	o.MaxInFlight, o.MaxEvent, o.MaxHeader = f.InFlight, int(f.EventSize), int(f.HeaderSize)
+	o.HeaderTimeout, o.ClientStall, o.ShutdownDelay, o.ShutdownTimeout = f.HeaderTimeout, f.ClientStall, f.ShutdownDelay, f.ShutdownTimeout
+	if f.ShutdownDelay < 0 || f.ShutdownTimeout < 0 {
+		return usagef("--shutdown.delay and --shutdown.timeout must not be negative")
+	}
+	return cmp.Or(positive("--limits.in-flight", f.InFlight),
+		positive("--limits.header-timeout", f.HeaderTimeout), positive("--limits.client-stall", f.ClientStall))
+}
+
+func positive[T int | time.Duration](flag string, value T) error {
+	if value <= 0 {
+		return usagef("%s must be above 0", flag)
+	}
+	return nil
+}

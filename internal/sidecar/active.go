@@ -1,0 +1,105 @@
+package sidecar
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+)
+
+// activeSet holds the requests in flight. Gauges are counted from it when they
+// are read, so they cannot drift from the truth.
+type activeSet struct {
+	mu        sync.Mutex
+	exchanges map[*exchange]struct{}
+	// series lists those that show 0 while nothing is in flight.
+	series map[seriesKey]struct{}
+	// lastTraffic is when a client's request last began or ended.
+	lastTraffic time.Time
+}
+
+type seriesKey struct{ model, operation string }
+
+type activeCounts struct{ waiting, decoding, stalled float64 }
+
+func newActiveSet() *activeSet {
+	return &activeSet{exchanges: map[*exchange]struct{}{}, series: map[seriesKey]struct{}{}}
+}
+
+func (a *activeSet) add(e *exchange) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.exchanges[e] = struct{}{}
+	a.noteTraffic(e)
+}
+
+func (a *activeSet) remove(e *exchange) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	delete(a.exchanges, e)
+	a.noteTraffic(e)
+}
+
+func (a *activeSet) noteTraffic(e *exchange) {
+	if e.probe == nil {
+		a.lastTraffic = time.Now()
+	}
+}
+
+// LastTraffic is when a request that is not a probe last began or ended; zero if none has.
+func (s *Sidecar) LastTraffic() time.Time {
+	s.active.mu.Lock()
+	defer s.active.mu.Unlock()
+	return s.active.lastTraffic
+}
+
+func (a *activeSet) size() int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return len(a.exchanges)
+}
+
+func (a *activeSet) list() []*exchange {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.AppendSeq(make([]*exchange, 0, len(a.exchanges)), maps.Keys(a.exchanges))
+}
+
+func (a *activeSet) remember(model, operation string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.series[seriesKey{model, operation}] = struct{}{}
+}
+
+func (a *activeSet) forget(model string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	maps.DeleteFunc(a.series, func(key seriesKey, _ struct{}) bool { return key.model == model })
+}
+
+func (a *activeSet) count(now time.Time) map[seriesKey]activeCounts {
+	counts := map[seriesKey]activeCounts{}
+	a.mu.Lock()
+	for key := range a.series {
+		counts[key] = activeCounts{}
+	}
+	a.mu.Unlock()
+	for _, e := range a.list() {
+		e.countInto(counts, now)
+	}
+	return counts
+}
+
+func (e *exchange) countInto(counts map[seriesKey]activeCounts, now time.Time) {
+	e.mu.Lock()
+	defer e.unlock()
+	if e.flight == nil || e.probe != nil || !e.settings.Measure {
+		return
+	}
+	key := seriesKey{e.label, e.operation}
+	c := counts[key]
+	c.waiting += oneIf(!e.decoding)
+	c.decoding += oneIf(e.decoding)
+	c.stalled += oneIf(e.decoding && !e.ignored && e.meter.Stalled(now) && !e.sidecar.watchdog.late(now))
+	counts[key] = c
+}

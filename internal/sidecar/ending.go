@@ -1,0 +1,110 @@
+package sidecar
+
+import (
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/labels"
+	"github.com/tokenpace/tokenpace/internal/measure"
+	"github.com/tokenpace/tokenpace/internal/pipeline"
+	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/wire"
+	"github.com/tokenpace/tokenpace/proxy"
+)
+
+// End turns the exchange into a record, and hands that to every output.
+func (e *exchange) End(result proxy.Result) {
+	e.mu.Lock()
+	defer e.unlock()
+	s := e.sidecar
+	if result.RoundTrip > 0 {
+		s.roundTrip.Store(int64(result.RoundTrip))
+	}
+	rec := &record.Record{
+		V: record.Version, Start: record.Time{Time: e.start}, Status: result.Status, Outcome: record.Cancelled,
+		Upstream: s.upstream, Instance: s.options.Instance, Probe: e.probe != nil,
+		RequestBytes: e.size, Duration: *record.Seconds(result.At.Sub(e.start)),
+	}
+	evidence, measured := e.measure(result, rec)
+	flight := e.flight
+	if flight == nil {
+		return
+	}
+	e.flight = nil
+	defer flight.Release(result.At)
+	defer s.active.remove(e)
+	if !measured {
+		flight.Finish(result.At, &record.Record{Start: rec.Start, Duration: rec.Duration, Outcome: record.Cancelled}, pipeline.Evidence{})
+		return
+	}
+	rec.Concurrency = flight.Concurrency
+	e.publish(rec, flight.Finish(result.At, rec, evidence), result.At)
+}
+
+// measure fills in the record, and says whether there is one to publish.
+func (e *exchange) measure(result proxy.Result, rec *record.Record) (evidence pipeline.Evidence, ok bool) {
+	defer e.sidecar.survivePanic()
+	request := e.request()
+	rec.Model, rec.Stream, rec.Choices, rec.Operation = request.Model, request.Stream, request.Choices, e.route.Operation
+	if e.meter != nil || e.status != 0 && !e.ignored {
+		e.startMeter().Finish(e.sidecar.endingOf(result.Ending), rec)
+		reply := e.meter.Reply()
+		rec.RequestID, evidence.Reported = labels.Clean(reply.ID), reply.Timing
+	} else {
+		e.measureFailure(result, rec)
+	}
+	if e.broken || !e.route.Known() && (e.meter == nil || e.meter.Reply().Operation == "") {
+		return evidence, false
+	}
+	e.begin()
+	rec.Operation, rec.TraceID, rec.Labels = e.operation, e.trace.id(), e.sidecar.tenants.forLog(e.tenants)
+	if result.RoundTrip > 0 {
+		evidence.RoundTrip = result.RoundTrip + result.Connecting
+	}
+	return evidence, e.settings.Measure
+}
+
+// measureFailure describes a request that got no successful reply.
+func (e *exchange) measureFailure(result proxy.Result, rec *record.Record) {
+	rec.RequestID = labels.Clean(wire.RequestID(e.header.Get))
+	switch {
+	case result.Status != 0:
+		rec.Outcome = measure.OutcomeOfStatus(result.Status)
+	case e.sidecar.cutting.Load():
+		rec.Outcome = record.Interrupted
+	}
+}
+
+func (s *Sidecar) endingOf(ending proxy.Ending) measure.Ending {
+	switch {
+	case ending == proxy.Complete:
+		return measure.Complete
+	case ending == proxy.ClientLeft && !s.cutting.Load():
+		return measure.ClientLeft
+	}
+	return measure.UpstreamBroke
+}
+
+func (e *exchange) publish(rec *record.Record, result pipeline.Result, now time.Time) {
+	s := e.sidecar
+	if e.meter != nil {
+		for _, failure := range e.meter.Reply().Failures {
+			s.store.Add(measureFailures, 1, string(failure))
+		}
+	}
+	if result.ReportInvalid {
+		s.store.Add(measureFailures, 1, "invalid_server_timing")
+	}
+	if e.probe != nil {
+		e.probe.record = rec
+		s.countProbe(rec, result.Label)
+	} else {
+		s.active.remember(result.Label, rec.Operation)
+		tenants := s.tenants.hold(e.tenants, rec.Outcome == record.OK || rec.OutputEvents > 0, now)
+		defer s.tenants.release(tenants, now)
+		s.count(rec, result.Label, tenants, e.settings.Limits.Objective)
+		s.observe(rec, result, e.trace.exemplar())
+	}
+	s.board.AddRecord(rec)
+	e.trace.close(s.tracer, rec, s.options.Provider)
+	s.log(rec)
+}

@@ -1,0 +1,63 @@
+package sidecar
+
+import (
+	"fmt"
+	"net/http"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/tokenpace/tokenpace/internal/wire"
+	"github.com/tokenpace/tokenpace/proxy"
+)
+
+// observer is the sidecar as the proxy sees it.
+type observer Sidecar
+
+// Observe watches every POST, since a stream on an unknown path is known only by its first event.
+func (o *observer) Observe(req *http.Request) proxy.Exchange {
+	s := (*Sidecar)(o)
+	defer s.survivePanic()
+	if req.Method != http.MethodPost || !s.config.Load().MeasuresAny() {
+		return nil
+	}
+	route := wire.MatchRoute(req.URL.Path)
+	e := &exchange{sidecar: s, route: route, scanner: wire.NewRequestScanner(route), tenants: s.tenants.read(req.Header)}
+	e.probe, _ = req.Context().Value(probeKey{}).(*probeResult)
+	e.trace.inherit(req.Header)
+	if route.Known() {
+		req.Header.Set("Accept-Encoding", "identity")
+		e.trace.open(s.tracer, req.Header)
+	}
+	return e
+}
+
+func (o *observer) Failed(ending proxy.Ending, cause string) {
+	switch ending {
+	case proxy.Overloaded:
+		o.store.Add("tokenpace_shed_requests_total", 1)
+		o.warnings.warn("refusing requests past --limits.in-flight", "limit", o.options.MaxInFlight)
+		return
+	case proxy.Unreachable:
+		o.warnings.warn("cannot reach the upstream", "upstream", o.upstream, "cause", cause)
+	default:
+		o.warnings.warn("the upstream gave no reply", "upstream", o.upstream, "cause", cause)
+	}
+	o.store.Add("tokenpace_upstream_failures_total", 1, string(ending))
+}
+
+// survivePanic is deferred around measuring, so that a bug in it never reaches the traffic.
+func (s *Sidecar) survivePanic() {
+	if value := recover(); value != nil {
+		s.notePanic(value)
+	}
+}
+
+func (s *Sidecar) notePanic(value any) {
+	// Only the runtime's own errors are sure not to quote traffic.
+	cause := fmt.Sprintf("%T", value)
+	if err, ok := value.(runtime.Error); ok {
+		cause = err.Error()
+	}
+	s.store.Add(measureFailures, 1, "panic")
+	s.warnings.warn("a bug in measuring cost a measurement", "cause", cause, "stack", string(debug.Stack()))
+}
