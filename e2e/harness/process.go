@@ -22,8 +22,9 @@ type Command struct {
 	Args []string
 	// Env is added to the environment, from which settings of tokenpace and
 	// OpenTelemetry have been removed.
-	Env []string
-	Dir string
+	Env   []string
+	Dir   string
+	Stdin *os.File
 	// Stdout and Stderr replace the harness's capture of that stream.
 	Stdout, Stderr *os.File
 }
@@ -50,6 +51,9 @@ func Start(t T, c Command) *Process {
 		return strings.HasPrefix(setting, "TOKENPACE_") || strings.HasPrefix(setting, "OTEL_")
 	}), c.Env...)
 	p.cmd.Stdout, p.cmd.Stderr = &p.output, &p.output
+	if c.Stdin != nil {
+		p.cmd.Stdin = c.Stdin
+	}
 	if c.Stdout != nil {
 		p.cmd.Stdout = c.Stdout
 	}
