@@ -9,6 +9,8 @@ type model struct {
 	curve curve
 	// perStep holds the tokens per step of recent prompts. Its top is the engine's budget, or less.
 	perStep window
+	// split holds the sizes of prompts that seem to have needed several steps.
+	split window
 	// fullStep holds the lengths of steps that used the whole budget.
 	fullStep window
 	// leavesRoom: was a step short of full, though a request was waiting for it?

@@ -42,7 +42,14 @@ func (q *inquiry) witnessed() float64 {
 }
 
 // budget is the most tokens that a step is known to take.
-func (q *inquiry) budget() float64 { return max(smallestBudget, q.model.perStep.quantile(0.92)) }
+func (q *inquiry) budget() float64 {
+	budget := q.model.perStep.quantile(0.92)
+	if q.model.split.len() >= fewestSamples {
+		// A cache that the server does not report makes steps seem to take more.
+		budget = min(budget, q.model.split.quantile(0.25))
+	}
+	return max(smallestBudget, budget)
+}
 
 // chunks counts the steps of the prefill.
 func (q *inquiry) chunks() (steps int, shared bool) {
@@ -60,6 +67,9 @@ func (q *inquiry) chunks() (steps int, shared bool) {
 				steps++
 			}
 			return steps, shared
+		}
+		if steps == 1 && heavy && !tooShort && !step.freed && q.tokens > 0 {
+			q.model.split.add(q.tokens)
 		}
 		switch {
 		case tooShort && (length < 2*l.short || q.tokens < room):

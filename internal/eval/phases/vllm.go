@@ -1,0 +1,53 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/sim"
+)
+
+// vllmRows are two runs of vLLM 0.19 from casys-kaist/LLMServingSim (MIT).
+func vllmRows(dataDir string) []row {
+	run := func(name string) func() ([]trial, error) {
+		return func() ([]trial, error) {
+			return readVLLM(filepath.Join(dataDir, "traces", "vllm-"+name+"-llama8b.requests.jsonl"))
+		}
+	}
+	return []row{
+		{"vLLM, RTX PRO 6000, no token times", bar{median: 0.25}, run("rtxpro6000")},
+		{"vLLM, RTX 4090, no token times, starts overloaded", bar{median: 0.35}, run("rtx4090")},
+	}
+}
+
+func readVLLM(path string) ([]trial, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	var trials []trial
+	for lines := json.NewDecoder(file); lines.More(); {
+		var r struct {
+			Input     int64   `json:"input_toks"`
+			Output    int64   `json:"output_toks"`
+			Queued    float64 `json:"queued_ts"`
+			Scheduled float64 `json:"scheduled_ts"`
+			First     float64 `json:"first_token_ts"`
+			Last      float64 `json:"last_token_ts"`
+		}
+		if err := lines.Decode(&r); err != nil {
+			return nil, fmt.Errorf("%s: request %d: %w", path, len(trials)+1, err)
+		}
+		rec := &record.Record{
+			V: record.Version, Start: record.Time{Time: sim.Epoch().Add(record.Span(r.Queued))}, Model: "llama-8b",
+			Stream: true, Outcome: record.OK, InputTokens: &r.Input, OutputTokens: &r.Output,
+			TTFT: new(r.First - r.Queued), Decode: new(r.Last - r.First), Duration: r.Last - r.Queued,
+		}
+		trials = append(trials, trial{rec, r.Scheduled - r.Queued, r.First - r.Scheduled})
+	}
+	return estimate(trials), nil
+}
