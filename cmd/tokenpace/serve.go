@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -21,13 +22,14 @@ import (
 const logFlushTimeout = time.Second
 
 type serveCmd struct {
-	Upstream upstreamFlags `embed:"" group:"Upstream"`
-	Listen   listenFlags   `embed:"" group:"Listeners"`
-	Measure  measureFlags  `embed:"" group:"Measuring"`
-	Verdict  verdictFlags  `embed:"" group:"Verdict"`
-	State    stateFlags    `embed:"" group:"Verdict"`
-	Output   outputFlags   `embed:"" group:"Outputs"`
-	Limits   limitFlags    `embed:"" group:"Limits"`
+	Upstream upstreamFlags  `embed:"" group:"Upstream"`
+	Listen   listenFlags    `embed:"" group:"Listeners"`
+	Measure  measureFlags   `embed:"" group:"Measuring"`
+	Verdict  verdictFlags   `embed:"" group:"Verdict"`
+	State    stateFlags     `embed:"" group:"Verdict"`
+	Output   outputFlags    `embed:"" group:"Outputs"`
+	Probe    idleProbeFlags `embed:"" group:"Idle probe"`
+	Limits   limitFlags     `embed:"" group:"Limits"`
 }
 
 func (*serveCmd) Help() string {
@@ -52,12 +54,24 @@ func (c *serveCmd) Run(ctx context.Context, con console) error {
 	if err != nil {
 		return err
 	}
+	work, err := c.Probe.work(options.Upstream)
+	if err != nil {
+		return err
+	}
+	return runSidecar(ctx, con, options, c.Output, work)
+}
+
+// sidecarWork is what a command does while its sidecar runs.
+type sidecarWork func(context.Context, *sidecar.Sidecar, *slog.Logger) error
+
+// runSidecar serves until ctx ends or the work returns.
+func runSidecar(ctx context.Context, con console, options sidecar.Options, output outputFlags, work sidecarWork) error {
 	// A log reader that goes away or stops reading must not take the traffic with it.
 	signal.Ignore(syscall.SIGPIPE)
 	var lostLines atomic.Int64
 	lines := exporter.NewLineLog(con.stderr, func(n int, _ error) { lostLines.Add(int64(n)) })
 	defer flushLog(lines)
-	options.Logger, options.LostLogLines = c.Output.logger(lines), lostLines.Load
+	options.Logger, options.LostLogLines = output.logger(lines), lostLines.Load
 	routeTelemetryErrors(options.Logger)
 
 	s, err := sidecar.New(options)
@@ -80,7 +94,14 @@ func (c *serveCmd) Run(ctx context.Context, con console) error {
 			s.ReopenLog()
 		}
 	})
-	return s.Run(ctx)
+	worked := make(chan error, 1)
+	go func() {
+		defer stop()
+		worked <- work(ctx, s, options.Logger)
+	}()
+	err = s.Run(ctx)
+	stop()
+	return cmp.Or(err, <-worked)
 }
 
 func flushLog(lines *exporter.LineLog) {

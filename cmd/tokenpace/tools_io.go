@@ -15,7 +15,10 @@ import (
 	"github.com/tokenpace/tokenpace/internal/logfile"
 )
 
-const stdoutPath = "-"
+const (
+	stdoutPath = "-"
+	clearLine  = "\r\x1b[K"
+)
 
 func isTerminal(stream any) bool {
 	file, ok := stream.(*os.File)
@@ -28,7 +31,7 @@ func logSource(paths []string, con console) (source logfile.Source, done func())
 	if !isTerminal(con.stderr) {
 		return source, func() {}
 	}
-	const clearLine, redrawEvery = "\r\x1b[K", 200 * time.Millisecond
+	const redrawEvery = 200 * time.Millisecond
 	drawn := time.Now()
 	source.OnProgress = func(stage string, records int64, share float64) {
 		if time.Since(drawn) < redrawEvery {
@@ -140,4 +143,12 @@ func (o *output) close() {
 	if o.discard {
 		_ = os.Remove(o.file.Name())
 	}
+}
+
+// proseOut is where text for people goes: stdout, unless the request log has taken it.
+func (f outputFlags) proseOut(con console) io.Writer {
+	if f.RequestLog == stdoutPath {
+		return con.stderr
+	}
+	return con.stdout
 }

@@ -40,7 +40,7 @@ func fileWith(t *testing.T, content string) string {
 }
 
 func TestEachToolShowsAnExample(t *testing.T) {
-	for _, name := range []string{"replay", "report", "estimate"} {
+	for _, name := range []string{"demo", "probe", "replay", "report", "estimate"} {
 		got := runTool(t, "", name, "--help")
 		if _, examples, _ := strings.Cut(got.stdout, "Examples:"); got.code != 0 || !strings.Contains(examples, "tokenpace "+name) {
 			t.Errorf("%s: %+v", name, got)

@@ -13,7 +13,7 @@ import (
 
 const chatPath = "/chat/completions"
 
-var versionSegment = regexp.MustCompile(`[^/]/v\d[a-z0-9]*(/|$)`)
+var versionSegment = regexp.MustCompile(`(^|[^/])/v\d[a-z0-9]*(/|$)`)
 
 // Endpoint splits what a user gave into the upstream and the path below it. It
 // takes a server's root, an SDK's base URL, or the whole URL of chat completions.

@@ -19,9 +19,9 @@ const maxSharingScale = 4
 
 type page struct {
 	*Report
-	Version  string
-	Style    template.CSS
-	Sections []section
+	Version, Promised string
+	Style             template.CSS
+	Sections          []section
 }
 
 type section struct {
@@ -44,7 +44,7 @@ func (r *Report) WriteHTML(w io.Writer, version string) error {
 	if err != nil {
 		return err
 	}
-	p := page{Report: r, Version: version, Style: template.CSS(chart.Style + string(style))}
+	p := page{Report: r, Version: version, Promised: human.Seconds(r.PromisedPace), Style: template.CSS(chart.Style + string(style))}
 	for _, g := range r.Groups {
 		p.Sections = append(p.Sections, section{g, r.charts(g)})
 	}
@@ -69,7 +69,11 @@ func shareScales(sections []section) {
 func (r *Report) charts(g *Group) []titledChart {
 	overTime := "In steps of " + human.Span(r.step) + "."
 	const byHour = "The median over all days, with its 95% interval."
-	tpot := chart.Chart{Limit: r.PromisedPace, LimitName: "promised: " + human.Seconds(r.PromisedPace), Empty: "No request has a TPOT."}
+	limit := "promised: "
+	if r.PromisedPace == r.TPOTObjective {
+		limit = "objective: "
+	}
+	tpot := chart.Chart{Limit: r.PromisedPace, LimitName: limit + human.Seconds(r.PromisedPace), Empty: "No request has a TPOT."}
 	ttft := chart.Chart{Limit: r.TTFTObjective, LimitName: "objective: " + human.Seconds(r.TTFTObjective), Empty: "No request has a TTFT."}
 	return []titledChart{
 		{r.overTime(tpot, "Time per output token", g, func(p period) *Spread { return p.tpot }), overTime},

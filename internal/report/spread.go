@@ -95,6 +95,10 @@ func (s *Samples) Spread() *Spread {
 		n := float64(s.minutes)
 		reach := 1.96/(2*math.Sqrt(n)) + 1/(2*n)
 		spread.P50Interval = &[2]float64{s.quantile(max(0.5-reach, 0)), s.quantile(min(0.5+reach, 1))}
+		if s.sketch != nil {
+			spread.P50Interval[0] *= 1 - sketchError
+			spread.P50Interval[1] *= 1 + sketchError
+		}
 	}
 	return spread
 }

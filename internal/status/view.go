@@ -47,10 +47,13 @@ func (v view) Clock(t time.Time) string {
 func (v view) Age(t time.Time) string { return human.Span(v.Time.Sub(t)) }
 
 // ProxyURL is where clients send their requests.
-func (v view) ProxyURL() string {
-	host, port, err := net.SplitHostPort(v.ProxyAddress)
+func (v view) ProxyURL() string { return LocalURL(v.ProxyAddress) }
+
+// LocalURL is how the same machine reaches a listening address.
+func LocalURL(address string) string {
+	host, port, err := net.SplitHostPort(address)
 	if err != nil {
-		return v.ProxyAddress
+		return address
 	}
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "localhost"

@@ -1,0 +1,111 @@
+// Package demo puts a simulated engine through good times and bad, and tells what the detector makes of them.
+package demo
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/sim"
+)
+
+// Window is the detector's window in the demo, a fifteenth of the usual.
+const Window = 4 * time.Second
+
+const (
+	usualClients = 10
+	rushClients  = 48
+	// laterStretch lengthens the scenes after the first round, so that they show on dashboards that are scraped every 15 s.
+	laterStretch = 4
+)
+
+type scene struct {
+	title, story    string
+	clients, hidden int
+	length          time.Duration
+}
+
+func scenes() []scene {
+	return []scene{
+		{"Healthy", fmt.Sprintf("%d clients chat with an engine of %d slots, and the detector learns its pace at each load.", usualClients, slots),
+			usualClients, 0, 30 * time.Second},
+		{"Own overload", fmt.Sprintf("Now there are %d clients. The batch fills, decode slows down and a queue forms.", rushClients),
+			rushClients, 0, 20 * time.Second},
+		{"Recovery", "The extra clients leave, and the queue drains.",
+			usualClients, 0, 25 * time.Second},
+		{"Hidden tenant", "Our load stays as it is, but someone else now runs 10 streams on the engine, unseen by the sidecar.",
+			usualClients, 10, 25 * time.Second},
+		{"Recovery", "The hidden tenant leaves.",
+			usualClients, 0, 20 * time.Second},
+	}
+}
+
+// Show plays the scenes by the clock. The detector is told nothing of them.
+type Show struct {
+	Engine *sim.Server
+	// ProxyURL is where Client reaches the sidecar.
+	ProxyURL string
+	Client   *http.Client
+	// Changes are the detector's, and Out gets the story.
+	Changes <-chan drift.Change
+	Out     io.Writer
+}
+
+// Run repeats the scenes until ctx ends.
+func (s Show) Run(ctx context.Context) {
+	clients := &crowd{url: s.ProxyURL, client: s.Client}
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { clients.run(ctx, rushClients) })
+	start := time.Now()
+	for stretch := time.Duration(1); ; stretch = laterStretch {
+		for _, scene := range scenes() {
+			clients.active.Store(int64(scene.clients))
+			s.Engine.SetHiddenStreams(scene.hidden)
+			s.say(start, "\n", "Scene: "+scene.title+". "+scene.story)
+			if !s.listen(ctx, start, stretch*scene.length) {
+				return
+			}
+		}
+		s.say(start, "\n", "That was all of it. The scenes now repeat, more slowly, until Ctrl-C. To watch a real server: tokenpace --upstream URL")
+	}
+}
+
+// listen tells of each verdict for a while, and says whether ctx outlasted that.
+func (s Show) listen(ctx context.Context, start time.Time, length time.Duration) bool {
+	end := time.After(length)
+	for {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-end:
+			return true
+		case change := <-s.Changes:
+			s.say(start, "", fmt.Sprintf("Verdict: %s. %s.", change.State, capitalise(change.Evidence)))
+		}
+	}
+}
+
+func capitalise(sentence string) string {
+	first := min(len(sentence), 1)
+	return strings.ToUpper(sentence[:first]) + sentence[first:]
+}
+
+// say prints text beside the time, wrapped to fit a small terminal.
+func (s Show) say(start time.Time, before, text string) {
+	const width, margin = 80, "      "
+	seconds := int(time.Since(start).Seconds())
+	done, line := before, fmt.Sprintf("%2d:%02d ", seconds/60, seconds%60)
+	for word := range strings.FieldsSeq(text) {
+		if len(line)+len(word) >= width {
+			done, line = done+line+"\n", margin
+		}
+		line += " " + word
+	}
+	_, _ = io.WriteString(s.Out, done+line+"\n")
+}

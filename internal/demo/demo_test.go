@@ -1,0 +1,80 @@
+package demo
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/sidecar"
+)
+
+// pipes is a listener in memory, since a socket would stall the fake clock.
+type pipes chan net.Conn
+
+func (p pipes) Accept() (net.Conn, error) {
+	if conn, open := <-p; open {
+		return conn, nil
+	}
+	return nil, net.ErrClosed
+}
+
+func (p pipes) Close() error { close(p); return nil }
+
+func (pipes) Addr() net.Addr { return &net.TCPAddr{} }
+
+func (p pipes) dial(context.Context, string, string) (net.Conn, error) {
+	ours, theirs := net.Pipe()
+	p <- theirs
+	return ours, nil
+}
+
+// throughSidecar sends requests through a sidecar that has no listener.
+type throughSidecar struct{ *sidecar.Sidecar }
+
+func (s throughSidecar) RoundTrip(r *http.Request) (*http.Response, error) {
+	_, _, err := s.Probe(r)
+	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, err
+}
+
+func TestEachSceneGetsItsVerdictWithinThreeMinutes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		engine, listener := NewEngine(), make(pipes)
+		defer engine.Close()
+		server := &http.Server{Handler: engine}
+		go func() { _ = server.Serve(listener) }()
+		defer server.Close()
+
+		changes := make(chan drift.Change, 16)
+		options := sidecar.DefaultOptions()
+		options.Upstream, options.Dial = &url.URL{Scheme: "http", Host: "engine:80"}, listener.dial
+		options.Pipeline.Drift.Window, options.OnChange = Window, func(c drift.Change) { changes <- c }
+		s, err := sidecar.New(options)
+		if err != nil {
+			t.Fatal(err)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), 125*time.Second)
+		defer cancel()
+		var running sync.WaitGroup
+		running.Go(func() { _ = s.Run(ctx) })
+		var story strings.Builder
+		Show{Engine: engine, ProxyURL: "http://proxy", Client: &http.Client{Transport: throughSidecar{s}}, Changes: changes, Out: &story}.Run(ctx)
+		running.Wait()
+
+		var got []string
+		for _, match := range regexp.MustCompile(`(?:Scene|Verdict): ([\w ]+)\.`).FindAllStringSubmatch(story.String(), -1) {
+			got = append(got, match[1])
+		}
+		const want = "Healthy, learning, healthy, Own overload, saturated, Recovery, healthy, Hidden tenant, contended, Recovery, healthy, Healthy"
+		if strings.Join(got, ", ") != want {
+			t.Errorf("want %s in\n%s", want, story.String())
+		}
+	})
+}
