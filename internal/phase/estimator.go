@@ -8,6 +8,9 @@ import (
 	"github.com/tokenpace/tokenpace/internal/traffic"
 )
 
+// nearby bounds the round trip within a data centre.
+const nearby = 5 * time.Millisecond
+
 // Estimator infers prefill time from the streams of one upstream. It is not
 // safe for concurrent use.
 //
@@ -104,7 +107,7 @@ func (e *Estimator) firstToken(r *Request, now float64, disturbed bool) {
 	s.size += r.size
 	r.first, r.firstNumber, r.lastNumber = *s, t.newest, t.newest
 	r.steps, r.pace, r.runStart = t.recall(&r.history, now), t.pace, t.runStart
-	e.server.noteFirstToken(r.t0, t.newest, t.pace)
+	e.server.noteFirstToken(r.t0, t.newest)
 }
 
 func (e *Estimator) token(r *Request, now float64) {
@@ -129,6 +132,9 @@ func (e *Estimator) token(r *Request, now float64) {
 	t.noteGap(gap)
 	e.setWatcher(r, true)
 	e.server.watched = true
+	if e.waiting == 0 {
+		e.server.restingPace = t.pace
+	}
 	r.gap, r.lastNumber = gap, t.newest
 }
 
@@ -166,7 +172,7 @@ func (e *Estimator) End(r *Request, at time.Time, rec *record.Record, transit ti
 		r.pace = e.timeline.pace
 	}
 	q := inquiry{
-		Request: r, server: &e.server, model: e.models.get(rec.Model), counted: rec.InputTokens != nil,
+		Request: r, server: &e.server, model: e.models.get(rec.Model), counted: rec.InputTokens != nil, distant: transit > nearby,
 		wait: wait, tokens: e.server.promptTokens(rec),
 	}
 	seconds, ok := q.prefill()

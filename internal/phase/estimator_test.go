@@ -151,6 +151,22 @@ func TestNoSplitWithoutEvidence(t *testing.T) {
 	}
 }
 
+func TestDistantServerGetsNoSplitBeforeThereIsACurve(t *testing.T) {
+	l := (&live{transit: 30 * millisecond}).run(oneByOne(10, anySize), sim.Config{Steps: sim.H100()})
+	if prefill, ok := l.estimates[l.jobs[0]]; ok {
+		t.Errorf("the first request got a prefill of %v", prefill)
+	}
+	l.expect(t, l.jobs[fewestSamples:], 0.01, 0.01)
+}
+
+// Remote prefill ends a step or two before the first token, which the wire does not show.
+func TestRemotePrefillIsNotCalledQueue(t *testing.T) {
+	engine := sim.Config{Steps: sim.H100(), Prefill: sim.Remote, Noise: 0.03}
+	engine.Steps.PerPrompt *= 10
+	l := new(live).run(conversations(0.5, 10*time.Minute), engine)
+	l.expect(t, l.jobs, 0.1, 0.25)
+}
+
 func TestCurveFollowsASlowerServer(t *testing.T) {
 	l := new(live).run(oneByOne(200, anySize), sim.Config{Steps: sim.H100(), Slowdown: sim.During(0, 1000*time.Second, 1.0, 3)})
 	l.expect(t, l.jobs[130:], 0.02, 0.05)

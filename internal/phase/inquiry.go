@@ -1,5 +1,8 @@
 package phase
 
+// fewWaiting is the most streams that wait together by chance, with no lasting queue.
+const fewWaiting = 2
+
 // inquiry finds the prefill of one request. Its times count back from the first token.
 type inquiry struct {
 	*Request
@@ -7,6 +10,7 @@ type inquiry struct {
 	model   *model
 	wait    float64 // TTFT less transit: the most that prefill can be
 	tokens  float64 // to compute; 0 if unknown
+	distant bool    // the server is across a wide network, so likely shared with others
 	counted bool    // tokens come from usage, not from bytes
 }
 
@@ -14,7 +18,7 @@ func (q *inquiry) prefill() (seconds float64, ok bool) {
 	q.mendLateFirstToken()
 	q.noteFelt()
 	switch {
-	case !q.server.oneEngine():
+	case !q.server.oneEngine() || q.unfelt():
 		return q.fromCurve()
 	case q.history[0].watched && q.began(0) < q.wait:
 		seconds, ok = q.witnessed(), true
@@ -68,6 +72,13 @@ func (q *inquiry) noteFelt() {
 	if q.history[0].watched {
 		q.server.felt.vote(max(q.length(0), q.length(1)) > heavyRatio*q.pace)
 	}
+}
+
+// unfelt says that the request waited for several steps, for no slot that we saw,
+// and that neither it nor other prompts slow the streams: they are prefilled elsewhere.
+func (q *inquiry) unfelt() bool {
+	return q.history[0].watched && q.ahead <= fewWaiting && q.hadArrived(2) && !q.history[1].freed && !q.server.felt.above(0.3) &&
+		max(q.length(0), q.length(1)) < heavyRatio*q.server.restingPace
 }
 
 // fromCurve serves where other streams say nothing of this one's engine.

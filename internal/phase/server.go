@@ -14,6 +14,8 @@ type server struct {
 	plansAhead poll
 	// watched says that a stream has been seen token by token.
 	watched bool
+	// restingPace is the timeline's pace when no stream was last waiting.
+	restingPace float64
 	// frontEnd holds lower and upper bounds on the time from t0 to the scheduler.
 	frontEnd window
 
@@ -27,7 +29,7 @@ type server struct {
 // oneEngine says whether streams and prompts share their steps. They do not
 // behind a load balancer, or where prompts are prefilled on other machines.
 func (s *server) oneEngine() bool {
-	return !s.lonelyStall.above(0.4) && (!s.overtaken.above(0.05) || s.felt.above(0.6))
+	return !s.lonelyStall.above(0.4) && (!s.overtaken.above(0.05) || s.felt.yes > 0.6*s.felt.all)
 }
 
 // noteGap takes a stream's gap and the one before, while other streams decode too.
@@ -50,13 +52,14 @@ func (s *server) noteGap(gap, previous float64, t *timeline) {
 	s.lonelyStall.vote(silence < 0.7*gap)
 }
 
-func (s *server) noteFirstToken(t0 float64, step int, pace float64) {
+func (s *server) noteFirstToken(t0 float64, step int) {
 	if step != s.servedStep {
 		s.servedStep, s.servedSince = step, max(s.servedSince, s.servedNow)
 	}
 	s.servedNow = max(s.servedNow, t0)
 	// Requests that come almost together may swap places on their way.
-	s.overtaken.vote(t0 < s.servedSince-pace/4)
+	const together = 0.025
+	s.overtaken.vote(t0 < s.servedSince-together)
 }
 
 // overhead is the time that a request takes to reach the scheduler, beyond the

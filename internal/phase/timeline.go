@@ -61,7 +61,7 @@ func (t *timeline) noteGap(gap float64) {
 
 // spread is how long after a burst's first output the others may come.
 func (t *timeline) spread() float64 {
-	const ofPace, ofStep, unknown = 0.25, 0.12, 0.001
+	const ofPace, ofStep, unknown = 0.25, 0.12, 0.003
 	if t.pace == 0 {
 		return unknown
 	}

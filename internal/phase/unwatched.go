@@ -26,7 +26,6 @@ func (q *inquiry) unwatched() (seconds float64, ok bool) {
 	case known && seconds > 2*expected && !q.reaches(steps), known && seconds > 3*expected:
 		return expected, true // it waited for something that we cannot see
 	}
-
 	return q.withEarlierSteps(steps, seconds), true
 }
 
@@ -140,8 +139,11 @@ func (q *inquiry) beganUnwatched(steps int) float64 {
 // plausible says whether a time can be all prefill, before there is a curve to ask.
 // Prompt tokens are computed side by side, so each is far cheaper than a decode step.
 func (q *inquiry) plausible(seconds float64) bool {
-	const tokensPerStep, fixedSteps, fewWaiting = 4, 4, 2
-	if !q.hadArrived(0) && (q.behind > fewWaiting || q.model.curve.erratic()) {
+	const tokensPerStep, fixedSteps = 4, 4
+	// A long wait while others pile up looks like a queue from before we were watching.
+	const longWait = 1.0
+	piledUp := q.behind > fewWaiting && seconds > longWait
+	if !q.hadArrived(0) && (q.distant || piledUp || q.model.curve.erratic()) {
 		return false
 	}
 	return seconds < q.pace*(fixedSteps+q.groupTokens()/tokensPerStep)

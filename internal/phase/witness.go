@@ -27,7 +27,7 @@ func (q *inquiry) witnessed() float64 {
 		return q.beganUnwatched(steps)
 	default:
 		q.noteArrival(steps)
-		if q.first.firstTokens == 1 {
+		if q.first.firstTokens == 1 && seconds > heavyRatio*q.server.restingPace {
 			q.model.curve.learn(sample{q.tokens, seconds})
 		}
 	}
@@ -101,22 +101,19 @@ func (q *inquiry) fits(room float64, step pastStep) bool {
 // sharedStep says whether the prefill began in a step that finished the
 // previous prompt. It did if the request could run then, and so filled the step.
 func (q *inquiry) sharedStep(step int, l levels) bool {
-	full := l.long
-	if q.model.fullStep.len() >= fewestSamples {
-		full = q.model.fullStep.quantile(0.25)
-	}
 	if q.began(step) > q.wait-q.server.overhead() {
 		return false
 	}
 	share := 0.75
-	if q.history[step].freed && q.history[step].crowded {
-		share = 0.93 // it may have waited for the slot that came free
+	forSlot := q.history[step].freed && q.history[step].crowded // it may have waited for the slot that came free
+	if forSlot {
+		share = 0.93
 	}
-	filled := q.length(step) > share*full
 	if q.model.fullStep.len() >= fewestSamples {
-		return filled
+		return q.length(step) > share*q.model.fullStep.quantile(0.25)
 	}
 	// No prompt has been seen in chunks. An engine that never splits one leaves steps part empty.
+	filled := q.length(step) > share*l.long && (!forSlot || float64(q.history[step].size) > 1.2*q.budget())
 	if !q.history[step].freed {
 		q.model.leavesRoom.vote(!filled)
 	}
