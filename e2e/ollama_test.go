@@ -1,0 +1,84 @@
+package e2e
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/tokenpace/tokenpace/e2e/harness"
+	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/testmodel"
+)
+
+func TestOllamaRoutes(t *testing.T) {
+	t.Parallel()
+	s := harness.Serve(t, harness.Ollama(t).URL)
+	prompt, options := testmodel.Prompt(40, 1), map[string]int{"num_predict": routeTokens}
+	counted := []string{"prompt_eval_count"}
+	next := nextRecord(s)
+	for i, route := range append([]engineRoute{
+		{"native chat", "/api/chat", record.Chat, map[string]any{"messages": userMessage(prompt), "options": options}, counted, "eval_count"},
+		{"native generate", "/api/generate", record.TextCompletion, map[string]any{"prompt": prompt, "options": options}, counted, "eval_count"},
+		{"native, not streamed", "/api/generate", record.TextCompletion, map[string]any{"prompt": prompt, "options": options, "stream": false}, counted, "eval_count"},
+		{"Messages", "/v1/messages", record.Chat,
+			map[string]any{"messages": userMessage(prompt), "max_tokens": routeTokens, "stream": true}, []string{"usage.input_tokens"}, "usage.output_tokens"},
+	}, compatibleRoutes()...) {
+		t.Run(route.name, func(t *testing.T) {
+			reply, r := route.check(t, s, next)
+			if load := reply.Last("load_duration"); load.Exists() && r.Stream && !r.TimingDisturbed {
+				wantSeconds(t, "model_load_seconds", r.ModelLoad, load.Float()/1e9, 1e-3)
+				wantServerPhases(t, r, reply.Last("prompt_eval_duration").Float()/1e9)
+				if i == 0 && record.Value(r.Queue) > record.Value(r.ModelLoad) {
+					t.Errorf("the first request's wait for the model counts as %v s of queue", *r.Queue)
+				}
+			}
+		})
+	}
+
+	harness.Chat{NoUsage: true, MaxTokens: routeTokens}.To(s.URL).OK(t)
+	if r := next(); r.TokenSource != record.TokensFromEvents || record.Value(r.OutputTokens) != routeTokens || r.InputTokens != nil {
+		t.Errorf("a stream without usage gave %+v", r)
+	}
+	harness.Chat{Model: "absent"}.To(s.URL).Expect(t, http.StatusNotFound)
+	if r := next(); r.Outcome != record.Rejected || len(s.Scrape().Select("tokenpace_requests_total", "gen_ai_request_model=absent")) > 0 {
+		t.Errorf("a model that Ollama lacks is %s, or has a label", r.Outcome)
+	}
+}
+
+// With one slot, Ollama names no queue time; the wait has to be found all the same.
+func TestOllamaQueue(t *testing.T) {
+	t.Parallel()
+	s := harness.Serve(t, harness.Ollama(t, "OLLAMA_NUM_PARALLEL=1").URL)
+	generate := func(tokens int) harness.Request {
+		return harness.Request{URL: s.URL + "/api/generate", Body: map[string]any{
+			"model": harness.ModelName, "prompt": testmodel.Prompt(10, uint64(tokens)), "options": map[string]int{"num_predict": tokens},
+		}}
+	}
+	occupant := generate(4000).Begin(t, 1)
+	sendAndWait(t, generate(10))
+	s.AwaitSum(1, "tokenpace_active_requests", "stage=waiting")
+	const gaps = "tokenpace_inter_token_latency_seconds_sum"
+	s.AwaitAbove(s.Scrape().Sum(gaps)+1.5, gaps)
+	occupant.Close()
+
+	for _, r := range wantOutcomes(t, s, record.Cancelled, record.OK) {
+		if queue := record.Value(r.Queue); r.Outcome == record.OK && !r.TimingDisturbed && queue < 0.5 {
+			t.Errorf("a wait of 1.5 s for the slot gave a queue of %v s in a TTFT of %v s", queue, record.Value(r.TTFT))
+		}
+	}
+}
+
+// Ollama on loopback refuses a foreign Host, as a guard against DNS rebinding.
+func TestOllamaHostRule(t *testing.T) {
+	t.Parallel()
+	engine := harness.Ollama(t)
+	foreign := func(server string) harness.Request {
+		return harness.Request{URL: server + "/api/version", Header: http.Header{"Host": {"llm.example.com"}}}
+	}
+	foreign(engine.URL).Expect(t, http.StatusForbidden)
+
+	onLoopback := harness.Serve(t, engine.URL)
+	harness.Get(t, onLoopback.URL+"/api/version")
+	foreign(onLoopback.URL).Expect(t, http.StatusForbidden)
+
+	foreign(harness.Serve(t, engine.URL, "--upstream.host", "upstream").URL).OK(t)
+}
