@@ -104,20 +104,21 @@ func (q *inquiry) sharedStep(step int, l levels) bool {
 	if q.began(step) > q.wait-q.server.overhead() {
 		return false
 	}
-	share := 0.75
-	forSlot := q.history[step].freed && q.history[step].crowded // it may have waited for the slot that came free
-	if forSlot {
-		share = 0.93
-	}
+	// The shares of a full step's length that count as full: in general, and
+	// where the request may instead have waited for a slot that came free.
+	const loose, strict = 0.75, 0.93
+	freed, length := q.history[step].freed, q.length(step)
+	forSlot := freed && q.history[step].crowded
 	if q.model.fullStep.len() >= fewestSamples {
-		return q.length(step) > share*q.model.fullStep.quantile(0.25)
+		full := q.model.fullStep.quantile(0.25)
+		return length > strict*full || !forSlot && length > loose*full
 	}
 	// No prompt has been seen in chunks. An engine that never splits one leaves steps part empty.
-	filled := q.length(step) > share*l.long && (!forSlot || float64(q.history[step].size) > 1.2*q.budget())
-	if !q.history[step].freed {
-		q.model.leavesRoom.vote(!filled)
+	leavesRoom, filled := &q.model.leavesRoom, length > loose*l.long
+	if !freed {
+		leavesRoom.vote(!filled)
 	}
-	return filled && !q.model.leavesRoom.above(0.3)
+	return filled && !leavesRoom.above(0.3) && (!forSlot || leavesRoom.all > fewestSamples)
 }
 
 // levels are typical lengths of recent steps.
