@@ -25,12 +25,22 @@ type ModelBaseline struct {
 	Cells   []Cell         `json:"cells"`
 	Prefill []PrefillPoint `json:"prefill"`
 	Room    Room           `json:"room"`
-	// Lateness is the usual unexplained wait of LatenessRequests requests, in
-	// multiples of the wait that counts as late.
-	Lateness         float64  `json:"lateness"`
-	LatenessRequests float64  `json:"lateness_requests"`
-	Hours            [24]Hour `json:"hours"`
+	// Lateness is the usual unexplained wait, in multiples of the wait that counts as late.
+	Lateness Average `json:"lateness"`
+	// SlowShare is the usual share of requests that are half way to the threshold.
+	SlowShare Average  `json:"slow_share"`
+	Hours     [24]Hour `json:"hours"`
 }
+
+// Average is a mean over requests.
+type Average struct {
+	Mean     float64 `json:"mean"`
+	Requests float64 `json:"requests"`
+}
+
+func (m mean) export() Average { return Average{m.or(0), m.weight} }
+
+func (a Average) restore() mean { return mean{a.Mean * a.Requests, a.Requests} }
 
 // Validate says what, if anything, makes stored baselines unusable.
 func (b Baselines) Validate() error {
@@ -50,7 +60,8 @@ func within(low float64, values ...float64) bool {
 
 func (b *ModelBaseline) validate() error {
 	const tiny = 1e-15
-	if !within(0, b.Windows, b.Usual.Seconds, b.Usual.Tokens, b.Room.Streams, b.Room.ModelStreams, b.Room.Context, b.Lateness, b.LatenessRequests) {
+	if !within(0, b.Windows, b.Usual.Seconds, b.Usual.Tokens, b.Room.Streams, b.Room.ModelStreams, b.Room.Context) ||
+		!within(0, b.Lateness.Mean, b.Lateness.Requests, b.SlowShare.Mean, b.SlowShare.Requests) {
 		return errors.New("a total is out of range")
 	}
 	if len(b.Cells) > maxCells {
@@ -147,7 +158,7 @@ func (b ModelBaseline) clone() ModelBaseline {
 func (m *model) export() ModelBaseline {
 	b := ModelBaseline{
 		Model: m.name, Windows: m.curve.windows, Usual: m.usual, Cells: slices.Clone(m.curve.cells),
-		Room: m.queue.room, Lateness: m.queue.usual.or(0), LatenessRequests: m.queue.usual.weight, Hours: m.meter.hours,
+		Room: m.queue.room, Lateness: m.queue.usual.export(), SlowShare: m.slowShare.export(), Hours: m.meter.hours,
 	}
 	for _, point := range m.queue.prefill.points {
 		if point.Samples > 0 {
@@ -164,7 +175,7 @@ func (m *model) restore(b *ModelBaseline) {
 	m.usual, m.unproven, m.meter.hours = b.Usual, [2]Decoding{}, b.Hours
 	m.slowdown, m.promise = slowdown{}, slowdown{}
 	m.queue = queue{room: b.Room, opaque: m.queue.opaque, step: b.Usual.pace(), patience: m.queue.patience}
-	m.queue.usual.add(b.Lateness, b.LatenessRequests)
+	m.queue.usual, m.slowShare = b.Lateness.restore(), b.SlowShare.restore()
 	for _, point := range b.Prefill {
 		m.queue.prefill.points[prefillBin(point.Tokens)] = point
 	}

@@ -151,4 +151,11 @@ func (m mean) or(fallback float64) float64 {
 	return m.sum / m.weight
 }
 
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
 func clamp(value, low, high float64) float64 { return math.Min(math.Max(value, low), high) }

@@ -10,7 +10,8 @@ const (
 	// usualWindows is how much healthy time the baseline remembers: a week of minutes.
 	usualWindows = 7 * 24 * 60
 	// partialSlowness multiplies the window for pace where other traffic is known to exist.
-	partialSlowness = 5
+	partialSlowness  = 5
+	slowShareSamples = 2000
 )
 
 // cause is the reason for a state.
@@ -39,6 +40,8 @@ type model struct {
 	// slowdown holds the pace against the curve, and promise against a pinned pace.
 	slowdown, promise slowdown
 	peers             peerTotals
+	// slowShare is the share of requests that are slow when all is well.
+	slowShare mean
 
 	// usual is the decoding of healthy time. unproven is that which may yet turn out not to be.
 	usual    Decoding
@@ -104,12 +107,21 @@ func (m *model) observe(s sample, before peerTotals) {
 		return
 	}
 	m.curve.offer(&s, r)
+	if f := m.curve.fit; f != nil && f.requests >= readyRequests/2 && !m.slowdown.doubt && !m.slowdown.found {
+		slow := isSlow(r.ratio/max(1, m.curve.steadyLevel()), m.limits.UnexplainedRatio)
+		m.slowShare.follow(oneIf(slow), s.requests, slowShareSamples)
+	}
 	if m.curve.ready() {
 		m.slowdown.add(&s, r, m.limits.UnexplainedRatio)
 	}
 	if m.pinned() {
 		m.promise.add(&s, m.againstPromise(&s, r), m.limits.UnexplainedRatio)
 	}
+}
+
+// usualSlowShare starts from one slow request in twenty.
+func (m *model) usualSlowShare() float64 {
+	return clamp((m.slowShare.sum+0.5)/(m.slowShare.weight+10), 0.02, 0.5)
 }
 
 // straggles says whether whole replies ran at speed while this one crawled. Streams
@@ -149,9 +161,11 @@ func (m *model) step(d *Detector, wall time.Time, elapsed float64) {
 		elapsed = 0
 	}
 	if active {
-		m.slowdown.judge(now, window, m.threshold(d), m.curve.fit)
+		by := standard{window, m.threshold(d), m.curve.fit, m.usualSlowShare()}
+		m.slowdown.judge(now, by)
 		if m.pinned() {
-			m.promise.judge(now, window, m.limits.UnexplainedRatio, m.curve.fit)
+			by.threshold = m.limits.UnexplainedRatio
+			m.promise.judge(now, by)
 		}
 		m.queue.judge(now, d.window, m.curve.ready() && !d.partial)
 	}

@@ -67,11 +67,8 @@ type queue struct {
 }
 
 func (q *queue) noteReply(rec *record.Record) {
-	hidden := 0.0
-	if rec.HiddenWork || rec.TTFT == nil && record.Value(rec.OutputTokens) > 1 || record.Value(rec.ModelLoad) > 2*q.late() {
-		hidden = 1
-	}
-	q.opaque.follow(hidden, 1, 2*recentReplies)
+	hidden := rec.HiddenWork || rec.TTFT == nil && record.Value(rec.OutputTokens) > 1 || record.Value(rec.ModelLoad) > 2*q.late()
+	q.opaque.follow(oneIf(hidden), 1, 2*recentReplies)
 }
 
 func (q *queue) visible() bool { return q.opaque.or(0) < 0.1 }

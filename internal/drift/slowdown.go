@@ -15,13 +15,17 @@ const (
 	// standardErrors is how far from normal a ratio must be. Tens of thousands
 	// of windows are tested each month.
 	standardErrors = 4
+	// surprise is the same bar for the share of slow requests, as minus the log of its chance.
+	surprise = 12
+	// leastSlowShare keeps a few slow clients, or one slow backend, from being a verdict.
+	leastSlowShare = 0.4
 	clearWindows   = 2
 )
 
 // tally sums the readings of a stretch of time.
 type tally struct {
 	at                       float64 // its end
-	requests                 float64
+	requests, slow           float64
 	weight, weightSquared    float64
 	ratio, bounded, cautious float64 // weighted sums
 	pace, streams            float64
@@ -29,6 +33,7 @@ type tally struct {
 
 func (t *tally) add(other *tally) {
 	t.requests += other.requests
+	t.slow += other.slow
 	t.weight += other.weight
 	t.weightSquared += other.weightSquared
 	t.ratio += other.ratio
@@ -49,6 +54,25 @@ func (t *tally) standardError(f *fit) float64 {
 	return math.Sqrt(f.variance * (perSample + 1/f.requests))
 }
 
+// widespread says whether too many requests were slow for chance, given their usual share.
+func (t *tally) widespread(usual float64) bool {
+	share := min(t.slow/t.requests, 0.999)
+	divergence := share*math.Log(share/usual) + (1-share)*math.Log((1-share)/(1-usual))
+	return share >= max(leastSlowShare, usual) && t.requests*divergence >= surprise
+}
+
+// standard is what a slowdown is held against.
+type standard struct {
+	window, threshold float64
+	// fit, which may be nil, tells the noise.
+	fit *fit
+	// slowShare is the usual share of slow requests.
+	slowShare float64
+}
+
+// isSlow says whether a ratio is half way to the threshold.
+func isSlow(ratio, threshold float64) bool { return ratio >= (1+threshold)/2 }
+
 // slowdown decides whether decode is slower than the visible load explains.
 type slowdown struct {
 	open   tally
@@ -65,6 +89,9 @@ func (s *slowdown) add(sample *sample, r reading, threshold float64) {
 	// A load far beyond the known says little.
 	w := r.weight / (r.novelty * r.novelty)
 	bound := max(maxRatio, 2*threshold)
+	if isSlow(r.ratio, threshold) {
+		s.open.slow += sample.requests
+	}
 	s.open.add(&tally{
 		requests: sample.requests, weight: w, weightSquared: w * w,
 		ratio: w * r.ratio, bounded: w * min(r.ratio, bound), cautious: w * min(r.cautious, bound),
@@ -72,8 +99,9 @@ func (s *slowdown) add(sample *sample, r reading, threshold float64) {
 	})
 }
 
-// judge ends a step. The fit, which may be nil, tells the noise.
-func (s *slowdown) judge(now, window, threshold float64, f *fit) {
+// judge ends a step.
+func (s *slowdown) judge(now float64, by standard) {
+	window, threshold, f := by.window, by.threshold, by.fit
 	if s.open.weight > 0 {
 		s.open.at = now
 		s.closed = append(s.closed, s.open)
@@ -84,7 +112,7 @@ func (s *slowdown) judge(now, window, threshold float64, f *fit) {
 	s.recent, _ = s.latest(now, window, enoughRequests)
 	newest, older := s.latest(now, window/2, enoughRequests/2.0)
 	s.doubt = s.recent.weight > 0 && s.recent.mean(s.recent.bounded) >= 1+margin/2+s.recent.standardError(f) &&
-		s.recent.mean(s.recent.cautious) >= 1
+		s.recent.mean(s.recent.cautious) >= 1 && s.recent.slow >= leastSlowShare*s.recent.requests
 	if s.found {
 		s.found = !s.cleared(now, window, margin, f)
 		return
@@ -104,7 +132,8 @@ func (s *slowdown) judge(now, window, threshold float64, f *fit) {
 		}
 		ratio, cautious := whole.mean(whole.bounded), whole.mean(whole.cautious)
 		noise := whole.standardError(f)
-		if ratio >= max(threshold, 1+standardErrors*noise) && cautious >= 1+max(margin/2, standardErrors*noise/2) {
+		if ratio >= max(threshold, 1+standardErrors*noise) && cautious >= 1+max(margin/2, standardErrors*noise/2) &&
+			whole.widespread(by.slowShare) {
 			s.found, s.doubt, s.recent = true, true, whole
 			s.closed = slices.Delete(s.closed, 0, i) // what came before must not clear it
 			return
