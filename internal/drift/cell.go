@@ -30,7 +30,8 @@ type Cell struct {
 	Requests float64 `json:"requests"`
 	Weight   float64 `json:"weight"`
 	// Means are the weighted means of streams, context tokens, the share of other
-	// models; prompts, prompt tokens and their squares per token; and pace.
+	// models; prompts, prompt tokens and their squares per token; pace; and the
+	// three prompt terms per second.
 	Means [termCount]float64 `json:"means"`
 	// Scatter is the lower triangle, by rows, of the weighted sums of products
 	// of deviations from Means.

@@ -2,6 +2,7 @@ package drift
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -122,10 +123,12 @@ func (c *curve) learn(now, window, elapsed float64, anchored bool) {
 	}
 }
 
-// steadyLevel is the level, drawn towards 1 while there is little evidence for it.
+// steadyLevel is the level, drawn towards 1 by as much as may be noise.
 func (c *curve) steadyLevel() float64 {
 	prior := 5 * c.fit.meanWeight
-	return clamp((c.level.sum+prior)/(c.level.weight+prior), 0.5, 2)
+	level := clamp((c.level.sum+prior)/(c.level.weight+prior), 0.5, 2)
+	noise := math.Sqrt(c.fit.variance * c.fit.meanWeight / (c.level.weight + prior))
+	return level - clamp(level-1, -noise, noise)
 }
 
 // age fades the level to about ten windows, or to 40 samples where those take longer.

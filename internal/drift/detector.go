@@ -34,6 +34,9 @@ type Detector struct {
 	engine   engineGauges
 	noSizes  sizes
 
+	arrivals, promptTokens demand
+	surgedAt               float64
+
 	models map[string]*model
 	sorted []*model
 	// roster changes whenever models does.
@@ -115,9 +118,10 @@ func (d *Detector) Tick(wall time.Time) []Change {
 	d.takeCensus(now)
 	elapsed := now - d.lastStep
 	// Ticks jitter, so one that is a little early ends the step too.
-	stepping := elapsed >= d.window/stepsPerWindow-0.25
+	stepping := elapsed >= max(d.window/stepsPerWindow-0.25, 0.05)
 	if stepping {
 		d.lastStep = now
+		d.noteSurge(elapsed)
 	}
 	var changes []Change
 	for _, m := range d.sorted {

@@ -15,6 +15,8 @@ type fit struct {
 	fastest  float64 // a floor for the step time
 	meanPace float64
 
+	// familiarStreams is the most streams that the server has been seen at for long.
+	familiarStreams float64
 	// The edges of the known load.
 	fewestStreams, mostStreams float64
 	leastContext, mostContext  float64
@@ -59,39 +61,10 @@ func newFit(cells []Cell) *fit {
 	return f
 }
 
-// solveCosts is least squares by coordinate descent. No load makes a server
-// faster, and a term that hardly varied gets no cost.
-func solveCosts(within, all *Cell) (costs terms) {
-	const sweeps = 200
-	for range sweeps {
-		for i := range termPace {
-			size := all.Means[i]
-			if i == termOtherModels {
-				size = 1
-			}
-			ridge := 0.02 * size * size * all.Weight / all.Samples
-			spread := within.Scatter[triangle(i, i)] + ridge
-			if spread <= 0 {
-				continue
-			}
-			unexplained := within.Scatter[triangle(i, termPace)]
-			for j := range termPace {
-				if j != i {
-					unexplained -= costs[j] * within.Scatter[triangle(i, j)]
-				}
-			}
-			if costs[i] = unexplained / spread; i != termOtherModels {
-				costs[i] = max(costs[i], 0)
-			}
-		}
-	}
-	return costs
-}
-
 func (f *fit) fitSteps(bins []Cell, all *Cell) {
 	// A thin bin leans on the straight line through all of them.
 	const priorRequests = 2
-	f.fastest = math.Inf(1)
+	f.fastest, f.familiarStreams = math.Inf(1), all.Means[termStreams]
 	for i := range bins {
 		t := (*terms)(&bins[i].Means)
 		streams := t[termStreams]
@@ -105,6 +78,9 @@ func (f *fit) fitSteps(bins []Cell, all *Cell) {
 		}
 		f.steps = append(f.steps, knot{streams, straight + trust*(own-straight), bins[i].Weight})
 		f.fastest = min(f.fastest, t[termPace]/10)
+		if bins[i].Steps >= frozenSteps {
+			f.familiarStreams = max(f.familiarStreams, streams)
+		}
 		if bins[i].Steps >= solidSteps {
 			f.paces = append(f.paces, knot{streams, t[termPace], bins[i].Weight})
 		}
@@ -189,6 +165,10 @@ func (f *fit) read(s *sample, roomContext float64) reading {
 	longer := math.Sqrt(t.length() / (1.5*f.longest + 1))
 	novelty := max(1, s.busyStreams/f.mostStreams, context/(f.mostContext+1), longer)
 	slowest := max(step, novelty*f.step(max(streams/novelty, f.fewestStreams), max(context/novelty, f.leastContext), others))
+	if s.surging {
+		// Our own demand has risen, and some engines lose throughput under a large batch.
+		slowest *= math.Sqrt(novelty * max(1, s.busyStreams/f.familiarStreams))
+	}
 	if others > f.mostOtherModels+0.2 {
 		slowest *= 1 + others
 	}
@@ -197,7 +177,7 @@ func (f *fit) read(s *sample, roomContext float64) reading {
 		slowest *= 1 + 0.2*s.queuedShare
 	}
 
-	mostStalls := (1.15+0.25*math.Log2(novelty))*stalls + f.costs[termPromptTokens]*s.nextPrompt/2
+	mostStalls := (1.15+0.25*math.Log2(novelty))*stalls + f.costs[termPromptTokens]*s.nextPrompt
 	unsure := 1.2 * s.prefillTime
 	if longer <= 1 {
 		unsure = min(unsure, stalls+3*f.promptCostError*t[termPromptTokens])

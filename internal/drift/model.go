@@ -48,8 +48,8 @@ type model struct {
 	unproven [2]Decoding
 	provenAt float64
 
-	now                   census
-	lastActive, doubtedAt float64
+	now                             census
+	lastActive, doubtedAt, surgedAt float64
 	// queuedSince is when a lasting queue was first seen, or +Inf.
 	queuedSince float64
 	// silence is for how long its streams have been frozen, or 0.
@@ -72,7 +72,8 @@ type census struct {
 type peerTotals struct{ samples, seconds, tokens, ratio float64 }
 
 func newModel(name string, limits Limits) *model {
-	m := &model{name: name, state: Learning, lastActive: math.Inf(-1), doubtedAt: math.Inf(-1), queuedSince: math.Inf(1)}
+	never := math.Inf(-1)
+	m := &model{name: name, state: Learning, lastActive: never, doubtedAt: never, surgedAt: never, queuedSince: math.Inf(1)}
 	m.setLimits(limits)
 	return m
 }
@@ -170,6 +171,7 @@ func (m *model) step(d *Detector, wall time.Time, elapsed float64) {
 		m.queue.judge(now, d.window, m.curve.ready() && !d.partial)
 	}
 	m.judgeOwnQueue(now)
+	m.followSurge(d)
 
 	m.curve.age(elapsed / window)
 	if m.slowdown.doubt || m.slowdown.found || m.queue.doubt || m.queue.found || m.silence > 0 {

@@ -53,6 +53,8 @@ type Request struct {
 	// mark is the reading of the load at its last output, or at its start.
 	mark  exposure
 	piece piece
+	// counted is how many requests its samples have counted as.
+	counted float64
 }
 
 // piece is the part of a stream's decoding that has not become a sample yet.
@@ -75,6 +77,8 @@ func (d *Detector) Begin(a traffic.Arrival) *Request {
 	d.requests = append(d.requests, r)
 	d.engine.peak = max(d.engine.peak, len(d.requests))
 	r.prompt, r.uncached = d.sizesOf(r).estimate(a)
+	d.arrivals.arrived += r.choices
+	d.promptTokens.arrived += r.uncached
 	if a.Stream && a.Operation != record.Embeddings {
 		d.load.waiting++
 		d.load.waitingTokens += r.uncached
@@ -123,7 +127,7 @@ func (d *Detector) Output(r *Request, o traffic.Output) {
 		// A coarse stream's pace is the mean of the whole reply, and several
 		// tokens to an event are counted only at its end.
 		if r.piece.seconds >= d.window/4 && !r.coarse && (r.piece.blindEvents == 0 || m.sizes.oneTokenPerEvent()) {
-			d.closePiece(r, 1, min(1, r.piece.seconds/d.window))
+			d.closePiece(r, 1, false)
 		}
 	}
 	if o.Disturbed {
@@ -206,15 +210,22 @@ func (d *Detector) learnFromEnd(r *Request, rec *record.Record, now float64) {
 	if r.alone && rec.TTFT != nil && !rec.HiddenWork && now-m.doubtedAt > d.window && r.start >= d.starvedUntil {
 		m.queue.prefill.add(uncachedTokens(rec, r.uncached), *rec.TTFT-record.Value(rec.ModelLoad))
 	}
-	d.closePiece(r, m.sizes.learnReply(r, rec), 1)
+	d.closePiece(r, m.sizes.learnReply(r, rec), true)
 }
 
-// closePiece hands a stream's piece to its model. Requests is how much of an
-// independent observation the piece is: those of one stream are alike.
-func (d *Detector) closePiece(r *Request, tokensPerEvent, requests float64) {
+// closePiece hands a stream's piece to its model.
+func (d *Detector) closePiece(r *Request, tokensPerEvent float64, last bool) {
 	p, m := &r.piece, r.model
 	if tokens := p.tokens + p.blindEvents*tokensPerEvent; tokens >= minSampleTokens && p.seconds > 0 {
-		m.observe(d.newSample(p, tokens, requests), p.peers)
+		// The pieces of one stream are alike: together they count as one request, or as one a window.
+		requests := min(1, p.seconds/d.window)
+		if last {
+			requests = max(requests, 1-r.counted)
+		}
+		r.counted += requests
+		s := d.newSample(p, tokens, requests)
+		s.surging = m.surging(d.now(), d.window)
+		m.observe(s, p.peers)
 	}
 	*p = piece{peers: m.peers}
 }

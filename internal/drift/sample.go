@@ -18,6 +18,10 @@ const (
 	termPromptTokens         // their tokens, per token decoded
 	termPromptSquares        // their squared lengths, per token decoded: attention's cost
 	termPace                 // seconds per token
+	// The three prompt terms again, per second.
+	termPromptRate
+	termPromptTokenRate
+	termPromptSquareRate
 	termCount
 )
 
@@ -39,6 +43,8 @@ type sample struct {
 	queuedShare float64
 	// blurred means that calls which are not streamed were queued, so that the load is overcounted.
 	blurred bool
+	// surging means that our own demand had risen.
+	surging bool
 }
 
 func (d *Detector) newSample(p *piece, tokens, requests float64) sample {
@@ -57,6 +63,10 @@ func (d *Detector) newSample(p *piece, tokens, requests float64) sample {
 			termPromptTokens:  p.prefills.tokens / tokens,
 			termPromptSquares: p.prefills.tokensSquared / tokens,
 			termPace:          p.seconds / tokens,
+
+			termPromptRate:       p.prefills.count / p.seconds,
+			termPromptTokenRate:  p.prefills.tokens / p.seconds,
+			termPromptSquareRate: p.prefills.tokensSquared / p.seconds,
 		},
 	}
 	s.blurred = s.queuedShare > 0.5 && d.load.unstreamed > 0.1*d.load.streams
