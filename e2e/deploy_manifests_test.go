@@ -1,0 +1,255 @@
+package e2e
+
+import (
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	monitoring "github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring/v1"
+	monitoringalpha "github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring/v1alpha1"
+	apps "k8s.io/api/apps/v1"
+	core "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"sigs.k8s.io/yaml"
+
+	"github.com/tokenpace/tokenpace/e2e/harness"
+)
+
+const (
+	deployGateway   = "--set=gateway.upstream=https://llm.example.com/v1,gateway.image.repository=tokenpace,gateway.image.tag=dev"
+	deployReceivers = `--set-json=alertmanagerConfig={"enabled":true,` +
+		`"page":{"webhookConfigs":[{"urlSecret":{"name":"hooks","key":"page"}}]},` +
+		`"ticket":{"webhookConfigs":[{"urlSecret":{"name":"hooks","key":"ticket"}}]}}`
+)
+
+func deployChartCases() map[string][]string {
+	return map[string][]string{
+		"a gateway":        {deployGateway},
+		"monitoring alone": {"-f", deployPath("helm/tokenpace/values-monitoring.yaml"), deployReceivers},
+		"everything": {
+			deployGateway, deployReceivers,
+			"--set=podMonitor.enabled=true,prometheusRule.enabled=true,dashboards.enabled=true,prometheusRule.labels.release=stack",
+			"--set=podMonitor.scrapeClass=istio,podMonitor.endpoint.scheme=https,alerts.absent.neverZero=true",
+			"--set=gateway.existingClaim=baselines,gateway.config.slo.ttft=1s,gateway.nodeSelector.pool=cpu,gateway.extraArgs={--inject-usage}",
+		},
+	}
+}
+
+func deployHelmCommand(flags ...string) harness.Command {
+	return harness.Command{Name: "helm", Args: append([]string{"template", "test", deployPath("helm/tokenpace"), "--namespace=default"}, flags...)}
+}
+
+func deployHelm(t *testing.T, flags ...string) string {
+	t.Helper()
+	return deployOutput(t, deployHelmCommand(flags...))
+}
+
+func deployExample(path ...string) string {
+	return deployPath("kubernetes/examples", filepath.Join(path...))
+}
+
+func deployKustomize(t *testing.T, dir string) string {
+	t.Helper()
+	return deployOutput(t, harness.Command{Name: "kustomize", Args: []string{"build", dir}})
+}
+
+type deployObjects struct {
+	kinds      []string
+	deployment apps.Deployment
+	monitor    monitoring.PodMonitor
+	rules      monitoring.PrometheusRule
+	// files is the content of all ConfigMaps.
+	files map[string]string
+}
+
+// deployParse fails on any field that the object's type lacks.
+func deployParse(t *testing.T, manifests string) deployObjects {
+	t.Helper()
+	objects := deployObjects{files: map[string]string{}}
+	for document := range strings.SplitSeq(manifests, "\n---\n") {
+		var head struct{ Kind string }
+		harness.Check(t, yaml.Unmarshal([]byte(document), &head))
+		objects.kinds = append(objects.kinds, head.Kind)
+		files := core.ConfigMap{Data: objects.files}
+		harness.Check(t, yaml.UnmarshalStrict([]byte(document+"\n"), map[string]any{
+			"Deployment": &objects.deployment, "Service": &core.Service{}, "ConfigMap": &files,
+			"PodMonitor": &objects.monitor, "PrometheusRule": &objects.rules, "AlertmanagerConfig": &monitoringalpha.AlertmanagerConfig{},
+		}[head.Kind]))
+	}
+	return objects
+}
+
+func TestChartLints(t *testing.T) {
+	t.Parallel()
+	for _, flags := range deployChartCases() {
+		deployOutput(t, harness.Command{Name: "helm", Args: append([]string{"lint", "--strict", deployPath("helm/tokenpace")}, flags...)})
+		deployParse(t, deployHelm(t, flags...))
+	}
+}
+
+func TestChartNamesBadValues(t *testing.T) {
+	t.Parallel()
+	for setting, want := range map[string]string{
+		"gateway.upstream=":                          "set gateway.upstream",
+		"gateway.upstream=ftp://host":                "gateway/upstream",
+		"gateway.image.repository=":                  "set gateway.image.repository",
+		"gateway.replica=2":                          "replica",
+		"gateway.replicas=2,gateway.existingClaim=c": "gateway.replicas must be 1",
+		"alerts.drift.for=10":                        "alerts/drift/for",
+		"alerts.fleetLabels={pod}":                   "alerts/fleetLabels",
+		"alertmanagerConfig.enabled=true":            "set alertmanagerConfig.page",
+	} {
+		output, code := harness.Run(t, deployHelmCommand(deployGateway, "--set", setting))
+		// Helm 3 writes a path with dots, and Helm 4 with slashes.
+		if code == 0 || !strings.Contains(strings.ReplaceAll(output, "/", "."), strings.ReplaceAll(want, "/", ".")) {
+			t.Errorf("%s: exit code %d, want an error with %q in\n%s", setting, code, want, output)
+		}
+	}
+}
+
+func TestChartInstallsMonitoringAlone(t *testing.T) {
+	t.Parallel()
+	objects := deployParse(t, deployHelm(t, deployChartCases()["monitoring alone"]...))
+	if slices.Contains(objects.kinds, "Deployment") || slices.Contains(objects.kinds, "Service") {
+		t.Errorf("it installs %v", objects.kinds)
+	}
+	var rules monitoring.PrometheusRuleSpec
+	harness.Check(t, yaml.UnmarshalStrict([]byte(deployRead(t, deployPath("prometheus/rules.yaml"))), &rules))
+	if !reflect.DeepEqual(rules, objects.rules.Spec) {
+		t.Error("the chart's rules differ from deploy/prometheus/rules.yaml")
+	}
+	for _, path := range dashboardFiles(t) {
+		if objects.files[filepath.Base(path)] != deployRead(t, path) {
+			t.Errorf("no ConfigMap holds %s", path)
+		}
+	}
+	sidecar := deployParse(t, deployKustomize(t, deployExample("vllm"))).deployment.Spec.Template
+	deployCheckScraped(t, objects.monitor, sidecar, sidecar.Spec.InitContainers[0])
+}
+
+func deployCheckScraped(t *testing.T, monitor monitoring.PodMonitor, pod core.PodTemplateSpec, container core.Container) {
+	t.Helper()
+	for label, value := range monitor.Spec.Selector.MatchLabels {
+		if pod.Labels[label] != value {
+			t.Errorf("the PodMonitor selects %s=%s, and the pod has %v", label, value, pod.Labels)
+		}
+	}
+	if port := *monitor.Spec.PodMetricsEndpoints[0].Port; deployPort(container, port) != 9480 {
+		t.Errorf("the PodMonitor's port %s is not the web port", port)
+	}
+}
+
+func deployPort(container core.Container, name string) int32 {
+	for _, port := range container.Ports {
+		if port.Name == name {
+			return port.ContainerPort
+		}
+	}
+	return 0
+}
+
+func deployEnv(container core.Container) map[string]string {
+	env := map[string]string{}
+	for _, variable := range container.Env {
+		env[variable.Name] = variable.Value
+	}
+	return env
+}
+
+// deployCheckContainer checks tokenpace's resources, and runs the real binary with its settings.
+func deployCheckContainer(t *testing.T, container core.Container, config string) {
+	t.Helper()
+	env, limits := deployEnv(container), container.Resources.Limits
+	if !limits.Cpu().IsZero() || container.Resources.Requests.Cpu().IsZero() {
+		t.Errorf("want a CPU request and no limit, got %v", container.Resources)
+	}
+	if soft := resource.MustParse(strings.TrimSuffix(env["GOMEMLIMIT"], "B")); soft.Cmp(*limits.Memory()) >= 0 {
+		t.Errorf("GOMEMLIMIT %v is not below the memory limit %v", soft, limits.Memory())
+	}
+	sidecar := deployServe(t, container.Args, env, config)
+	for _, probe := range []*core.Probe{container.StartupProbe, container.ReadinessProbe, container.LivenessProbe} {
+		if probe != nil {
+			harness.Get(t, sidecar.WebURL+probe.HTTPGet.Path)
+		}
+	}
+}
+
+func TestChartGatewayRuns(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"a gateway", "everything"} {
+		objects := deployParse(t, deployHelm(t, append(deployChartCases()[name], "--set=podMonitor.enabled=true")...))
+		pod := objects.deployment.Spec.Template
+		deployCheckScraped(t, objects.monitor, pod, pod.Spec.Containers[0])
+		deployCheckContainer(t, pod.Spec.Containers[0], objects.files["config.yaml"])
+	}
+	if !strings.Contains(deployHelm(t, deployGateway, "--set=gateway.replicas=2"), "--visibility=partial") {
+		t.Error("two replicas would each take the other for a hidden tenant")
+	}
+}
+
+func TestSidecarTakesOverTheEnginesPort(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"vllm", "sglang", "ollama"} {
+		t.Run(name, func(t *testing.T) {
+			port := deployParse(t, deployKustomize(t, deployExample(name, "base"))).deployment.Spec.Template.Spec.Containers[0].Ports[0]
+			pod := deployParse(t, deployKustomize(t, deployExample(name))).deployment.Spec.Template.Spec
+			sidecar, engine := pod.InitContainers[0], pod.Containers[0]
+			env, moved := deployEnv(sidecar), fmt.Sprint(deployPort(engine, "engine"))
+			if sidecar.Ports[0] != port || env["TOKENPACE_LISTEN"] != fmt.Sprintf(":%d", port.ContainerPort) || len(engine.Ports) != 1 {
+				t.Errorf("the sidecar has %v and listens on %s, the engine has %v; want %v moved", sidecar.Ports, env["TOKENPACE_LISTEN"], engine.Ports, port)
+			}
+			if env["TOKENPACE_UPSTREAM"] != "http://127.0.0.1:"+moved || !strings.Contains(fmt.Sprint(engine.Args, engine.Env), moved) {
+				t.Errorf("the upstream is %s, and the engine is given %v %v", env["TOKENPACE_UPSTREAM"], engine.Args, engine.Env)
+			}
+			for _, probe := range []*core.Probe{engine.StartupProbe, engine.ReadinessProbe, engine.LivenessProbe} {
+				if to := probe.HTTPGet.Port; to.IntVal != port.ContainerPort && deployPort(engine, to.StrVal) == 0 {
+					t.Errorf("an engine probe goes to %v, where nothing answers", to)
+				}
+			}
+
+			drain := time.Duration(engine.Lifecycle.PreStop.Sleep.Seconds) * time.Second
+			for _, arg := range append(engine.Args, "--shutdown-timeout="+env["TOKENPACE_SHUTDOWN_TIMEOUT"]) {
+				if seconds, ok := strings.CutPrefix(arg, "--shutdown-timeout="); ok {
+					timeout, err := time.ParseDuration(strings.TrimSuffix(seconds, "s") + "s")
+					harness.Check(t, err)
+					drain += timeout
+				}
+			}
+			if grace := time.Duration(*pod.TerminationGracePeriodSeconds) * time.Second; drain >= grace {
+				t.Errorf("stopping takes %v, and the grace period is %v", drain, grace)
+			}
+			deployCheckContainer(t, sidecar, "")
+		})
+	}
+}
+
+func TestComponentsFitAnotherDeployment(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Dir(harness.WriteFile(t, "engine.yaml", `
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: mine}
+spec:
+  template:
+    spec:
+      initContainers: [{name: download-model, image: fetcher}]
+      containers:
+        - {name: llm, image: llm, ports: [{name: api, containerPort: 5000}, {name: admin, containerPort: 5001}]}
+`))
+	components, err := filepath.Rel(dir, deployPath("kubernetes"))
+	harness.Check(t, err)
+	deployWrite(t, filepath.Join(dir, "kustomization.yaml"), fmt.Sprintf("resources: [engine.yaml]\ncomponents: [%[1]s/sidecar, %[1]s/istio]\n", components))
+
+	pod := deployParse(t, deployKustomize(t, dir)).deployment.Spec.Template
+	first, engine := pod.Spec.InitContainers[0], pod.Spec.Containers[0]
+	if len(pod.Spec.InitContainers) != 2 || first.Name != "tokenpace" || deployPort(first, "api") != 5000 || deployPort(engine, "admin") != 5001 {
+		t.Errorf("want the sidecar first, on port 5000, and all else kept; got %+v", pod.Spec)
+	}
+	if pod.Annotations["traffic.sidecar.istio.io/excludeInboundPorts"] != fmt.Sprint(deployPort(first, "tokenpace-web")) {
+		t.Errorf("the web port stays in the mesh: %v", pod.Annotations)
+	}
+}

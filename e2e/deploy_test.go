@@ -1,0 +1,162 @@
+package e2e
+
+import (
+	"debug/elf"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tokenpace/tokenpace/e2e/harness"
+)
+
+func deployPath(path ...string) string {
+	return filepath.Join(harness.Root(), "deploy", filepath.Join(path...))
+}
+
+func deployRead(t *testing.T, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	harness.Check(t, err)
+	return string(content)
+}
+
+func deployWrite(t *testing.T, path, content string) {
+	t.Helper()
+	harness.Check(t, os.WriteFile(path, []byte(content), 0o600))
+}
+
+// deployOutput runs a program that must succeed.
+func deployOutput(t *testing.T, command harness.Command) string {
+	t.Helper()
+	output, code := harness.Run(t, command)
+	if code != 0 {
+		t.Fatalf("%s %v: exit code %d\n%s", command.Name, command.Args, code, output)
+	}
+	return output
+}
+
+// deployServe starts the real binary with a deployment's arguments and variables, and
+// with the test's own addresses and files. Its upstream is down, as while a model loads.
+func deployServe(t *testing.T, args []string, env map[string]string, config string) *harness.Sidecar {
+	t.Helper()
+	upstream := "http://" + harness.FreeAddr(t)
+	local := map[string]string{
+		"TOKENPACE_UPSTREAM": upstream, "TOKENPACE_UPSTREAM_METRICS_URL": upstream + "/metrics",
+		"TOKENPACE_LISTEN": "127.0.0.1:0", "TOKENPACE_WEB_LISTEN_ADDRESS": "127.0.0.1:0",
+		"TOKENPACE_STATE_DIR": t.TempDir(), "TOKENPACE_CONFIG": harness.WriteFile(t, "config.yaml", config),
+		// The harness reads the ports from the log.
+		"TOKENPACE_LOG_FORMAT": "text",
+	}
+	help := deployOutput(t, harness.Command{Name: harness.Binary(t), Args: []string{"serve", "--help"}})
+	var command harness.Command
+	for name, value := range env {
+		// An unknown flag stops the program, but an unknown variable would go unnoticed.
+		if strings.HasPrefix(name, "TOKENPACE_") && !strings.Contains(help, "$"+name+")") {
+			t.Errorf("tokenpace does not read %s", name)
+		}
+		if replacement, ok := local[name]; ok {
+			value = replacement
+		}
+		command.Env = append(command.Env, name+"="+value)
+	}
+	twin := strings.NewReplacer("--", "TOKENPACE_", ".", "_", "-", "_")
+	for _, arg := range args {
+		flag, _, _ := strings.Cut(arg, "=")
+		if replacement, ok := local[strings.ToUpper(twin.Replace(flag))]; ok {
+			arg = flag + "=" + replacement
+		}
+		command.Args = append(command.Args, arg)
+	}
+	sidecar := harness.StartSidecar(t, command)
+	sidecar.AwaitOK(sidecar.WebURL + "/readyz")
+	return sidecar
+}
+
+// deploySettings finds the tokenpace and Go variables that a file sets.
+func deploySettings(text string) map[string]string {
+	env := map[string]string{}
+	for _, match := range regexp.MustCompile(`\b(TOKENPACE_\w+|GOMEMLIMIT|GOMAXPROCS)=(\S+)`).FindAllStringSubmatch(text, -1) {
+		env[match[1]] = match[2]
+	}
+	return env
+}
+
+func TestDockerfileBuildsStaticBinaries(t *testing.T) {
+	t.Parallel()
+	dockerfile := deployRead(t, deployPath("Dockerfile"))
+	build := regexp.MustCompile(`(?m)^ +(CGO_ENABLED=.* go build .*)$`).FindStringSubmatch(dockerfile)
+	if build == nil {
+		t.Fatal("no build command in the Dockerfile")
+	}
+	for arch, machine := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64} {
+		out := t.TempDir()
+		// Not through the harness: with a cold cache this outlasts its patience.
+		command := exec.CommandContext(t.Context(), "sh", "-c", strings.ReplaceAll(build[1], "/out/", `"$OUT"/`))
+		command.Dir, command.Env = harness.Root(), append(os.Environ(), "TARGETOS=linux", "TARGETARCH="+arch, "OUT="+out)
+		if output, err := command.CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", arch, err, output)
+		}
+		binary, err := elf.Open(filepath.Join(out, "tokenpace"))
+		harness.Check(t, err)
+		if binary.Machine != machine || binary.Section(".interp") != nil {
+			t.Errorf("%s: built for %v, with loader %v", arch, binary.Machine, binary.Section(".interp"))
+		}
+		harness.Check(t, binary.Close())
+	}
+	deployServe(t, []string{"--upstream=any"}, deploySettings(dockerfile), "")
+}
+
+func TestComposeFile(t *testing.T) {
+	t.Parallel()
+	for upstream, want := range map[string][]string{"": {"demo"}, "http://llm:8000": {"serve", "--upstream=http://llm:8000"}} {
+		services := gjson.Get(deployOutput(t, harness.Command{
+			Name: "docker-compose", Args: []string{"-f", deployPath("compose/compose.yaml"), "config", "--format=json"},
+			Env: []string{"TOKENPACE_UPSTREAM=" + upstream},
+		}), "services")
+		var args []string
+		for _, arg := range services.Get("tokenpace.command").Array() {
+			args = append(args, arg.Str)
+		}
+		if !slices.Equal(args, want) {
+			t.Fatalf("with upstream %q the command is %q, want %q", upstream, args, want)
+		}
+		for _, name := range []string{"tokenpace", "prometheus", "alertmanager", "grafana"} {
+			ports := services.Get(name + ".ports")
+			if len(ports.Array()) == 0 || ports.Get(`#(host_ip!="127.0.0.1")`).Exists() || len(ports.Get("#.host_ip").Array()) != len(ports.Array()) {
+				t.Errorf("%s must publish on loopback only: %s", name, ports)
+			}
+			for _, source := range services.Get(name + `.volumes.#(type=="bind")#.source`).Array() {
+				if _, err := os.Stat(source.Str); err != nil {
+					t.Errorf("%s mounts a missing file: %v", name, err)
+				}
+			}
+		}
+		env := map[string]string{}
+		for name, value := range services.Get("tokenpace.environment").Map() {
+			env[name] = value.Str
+		}
+		deployServe(t, args, env, "")
+	}
+
+	config := harness.WriteFile(t, "prometheus.yaml", deployRead(t, deployPath("compose/prometheus.yaml")))
+	deployWrite(t, filepath.Join(filepath.Dir(config), "rules.yaml"), deployRead(t, deployPath("prometheus/rules.yaml")))
+	deployOutput(t, harness.Command{Name: "promtool", Args: []string{"check", "config", config}})
+}
+
+func TestSystemdUnit(t *testing.T) {
+	t.Parallel()
+	unit := strings.ReplaceAll(deployRead(t, deployPath("systemd/tokenpace.service")), "/usr/local/bin/tokenpace", harness.Binary(t))
+	// It warns of an unknown setting, but does not fail.
+	verify := harness.Command{Name: "systemd-analyze", Args: []string{"verify", harness.WriteFile(t, "tokenpace.service", unit)}}
+	if output := deployOutput(t, verify); strings.Contains(output, "tokenpace.service") {
+		t.Error(output)
+	}
+	start := strings.Fields(regexp.MustCompile(`(?m)^ExecStart=.*`).FindString(unit))
+	deployServe(t, start[1:], deploySettings(unit+deployRead(t, deployPath("systemd/tokenpace.env"))), "")
+}
