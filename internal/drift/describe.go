@@ -54,7 +54,7 @@ func (d *Detector) figures(m *model) Status {
 }
 
 func (d *Detector) finding(m *model, s *Status) string {
-	since := ", since " + s.Since.In(d.wall.Location()).Format("15:04")
+	since := ", since " + s.Since.In(d.wall.Location()).Format("15:04 MST")
 	w := &m.meter.window
 	switch m.cause {
 	case slowDecode, brokenPromise:

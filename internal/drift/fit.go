@@ -177,12 +177,18 @@ func (f *fit) read(s *sample, roomContext float64) reading {
 		slowest *= 1 + 0.2*s.queuedShare
 	}
 
-	mostStalls := (1.15+0.25*math.Log2(novelty))*stalls + f.costs[termPromptTokens]*s.nextPrompt
+	// The larger the stalls, the more an error in them would matter.
+	allowance := 1.1 + 0.5*min(stalls/t[termPace], 1) + 0.25*math.Log2(novelty)
+	mostStalls := allowance*stalls + f.costs[termPromptTokens]*s.nextPrompt
 	unsure := 1.2 * s.prefillTime
 	if longer <= 1 {
 		unsure = min(unsure, stalls+3*f.promptCostError*t[termPromptTokens])
 	}
 	mostStalls = max(stalls, min(max(mostStalls, unsure), s.promptingTime))
+
+	if s.partial {
+		mostStalls += stalls // the other gateway's prompts
+	}
 
 	share := mostStalls / step
 	return reading{

@@ -10,7 +10,9 @@ const (
 	// usualWindows is how much healthy time the baseline remembers: a week of minutes.
 	usualWindows = 7 * 24 * 60
 	// partialSlowness multiplies the window for pace where other traffic is known to exist.
-	partialSlowness  = 5
+	partialSlowness = 5
+	// partialPatience is how many windows a slowdown must then last, to outlive that traffic's bursts.
+	partialPatience  = 30
 	slowShareSamples = 2000
 )
 
@@ -109,7 +111,7 @@ func (m *model) observe(s sample, before peerTotals) {
 	}
 	m.curve.offer(&s, r)
 	if f := m.curve.fit; f != nil && f.requests >= readyRequests/2 && !m.slowdown.doubt && !m.slowdown.found {
-		slow := isSlow(r.ratio/max(1, m.curve.steadyLevel()), m.limits.UnexplainedRatio)
+		slow := r.isSlow(m.limits.UnexplainedRatio, max(1, m.curve.steadyLevel()))
 		m.slowShare.follow(oneIf(slow), s.requests, slowShareSamples)
 	}
 	if m.curve.ready() {
@@ -247,9 +249,9 @@ func (m *model) verdict(d *Detector) (State, cause) {
 	switch {
 	case m.silence > 0 && known:
 		return Contended, frozenStreams
-	case m.promise.found:
+	case m.promise.found && d.hasLasted(m.promise.foundAt):
 		return Contended, brokenPromise
-	case m.slowdown.found && !m.pinned():
+	case m.slowdown.found && !m.pinned() && d.hasLasted(m.slowdown.foundAt):
 		return Contended, slowDecode
 	case m.queue.found:
 		return Contended, foreignQueue
@@ -263,6 +265,10 @@ func (m *model) verdict(d *Detector) (State, cause) {
 		return Learning, noCause
 	}
 	return Healthy, noCause
+}
+
+func (d *Detector) hasLasted(since float64) bool {
+	return !d.partial || d.now()-since >= partialPatience*d.window
 }
 
 // pushedPastObjective says whether our own load has taken the pace beyond the

@@ -45,6 +45,8 @@ type sample struct {
 	blurred bool
 	// surging means that our own demand had risen.
 	surging bool
+	// partial means that other traffic is known to have shared the engine.
+	partial bool
 }
 
 func (d *Detector) newSample(p *piece, tokens, requests float64) sample {
@@ -73,7 +75,7 @@ func (d *Detector) newSample(p *piece, tokens, requests float64) sample {
 	if d.load.waiting > 0 {
 		s.nextPrompt = d.load.waitingTokens / d.load.waiting / tokens
 	}
-	if d.partial {
+	if s.partial = d.partial; s.partial {
 		// The unseen traffic follows the trend of ours, not its every burst.
 		smooth := 1 + d.load.smoothStreams
 		s.terms[termContext] *= smooth / streams

@@ -19,7 +19,9 @@ const (
 	surprise = 12
 	// leastSlowShare keeps a few slow clients, or one slow backend, from being a verdict.
 	leastSlowShare = 0.4
-	clearWindows   = 2
+	// maxRequestsPerStep reflects that streams which run together share their luck.
+	maxRequestsPerStep = 8
+	clearWindows       = 2
 )
 
 // tally sums the readings of a stretch of time.
@@ -70,15 +72,18 @@ type standard struct {
 	slowShare float64
 }
 
-// isSlow says whether a ratio is half way to the threshold.
-func isSlow(ratio, threshold float64) bool { return ratio >= (1+threshold)/2 }
+// isSlow says whether a reading is half way from the level to the threshold, and not easily excused.
+func (r reading) isSlow(threshold, level float64) bool {
+	return r.ratio >= level*(1+threshold)/2 && r.cautious >= level
+}
 
 // slowdown decides whether decode is slower than the visible load explains.
 type slowdown struct {
 	open   tally
 	closed []tally // oldest first
 
-	found bool
+	found   bool
+	foundAt float64
 	// recent is the shortest stretch that is long enough to judge, or the one that raised the verdict.
 	recent tally
 	// doubt says that the recent pace may be too slow, so it must not be learned.
@@ -89,7 +94,7 @@ func (s *slowdown) add(sample *sample, r reading, threshold float64) {
 	// A load far beyond the known says little.
 	w := r.weight / (r.novelty * r.novelty)
 	bound := max(maxRatio, 2*threshold)
-	if isSlow(r.ratio, threshold) {
+	if r.isSlow(threshold, 1) {
 		s.open.slow += sample.requests
 	}
 	s.open.add(&tally{
@@ -104,6 +109,10 @@ func (s *slowdown) judge(now float64, by standard) {
 	window, threshold, f := by.window, by.threshold, by.fit
 	if s.open.weight > 0 {
 		s.open.at = now
+		if s.open.requests > maxRequestsPerStep {
+			s.open.slow *= maxRequestsPerStep / s.open.requests
+			s.open.requests = maxRequestsPerStep
+		}
 		s.closed = append(s.closed, s.open)
 		s.open = tally{}
 	}
@@ -134,7 +143,7 @@ func (s *slowdown) judge(now float64, by standard) {
 		noise := whole.standardError(f)
 		if ratio >= max(threshold, 1+standardErrors*noise) && cautious >= 1+max(margin/2, standardErrors*noise/2) &&
 			whole.widespread(by.slowShare) {
-			s.found, s.doubt, s.recent = true, true, whole
+			s.found, s.foundAt, s.doubt, s.recent = true, now, true, whole
 			s.closed = slices.Delete(s.closed, 0, i) // what came before must not clear it
 			return
 		}

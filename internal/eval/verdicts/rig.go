@@ -54,22 +54,27 @@ func newRig(t traces, v variant, seed uint64) *rig {
 		Prefill: pick(r, sim.Chunked, sim.Whole), Budget: pick(r, 512, 2048, 8192),
 		Slots: 128, Noise: pick(r, 0.02, 0.1), Seed: seed,
 	}
+	// A wide engine, as with a small model on a large GPU, runs four times the batch.
+	width := pick(r, 1.0, 1, 4)
+	m := &r.engine.Steps
+	m.PerStream, m.PerContext, m.PerPrompt, m.PerPair = m.PerStream/width, m.PerContext/width, m.PerPrompt/width, m.PerPair/width
+	r.engine.Slots *= int(width)
 	switch r.shapeName = pick(r, "straight", "straight", "convex", "stepwise"); r.shapeName {
 	case "convex":
-		r.shape = func(running int) float64 { return 1 + math.Pow(float64(running)/96, 2) }
+		r.shape = func(running int) float64 { return 1 + math.Pow(float64(running)/96/width, 2) }
 	case "stepwise": // batches are padded to a power of two
-		r.shape = func(running int) float64 { return 1 + math.Exp2(math.Ceil(math.Log2(float64(running))))/160 }
+		r.shape = func(running int) float64 { return 1 + math.Exp2(math.Ceil(math.Log2(float64(running))))/160/width }
 	}
 	v.apply(r)
-	r.rate = pick(r, 0.5, min(max(0.3*r.capacity(), 0.5), 3))
+	r.rate = pick(r, 0.5, min(max(0.3*r.capacity(), 0.5), 4))
 	return r
 }
 
 func pick[T any](r *rig, choices ...T) T { return choices[r.random.IntN(len(choices))] }
 
 func (r *rig) String() string {
-	return fmt.Sprintf("%v a token, %s steps, %s prefill of %d, %.2g requests/s",
-		r.pace, r.shapeName, [...]string{"chunked", "whole", "remote"}[r.engine.Prefill], r.engine.Budget, r.rate)
+	return fmt.Sprintf("%v a token, %d slots, %s steps, %s prefill of %d, %.2g requests/s",
+		r.pace, r.engine.Slots, r.shapeName, [...]string{"chunked", "whole", "remote"}[r.engine.Prefill], r.engine.Budget, r.rate)
 }
 
 // cost is the mean engine time of a conversation beyond the steps' fixed cost, and the mean number of its steps.
