@@ -136,11 +136,13 @@ func (v value) is(text string) bool { return string(v.raw()) == text }
 
 // text decodes a string.
 func (v value) text() string {
-	var decoded string
-	if bytes.IndexByte(v.raw(), '\\') < 0 || json.Unmarshal(v, &decoded) != nil {
-		return string(v.raw())
+	if bytes.IndexByte(v.raw(), '\\') >= 0 {
+		var decoded string
+		if json.Unmarshal(v, &decoded) == nil {
+			return decoded
+		}
 	}
-	return decoded
+	return string(v.raw())
 }
 
 // number reads a number, also one that is written as a string.

@@ -33,7 +33,8 @@ func (s *RequestScanner) Write(p []byte) { s.skim.write(p) }
 func (s *RequestScanner) Request() Request {
 	req := Request{Model: s.route.Model, Stream: s.route.streams != onRequest, Choices: 1}
 	// Of keys that repeat, the last counts, as it does for the servers' parsers.
-	for key, v := range value(s.skim.out).members() {
+	// The brace ends a body that has been read only in part.
+	for key, v := range value(append(s.skim.out, '}')).members() {
 		switch string(key) {
 		case "model":
 			if v.size() > 0 && !s.route.pathNamesModel {

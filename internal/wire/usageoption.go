@@ -2,7 +2,9 @@ package wire
 
 import (
 	"bytes"
+	"encoding/json"
 	"io"
+	"slices"
 
 	"github.com/tidwall/sjson"
 )
@@ -11,36 +13,37 @@ import (
 // changes no other byte. It returns nil for a request that does not stream,
 // asks for usage already, or is not plain enough to edit.
 func AskForUsage(body []byte) (edited []byte, model string) {
-	start := skipSpace(body, 0)
-	end, depth := valueEnd(body, start)
-	if end < 0 || depth > MaxDepth || skipSpace(body, end) != len(body) {
+	if !json.Valid(body) {
 		return nil, ""
 	}
+	start, end := skipSpace(body, 0), len(bytes.TrimRight(body, " \t\r\n"))
 	request := value(body[start:end])
-	var options value
-	streams := false
-	for key, v := range request.members() {
-		switch string(key) {
-		case "stream":
-			streams = v.isTrue()
-		case "model":
-			model = v.text()
-		case "stream_options":
-			if options != nil {
-				return nil, ""
-			}
-			options = v
-		}
-	}
+	stream, plain := request.only("stream")
+	options, plainOptions := request.only("stream_options")
+	asked, plainAsked := options.only("include_usage")
 	usable := options == nil || options.isObject() || string(options) == "null"
-	if !streams || !usable || options.get("include_usage").isTrue() {
+	if !stream.isTrue() || asked.isTrue() || !usable || !plain || !plainOptions || !plainAsked {
 		return nil, ""
 	}
 	set, err := sjson.SetBytes(request, "stream_options.include_usage", true)
 	if err != nil {
 		return nil, ""
 	}
-	return bytes.Join([][]byte{body[:start], set, body[end:]}, nil), model
+	return slices.Concat(body[:start], set, body[end:]), request.get("model").text()
+}
+
+// only is like get, but also says whether every parser would find the same
+// member: the key does not repeat, and no other key could be it, escaped.
+func (v value) only(key string) (member value, plain bool) {
+	for k, candidate := range v.members() {
+		if bytes.IndexByte(k, '\\') >= 0 || string(k) == key && member != nil {
+			return nil, false
+		}
+		if string(k) == key {
+			member = candidate
+		}
+	}
+	return member, true
 }
 
 // maxUsageEvent is larger than any usage chunk. A longer event passes without being held back.

@@ -1,0 +1,155 @@
+package proxy
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+func expectOwnError(t *testing.T, got answer, status int, ending Ending) {
+	t.Helper()
+	var reply struct {
+		Error struct{ Message, Type, Code string }
+	}
+	body := readAll(t, got.body)
+	if err := json.Unmarshal([]byte(body), &reply); err != nil || got.status != status || got.header.Get(ErrorHeader) != string(ending) ||
+		!strings.HasPrefix(reply.Error.Message, "tokenpace: ") || reply.Error.Code != string(ending) || strings.Contains(body, "secret") {
+		t.Errorf("got %d %v %s, want %d %s", got.status, got.header, body, status, ending)
+	}
+}
+
+func TestAnUnreachableUpstreamGives503(t *testing.T) {
+	gone := serve(t, http.NotFoundHandler())
+	r := newRig(t, gone.URL, Options{}, false)
+	gone.Close()
+	expectOwnError(t, r.post(`{"model":"m"}`), http.StatusServiceUnavailable, Unreachable)
+	if s := r.expectEnding(Unreachable); s.request.String() != `{"model":"m"}` {
+		t.Errorf("the observer saw %q of the request", s.request.String())
+	}
+}
+
+func TestARequestThatMayHaveRunGives502AndIsNotSentAgain(t *testing.T) {
+	for name, fail := range map[string]func(net.Conn){
+		"a close":  func(net.Conn) {},
+		"a reset":  func(conn net.Conn) { _ = conn.(*net.TCPConn).SetLinger(0) },
+		"not HTTP": func(conn net.Conn) { _, _ = io.WriteString(conn, "secret output\r\n\r\n") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			var runs atomic.Int64
+			r := newRig(t, servePlain(t, func(w http.ResponseWriter, req *http.Request) {
+				if readAll(t, req.Body) == "run" {
+					runs.Add(1)
+					conn, _, _ := http.NewResponseController(w).Hijack()
+					fail(conn)
+					_ = conn.Close()
+				}
+			}).URL, Options{}, false)
+			for _, key := range [][]string{nil, {"k"}} {
+				// Only a connection that has been used before is ever retried.
+				readAll(t, r.post("warm").body)
+				r.expectEnding(Complete)
+				req := r.request(context.Background(), strings.NewReader("run"))
+				req.Header["Idempotency-Key"] = key
+				expectOwnError(t, r.do(req), http.StatusBadGateway, NoReply)
+				r.expectEnding(NoReply)
+			}
+			if runs.Load() != 2 {
+				t.Errorf("2 requests ran %d times", runs.Load())
+			}
+		})
+	}
+}
+
+func TestABrokenStreamBreaksForTheClient(t *testing.T) {
+	inEveryProtocol(t, func(t *testing.T, start func(http.HandlerFunc) *rig) {
+		received := make(chan bool)
+		r := start(func(w http.ResponseWriter, _ *http.Request) {
+			flush(w, "token")
+			<-received
+			panic(http.ErrAbortHandler)
+		})
+		got := r.post("{}")
+		expectNext(t, got.body, "token")
+		close(received)
+		if _, err := io.ReadAll(got.body); err == nil {
+			t.Error("the client saw a clean end")
+		}
+		r.expectEnding(UpstreamBroke)
+	})
+}
+
+func TestAClientThatLeavesCancelsTheUpstream(t *testing.T) {
+	inEveryProtocol(t, func(t *testing.T, start func(http.HandlerFunc) *rig) {
+		for _, midStream := range []bool{false, true} {
+			ctx, leave := context.WithCancel(context.Background())
+			cancelled := make(chan bool)
+			r := start(func(w http.ResponseWriter, req *http.Request) {
+				if readAll(t, req.Body); midStream {
+					flush(w, "token")
+				} else {
+					leave()
+				}
+				<-req.Context().Done()
+				close(cancelled)
+			})
+			if resp, err := r.client.Do(r.request(ctx, strings.NewReader("{}"))); err == nil {
+				expectNext(t, resp.Body, "token")
+				_ = resp.Body.Close()
+			}
+			await(t, cancelled)
+			r.expectEnding(ClientLeft)
+			leave()
+		}
+	})
+}
+
+func TestAHalfClosedClientIsNotToldOfASuccess(t *testing.T) {
+	r := before(t, func(_ http.ResponseWriter, req *http.Request) { <-req.Context().Done() })
+	conn, replies := r.raw("GET / HTTP/1.1\r\nHost: h\r\n\r\n")
+	_ = conn.CloseWrite()
+	if got := readAll(t, replies); got != "" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestRequestsPastTheCapAreRefusedUnlessVital(t *testing.T) {
+	release := make(chan bool)
+	upstream := serve(t, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if flush(w, "ok"); req.Method == http.MethodPost {
+			<-release
+		}
+	}))
+	r := newRig(t, upstream.URL, Options{MaxInFlight: 1, Vital: func(req *http.Request) bool { return req.Method == http.MethodGet }}, false)
+	// A request counts until its last byte, not only until its header.
+	expectNext(t, r.post("{}").body, "ok")
+	refused := r.post("{}")
+	expectOwnError(t, refused, http.StatusServiceUnavailable, Overloaded)
+	health := r.request(context.Background(), nil)
+	health.Method = http.MethodGet
+	if got := r.do(health); got.status != http.StatusOK || refused.header.Get("Retry-After") == "" {
+		t.Errorf("health gave %d, and the refusal %v", got.status, refused.header)
+	}
+	close(release)
+}
+
+func TestAStalledClientIsDropped(t *testing.T) {
+	upstream := serve(t, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		_, _ = io.Copy(io.Discard, req.Body)
+		for i := 0; i < 4096 && req.Context().Err() == nil; i++ {
+			flush(w, strings.Repeat("x", 64<<10))
+		}
+	}))
+	for _, h2c := range []bool{false, true} {
+		r := newRig(t, upstream.URL, Options{ClientStall: 100 * time.Millisecond}, h2c)
+		r.post("it never reads")
+		r.expectEnding(ClientLeft)
+		r.raw("POST / HTTP/1.1\r\nHost: h\r\nContent-Length: 100\r\n\r\nit never finishes")
+		r.expectEnding(ClientLeft)
+	}
+}
