@@ -45,7 +45,10 @@ type Result struct {
 func (p *Pipeline) Begin(arrival traffic.Arrival) *Flight {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	f := &Flight{pipeline: p, model: arrival.Model, estimator: p.estimator.Begin(arrival), detector: p.detector.Begin(arrival)}
+	f := &Flight{pipeline: p, model: arrival.Model, detector: p.detector.Begin(arrival)}
+	if !p.verdictsOnly {
+		f.estimator = p.estimator.Begin(arrival)
+	}
 	f.label = p.models.Hold(f.model)
 	p.inFlight++
 	f.Concurrency = p.inFlight
@@ -65,7 +68,9 @@ func (f *Flight) Output(output traffic.Output) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	f.prove(output.At)
-	p.estimator.Output(f.estimator, output)
+	if !p.verdictsOnly {
+		p.estimator.Output(f.estimator, output)
+	}
 	p.detector.Output(f.detector, output)
 }
 
@@ -99,7 +104,10 @@ func (f *Flight) Finish(at time.Time, rec *record.Record, evidence Evidence) Res
 		f.prove(at)
 	}
 	defer p.detector.End(f.detector, at, rec)
-	result := f.split(at, rec, evidence)
+	var result Result
+	if !p.verdictsOnly {
+		result = f.split(at, rec, evidence)
+	}
 	result.Label = f.label
 	return result
 }

@@ -17,6 +17,8 @@ type Config struct {
 	Drift drift.Config
 	// EstimateOnly ignores the phases that a server reports.
 	EstimateOnly bool
+	// VerdictsOnly saves the estimator's work. Records keep the phases that they have.
+	VerdictsOnly bool
 	// MaxModels bounds the models that have a label and a verdict of their own.
 	MaxModels int
 	// ModelTTL is how long an unused model keeps them.
@@ -33,6 +35,7 @@ func DefaultConfig() Config {
 // Pipeline is safe for concurrent use. It does no I/O and never reads a clock.
 type Pipeline struct {
 	estimateOnly bool
+	verdictsOnly bool
 
 	mu        sync.Mutex
 	estimator *phase.Estimator
@@ -43,7 +46,7 @@ type Pipeline struct {
 
 // New returns a pipeline that has seen nothing.
 func New(cfg Config) *Pipeline {
-	p := &Pipeline{estimateOnly: cfg.EstimateOnly, estimator: phase.NewEstimator(), detector: drift.New(cfg.Drift)}
+	p := &Pipeline{estimateOnly: cfg.EstimateOnly, verdictsOnly: cfg.VerdictsOnly, estimator: phase.NewEstimator(), detector: drift.New(cfg.Drift)}
 	p.models = labels.NewSet(cfg.MaxModels, cfg.ModelTTL, func(model string) {
 		p.detector.Forget(model)
 		if cfg.OnDrop != nil {

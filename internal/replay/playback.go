@@ -13,27 +13,27 @@ import (
 type playback struct {
 	rec    *record.Record
 	flight *pipeline.Flight
-	order  int
 
-	due       time.Time
+	// Times are Unix nanoseconds: arithmetic on time.Time would be most of a replay's work.
+	due       int64
 	pending   traffic.Output // played at due; with no events, the request ends at due
-	lastToken time.Time
+	lastToken int64
 	gaps      []float64
 	// gapsLeft counts the gaps still to play, logged or not.
 	gapsLeft       float64
 	tokensPerEvent float64
 }
 
-func newPlayback(rec *record.Record, flight *pipeline.Flight, order int) *playback {
-	p := &playback{rec: rec, flight: flight, order: order, due: rec.End()}
+func newPlayback(rec *record.Record, flight *pipeline.Flight) *playback {
+	p := &playback{rec: rec, flight: flight, due: rec.End().UnixNano()}
 	if rec.TTFT == nil {
 		return p
 	}
-	p.due = rec.Start.Add(record.Span(*rec.TTFT))
-	p.lastToken = p.due.Add(record.Span(record.Value(rec.Decode)))
+	p.due = rec.Start.Add(record.Span(*rec.TTFT)).UnixNano()
+	p.lastToken = p.due + int64(record.Span(record.Value(rec.Decode)))
 	p.gaps = rec.GapsMS
 	p.gapsLeft, p.tokensPerEvent = shape(rec)
-	p.pending = traffic.Output{At: p.due, Events: 1, Tokens: p.tokensPerEvent}
+	p.pending = traffic.Output{At: instant(p.due), Events: 1, Tokens: p.tokensPerEvent}
 	return p
 }
 
@@ -68,49 +68,71 @@ func (p *playback) play() bool {
 	p.flight.Output(p.pending)
 
 	next := traffic.Output{Disturbed: p.rec.TimingDisturbed}
+	var at int64
 	switch {
 	case len(p.gaps) > 0:
-		next.At, next.Events = p.due.Add(record.Span(p.gaps[0]/1000)), 1
+		at, next.Events = p.due+int64(record.Span(p.gaps[0]/1000)), 1
 		p.gaps = p.gaps[1:]
-	case p.gapsLeft > 0 && p.lastToken.After(p.due):
+	case p.gapsLeft > 0 && p.lastToken > p.due:
 		// Stop just short of each tick, so that the second is whole when it is judged.
-		next.At = nextSecond(p.due.Add(time.Nanosecond)).Add(-time.Nanosecond)
-		if next.At.After(p.lastToken) {
-			next.At = p.lastToken
-		}
-		next.Events = p.gapsLeft * float64(next.At.Sub(p.due)) / float64(p.lastToken.Sub(p.due))
+		at = min(nextSecond(p.due+1)-1, p.lastToken)
+		next.Events = p.gapsLeft * float64(at-p.due) / float64(p.lastToken-p.due)
 		next.Coarse = true
 	default:
-		next.At = p.rec.End()
+		at = p.rec.End().UnixNano()
 	}
 	p.gapsLeft -= next.Events
-	next.Tokens = next.Events * p.tokensPerEvent
-	p.pending = next
-	if next.At.After(p.due) {
-		p.due = next.At
-	}
+	next.At, next.Tokens = instant(at), next.Events*p.tokensPerEvent
+	p.pending, p.due = next, max(p.due, at)
 	return true
 }
 
-// playbacks is a heap with the next due playback on top.
-type playbacks []*playback
+const second = int64(time.Second)
 
-func (h playbacks) Len() int { return len(h) }
+func nextSecond(t int64) int64 { return t - t%second + second }
 
-func (h playbacks) Less(i, j int) bool {
-	if byTime := h[i].due.Compare(h[j].due); byTime != 0 {
-		return byTime < 0
-	}
-	return h[i].order < h[j].order
+func instant(t int64) time.Time { return time.Unix(0, t).UTC() }
+
+// turn is a playback's place in the schedule.
+type turn struct {
+	due   int64
+	order int
+	*playback
 }
 
-func (h playbacks) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (t turn) before(other turn) bool {
+	return t.due < other.due || (t.due == other.due && t.order < other.order)
+}
 
-func (h *playbacks) Push(p any) { *h = append(*h, p.(*playback)) }
+// schedule is a heap with the next turn on top.
+type schedule []turn
 
-func (h *playbacks) Pop() any {
-	last := len(*h) - 1
-	p := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
-	return p
+func (s *schedule) push(t turn) {
+	*s = append(*s, t)
+	heap := *s
+	for i := len(heap) - 1; i > 0 && t.before(heap[(i-1)/2]); i = (i - 1) / 2 {
+		heap[i], heap[(i-1)/2] = heap[(i-1)/2], t
+	}
+}
+
+func (s schedule) replaceTop(t turn) {
+	i := 0
+	for child := 1; child < len(s); i, child = child, 2*child+1 {
+		if child+1 < len(s) && s[child+1].before(s[child]) {
+			child++
+		}
+		if !s[child].before(t) {
+			break
+		}
+		s[i] = s[child]
+	}
+	s[i] = t
+}
+
+func (s *schedule) pop() {
+	heap, last := *s, len(*s)-1
+	if last > 0 {
+		heap[:last].replaceTop(heap[last])
+	}
+	heap[last], *s = turn{}, heap[:last]
 }

@@ -2,7 +2,6 @@
 package replay
 
 import (
-	"container/heap"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
@@ -14,7 +13,7 @@ import (
 
 // quietAfter is how long the clock keeps ticking with nothing in flight before
 // it jumps to the next request. Every model has gone idle by then.
-const quietAfter = time.Hour
+const quietAfter = int64(time.Hour)
 
 // Replayer replays the records of one instance and upstream. It holds only those in flight.
 type Replayer struct {
@@ -24,9 +23,9 @@ type Replayer struct {
 	OnChange func(drift.Change)
 
 	pipeline  *pipeline.Pipeline
-	running   playbacks
-	nextTick  time.Time
-	lastEvent time.Time
+	running   schedule
+	nextTick  int64 // Unix nanoseconds
+	lastEvent int64
 	added     int
 }
 
@@ -36,21 +35,22 @@ func New(p *pipeline.Pipeline) *Replayer { return &Replayer{pipeline: p} }
 // Add starts a request. Records must come in order of start, and belong to the
 // replayer until they are passed to OnRecord.
 func (r *Replayer) Add(rec *record.Record) {
-	start := rec.Start.Time
+	start := rec.Start.UnixNano()
 	if r.added == 0 {
 		r.lastEvent, r.nextTick = start, nextSecond(start)
 	}
-	for len(r.running) > 0 && !r.running[0].due.After(start) {
+	for len(r.running) > 0 && r.running[0].due <= start {
 		r.step()
 	}
 	r.tickUntil(start)
 	r.added++
 	flight := r.pipeline.Begin(traffic.Arrival{
-		At: start, Model: rec.Model, Operation: rec.Operation, Stream: rec.Stream, Probe: rec.Probe,
+		At: rec.Start.Time, Model: rec.Model, Operation: rec.Operation, Stream: rec.Stream, Probe: rec.Probe,
 		Choices: max(rec.Choices, 1), Bytes: rec.RequestBytes,
 		InputTokens: record.Value(rec.InputTokens), CachedTokens: record.Value(rec.CachedTokens),
 	})
-	heap.Push(&r.running, newPlayback(rec, flight, r.added))
+	p := newPlayback(rec, flight)
+	r.running.push(turn{p.due, r.added, p})
 }
 
 // Finish plays the requests still in flight to their end.
@@ -64,11 +64,12 @@ func (r *Replayer) step() {
 	next := r.running[0]
 	r.tickUntil(next.due)
 	if next.play() {
-		heap.Fix(&r.running, 0)
+		next.due = next.playback.due
+		r.running.replaceTop(next)
 		return
 	}
-	heap.Pop(&r.running)
-	r.end(next)
+	r.running.pop()
+	r.end(next.playback)
 }
 
 func (r *Replayer) end(p *playback) {
@@ -79,7 +80,7 @@ func (r *Replayer) end(p *playback) {
 	} else {
 		evidence.RoundTrip = record.Span(record.Value(rec.Transit))
 	}
-	p.flight.End(p.due, rec, evidence)
+	p.flight.End(instant(p.due), rec, evidence)
 	if rec.PhaseSource == record.PhasesFromServer {
 		*rec = logged
 	}
@@ -88,19 +89,17 @@ func (r *Replayer) end(p *playback) {
 	}
 }
 
-func (r *Replayer) tickUntil(now time.Time) {
-	for !r.nextTick.After(now) {
-		for _, change := range r.pipeline.Tick(r.nextTick) {
+func (r *Replayer) tickUntil(now int64) {
+	for r.nextTick <= now {
+		for _, change := range r.pipeline.Tick(instant(r.nextTick)) {
 			if r.OnChange != nil {
 				r.OnChange(change)
 			}
 		}
-		r.nextTick = r.nextTick.Add(time.Second)
-		if len(r.running) == 0 && r.nextTick.Sub(r.lastEvent) > quietAfter && now.After(r.nextTick) {
-			r.nextTick = now.Truncate(time.Second)
+		r.nextTick += second
+		if len(r.running) == 0 && r.nextTick-r.lastEvent > quietAfter && now > r.nextTick {
+			r.nextTick = now - now%second
 		}
 	}
 	r.lastEvent = now
 }
-
-func nextSecond(t time.Time) time.Time { return t.Truncate(time.Second).Add(time.Second) }

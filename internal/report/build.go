@@ -45,7 +45,7 @@ func Build(ctx context.Context, source logfile.Source, options Options) (*Report
 		PromisedPace: cmp.Or(limits.PinnedTPOT, limits.Objective.TPOT).Seconds(),
 	}}
 	config := pipeline.DefaultConfig()
-	config.Drift = options.Detector
+	config.Drift, config.VerdictsOnly = options.Detector, true
 	b.judge = startJudge(config)
 	var err error
 	b.report.Input, err = source.Read(ctx, logfile.Codec{Append: b.survey, Visit: b.add})
