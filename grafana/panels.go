@@ -64,6 +64,8 @@ func series(legend, expr string) query {
 	return prometheus.NewDataqueryBuilder().Datasource(datasource()).Expr(expr).LegendFormat(legend).Range()
 }
 
+func instant(legend, expr string) query { return series(legend, expr).Instant() }
+
 func percentiles(histogram string) []query {
 	return []query{
 		series("p50 "+modelLegend, quantile(.5, model, histogram)),
@@ -99,10 +101,13 @@ func stacked(panel *timeseries.PanelBuilder) *timeseries.PanelBuilder {
 
 // number shows the value at the end of the time range, and never an older one.
 func number(title, unit, description, legend, expr string) *stat.PanelBuilder {
-	now := prometheus.NewDataqueryBuilder().Datasource(datasource()).Expr(expr).LegendFormat(legend).Instant()
 	return stat.NewPanelBuilder().Title(title).Description(description).Unit(unit).NoValue("unknown").
-		Span(sixth).Height(4).Datasource(datasource()).Targets(targets(now)).
+		Span(sixth).Height(4).Datasource(datasource()).Targets(targets(instant(legend, expr))).
 		GraphMode(common.BigValueGraphModeNone).ColorMode(common.BigValueColorModeNone).
 		Orientation(common.VizOrientationAuto).
-		ReduceOptions(common.NewReduceDataOptionsBuilder().Calcs([]string{"lastNotNull"}))
+		ReduceOptions(lastValue())
+}
+
+func lastValue() *common.ReduceDataOptionsBuilder {
+	return common.NewReduceDataOptionsBuilder().Calcs([]string{"lastNotNull"})
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"github.com/grafana/grafana-foundation-sdk/go/bargauge"
 	"github.com/grafana/grafana-foundation-sdk/go/common"
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 	"github.com/grafana/grafana-foundation-sdk/go/heatmap"
@@ -9,7 +10,7 @@ import (
 )
 
 func stability() *dashboard.DashboardBuilder {
-	// Only replicas that know all three paces, so that the lines compare like with like.
+	// Only replicas that have an expected pace, so that the lines compare like with like.
 	known := func(metric string) string {
 		return aggregate("avg", model, ofModel(metric)+" and "+ofModel("tokenpace_itl_unexplained_ratio"))
 	}
@@ -31,6 +32,7 @@ func stability() *dashboard.DashboardBuilder {
 			series("today "+modelLegend, pace(model, "")),
 			series("yesterday "+modelLegend, pace(model, "1d")),
 			series("last week "+modelLegend, pace(model, "7d")))).
+		WithPanel(hoursOfTheDay()).
 		WithRow(row("Replicas side by side")).
 		WithPanel(graph(third, "Pace by replica", seconds,
 			"Time per token. Replicas on the same hardware should overlap; for one that stands apart, look at its load next.",
@@ -60,6 +62,17 @@ func stateTimeline() *statetimeline.PanelBuilder {
 		ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdFixed).FixedColor("text")).
 		MergeValues(true).ShowValue(common.VisibilityModeAuto).FillOpacity(80).Legend(legend()).
 		Tooltip(common.NewVizTooltipOptionsBuilder().Mode(common.TooltipDisplayModeSingle).Sort(common.SortOrderNone))
+}
+
+// hoursOfTheDay uses a range query, whose series Prometheus returns in order.
+func hoursOfTheDay() *bargauge.PanelBuilder {
+	hours := aggregate("avg", "hour, "+model, ofModel("tokenpace_itl_hourly_pace_seconds"))
+	return bargauge.NewPanelBuilder().Title("Pace by hour of the day (UTC)").Unit(seconds).Min(0).
+		Description("Time per token in each hour, as the sidecars remember it. Level bars are a stable server. Taller ones in hours when your traffic is no heavier suggest other tenants.").
+		Span(full).Height(6).Datasource(datasource()).Targets(targets(series("{{hour}} "+modelLegend, hours))).
+		Orientation(common.VizOrientationVertical).DisplayMode(common.BarGaugeDisplayModeBasic).
+		ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdFixed).FixedColor("blue")).
+		ReduceOptions(lastValue()).Legend(legend().ShowLegend(false))
 }
 
 func gapHeatmap() *heatmap.PanelBuilder {

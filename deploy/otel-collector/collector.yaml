@@ -1,7 +1,8 @@
 # Takes OTLP from any number of sidecars, shows their metrics to Prometheus and
 # passes their spans on. It needs the Collector's contrib distribution.
 #
-# Give each sidecar OTEL_EXPORTER_OTLP_ENDPOINT=http://COLLECTOR:4318, and scrape
+# Give each sidecar OTEL_EXPORTER_OTLP_ENDPOINT=http://COLLECTOR:4318 and
+# OTEL_METRIC_EXPORT_INTERVAL=15000. Set LISTEN_HOST to 0.0.0.0 in a container. Scrape
 # port 8889 with `honor_labels: true`, which keeps each sidecar's job and instance.
 receivers:
   otlp:

@@ -164,22 +164,22 @@ tests:
         values: 1x30
       - series: tokenpace_requests_total{job="tokenpace", instance="a", gen_ai_request_model="llama", outcome="ok"}
         values: 0+60x30
-      - series: tokenpace_measure_failures_total{job="tokenpace", instance="a", reason="encoding"}
+      - series: tokenpace_measure_failures_total{job="tokenpace", instance="a", reason="malformed"}
         values: 0+15x30
       - series: tokenpace_build_info{job="tokenpace", instance="rare"}
         values: 1x30
       - series: tokenpace_requests_total{job="tokenpace", instance="rare", gen_ai_request_model="llama", outcome="ok"}
         values: 0+60x30
-      - series: tokenpace_measure_failures_total{job="tokenpace", instance="rare", reason="encoding"}
+      - series: tokenpace_measure_failures_total{job="tokenpace", instance="rare", reason="malformed"}
         values: 0+1x30
     alert_rule_test:
       - {eval_time: 14m, alertname: TokenpaceMeasuringFailures, exp_alerts: []}
       - eval_time: 20m
         alertname: TokenpaceMeasuringFailures
         exp_alerts:
-          - exp_labels: {severity: warning, job: tokenpace, instance: a, reason: encoding}
+          - exp_labels: {severity: warning, job: tokenpace, instance: a, reason: malformed}
             exp_annotations:
-              summary: The sidecar a cannot fully measure 25% of requests (encoding).
+              summary: The sidecar a cannot fully measure 25% of requests (malformed).
               description: Traffic is forwarded as usual, but the metrics and verdicts miss part of it.
               runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacemeasuringfailures
 
