@@ -126,17 +126,15 @@ func (ch Chart) HTML() template.HTML {
 }
 
 func (c *canvas) bands(bands []Band) {
-	const minNamedBand = 11 // percent of the width
+	const minNamedBand = 8 // percent of the width
 	for _, band := range bands {
 		from := c.x.percent(band.From)
 		width := max(c.x.percent(band.To)-from, 0.2)
 		c.print(`<g class="%s"><title>%[1]s</title><rect class="band" x="%.2f%%" width="%.2f%%" height="100%%"/>`, band.State, from, width)
-		// The nested svg cuts off a label that is wider than its band.
-		c.print(`<svg x="%.2f%%" y="-17" width="%.2f%%" height="17"><rect class="band" width="100%%" height="100%%"/>`, from, width)
 		if width >= minNamedBand {
-			c.print(`<text class="band-name" x="3" y="12">%s</text>`, band.State)
+			c.print(`<text class="band-name" x="%.2f%%" y="-6" text-anchor="middle">%s</text>`, from+width/2, band.State)
 		}
-		c.print(`</svg></g>`)
+		c.print(`</g>`)
 	}
 }
 

@@ -38,7 +38,7 @@ func scenes() []scene {
 			rushClients, 0, 20 * time.Second},
 		{"Recovery", "The extra clients leave, and the queue drains.",
 			usualClients, 0, 25 * time.Second},
-		{"Hidden tenant", "Our load stays as it is, but someone else now runs 10 streams on the engine, unseen by the sidecar.",
+		{"Hidden tenant", "Our load stays as it is, but someone else now runs 10 streams on the engine that do not pass the sidecar.",
 			usualClients, 10, 25 * time.Second},
 		{"Recovery", "The hidden tenant leaves.",
 			usualClients, 0, 20 * time.Second},

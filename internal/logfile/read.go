@@ -158,7 +158,15 @@ func (r *reading) progress(stage string, records int64, share float64) {
 
 func (r *reading) file(ctx context.Context, index int, path string) error {
 	if path == StdinPath {
-		return r.lines(ctx, index, "stdin", r.Stdin)
+		// A read of standard input cannot be interrupted, but one of this pipe can.
+		in, out := io.Pipe()
+		defer in.Close()
+		defer context.AfterFunc(ctx, func() { _ = out.CloseWithError(context.Cause(ctx)) })()
+		go func() {
+			_, err := io.Copy(out, r.Stdin)
+			_ = out.CloseWithError(err)
+		}()
+		return r.lines(ctx, index, "stdin", in)
 	}
 	file, err := os.Open(path)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -148,8 +149,13 @@ func TestNoRecordsIsAnErrorThatSaysWhy(t *testing.T) {
 func TestReadStopsWithItsContext(t *testing.T) {
 	clean, _ := fixture(t)
 	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	if _, _, err := objectsOf(ctx, fromStdin(clean)); !errors.Is(err, context.Canceled) {
+	stdin, follower := io.Pipe()
+	defer follower.Close()
+	go func() {
+		_, _ = io.WriteString(follower, clean)
+		cancel()
+	}()
+	if _, _, err := objectsOf(ctx, Source{Paths: []string{StdinPath}, Stdin: stdin}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }

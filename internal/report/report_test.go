@@ -1,16 +1,12 @@
 package report
 
 import (
-	"bufio"
 	"encoding/json"
 	"fmt"
-	"io"
 	"math"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"reflect"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -19,8 +15,6 @@ import (
 	"github.com/tokenpace/tokenpace/internal/labels"
 	"github.com/tokenpace/tokenpace/internal/logfile"
 	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/sim"
-	"github.com/tokenpace/tokenpace/internal/traffic"
 )
 
 func at(offset time.Duration) time.Time {
@@ -205,46 +199,10 @@ func TestIntervalHoldsTheMedianWhenMinutesAreCorrelated(t *testing.T) {
 	}
 }
 
-// simulatedLog writes the records of a simulated engine as a sidecar would.
-type simulatedLog struct{ out *json.Encoder }
-
-func (simulatedLog) Begin(*sim.Job)                  {}
-func (simulatedLog) Output(*sim.Job, traffic.Output) {}
-
-func (l simulatedLog) End(job *sim.Job) {
-	rec := job.Record()
-	rec.Upstream, rec.Instance, rec.RequestID = "10.0.0.7:8000", "vllm-5d8f7c9b64-x2x7q", fmt.Sprintf("chatcmpl-%032x", int64(job.At))
-	rec.Transit, rec.Queue, rec.Prefill, rec.PhaseSource = new(0.0), record.Seconds(job.Queue), record.Seconds(job.Prefill), record.PhasesEstimated
-	rec.FirstAnswer, rec.MaxGap, rec.Jitter, rec.SlowdownRatio = rec.TTFT, rec.TPOT, rec.TPOT, rec.TPOT
-	_ = l.out.Encode(rec)
-}
-
-func simulate(w io.Writer, perSecond float64, length time.Duration, slowdown func(time.Duration) float64) {
-	engine := sim.Config{Steps: sim.H100(), Noise: 0.02, Coarse: true, Slowdown: slowdown}
-	load := sim.Load{Trace: sim.Synthetic(sim.Conversation), Rate: sim.Steady(perSecond), To: length}
-	sim.NewCluster(simulatedLog{json.NewEncoder(w)}, engine).Run(load.Requests)
-}
-
-// BenchmarkMillionRecords reads a week of chat traffic, and reports the memory taken from the system.
-func BenchmarkMillionRecords(b *testing.B) {
-	const week = 7 * 24 * time.Hour
-	file, err := os.Create(filepath.Join(b.TempDir(), "log"))
-	if err != nil {
-		b.Fatal(err)
-	}
-	out := bufio.NewWriter(file)
-	simulate(out, 1e6/week.Seconds(), week, sim.During(50*time.Hour, 53*time.Hour, 1.6, 1))
-	if out.Flush() != nil || file.Close() != nil {
-		b.Fatal("cannot write the log")
-	}
-	for b.Loop() {
-		r, err := Build(b.Context(), logfile.Source{Paths: []string{file.Name()}}, defaults())
-		if err != nil {
-			b.Fatal(err)
-		}
-		var memory runtime.MemStats
-		runtime.ReadMemStats(&memory)
-		b.ReportMetric(float64(r.Input.Records), "records")
-		b.ReportMetric(float64(memory.Sys)/1e6, "MB")
+func TestAProbeThatTimedOutIsAMissAndOneThatWasStoppedIsNot(t *testing.T) {
+	stopped, hung := stream(0, 0.1, 0.01), stream(time.Second, 0.1, 0.01)
+	stopped.Probe, stopped.Outcome, hung.Probe, hung.Outcome, hung.Duration = true, record.Cancelled, true, record.Cancelled, 120
+	if got := build(t, defaults(), stopped, hung).Groups[0].Goodput; got.Counted != 1 || got.Good != 0 {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -77,9 +77,14 @@ func (t *tally) add(rec *record.Record) {
 
 // judge holds probes to the objectives too: they are in a group of their own.
 func (t *tally) judge(rec *record.Record) (counted, good bool) {
+	objective := t.options.Detector.Limits.Objective
+	if rec.Probe && rec.Outcome == record.Cancelled {
+		// It timed out, which is a miss even after a prompt first token, or else the prober was stopped.
+		return rec.Duration > objective.TTFT.Seconds()+float64(record.Value(rec.OutputTokens))*objective.TPOT.Seconds(), false
+	}
 	asUser := *rec
 	asUser.Probe = false
-	return t.options.Detector.Limits.Objective.Judge(&asUser)
+	return objective.Judge(&asUser)
 }
 
 func (t *tally) addFigures(rec *record.Record, minute int64) {

@@ -71,7 +71,7 @@ func (b *Board) AddRecord(rec *record.Record) {
 	defer b.mu.Unlock()
 	b.requests++
 	b.recent = insert(b.recent, 0, kept, maxRequests)
-	if kept.Outcome != record.Rejected && kept.Outcome != record.Throttled {
+	if waitIsKnown(kept) && kept.Outcome != record.Rejected && kept.Outcome != record.Throttled {
 		place, _ := slices.BinarySearchFunc(b.slowest, kept, slowerFirst)
 		b.slowest = insert(b.slowest, place, kept, maxRequests)
 	}
@@ -141,6 +141,8 @@ func insert[T any](list []T, place int, item T, limit int) []T {
 	}
 	return slices.Insert(list[:min(len(list), limit-1)], place, item)
 }
+
+func waitIsKnown(rec *record.Record) bool { return rec.TTFT != nil || !rec.TimingDisturbed }
 
 // wait is how long a client saw no output.
 func wait(rec *record.Record) float64 {

@@ -73,6 +73,14 @@ func TestPageChartsTheWorstModelAndKeepsNamesAsText(t *testing.T) {
 	wantInPage(t, b, "/?model=a%26b", "Charts for <bdi>a&amp;b", "No streamed reply has ended yet")
 }
 
+func TestADisturbedRequestIsNotShownAsALongWait(t *testing.T) {
+	b := NewBoard(Info{})
+	b.AddRecord(&record.Record{Outcome: record.OK, Stream: true, TimingDisturbed: true, Duration: 9})
+	if page := wantInPage(t, b, "/", "timing disturbed"); strings.Contains(page, "waited") || len(b.Snapshot().Slowest) > 0 {
+		t.Errorf("got %s", page)
+	}
+}
+
 func TestRoutes(t *testing.T) {
 	b := NewBoard(Info{})
 	for _, path := range []string{"/", "/api/v1/status", "/assets/page.css", "/assets/page.js", "/assets/icon.svg"} {

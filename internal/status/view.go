@@ -65,7 +65,7 @@ func LocalURL(address string) string {
 func (view) Advice(state drift.State) string {
 	switch state {
 	case drift.Contended:
-		return "The load seen here does not explain this. Call the provider, or check the GPU."
+		return "Call the provider, or check the GPU."
 	case drift.Saturated:
 		return "Overbooked by the load seen here. Add replicas, or admit less."
 	case drift.Idle:
@@ -79,8 +79,9 @@ func (view) Advice(state drift.State) string {
 type requestRow struct {
 	*record.Record
 	Clock string
-	Wait  float64
-	Bar   template.HTML
+	// Wait is nil where a slow client or a starved sidecar hid it.
+	Wait *float64
+	Bar  template.HTML
 }
 
 // Rows draws requests as bars on one scale.
@@ -101,7 +102,11 @@ func (v view) Rows(records []*record.Record) []requestRow {
 		if rec.TTFT != nil {
 			add(partLook{"decode", "decode"}, record.Value(rec.Decode))
 		}
-		rows = append(rows, requestRow{rec, v.Clock(rec.Start.Time), wait(rec), chart.Strip(parts, longest)})
+		row := requestRow{Record: rec, Clock: v.Clock(rec.Start.Time), Bar: chart.Strip(parts, longest)}
+		if waitIsKnown(rec) {
+			row.Wait = new(wait(rec))
+		}
+		rows = append(rows, row)
 	}
 	return rows
 }

@@ -1,0 +1,99 @@
+package report
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/logfile"
+	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/traffic"
+)
+
+// simulatedLog writes the records of a simulated engine as a sidecar would.
+type simulatedLog struct{ out *json.Encoder }
+
+func (simulatedLog) Begin(*sim.Job)                  {}
+func (simulatedLog) Output(*sim.Job, traffic.Output) {}
+
+func (l simulatedLog) End(job *sim.Job) {
+	rec := job.Record()
+	rec.Upstream, rec.Instance, rec.RequestID = "10.0.0.7:8000", "vllm-5d8f7c9b64-x2x7q", fmt.Sprintf("chatcmpl-%032x", int64(job.At))
+	rec.Transit, rec.Queue, rec.Prefill, rec.PhaseSource = new(0.0), record.Seconds(job.Queue), record.Seconds(job.Prefill), record.PhasesEstimated
+	rec.FirstAnswer, rec.MaxGap, rec.Jitter, rec.SlowdownRatio = rec.TTFT, rec.TPOT, rec.TPOT, rec.TPOT
+	_ = l.out.Encode(rec)
+}
+
+func simulate(w io.Writer, perSecond float64, length time.Duration, slowdown func(time.Duration) float64) {
+	engine := sim.Config{Steps: sim.H100(), Noise: 0.02, Coarse: true, Slowdown: slowdown}
+	load := sim.Load{Trace: sim.Synthetic(sim.Conversation), Rate: sim.Steady(perSecond), To: length}
+	sim.NewCluster(simulatedLog{json.NewEncoder(w)}, engine).Run(load.Requests)
+}
+
+func TestEpisodesFollowTheSlowdownsOfOneUpstream(t *testing.T) {
+	var slowed, steady strings.Builder
+	simulate(&slowed, 0.5, 2*time.Hour, func(at time.Duration) float64 {
+		return max(sim.During(40*time.Minute, time.Hour, 1.6, 1)(at), sim.During(110*time.Minute, 3*time.Hour, 1.6, 1)(at))
+	})
+	simulate(&steady, 0.5, 2*time.Hour, nil)
+	r := buildText(t, defaults(), strings.ReplaceAll(steady.String(), "10.0.0.7", "steady")+slowed.String())
+	if len(r.Episodes) != 2 {
+		t.Fatalf("got %+v", r.Episodes)
+	}
+	soonAfter := func(got time.Time, minutes time.Duration) bool {
+		late := got.Sub(sim.Epoch().Add(minutes * time.Minute))
+		return late > -time.Minute && late < 6*time.Minute
+	}
+	for i, minutes := range [][2]time.Duration{{40, 60}, {110, 120}} {
+		e := r.Episodes[i]
+		if e.State != drift.Contended || e.Upstream != "10.0.0.7:8000" || !soonAfter(e.From, minutes[0]) || !soonAfter(e.To, minutes[1]) || e.Ongoing != (i == 1) {
+			t.Errorf("got %+v", e)
+		}
+	}
+}
+
+func TestOneProbeAMinuteFindsASlowAfternoon(t *testing.T) {
+	var probes []*record.Record
+	for minute := range time.Duration(6 * 60) {
+		probe := stream(minute*time.Minute, 0.2, sim.During(4*time.Hour, 5*time.Hour, 0.03, 0.02)(minute*time.Minute)+float64(minute%3)/2000)
+		probe.Probe = true
+		probes = append(probes, probe)
+	}
+	episodes := build(t, defaults(), probes...).Episodes
+	if len(episodes) != 1 || episodes[0].From.Sub(at(4*time.Hour)).Abs() > 15*time.Minute || episodes[0].To.Sub(at(5*time.Hour)).Abs() > 15*time.Minute {
+		t.Errorf("got %+v", episodes)
+	}
+}
+
+// BenchmarkMillionRecords reads a week of chat traffic, and reports the memory taken from the system.
+func BenchmarkMillionRecords(b *testing.B) {
+	const week = 7 * 24 * time.Hour
+	file, err := os.Create(filepath.Join(b.TempDir(), "log"))
+	if err != nil {
+		b.Fatal(err)
+	}
+	out := bufio.NewWriter(file)
+	simulate(out, 1e6/week.Seconds(), week, sim.During(50*time.Hour, 53*time.Hour, 1.6, 1))
+	if out.Flush() != nil || file.Close() != nil {
+		b.Fatal("cannot write the log")
+	}
+	for b.Loop() {
+		r, err := Build(b.Context(), logfile.Source{Paths: []string{file.Name()}}, defaults())
+		if err != nil {
+			b.Fatal(err)
+		}
+		var memory runtime.MemStats
+		runtime.ReadMemStats(&memory)
+		b.ReportMetric(float64(r.Input.Records), "records")
+		b.ReportMetric(float64(memory.Sys)/1e6, "MB")
+	}
+}
