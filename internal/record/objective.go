@@ -9,27 +9,23 @@ type Objective struct {
 }
 
 // Judge says whether a request counts towards goodput and, if so, whether it was good.
-// Probes, rejected requests and clients that left before the server was late do not count.
+// Probes, rejected requests and clients that left a server that was on time do not count.
 func (o Objective) Judge(r *Record) (counted, good bool) {
-	if r.Probe {
+	switch {
+	case r.Probe || r.Outcome == Rejected:
 		return false, false
-	}
-	switch r.Outcome {
-	case OK:
-		if r.TimingDisturbed && r.TTFT == nil {
-			return false, false
-		}
-		return true, o.met(r)
-	case Rejected:
-		return false, false
-	case Cancelled:
-		if r.TTFT != nil {
-			return true, o.met(r)
-		}
-		return !r.TimingDisturbed && Span(r.Duration) > o.TTFT, false
-	default:
+	case r.Outcome != OK && r.Outcome != Cancelled:
 		return true, false
+	case r.TimingDisturbed && r.TTFT == nil:
+		return false, false
 	}
+	onTime := o.met(r)
+	if r.Outcome == Cancelled {
+		return !onTime, false
+	}
+	// A long reply of unknown length may have been slow, or only long.
+	knowable := r.TTFT != nil || r.OutputTokens != nil || r.Operation == Embeddings
+	return onTime || knowable, onTime
 }
 
 func (o Objective) met(r *Record) bool {
@@ -37,9 +33,6 @@ func (o Objective) met(r *Record) bool {
 		return Span(*r.TTFT) <= o.TTFT && Span(Value(r.TPOT)) <= o.TPOT
 	}
 	// With no first token to time, allow what a stream at both limits would take.
-	if r.OutputTokens == nil && r.Operation != Embeddings {
-		return true
-	}
 	laterTokens := max(Value(r.OutputTokens)-1, 0)
 	return r.Duration <= o.TTFT.Seconds()+float64(laterTokens)*o.TPOT.Seconds()
 }

@@ -1,0 +1,181 @@
+package exporter
+
+import (
+	"context"
+	"math"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+)
+
+const (
+	ttft     = "gen_ai_server_time_to_first_token_seconds"
+	requests = "tokenpace_requests_total"
+)
+
+func newStore(t *testing.T, options Options) *Store {
+	options.Provider = "p"
+	s, err := NewStore(options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func scrape(s *Store, accept string) string {
+	recorder, req := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/metrics", nil)
+	req.Header.Set("Accept", accept)
+	s.Handler().ServeHTTP(recorder, req)
+	return recorder.Body.String()
+}
+
+func produced[T any](t *testing.T, p *producer, name string) (data T, found bool) {
+	scopes, err := p.Produce(context.Background())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, m := range scopes[0].Metrics {
+		if m.Name == name {
+			return m.Data.(T), true
+		}
+	}
+	return data, false
+}
+
+// Prometheus's OTLP intake turns dots into underscores, and adds the unit and _total.
+func TestOTLPNamesTranslateToThePrometheusOnes(t *testing.T) {
+	for _, m := range Catalogue() {
+		name := strings.ReplaceAll(m.OTLPName, ".", "_")
+		if m.Unit == "s" {
+			name += "_seconds"
+		}
+		if m.Kind == Counter {
+			name += "_total"
+		}
+		if name != m.Name {
+			t.Errorf("%s would arrive as %s", m.Name, name)
+		}
+	}
+}
+
+func TestBucketsSpanFastTokensAndLongRequests(t *testing.T) {
+	for _, minimal := range []bool{false, true} {
+		s := newStore(t, Options{Minimal: minimal})
+		for _, name := range []string{"tokenpace_inter_token_latency_seconds", "gen_ai_server_time_per_output_token_seconds"} {
+			if !slices.ContainsFunc(s.families[name].Buckets, func(bound float64) bool { return bound >= .0014 && bound < .0023 }) {
+				t.Errorf("minimal %v: %s cannot tell 1.4 ms from 2.3 ms", minimal, name)
+			}
+		}
+		for _, name := range []string{ttft, "gen_ai_server_request_duration_seconds"} {
+			if !slices.Contains(s.families[name].Buckets, 720) {
+				t.Errorf("minimal %v: %s has no bound just above 10 minutes", minimal, name)
+			}
+		}
+	}
+	if phases := newStore(t, Options{}).families["tokenpace_phase_duration_seconds"].Buckets; phases[0] != .001 || phases[1] != .003 {
+		t.Errorf("a 2 ms queue falls outside %v", phases[:2])
+	}
+}
+
+func TestBucketsCanBeOverridden(t *testing.T) {
+	s := newStore(t, Options{Buckets: map[string][]float64{ttft: {7}}})
+	s.Histogram(ttft, "m", "chat").Observe(1, "0af7651916cd43dd8448eb211c80319c")
+	page := scrape(s, "application/openmetrics-text;version=1.0.0")
+	if strings.Count(page, ttft+"_bucket") != 2 || !strings.Contains(page, `le="7.0"} 1 # {trace_id="0af7`) {
+		t.Errorf("want one bound, with an exemplar:\n%s", page)
+	}
+	for want, buckets := range map[string]map[string][]float64{"must rise": {ttft: {2, 2}}, "no histogram": {requests: {1}}} {
+		if _, err := NewStore(Options{Buckets: buckets}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%v: %v", buckets, err)
+		}
+	}
+}
+
+func TestBothOutputsShowAndForgetTheSameSeries(t *testing.T) {
+	s := newStore(t, Options{Buckets: map[string][]float64{ttft: {1, 2}}})
+	p := &producer{store: s, temporality: metricdata.CumulativeTemporality}
+	for _, value := range []float64{.5, 1.5, 1.5, 9} {
+		s.Histogram(ttft, "m", "chat").Observe(value, "0af7651916cd43dd8448eb211c80319c")
+	}
+	h, _ := produced[metricdata.Histogram[float64]](t, p, "gen_ai.server.time_to_first_token")
+	point := h.DataPoints[0]
+	model, _ := point.Attributes.Value("gen_ai.request.model")
+	if !slices.Equal(point.Bounds, []float64{1, 2}) || !slices.Equal(point.BucketCounts, []uint64{1, 2, 1}) ||
+		point.Sum != 12.5 || point.Count != 4 || model.AsString() != "m" || len(point.Exemplars) == 0 {
+		t.Errorf("point %+v", point)
+	}
+	s.Forget(modelLabel, "m")
+	if _, found := produced[any](t, p, "gen_ai.server.time_to_first_token"); found || strings.Contains(scrape(s, ""), ttft) {
+		t.Error("a forgotten series is still exported")
+	}
+}
+
+func TestDeltaTemporality(t *testing.T) {
+	s := newStore(t, Options{})
+	p := &producer{store: s, temporality: metricdata.DeltaTemporality}
+	for _, added := range []float64{3, 0, 2} {
+		s.Add(requests, added, "m", "chat", "ok")
+		if sum, _ := produced[metricdata.Sum[float64]](t, p, "tokenpace.requests"); sum.DataPoints[0].Value != added {
+			t.Errorf("the delta is %v, want %v", sum.DataPoints[0].Value, added)
+		}
+	}
+	for _, value := range []float64{1, 2} {
+		s.Histogram(ttft, "m", "chat").Observe(value, "")
+		if h, _ := produced[metricdata.Histogram[float64]](t, p, "gen_ai.server.time_to_first_token"); h.DataPoints[0].Count != 1 || h.DataPoints[0].Sum != value {
+			t.Errorf("the delta is %+v", h.DataPoints[0])
+		}
+	}
+}
+
+func TestExponentialBucketsHoldTheirSamples(t *testing.T) {
+	s := newStore(t, Options{})
+	samples := []float64{.0014, .0023, .0023, 600}
+	for _, value := range samples {
+		s.Histogram(ttft, "m", "chat").Observe(value, "")
+	}
+	h, _ := produced[metricdata.ExponentialHistogram[float64]](t, &producer{store: s, exponential: true}, "gen_ai.server.time_to_first_token")
+	point := h.DataPoints[0]
+	base := math.Exp2(math.Exp2(-float64(point.Scale)))
+	for i, count := range point.PositiveBucket.Counts {
+		lower := math.Pow(base, float64(int(point.PositiveBucket.Offset)+i))
+		for ; count > 0; count, samples = count-1, samples[1:] {
+			if samples[0] <= lower || samples[0] > lower*base {
+				t.Errorf("%v is in the bucket from %v to %v", samples[0], lower, lower*base)
+			}
+		}
+	}
+	if len(samples) > 0 {
+		t.Errorf("%v are in no bucket", samples)
+	}
+}
+
+func TestTheEnvironmentChoosesTheProtocol(t *testing.T) {
+	const endpoint = "OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:1"
+	for env, want := range map[string]string{
+		"OTEL_EXPORTER_OTLP_PROTOCOL=grpc":                      "",
+		"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=http://127.0.0.1:1": "",
+		endpoint: "http/protobuf",
+		endpoint + " OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf OTEL_EXPORTER_OTLP_METRICS_PROTOCOL=grpc": "grpc",
+		endpoint + " OTEL_METRICS_EXPORTER=none":                                                         "",
+		endpoint + " OTEL_SDK_DISABLED=true":                                                             "",
+		endpoint + " OTEL_EXPORTER_OTLP_PROTOCOL=udp":                                                    "error",
+	} {
+		t.Run(env, func(t *testing.T) {
+			for setting := range strings.FieldsSeq(env) {
+				name, value, _ := strings.Cut(setting, "=")
+				t.Setenv(name, value)
+			}
+			got, err := protocolFor("METRICS")
+			if err != nil {
+				got = "error"
+			}
+			if got != want {
+				t.Errorf("got %q, want %q", got, want)
+			}
+		})
+	}
+}

@@ -1,0 +1,96 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/record"
+)
+
+func flags() Settings {
+	return Settings{Measure: true, Limits: drift.DefaultConfig().Limits, StallThreshold: time.Second}
+}
+
+func TestFormat1(t *testing.T) {
+	const ms = time.Millisecond
+	defaults := Settings{true, drift.Limits{Objective: record.Objective{TTFT: 1500 * ms, TPOT: 50 * ms}, UnexplainedRatio: 1.3}, 2 * time.Second}
+	llama, qwen := defaults, defaults
+	llama.Limits.Objective.TPOT, llama.Limits.PinnedTPOT, qwen.Measure = 20*ms, 12*ms, false
+	want := &Config{defaults, map[string]Settings{"meta-llama/Llama-3.1-8B": llama, "qwen3:8b": qwen}}
+
+	data, err := os.ReadFile("testdata/format1.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	text := string(data)
+	utf16 := "\xff\xfe" + strings.Join(strings.Split(text, ""), "\x00") + "\x00"
+	for _, saved := range []string{text, "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n"), "---\n" + text + "---\n", utf16} {
+		if got, err := Parse([]byte(saved), flags()); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%.20q: got %+v (%v), want %+v", saved, got, err, want)
+		}
+	}
+}
+
+func TestAnEmptyFileKeepsTheFlags(t *testing.T) {
+	for _, text := range []string{"", "# nothing yet\n", "models:\n"} {
+		if got, err := Parse([]byte(text), flags()); err != nil || got.For("m") != flags() {
+			t.Errorf("%q: %+v, %v", text, got, err)
+		}
+	}
+}
+
+func TestErrorsNameTheLineAndTheKey(t *testing.T) {
+	for text, want := range map[string]string{
+		"slo:\n  tpot: 50\n":                   `line 2: slo.tpot: want a positive duration with its unit, such as 50ms or 2s, not "50"`,
+		"slo: {ttft: -1s}":                     "line 1: slo.ttft: want a positive duration",
+		"\nmodels:\n  m:\n    mesure: false\n": "line 4: models.m.mesure: unknown key",
+		"measure: maybe":                       "line 1: measure: want true or false",
+		"measure:":                             "line 1: measure: want true or false",
+		"unexplained_ratio: 1,2":               "line 1: unexplained_ratio: want a number above 1",
+		"unexplained_ratio: 0.9":               "line 1: unexplained_ratio: want a number above 1",
+		"measure: true\nmeasure: false\n":      "line 2: measure: already set on line 1",
+		"models: [a, b]":                       "line 1: models: want keys with values",
+		"version: 2":                           "line 1: version: this build reads version 1",
+		"just text":                            "line 1: want keys with values",
+		"slo:\n\ttpot: 1s\n":                   "line 2:",
+		"measure: true\n---\nmeasure: false\n": "line 2: a second YAML document",
+	} {
+		if _, err := Parse([]byte(text), flags()); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%q: got %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestAChangeCountsOnceItHasSettled(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "config.yaml")
+	write := func(text string) {
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	write("stall_threshold: 1s")
+	file, _, err := Open(path, flags())
+	if err != nil {
+		t.Fatal(err)
+	}
+	var polls []string
+	for _, text := range []string{"", "stall_threshold: 2s", "stall_threshold: 2s", "stall_threshold: 2s", "bad", "bad", "bad"} {
+		write(text)
+		switch cfg, err := file.Poll(); {
+		case err != nil:
+			polls = append(polls, "refused")
+		case cfg != nil:
+			polls = append(polls, cfg.Defaults.StallThreshold.String())
+		default:
+			polls = append(polls, "-")
+		}
+	}
+	if got := strings.Join(polls, " "); got != "- - 2s - - refused -" {
+		t.Errorf("polls gave %s", got)
+	}
+}
