@@ -153,7 +153,7 @@ func trafficMetrics() []Metric {
 			Help: "Requests in flight: waiting for their first output event (non-streamed calls throughout), or decoding.",
 		},
 		{
-			Name: "tokenpace_probe_requests_total", OTLPName: "tokenpace.probe.requests", Unit: "{request}", Kind: Counter, Labels: perModel("outcome"), minimal: true,
+			Name: "tokenpace_probe_requests_total", OTLPName: "tokenpace.probe.requests", Unit: "{request}", Kind: Counter, Labels: perModel("outcome"),
 			Help: "The sidecar's own probes, by outcome.",
 		},
 		{

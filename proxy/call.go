@@ -83,7 +83,11 @@ func (c *call) RoundTrip(req *http.Request) (resp *http.Response, err error) {
 }
 
 func (c *call) send(req *http.Request) (*http.Response, error) {
-	return c.link.send(c.proxy.transports.pick(req), req)
+	resp, err := c.link.send(c.proxy.transports.pick(req), req)
+	if err == nil {
+		c.proxy.transports.learn(resp)
+	}
+	return resp, err
 }
 
 func (c *call) requestData(p []byte, last bool, lastByte time.Time) {

@@ -153,3 +153,19 @@ func TestAStalledClientIsDropped(t *testing.T) {
 		r.expectEnding(ClientLeft)
 	}
 }
+
+func TestConnectionsAreReusedExceptAfterAStreamFromLlamaCpp(t *testing.T) {
+	for server, want := range map[string]int{"uvicorn": 1, "llama.cpp": 3} {
+		r := before(t, func(w http.ResponseWriter, req *http.Request) {
+			w.Header().Set("Server", server)
+			flush(w, req.RemoteAddr)
+		})
+		conns := map[string]bool{}
+		for range 3 {
+			conns[readAll(t, r.post("").body)] = true
+		}
+		if len(conns) != want {
+			t.Errorf("%s: %d connections, want %d", server, len(conns), want)
+		}
+	}
+}

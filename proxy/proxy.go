@@ -59,7 +59,7 @@ type Options struct {
 // Proxy is an http.Handler.
 type Proxy struct {
 	options    Options
-	transports transports
+	transports *transports
 	buffers    bufferPool
 	// silent keeps ReverseProxy from logging errors, which can quote traffic.
 	silent   *log.Logger

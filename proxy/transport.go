@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/rawconn"
@@ -22,9 +23,12 @@ const (
 
 type transports struct {
 	usual, upgrade, grpc *http.Transport
+	// singleUse stands in for usual once the upstream is known to drop connections without notice.
+	singleUse    *http.Transport
+	dropsStreams atomic.Bool
 }
 
-func newTransports(options Options) transports {
+func newTransports(options Options) *transports {
 	var http1, negotiated, h2c http.Protocols
 	http1.SetHTTP1(true)
 	negotiated.SetHTTP1(true)
@@ -32,18 +36,20 @@ func newTransports(options Options) transports {
 	h2c.SetUnencryptedHTTP2(true)
 
 	plain := newTransport(options, http1)
+	t := &transports{usual: plain, upgrade: plain, grpc: plain, singleUse: newTransport(options, http1)}
+	t.singleUse.DisableKeepAlives = true
 	switch {
 	case options.Protocol == HTTP1:
-		return transports{plain, plain, plain}
 	case options.Upstream.Scheme == "https":
-		either := newTransport(options, negotiated)
-		return transports{either, plain, either}
+		t.grpc = newTransport(options, negotiated)
+		t.usual = t.grpc
+	case options.Protocol == H2C:
+		t.grpc = newTransport(options, h2c)
+		t.usual = t.grpc
+	default:
+		t.grpc = newTransport(options, h2c)
 	}
-	multiplexed := newTransport(options, h2c)
-	if options.Protocol == H2C {
-		return transports{multiplexed, plain, multiplexed}
-	}
-	return transports{plain, plain, multiplexed}
+	return t
 }
 
 // newTransport leaves Proxy nil, so that HTTP_PROXY never diverts the traffic.
@@ -67,17 +73,28 @@ func newTransport(options Options, protocols http.Protocols) *http.Transport {
 	}
 }
 
-func (t transports) pick(req *http.Request) *http.Transport {
+func (t *transports) pick(req *http.Request) *http.Transport {
 	switch {
 	case req.Header.Get("Upgrade") != "":
 		return t.upgrade
 	case req.ProtoMajor == 2 && strings.HasPrefix(req.Header.Get("Content-Type"), "application/grpc"):
 		return t.grpc
+	case t.dropsStreams.Load():
+		return t.singleUse
 	}
 	return t.usual
 }
 
-func (t transports) closeIdle() {
+// learn looks out for llama.cpp, which promises to keep a connection and then
+// closes it just after a streamed reply. The next request would be lost in
+// that instant, with no proof that it is safe to send again.
+func (t *transports) learn(resp *http.Response) {
+	if resp.ProtoMajor == 1 && resp.ContentLength < 0 && resp.Header.Get("Server") == "llama.cpp" {
+		t.dropsStreams.Store(true)
+	}
+}
+
+func (t *transports) closeIdle() {
 	for _, transport := range []*http.Transport{t.usual, t.upgrade, t.grpc} {
 		transport.CloseIdleConnections()
 	}

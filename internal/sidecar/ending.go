@@ -43,6 +43,12 @@ func (e *exchange) End(result proxy.Result) {
 // measure fills in the record, and says whether there is one to publish.
 func (e *exchange) measure(result proxy.Result, rec *record.Record) (evidence pipeline.Evidence, ok bool) {
 	defer e.sidecar.survivePanic()
+	if e.broken {
+		if e.meter != nil {
+			e.meter.Finish(measure.UpstreamBroke, rec) // only to end its gzip decoder
+		}
+		return evidence, false
+	}
 	request := e.request()
 	rec.Model, rec.Stream, rec.Choices, rec.Operation = request.Model, request.Stream, request.Choices, e.route.Operation
 	if e.meter != nil || e.status != 0 && !e.ignored {
@@ -52,7 +58,7 @@ func (e *exchange) measure(result proxy.Result, rec *record.Record) (evidence pi
 	} else {
 		e.measureFailure(result, rec)
 	}
-	if e.broken || !e.route.Known() && (e.meter == nil || e.meter.Reply().Operation == "") {
+	if !e.route.Known() && (e.meter == nil || e.meter.Reply().Operation == "") {
 		return evidence, false
 	}
 	e.begin()

@@ -57,7 +57,7 @@ func TestTheSeriesBudget(t *testing.T) {
 				}
 			}
 			model, all := len(r.series(`"m"`)), len(r.series())
-			if t.Logf("minimal %v: %d series for the model, %d in all", minimal, model, all); model > budget {
+			if t.Logf("minimal %v: %d series for the model, %d in all", minimal, model, all); all > budget {
 				t.Errorf("the budget is %d", budget)
 			}
 			if problems, err := promlint.New(strings.NewReader(page)).Lint(); err != nil || len(problems) > 0 {

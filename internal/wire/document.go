@@ -12,7 +12,7 @@ func newDocumentFramer(d *Decoder) framer {
 
 func (f *documentFramer) write(p []byte) {
 	d := f.decoder
-	if d.Terminated {
+	if d.Terminated || d.Unreadable {
 		return
 	}
 	f.skim.write(p)
