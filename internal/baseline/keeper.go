@@ -67,15 +67,21 @@ func Open(o Options, source Source, now time.Time) (*Keeper, error) {
 			return nil, fmt.Errorf("--state-dir: %w", err)
 		}
 	}
-	baselines := stored.Baselines
+	baselines, fromSeed := stored.Baselines, 0
 	for _, seeded := range seed.Models {
-		if !slices.ContainsFunc(stored.Models, func(m drift.ModelBaseline) bool { return m.Model == seeded.Model }) {
+		switch i := slices.IndexFunc(baselines.Models, func(m drift.ModelBaseline) bool { return m.Model == seeded.Model }); {
+		case i < 0:
 			baselines.Models = append(baselines.Models, seeded)
+		case !baselines.Models[i].Ready():
+			baselines.Models[i] = seeded
+		default:
+			continue
 		}
+		fromSeed++
 	}
 	source.Restore(baselines, now)
 	if len(baselines.Models) > 0 {
-		k.log.Info("baselines loaded", "id", k.id, "stored", len(stored.Models), "seeded", len(baselines.Models)-len(stored.Models))
+		k.log.Info("baselines loaded", "id", k.id, "stored", len(baselines.Models)-fromSeed, "seeded", fromSeed)
 	}
 	return k, nil
 }
@@ -83,7 +89,7 @@ func Open(o Options, source Source, now time.Time) (*Keeper, error) {
 // readSeed gives an empty document for a seed that describes other hardware.
 func (k *Keeper) readSeed(path string) (document, error) {
 	seed, err := readFile(path)
-	if err == nil && seed.ID != k.id {
+	if err == nil && seed.ID != k.id && seed.ID != DefaultID && k.id != DefaultID {
 		k.log.Warn("the baseline seed is not used, since its id is not --baseline.id", "file", path, "seed_id", seed.ID, "id", k.id)
 		return document{}, nil
 	}

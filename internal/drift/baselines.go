@@ -52,6 +52,15 @@ func (b Baselines) Validate() error {
 	return nil
 }
 
+// Ready says whether enough was learned to judge by.
+func (b *ModelBaseline) Ready() bool {
+	requests := 0.0
+	for i := range b.Cells {
+		requests += b.Cells[i].Requests
+	}
+	return b.Windows >= readyWindows && requests >= readyRequests
+}
+
 // within says whether every value is at least low, and small enough to compute with.
 func within(low float64, values ...float64) bool {
 	const huge = 1e60
@@ -105,9 +114,9 @@ func (d *Detector) Baselines() Baselines {
 }
 
 // Restore takes over stored baselines and returns the names of their models,
-// the most recently used first. It leaves out any that Validate refuses.
+// those most worth a label first. It leaves out any that Validate refuses.
 func (d *Detector) Restore(b Baselines) []string {
-	var names []string
+	var names, unready []string
 	for _, baseline := range b.Models {
 		if baseline.validate() != nil {
 			continue
@@ -118,10 +127,14 @@ func (d *Detector) Restore(b Baselines) []string {
 			d.takeKept(baseline.Model)
 			d.kept = append(d.kept, baseline.clone())
 		}
-		names = append(names, baseline.Model)
+		if baseline.Ready() {
+			names = append(names, baseline.Model)
+		} else {
+			unready = append(unready, baseline.Model)
+		}
 	}
 	slices.Reverse(names)
-	return names
+	return append(names, unready...)
 }
 
 // Reset drops every baseline.
@@ -129,7 +142,7 @@ func (d *Detector) Reset(at time.Time) {
 	d.kept = nil
 	for _, m := range d.sorted {
 		m.restore(&ModelBaseline{})
-		if m.state != Idle && m.state != Saturated && !m.pinned() {
+		if m.state != Idle {
 			m.state, m.since = Learning, at
 		}
 	}
@@ -158,7 +171,7 @@ func (b ModelBaseline) clone() ModelBaseline {
 func (m *model) export() ModelBaseline {
 	b := ModelBaseline{
 		Model: m.name, Windows: m.curve.windows, Usual: m.usual, Cells: slices.Clone(m.curve.cells),
-		Room: m.queue.room, Lateness: m.queue.usual.export(), SlowShare: m.slowShare.export(), Hours: m.meter.hours,
+		Room: m.queue.room, Lateness: m.queue.usual.export(), SlowShare: m.slowShare.proven.export(), Hours: m.meter.hours,
 	}
 	for _, point := range m.queue.prefill.points {
 		if point.Samples > 0 {
@@ -175,7 +188,7 @@ func (m *model) restore(b *ModelBaseline) {
 	m.usual, m.unproven, m.meter.hours = b.Usual, [2]Decoding{}, b.Hours
 	m.slowdown, m.promise = slowdown{}, slowdown{}
 	m.queue = queue{room: b.Room, opaque: m.queue.opaque, step: b.Usual.pace(), patience: m.queue.patience}
-	m.queue.usual, m.slowShare = b.Lateness.restore(), b.SlowShare.restore()
+	m.queue.usual, m.slowShare = b.Lateness.restore(), slowShare{proven: b.SlowShare.restore()}
 	for _, point := range b.Prefill {
 		m.queue.prefill.points[prefillBin(point.Tokens)] = point
 	}

@@ -29,9 +29,9 @@ func (d *demand) step(elapsed, noise float64) bool {
 
 // noteSurge ends a step that was elapsed seconds long.
 func (d *Detector) noteSurge(elapsed float64) {
-	noise := 1 / math.Sqrt(d.arrivals.trend.or(0)+1)
+	noise := 2 / math.Sqrt(d.arrivals.trend.or(0)+0.1)
 	moreRequests := d.arrivals.step(elapsed/d.window, noise)
-	moreTokens := d.promptTokens.step(elapsed/d.window, 2*noise)
+	moreTokens := d.promptTokens.step(elapsed/d.window, 1.5*noise)
 	if moreRequests || moreTokens {
 		d.surgedAt = d.now()
 	}
@@ -39,7 +39,7 @@ func (d *Detector) noteSurge(elapsed float64) {
 
 // followSurge keeps a surge of our own demand in mind until its backlog has gone.
 func (m *model) followSurge(d *Detector) {
-	backlog := m.curve.fit != nil && d.load.streams > m.curve.fit.familiarStreams
+	backlog := m.now.overdue > 0 || m.curve.fit != nil && d.load.streams > m.curve.fit.familiarStreams
 	if d.surgedAt == d.now() || backlog && m.surging(d.now(), d.window) {
 		m.surgedAt = d.now()
 	}

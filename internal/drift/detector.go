@@ -28,6 +28,7 @@ type Detector struct {
 	wall         time.Time // of the last tick
 	lastStep     float64
 	starvedUntil float64
+	starved      float64 // in all
 
 	load     load
 	requests []*Request
@@ -106,8 +107,10 @@ func (d *Detector) limitsOf(name string) Limits {
 
 // Starved sets aside a time in which the sidecar did not run. It is called
 // before the next Tick, but maybe after some Outputs, which are then Disturbed.
-func (d *Detector) Starved(_, to time.Time) {
-	d.starvedUntil = max(d.starvedUntil, d.advance(to))
+func (d *Detector) Starved(from, to time.Time) {
+	now := d.advance(to)
+	d.starved += clamp(to.Sub(from).Seconds(), 0, now-d.starvedUntil)
+	d.starvedUntil = now
 }
 
 // Tick judges every model. It is called each second, with longer gaps while
@@ -169,6 +172,7 @@ func (d *Detector) takeCensus(now float64) {
 		a.overdue += m.now.overdue
 		if m.now.overdue > 0 {
 			a.ticksQueued++
+			m.queue.headPrompt.follow(m.now.head.prompt, 1, d.window)
 			d.load.queued = true
 		}
 		if m.now.waiting+m.now.decoding > 0 {
@@ -182,10 +186,12 @@ func (d *Detector) countWaiting(r *Request, now float64) {
 	m := r.model
 	m.now.waiting++
 	m.now.prefillDue = max(m.now.prefillDue, r.prefillSeconds(0))
-	if !m.queue.visible() || !m.queue.isOverdue(r, now-max(r.start, d.starvedUntil)) {
+	if !m.queue.visible() || !m.queue.isOverdue(r, now-r.start-(d.starved-r.starvedBefore)) {
 		return
 	}
-	m.now.overdue++
+	if m.now.overdue++; m.now.head == nil || r.start < m.now.head.start {
+		m.now.head = r
+	}
 	if now-r.waitJudged >= d.window/2 && m.queue.isLate(r, now) {
 		d.judgeWait(r, now, false)
 	}

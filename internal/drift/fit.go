@@ -2,6 +2,9 @@ package drift
 
 import "math"
 
+// shortContext is a number of tokens that is too small to double a step on any engine.
+const shortContext = 2048
+
 // fit explains pace as the time of an engine step plus the stalls that our own
 // prompts cause. The step is any rising function of the streams, plus a cost
 // for each token of context; what a cell shows beyond that is added to it.
@@ -89,7 +92,14 @@ func (f *fit) fitSteps(bins []Cell, all *Cell) {
 	f.paces.makeRising()
 	f.fewestStreams, f.mostStreams = all.Means[termStreams], all.Means[termStreams]
 	if len(f.paces) > 0 {
-		f.fewestStreams, f.mostStreams = f.paces[0].x, f.paces.last().x
+		f.fewestStreams = f.paces[0].x
+	}
+	// Sparse traffic spreads its few overlaps over several bins.
+	for i, steps := len(bins)-1, 0; i >= 0; i-- {
+		if steps += bins[i].Steps; steps >= solidSteps {
+			f.mostStreams = max(f.mostStreams, bins[i].Means[termStreams])
+			break
+		}
 	}
 }
 
@@ -162,12 +172,15 @@ func (f *fit) read(s *sample, roomContext float64) reading {
 	stalls := f.stalls(t)
 
 	// Beyond known load, allow the worst that batching does: no gain in throughput.
-	longer := math.Sqrt(t.length() / (1.5*f.longest + 1))
-	novelty := max(1, s.busyStreams/f.mostStreams, context/(f.mostContext+1), longer)
+	longer := math.Sqrt(t.length() / max(1.5*f.longest, shortContext))
+	novelty := max(1, s.busyStreams/f.mostStreams, context/max(f.mostContext, shortContext), longer)
 	slowest := max(step, novelty*f.step(max(streams/novelty, f.fewestStreams), max(context/novelty, f.leastContext), others))
-	if s.surging {
-		// Our own demand has risen, and some engines lose throughput under a large batch.
+	// Some engines even lose throughput under a large batch. Allow for that
+	// sooner where demand has risen, or may have risen unseen.
+	if s.surging || s.partial {
 		slowest *= math.Sqrt(novelty * max(1, s.busyStreams/f.familiarStreams))
+	} else {
+		slowest *= math.Sqrt(max(1, novelty/2))
 	}
 	if others > f.mostOtherModels+0.2 {
 		slowest *= 1 + others

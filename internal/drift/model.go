@@ -12,8 +12,7 @@ const (
 	// partialSlowness multiplies the window for pace where other traffic is known to exist.
 	partialSlowness = 5
 	// partialPatience is how many windows a slowdown must then last, to outlive that traffic's bursts.
-	partialPatience  = 30
-	slowShareSamples = 2000
+	partialPatience = 30
 )
 
 // cause is the reason for a state.
@@ -42,8 +41,7 @@ type model struct {
 	// slowdown holds the pace against the curve, and promise against a pinned pace.
 	slowdown, promise slowdown
 	peers             peerTotals
-	// slowShare is the share of requests that are slow when all is well.
-	slowShare mean
+	slowShare         slowShare
 
 	// usual is the decoding of healthy time. unproven is that which may yet turn out not to be.
 	usual    Decoding
@@ -68,6 +66,8 @@ type census struct {
 	waiting, overdue, decoding, stalled float64
 	// prefillDue is the engine time that the longest waiting prompt needs.
 	prefillDue float64
+	// head is the overdue request that came first.
+	head *Request
 }
 
 // peerTotals is a running total of a model's samples.
@@ -111,8 +111,8 @@ func (m *model) observe(s sample, before peerTotals) {
 	}
 	m.curve.offer(&s, r)
 	if f := m.curve.fit; f != nil && f.requests >= readyRequests/2 && !m.slowdown.doubt && !m.slowdown.found {
-		slow := r.isSlow(m.limits.UnexplainedRatio, max(1, m.curve.steadyLevel()))
-		m.slowShare.follow(oneIf(slow), s.requests, slowShareSamples)
+		slow, share := r.vote(m.limits.UnexplainedRatio, max(1, m.curve.steadyLevel()))
+		m.slowShare.add(slow, share*s.requests)
 	}
 	if m.curve.ready() {
 		m.slowdown.add(&s, r, m.limits.UnexplainedRatio)
@@ -120,11 +120,6 @@ func (m *model) observe(s sample, before peerTotals) {
 	if m.pinned() {
 		m.promise.add(&s, m.againstPromise(&s, r), m.limits.UnexplainedRatio)
 	}
-}
-
-// usualSlowShare starts from one slow request in twenty.
-func (m *model) usualSlowShare() float64 {
-	return clamp((m.slowShare.sum+0.5)/(m.slowShare.weight+10), 0.02, 0.5)
 }
 
 // straggles says whether whole replies ran at speed while this one crawled. Streams
@@ -164,7 +159,7 @@ func (m *model) step(d *Detector, wall time.Time, elapsed float64) {
 		elapsed = 0
 	}
 	if active {
-		by := standard{window, m.threshold(d), m.curve.fit, m.usualSlowShare()}
+		by := standard{window, m.threshold(d), m.curve.fit, m.slowShare.usual()}
 		m.slowdown.judge(now, by)
 		if m.pinned() {
 			by.threshold = m.limits.UnexplainedRatio
@@ -179,6 +174,7 @@ func (m *model) step(d *Detector, wall time.Time, elapsed float64) {
 	if m.slowdown.doubt || m.slowdown.found || m.queue.doubt || m.queue.found || m.silence > 0 {
 		m.doubtedAt, m.unproven = now, [2]Decoding{}
 		m.curve.distrust()
+		m.slowShare.distrust()
 		return
 	}
 	m.curve.learn(now, window, elapsed/window, !d.partial)

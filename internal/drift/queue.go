@@ -56,6 +56,8 @@ type queue struct {
 	opaque mean
 	// step is the usual pace, and patience the TTFT objective, in seconds.
 	step, patience float64
+	// headPrompt is the recent size of the prompt at the head of the queue, which holds up the rest.
+	headPrompt mean
 	// promptStart is the start of the latest request that did not wait.
 	promptStart float64
 
@@ -75,12 +77,12 @@ func (q *queue) visible() bool { return q.opaque.or(0) < 0.1 }
 
 func (q *queue) late() float64 { return max(lateSeconds, lateSteps*q.step) }
 
-// allowed is the longest that a request takes to its first token without queueing.
-func (q *queue) allowed(r *Request) float64 {
+// allowed is the longest that a prompt takes to its first token without queueing.
+func (q *queue) allowed(tokens float64) float64 {
 	if len(q.prefill.knots) == 0 {
 		return q.patience
 	}
-	seconds := 1.5 * q.prefill.seconds(r.uncached)
+	seconds := 1.5 * q.prefill.seconds(tokens)
 	if q.prefill.samples < trustedPrompts {
 		return min(seconds, q.patience)
 	}
@@ -89,10 +91,12 @@ func (q *queue) allowed(r *Request) float64 {
 
 func (q *queue) isOverdue(r *Request, waited float64) bool {
 	slack := max(overdueSeconds, overdueSteps*q.step)
-	return waited > slack && waited > q.allowed(r)+slack
+	return waited > slack && waited > q.allowed(r.uncached)+slack
 }
 
-func (q *queue) isLate(r *Request, now float64) bool { return now-r.start > q.allowed(r)+q.late() }
+func (q *queue) isLate(r *Request, now float64) bool {
+	return now-r.start > q.allowed(r.mostUncached)+q.late()
+}
 
 // judgeWait weighs a request's wait up to now, at which it has started or not.
 func (d *Detector) judgeWait(r *Request, now float64, started bool) {
@@ -104,7 +108,7 @@ func (d *Detector) judgeWait(r *Request, now float64, started bool) {
 	waited := now - r.start
 	q.open.requests++
 	if !q.isLate(r, now) {
-		if started && waited <= q.allowed(r)+q.step {
+		if started && waited <= q.allowed(r.uncached)+q.step {
 			d.noteRoom(r)
 		}
 		return
@@ -113,9 +117,14 @@ func (d *Detector) judgeWait(r *Request, now float64, started bool) {
 	var reading, met exposure
 	d.read(r, &reading)
 	met.addBetween(&r.mark, &reading)
-	prefilling := met.prefills.seconds / waited
-	excess := waited - q.allowed(r) - 1.25*met.prefills.seconds
-	if excess < q.late() || prefilling > 0.6 || !q.hadRoom(&met, r, prefilling) {
+	// A prompt that is prefilled in chunks slows down with the steps.
+	prefills := met.prefills.seconds * clamp(r.model.meter.window.pace()/(q.step+1e-9), 1, 4)
+	excess := waited - q.allowed(r.mostUncached) - 1.25*prefills
+	full := 0.85
+	if r.model.surging(now, d.window) {
+		full = 0.55
+	}
+	if prefilling := prefills / waited; excess < q.late() || prefilling > 0.7*full || !q.hadRoom(&met, r, prefilling, full) {
 		return
 	}
 	q.open.add(&waits{
@@ -130,6 +139,9 @@ func (d *Detector) judgeWait(r *Request, now float64, started bool) {
 func (d *Detector) noteRoom(r *Request) {
 	q, l := &r.model.queue, &d.load
 	q.promptStart = max(q.promptStart, r.start)
+	if w := &r.model.meter.window; w.ticksQueued > w.ticks/2 {
+		return // streams may have been preempted
+	}
 	attached := 1.0
 	if l.streams > 0 {
 		attached -= l.detached / l.streams
@@ -139,13 +151,13 @@ func (d *Detector) noteRoom(r *Request) {
 	q.room.Context = max(q.room.Context, l.context*attached+r.prompt)
 }
 
-// hadRoom says whether clearly less ran during a wait than has run here without one.
-func (q *queue) hadRoom(met *exposure, r *Request, prefilling float64) bool {
+// hadRoom says whether less ran during a wait than the share full of what has run here without one.
+func (q *queue) hadRoom(met *exposure, r *Request, prefilling, full float64) bool {
 	// A prompt holds its slot while it is prefilled.
-	fits := func(streams, room float64) bool { return streams/met.seconds+prefilling <= 0.85*room-0.3 }
+	fits := func(streams, room float64) bool { return streams/met.seconds+prefilling <= max(full*room-0.3, 0.5) }
 	context := met.context / met.seconds
 	return fits(met.streams, q.room.Streams) && fits(met.sameModel, q.room.ModelStreams) &&
-		(context+r.prompt <= 0.85*q.room.Context || context <= 0.1*q.room.Context)
+		(context+max(r.prompt, q.headPrompt.or(0)) <= full*q.room.Context || context <= 0.1*q.room.Context)
 }
 
 // judge ends a step. Until ready, whatever is seen counts as usual.

@@ -34,9 +34,13 @@ type Request struct {
 	prompt  float64 // tokens, estimated where they are not known
 	// uncached is the part of the prompt that needs prefill.
 	uncached float64
-	context  float64
+	// mostUncached is what that may turn out to be.
+	mostUncached float64
+	context      float64
 
 	start float64
+	// starvedBefore is the detector's starved time at the start.
+	starvedBefore float64
 	// alone means that no other stream was waiting at the start.
 	alone bool
 	// waitJudged is when its wait last counted as evidence.
@@ -72,11 +76,14 @@ func (d *Detector) Begin(a traffic.Arrival) *Request {
 	r := &Request{
 		name: a.Model, model: d.models[a.Model], roster: d.roster, index: len(d.requests),
 		choices: float64(max(a.Choices, 1)), bytes: float64(max(a.Bytes, 0)),
-		start: now, waitJudged: now, alone: d.load.waiting == 0,
+		start: now, starvedBefore: d.starved, waitJudged: now, alone: d.load.waiting == 0,
 	}
 	d.requests = append(d.requests, r)
 	d.engine.peak = max(d.engine.peak, len(d.requests))
 	r.prompt, r.uncached = d.sizesOf(r).estimate(a)
+	if r.mostUncached = r.prompt; a.InputTokens > 0 {
+		r.mostUncached = r.uncached
+	}
 	d.arrivals.arrived += r.choices
 	d.promptTokens.arrived += r.uncached
 	if a.Stream && a.Operation != record.Embeddings {
@@ -105,7 +112,7 @@ func (d *Detector) Output(r *Request, o traffic.Output) {
 		return
 	}
 	m := r.model
-	tokens := o.Tokens
+	tokens := min(o.Tokens, maxTokens)
 	if tokens <= 0 {
 		tokens = o.Events * d.sizesOf(r).tokensPerEvent.or(1)
 	}
@@ -120,7 +127,7 @@ func (d *Detector) Output(r *Request, o traffic.Output) {
 		m.meter.add(now-r.metered, tokens)
 		r.piece.addBetween(&r.mark, &reading)
 		if o.Tokens > 0 {
-			r.piece.tokens += o.Tokens
+			r.piece.tokens += tokens
 		} else {
 			r.piece.blindEvents += o.Events
 		}
@@ -216,7 +223,7 @@ func (d *Detector) learnFromEnd(r *Request, rec *record.Record, now float64) {
 // closePiece hands a stream's piece to its model.
 func (d *Detector) closePiece(r *Request, tokensPerEvent float64, last bool) {
 	p, m := &r.piece, r.model
-	if tokens := p.tokens + p.blindEvents*tokensPerEvent; tokens >= minSampleTokens && p.seconds > 0 {
+	if tokens := p.tokens + p.blindEvents*tokensPerEvent; tokens >= minSampleTokens && p.seconds >= tokens*fastestPace {
 		// The pieces of one stream are alike: together they count as one request, or as one a window.
 		requests := min(1, p.seconds/d.window)
 		if last {

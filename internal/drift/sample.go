@@ -4,6 +4,8 @@ import "math"
 
 const (
 	minSampleTokens = 4
+	// fastestPace, in seconds a token, is beyond any engine: such a reply was sent whole.
+	fastestPace = 1e-5
 	// fullWeightTokens is the length from which a longer sample tells no more.
 	fullWeightTokens = 256
 )

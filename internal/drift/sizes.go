@@ -13,6 +13,8 @@ const (
 	// plausiblePrompt bounds an estimate from bytes, which an image inflates,
 	// until a server has named a longer prompt.
 	plausiblePrompt = 32768
+	// maxTokens bounds a count from a server or a log, so that a wrong one cannot swamp the running totals.
+	maxTokens = 1 << 24
 	// recentReplies is how many replies the conversions follow.
 	recentReplies = 16
 )
@@ -28,7 +30,8 @@ type sizes struct {
 // estimate gives the tokens of a prompt, and those of them that need prefill.
 func (s *sizes) estimate(a traffic.Arrival) (prompt, uncached float64) {
 	if a.InputTokens > 0 {
-		return float64(a.InputTokens), clamp(float64(a.InputTokens-a.CachedTokens), 0, float64(a.InputTokens))
+		prompt = min(float64(a.InputTokens), maxTokens)
+		return prompt, clamp(prompt-float64(a.CachedTokens), 0, prompt)
 	}
 	prompt = float64(a.Bytes) * math.Exp(s.logTokensPerByte.or(math.Log(usualTokensPerByte)))
 	prompt = clamp(prompt, 0, max(plausiblePrompt, 2*s.longestPrompt))
@@ -36,7 +39,7 @@ func (s *sizes) estimate(a traffic.Arrival) (prompt, uncached float64) {
 }
 
 func (s *sizes) learnPrompt(bytes float64, rec *record.Record) {
-	tokens := float64(record.Value(rec.InputTokens))
+	tokens := min(float64(record.Value(rec.InputTokens)), maxTokens)
 	if tokens <= 0 || bytes <= 0 {
 		return
 	}
@@ -57,7 +60,7 @@ func (s *sizes) learnReply(r *Request, rec *record.Record) float64 {
 			tokens = record.Value(rec.Decode) / tpot
 		}
 	}
-	if tokens <= 0 || rec.TokenSource == record.TokensFromEvents || rec.Outcome != record.OK {
+	if tokens <= 0 || tokens > maxTokens || rec.TokenSource == record.TokensFromEvents || rec.Outcome != record.OK {
 		if s.tokensPerEvent.weight == 0 && rec.Outcome == record.OK {
 			s.tokensPerEvent.add(1, 1) // no usage is to be had, so events must do
 		}

@@ -72,10 +72,37 @@ type standard struct {
 	slowShare float64
 }
 
-// isSlow says whether a reading is half way from the level to the threshold, and not easily excused.
-func (r reading) isSlow(threshold, level float64) bool {
-	return r.ratio >= level*(1+threshold)/2 && r.cautious >= level
+// vote says whether a reading is half way from the level to the threshold. One
+// that is, but can be excused, says little either way, and has a small share.
+func (r reading) vote(threshold, level float64) (slow bool, share float64) {
+	slow = r.ratio >= level*(1+threshold)/2
+	if slow && r.cautious < level {
+		return false, 0.25
+	}
+	return slow, 1
 }
+
+// slowShare learns the share of requests that are slow when all is well.
+type slowShare struct {
+	proven mean
+	// The newest votes wait, since they may be the start of a slowdown.
+	newer, older mean
+}
+
+func (s *slowShare) add(slow bool, requests float64) {
+	const memory = 2000 // requests
+	if s.newer.add(oneIf(slow), requests); s.newer.weight < enoughRequests {
+		return
+	}
+	s.proven.fade(1 - s.older.weight/memory)
+	s.proven.add(s.older.or(0), s.older.weight)
+	s.newer, s.older = mean{}, s.newer
+}
+
+func (s *slowShare) distrust() { s.newer, s.older = mean{}, mean{} }
+
+// usual starts from one slow request in twenty.
+func (s *slowShare) usual() float64 { return clamp((s.proven.sum+0.5)/(s.proven.weight+10), 0.02, 0.5) }
 
 // slowdown decides whether decode is slower than the visible load explains.
 type slowdown struct {
@@ -84,6 +111,8 @@ type slowdown struct {
 
 	found   bool
 	foundAt float64
+	// worst is the highest ratio since then, which fades over ten windows.
+	worst float64
 	// recent is the shortest stretch that is long enough to judge, or the one that raised the verdict.
 	recent tally
 	// doubt says that the recent pace may be too slow, so it must not be learned.
@@ -92,13 +121,12 @@ type slowdown struct {
 
 func (s *slowdown) add(sample *sample, r reading, threshold float64) {
 	// A load far beyond the known says little.
-	w := r.weight / (r.novelty * r.novelty)
+	slow, share := r.vote(threshold, 1)
+	w := share * r.weight / (r.novelty * r.novelty)
 	bound := max(maxRatio, 2*threshold)
-	if r.isSlow(threshold, 1) {
-		s.open.slow += sample.requests
-	}
+	requests := share * sample.requests
 	s.open.add(&tally{
-		requests: sample.requests, weight: w, weightSquared: w * w,
+		requests: requests, slow: oneIf(slow) * requests, weight: w, weightSquared: w * w,
 		ratio: w * r.ratio, bounded: w * min(r.ratio, bound), cautious: w * min(r.cautious, bound),
 		pace: w * sample.terms[termPace], streams: w * sample.terms[termStreams],
 	})
@@ -123,7 +151,7 @@ func (s *slowdown) judge(now float64, by standard) {
 	s.doubt = s.recent.weight > 0 && s.recent.mean(s.recent.bounded) >= 1+margin/2+s.recent.standardError(f) &&
 		s.recent.mean(s.recent.cautious) >= 1 && s.recent.slow >= leastSlowShare*s.recent.requests
 	if s.found {
-		s.found = !s.cleared(now, window, margin, f)
+		s.found = !s.cleared(now, by)
 		return
 	}
 	if newest.weight == 0 || newest.mean(newest.bounded) < 1+margin/2 {
@@ -150,16 +178,25 @@ func (s *slowdown) judge(now float64, by standard) {
 	}
 }
 
-func (s *slowdown) cleared(now, window, margin float64, f *fit) bool {
-	requests := float64(enoughRequests)
-	if f != nil {
-		requests = clamp(9*f.variance/(margin*margin), requests, 50)
+func (s *slowdown) cleared(now float64, by standard) bool {
+	margin, requests := by.threshold-1, float64(enoughRequests)
+	if by.fit != nil {
+		requests = clamp(9*by.fit.variance/(margin*margin), requests, 50)
 	}
-	t, _ := s.latest(now, clearWindows*window, requests)
-	if t.weight > 0 && t.mean(t.bounded) >= 1+0.6*margin && t.mean(t.cautious) >= 1 {
-		return false
+	t, _ := s.latest(now, clearWindows*by.window, requests)
+	if t.weight > 0 {
+		// The slowdown itself may take the load beyond the known, where any pace can
+		// be excused. There it ends when the pace recovers.
+		ratio, cautious := t.mean(t.ratio), t.mean(t.cautious)
+		s.worst = max(ratio, s.worst+(ratio-s.worst)/(10*stepsPerWindow))
+		excusable := cautious < 1 || cautious < t.mean(t.bounded)/2
+		excused := excusable && ratio < s.worst/(1+0.75*margin)
+		if t.mean(t.bounded) >= 1+0.6*margin && !excused {
+			return false
+		}
 	}
-	s.dropBefore(now - window)
+	s.worst = 0
+	s.dropBefore(now - by.window/2)
 	return true
 }
 

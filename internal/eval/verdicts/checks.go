@@ -46,6 +46,11 @@ func findsOverload(h *history, judge int) outcome {
 	return o
 }
 
+// findsQueuedTenant is findsTenant for a tenant whose requests may still be queued when it stops sending.
+func findsQueuedTenant(within, clearWithin time.Duration) check {
+	return func(h *history, judge int) outcome { return findsTenant(h.tenantGone, within, clearWithin)(h, judge) }
+}
+
 // findsTenant wants contended soon after the clean start, and no more of it a while after end.
 func findsTenant(end, within, clearWithin time.Duration) check {
 	return func(h *history, judge int) outcome {

@@ -42,6 +42,8 @@ type history struct {
 	// queuedAt is the arrival of the first request after the clean start that
 	// truly queued for a second, with every later one for a minute doing so too.
 	queuedAt time.Duration
+	// tenantGone is when the last request of a tenant that stops at tenantEnd has left the queue.
+	tenantGone time.Duration
 }
 
 // proxy stands where tokenpace would: it gives the pipeline only what is known
@@ -133,6 +135,9 @@ func (p *proxy) End(j *sim.Job) {
 	p.advance(j.Last)
 	s, rec := j.Tag.(*stream), j.Record()
 	s.record, p.queues[s.index] = rec, j.Queue
+	if j.At < tenantEnd {
+		p.history.tenantGone = max(p.history.tenantGone, tenantEnd, j.At+j.Queue)
+	}
 	if s.slow = s.slow && rec.Stream; s.slow {
 		rec.Duration += 2 * *rec.Decode
 		rec.Decode, rec.TPOT, rec.TimingDisturbed = new(3**rec.Decode), nil, true

@@ -39,7 +39,7 @@ func scenarios() []scenario {
 		{"partial", "One of two gateways", none, 5, true, true, twoGateways, staysQuiet},
 		{"overload", "Own load rises until it queues", "`saturated` in 3 min, never `contended`", 20, false, false, overload, findsOverload},
 		{"slowed", "Every step 30% slower", found, 20, false, false, slowedSteps, tenant},
-		{"tenant", "A tenant's requests slow decode by 40%", found, 20, false, false, tenantRequests, tenant},
+		{"tenant", "A tenant's requests slow decode by 40%", found, 20, false, false, tenantRequests, findsQueuedTenant(2*time.Minute, 5*time.Minute)},
 		{
 			"sparse", "30% slower, one request a minute", "`contended` in 15 min", 20, false, false,
 			sparse, findsTenant(2*cleanStart, 15*time.Minute, forever),
@@ -170,7 +170,7 @@ func slowedSteps(r *rig) *world {
 
 // tenantRequests hides conversations that take 2/7 of the engine's time, so that the rest goes 1.4 times slower.
 func tenantRequests(r *rig) *world {
-	w := r.steadyWorld(tenantEnd + 10*time.Minute)
+	w := r.steadyWorld(tenantEnd + 20*time.Minute)
 	seconds, _ := r.cost()
 	tenant := r.load(sim.Steady((1-1/1.4)/seconds), tenantEnd)
 	tenant.From, tenant.Seed, tenant.Edit = cleanStart, ^r.seed, sim.Hide

@@ -1,0 +1,420 @@
+package drift
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/traffic"
+)
+
+func TestLearnsThenIdles(t *testing.T) {
+	s := newServer(t)
+	s.run(3)
+	if status := s.want(Learning); status.Baseline != nil || status.DriftRatio != nil || status.UnexplainedRatio != nil {
+		t.Errorf("figures before there is a baseline: %+v", status)
+	}
+	s.run(4)
+	status := s.want(Healthy)
+	between(t, "baseline", status.Baseline, 0.014, 0.019)
+	between(t, "unexplained ratio", status.UnexplainedRatio, 0.95, 1.05)
+	s.rate = 0
+	s.run(6)
+	if status := s.want(Idle); status.Pace != nil || status.Baseline == nil {
+		t.Errorf("an idle model has a baseline and no pace: %+v", status)
+	}
+}
+
+func TestSlowdownIsReportedAndNeverLearned(t *testing.T) {
+	s := learned(t)
+	baseline := *s.status().Baseline
+	s.slowdown = 1.4
+	s.run(2)
+	status := s.want(Contended)
+	between(t, "unexplained ratio", status.UnexplainedRatio, 1.33, 1.47)
+	sentence := regexp.MustCompile(`^decode is \d\d% slower than this server's usual \d\d ms at [\d.]+ streams, since 14:05 CET; .*other traffic, or slower hardware$`)
+	if !sentence.MatchString(status.Evidence) {
+		t.Errorf("evidence: %s", status.Evidence)
+	}
+	s.run(300)
+	between(t, "baseline", s.want(Contended).Baseline, 0.99*baseline, 1.01*baseline)
+	if len(s.changes) != 1 {
+		t.Errorf("changes: %+v", s.changes)
+	}
+	s.slowdown = 1
+	s.run(3)
+	s.want(Healthy)
+}
+
+func TestSlowdownIsReportedWhileItOverloadsTheServer(t *testing.T) {
+	s := newServer(t)
+	s.slots = 64
+	s.run(30)
+	s.slowdown = 4
+	s.run(2)
+	s.changes = nil
+	s.run(20)
+	if between(t, "streams", s.want(Contended).Streams, 25, 64); len(s.changes) > 0 {
+		t.Errorf("changes: %+v", s.changes)
+	}
+}
+
+func TestCreepIsReportedUnderARisingLoad(t *testing.T) {
+	s := newServer(t)
+	s.rate, s.slots = 1, 32
+	s.run(30)
+	for range 100 {
+		s.slowdown += 0.003
+		s.rate += 0.02
+		s.run(3)
+	}
+	between(t, "unexplained ratio", s.want(Contended).UnexplainedRatio, 1.22, 1.36)
+}
+
+func TestFullerBatchIsHealthy(t *testing.T) {
+	s := learned(t)
+	s.rate, s.slots = 5.5, 64
+	s.run(10)
+	status := s.want(Healthy)
+	between(t, "drift ratio", status.DriftRatio, 1.5, 4)
+	between(t, "unexplained ratio", status.UnexplainedRatio, 0.9, 1.1)
+	s.never(Contended)
+}
+
+func TestOwnOverloadIsSaturated(t *testing.T) {
+	s := learned(t)
+	s.rate = 7
+	s.run(5)
+	between(t, "queue pressure", s.want(Saturated).QueuePressure, 20, 200)
+	s.rate = 1
+	s.run(10)
+	s.want(Healthy)
+	s.never(Contended)
+}
+
+func TestOverloadFromTheStartIsSaturated(t *testing.T) {
+	s := newServer(t)
+	s.rate = 7
+	s.run(10)
+	if status := s.want(Saturated); status.Baseline != nil && *status.Baseline > 0.03 {
+		t.Errorf("baseline %g was taken from the overload", *status.Baseline)
+	}
+	s.never(Contended)
+}
+
+func TestPacePastTheObjective(t *testing.T) {
+	objective := func(d time.Duration) func(*Config) { return func(c *Config) { c.Limits.Objective.TPOT = d } }
+	s := learned(t, objective(24*time.Millisecond))
+	s.rate, s.slots = 5.5, 64
+	s.run(20)
+	// Seven streams take 24 ms a step, and a little fewer with their prompts.
+	between(t, "headroom", s.want(Saturated).Headroom, 5, 7)
+
+	slow := newServer(t, objective(5*time.Millisecond))
+	slow.rate = 0.3
+	slow.run(30)
+	if status := slow.want(Healthy); status.Headroom != nil {
+		t.Errorf("headroom %g on a server that misses the objective alone", *status.Headroom)
+	}
+}
+
+func TestQueueWithRoomIsContended(t *testing.T) {
+	s := learned(t)
+	s.delay = 2 * time.Second
+	s.run(4)
+	if status := s.want(Contended); !strings.Contains(status.Evidence, "100% of requests queue for 2 s") {
+		t.Errorf("evidence: %s", status.Evidence)
+	}
+	s.never(Saturated)
+	s.delay = 0
+	s.run(4)
+	s.want(Healthy)
+}
+
+func TestServerThatStartsNothingIsContended(t *testing.T) {
+	s := learned(t)
+	s.slots = 0
+	s.run(4)
+	s.want(Contended)
+}
+
+func TestHiddenThinkingIsNoQueue(t *testing.T) {
+	s := learned(t)
+	s.delay, s.edit = 3*time.Second, func(r *record.Record) { r.HiddenWork = true }
+	s.run(10)
+	if status := s.want(Healthy); status.QueuePressure != nil {
+		t.Errorf("queue pressure %g cannot be known", *status.QueuePressure)
+	}
+	s.never(Contended)
+}
+
+func TestSeveralTokensToAnEvent(t *testing.T) {
+	s := newServer(t)
+	s.perEvent = 6
+	s.run(30)
+	between(t, "baseline", s.want(Healthy).Baseline, 0.014, 0.02)
+	// As on a timer: the gaps stay as they were, and each holds fewer tokens.
+	s.perEvent, s.slowdown = 4, 1.5
+	s.run(2)
+	between(t, "unexplained ratio", s.want(Contended).UnexplainedRatio, 1.4, 1.6)
+}
+
+func TestProbesAloneAreEvidence(t *testing.T) {
+	s := newServer(t)
+	s.rate, s.probe = 0.1, true
+	s.run(30)
+	s.slowdown = 1.3
+	s.run(12)
+	s.want(Contended)
+}
+
+func TestOnePauseIsNoVerdict(t *testing.T) {
+	s := learned(t)
+	s.pass(3)
+	s.run(5)
+	s.never(Contended)
+}
+
+func TestFrozenStreams(t *testing.T) {
+	s := learned(t)
+	for len(s.running) < 2 {
+		s.run(0.01)
+	}
+	before := s.status().DecodeSeconds
+	s.rate = 0
+	s.pass(20)
+	status := s.want(Contended)
+	between(t, "pace", status.Pace, 1, 100)
+	between(t, "decode seconds", new(status.DecodeSeconds-before), 19*float64(len(s.running)), 20*float64(len(s.running)))
+}
+
+func TestOurOwnDelaysAreSetAside(t *testing.T) {
+	for name, disturb := range map[string]func(*server){
+		"disturbed": func(s *server) {
+			s.disturbed, s.slowdown, s.rate = true, 2, 1
+			s.run(3)
+		},
+		"held": func(s *server) {
+			for _, c := range s.running {
+				s.detector.Held(c.request)
+			}
+			s.rate = 0
+			s.pass(30)
+		},
+		"starved": func(s *server) {
+			for range 20 {
+				from := s.now
+				s.now = s.now.Add(8 * time.Second)
+				s.detector.Starved(from, s.now)
+				s.nextTick, s.nextCall = s.now, s.now
+				s.run(0.05)
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := learned(t)
+			for len(s.running) < 2 {
+				s.run(0.01)
+			}
+			disturb(s)
+			between(t, "pace", s.status().Pace, 0.012, 0.03)
+			s.run(1)
+			s.never(Contended)
+			s.never(Saturated)
+		})
+	}
+}
+
+func TestPinnedPace(t *testing.T) {
+	pin := func(d time.Duration) func(*Config) { return func(c *Config) { c.Limits.PinnedTPOT = d } }
+	broken := newServer(t, pin(10*time.Millisecond))
+	broken.run(2)
+	between(t, "baseline", broken.want(Contended).Baseline, 0.01, 0.01)
+	broken.run(60)
+	if status := broken.want(Contended); !strings.Contains(status.Evidence, "slower than the promised") {
+		t.Errorf("evidence: %s", status.Evidence)
+	}
+
+	kept := learned(t, pin(17*time.Millisecond))
+	kept.rate = 7
+	kept.run(5)
+	kept.want(Saturated)
+	kept.never(Contended)
+}
+
+func TestLimitsOfOneModel(t *testing.T) {
+	s := learned(t)
+	lenient := DefaultConfig().Limits
+	lenient.UnexplainedRatio = 2
+	s.detector.SetLimits(DefaultConfig().Limits, map[string]Limits{"m": lenient})
+	s.slowdown = 1.4
+	s.run(4)
+	s.want(Healthy)
+	s.detector.SetLimits(DefaultConfig().Limits, map[string]Limits{"other": lenient})
+	s.run(2)
+	s.want(Contended)
+}
+
+func TestPartialVisibilityIsSlowAndBlamesNoOne(t *testing.T) {
+	s := learned(t, func(c *Config) { c.PartialVisibility = true })
+	s.run(30)
+	s.slowdown, s.rate = 2, 1
+	s.run(25)
+	s.never(Contended)
+	s.run(20)
+	if status := s.want(Contended); !strings.HasSuffix(status.Evidence, "the cause is not known") {
+		t.Errorf("evidence: %s", status.Evidence)
+	}
+}
+
+func TestEngineGaugesShowTrafficGoingAround(t *testing.T) {
+	for _, extra := range []int{0, 6} {
+		s := learned(t)
+		s.slowdown = 1.5
+		for range 30 {
+			s.run(0.1)
+			s.detector.Engine(traffic.Engine{At: s.now, Running: float64(len(s.running) + extra)})
+		}
+		if evidence := s.want(Contended).Evidence; strings.Contains(evidence, "going around the proxy") != (extra > 0) {
+			t.Errorf("with %d more running: %s", extra, evidence)
+		}
+	}
+}
+
+func TestLastingSpeedUpLowersTheCurve(t *testing.T) {
+	s := learned(t)
+	s.slowdown = 0.7
+	s.run(30)
+	between(t, "unexplained ratio at first", s.status().UnexplainedRatio, 0.65, 0.8)
+	s.run(150)
+	between(t, "unexplained ratio later", s.status().UnexplainedRatio, 0.9, 1.05)
+	s.slowdown = 1
+	s.run(2)
+	s.want(Contended)
+}
+
+func TestHourProfile(t *testing.T) {
+	s := learned(t)
+	if stability := s.status().Stability; stability != nil {
+		t.Errorf("stability %g from one hour", *stability)
+	}
+	s.rate = 0.2
+	s.run(330)
+	s.slowdown = 2
+	s.run(100)
+	status := s.status()
+	between(t, "pace at 13 UTC", status.Hours[13], 0.012, 0.016)
+	between(t, "stability", status.Stability, 1.7, 2.1)
+	if status.Hours[12] != nil {
+		t.Error("a pace for an hour without traffic")
+	}
+}
+
+func TestMadeUpModelsLeaveNothingBehind(t *testing.T) {
+	s := learned(t)
+	d := s.detector
+	d.Forget("m")
+	for i := range 100_000 {
+		name := fmt.Sprint("made-up-", i)
+		r := d.Begin(traffic.Arrival{At: s.now, Model: name, Stream: true})
+		d.Admit(name)
+		d.Output(r, traffic.Output{At: s.now, Events: 1})
+		s.now = s.now.Add(time.Millisecond)
+		d.Output(r, traffic.Output{At: s.now, Events: 10, Tokens: 10})
+		d.End(r, s.now, &record.Record{Outcome: record.OK})
+		d.Forget(name)
+	}
+	if b := d.Baselines(); len(b.Models) != 1 || len(d.Status()) != 0 {
+		t.Fatalf("%d baselines and %d models remain", len(b.Models), len(d.Status()))
+	}
+	d.Admit("m")
+	between(t, "baseline on its return", s.status().Baseline, 0.014, 0.019)
+}
+
+func TestOutputDoesNotAllocate(t *testing.T) {
+	s := learned(t)
+	r := s.detector.Begin(traffic.Arrival{At: s.now, Model: "m", Stream: true})
+	allocations := testing.AllocsPerRun(100, func() {
+		for range 100 {
+			s.now = s.now.Add(15 * time.Millisecond)
+			s.detector.Output(r, traffic.Output{At: s.now, Events: 1})
+		}
+	})
+	if allocations > 0 {
+		t.Errorf("%g allocations in 100 outputs", allocations)
+	}
+}
+
+// Whatever it is told, the detector's figures are finite and what it stores can be read back.
+func TestAnyCallsGiveUsableFigures(t *testing.T) {
+	sizes := rapid.SampledFrom([]int64{0, 1, 30, 30, 5000, 1 << 62, -5})
+	names := rapid.SampledFrom([]string{"m", "m", "m", "other"})
+	rapid.Check(t, func(rt *rapid.T) {
+		s := newServer(t, func(c *Config) {
+			c.Window = time.Second
+			c.PartialVisibility = rapid.Bool().Draw(rt, "partial")
+			c.Limits.PinnedTPOT = rapid.SampledFrom([]time.Duration{0, 0, time.Millisecond}).Draw(rt, "pin")
+		})
+		s.run(rapid.SampledFrom([]float64{0, 3}).Draw(rt, "warm"))
+		d, now := s.detector, s.now
+		requests := []*Request{d.Begin(traffic.Arrival{At: now, Model: "m"})}
+		some := func(rt *rapid.T) *Request { return requests[rapid.IntRange(0, len(requests)-1).Draw(rt, "request")] }
+		rt.Repeat(map[string]func(*rapid.T){
+			"begin": func(rt *rapid.T) {
+				requests = append(requests, d.Begin(traffic.Arrival{
+					At: now, Model: names.Draw(rt, "model"), Stream: rapid.Bool().Draw(rt, "stream"),
+					Bytes: sizes.Draw(rt, "bytes"), InputTokens: sizes.Draw(rt, "input"), CachedTokens: sizes.Draw(rt, "cached"),
+				}))
+			},
+			"outputs": func(rt *rapid.T) {
+				r, gap := some(rt), rapid.SampledFrom([]time.Duration{-time.Millisecond, 0, 1, time.Second, time.Hour}).Draw(rt, "gap")
+				for range 6 {
+					now = now.Add(gap)
+					d.Output(r, traffic.Output{At: now, Events: 1, Tokens: float64(sizes.Draw(rt, "tokens"))})
+				}
+			},
+			"end": func(rt *rapid.T) {
+				d.End(some(rt), now, &record.Record{
+					Outcome: rapid.SampledFrom(record.Outcomes()).Draw(rt, "outcome"), TTFT: new(float64(sizes.Draw(rt, "ttft"))),
+					InputTokens: new(sizes.Draw(rt, "input")), OutputTokens: new(sizes.Draw(rt, "output")),
+				})
+			},
+			"admit":  func(rt *rapid.T) { d.Admit(names.Draw(rt, "model")) },
+			"forget": func(rt *rapid.T) { d.Forget(names.Draw(rt, "model")) },
+			"": func(rt *rapid.T) {
+				now = now.Add(time.Second)
+				text, err := json.Marshal([]any{d.Tick(now), d.Status()})
+				if err != nil || strings.Contains(string(text), "NaN") || strings.Contains(string(text), "Inf") {
+					rt.Fatal(err, string(text))
+				}
+				if err := d.Baselines().Validate(); err != nil {
+					rt.Fatal(err)
+				}
+			},
+		})
+	})
+}
+
+func BenchmarkOutput(b *testing.B) {
+	s := learned(b)
+	r := s.detector.Begin(traffic.Arrival{At: s.now, Model: "m", Stream: true})
+	for b.Loop() {
+		s.now = s.now.Add(15 * time.Millisecond)
+		s.detector.Output(r, traffic.Output{At: s.now, Events: 1})
+	}
+}
+
+func BenchmarkTick(b *testing.B) {
+	s := learned(b, func(c *Config) { c.Window = 30 * time.Second })
+	s.detector.Held(s.detector.Begin(traffic.Arrival{At: s.now, Model: "m", Stream: true}))
+	for b.Loop() {
+		s.now = s.now.Add(time.Second)
+		s.detector.Tick(s.now)
+	}
+}
