@@ -23,10 +23,17 @@ func (q *inquiry) unwatched() (seconds float64, ok bool) {
 	switch {
 	case !known && !q.plausible(seconds):
 		return 0, false
-	case known && seconds > 2*expected && !q.reaches(steps), known && seconds > 3*expected:
+	case known && seconds > q.longestUnhindered(expected):
 		return expected, true // it waited for something that we cannot see
 	}
 	return q.withEarlierSteps(steps, seconds), true
+}
+
+// longestUnhindered is the most that a prefill can pass the curve by with no wait
+// in it: more where times scatter, as when the server shares its processor.
+func (q *inquiry) longestUnhindered(expected float64) float64 {
+	const perScatter, mostRatio, steps = 6, 3, 4
+	return expected*min(waitedRatio+perScatter*q.model.curve.trusted.scatter, mostRatio) + steps*q.pace
 }
 
 // withEarlierSteps adds the steps that a prefill shared with the prompts before it.

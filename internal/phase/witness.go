@@ -71,12 +71,14 @@ func (q *inquiry) chunks() (steps int, shared bool) {
 		if steps == 1 && heavy && !tooShort && !step.freed && q.tokens > 0 {
 			q.model.split.add(q.tokens)
 		}
+		unexplained := q.lasted(steps) < expected/2 // by the later steps alone
 		switch {
+		case unexplained && heavy && length > 2*q.length(steps-1):
 		case tooShort && (length < 2*l.short || q.tokens < room):
 			return steps, false
 		case !heavy && q.tokens <= room:
 			return steps, false
-		case q.fits(room, step) && q.lasted(steps) > expected/2:
+		case q.fits(room, step) && !unexplained:
 			return steps, false // another's work: a reply that is not streamed, or a hidden tenant
 		}
 		q.model.fullStep.add(length)
