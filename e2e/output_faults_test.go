@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/tokenpace/tokenpace/e2e/harness"
 )
 
@@ -166,6 +168,27 @@ func TestRequestLogOnAClosedPipe(t *testing.T) {
 	s := serveLoggingTo(t, writer)
 	harness.Check(t, reader.Close())
 	sendUntilLoss(t, s, "request_log")
+}
+
+func TestBlockedStderrHoldsNothingUp(t *testing.T) {
+	t.Parallel()
+	_, writer := openPipe(t)
+	capacity, err := unix.FcntlInt(writer.Fd(), unix.F_GETPIPE_SZ, 0)
+	harness.Check(t, err)
+	_, err = writer.Write(make([]byte, capacity))
+	harness.Check(t, err)
+	upstream, proxy, web := harness.StartUpstream(t, harness.Completion(2, 0)), harness.FreeAddr(t), harness.FreeAddr(t)
+	sidecar := harness.Start(t, harness.Command{Name: harness.Binary(t), Stderr: writer, Args: []string{
+		"--upstream", upstream.URL, "--listen", proxy, "--web.listen-address", web, "--log.level", "debug",
+	}})
+	sidecar.AwaitOK("http://" + web + "/readyz")
+	chat := func(int) harness.Request { return harness.Chat{}.To("http://" + proxy) }
+	sendMany(t, 0, 100, http.StatusOK, chat)
+	upstream.Stop()
+	chat(0).Expect(t, http.StatusServiceUnavailable) // a failure, which it wants to log
+	if code := sidecar.Stop(); code != 0 {
+		t.Errorf("exit code %d", code)
+	}
 }
 
 func TestRequestLogReopensOnSIGHUP(t *testing.T) {

@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"bufio"
 	"bytes"
+	"io"
 	"net/http"
 	"os"
 	"syscall"
@@ -113,5 +115,34 @@ func TestShutdownWithTheEngineStoppingFirst(t *testing.T) {
 				t.Errorf("the outcome is %s", r.Outcome)
 			}
 		})
+	}
+}
+
+// http.Server.Shutdown does not wait for upgraded connections by itself.
+func TestShutdownWaitsForAWebSocket(t *testing.T) {
+	t.Parallel()
+	const upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+	s := harness.Serve(t, harness.StartUpstream(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		conn, buffered, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\n"+upgrade)
+		_, _ = io.Copy(conn, buffered)
+	})).URL)
+	conn := sendRaw(t, s.URL, "GET /v1/realtime HTTP/1.1\r\nHost: localhost\r\n"+upgrade)
+	if status := readStatus(t, conn); status != http.StatusSwitchingProtocols {
+		t.Fatalf("status %d", status)
+	}
+	beginDrain(t, s)
+	echoes := bufio.NewReader(conn)
+	for range 10 {
+		time.Sleep(100 * time.Millisecond)
+		_, _ = io.WriteString(conn, "ping\n")
+		if echo, err := echoes.ReadString('\n'); echo != "ping\n" {
+			t.Fatalf("got %q and %v during the drain", echo, err)
+		}
+	}
+	_ = conn.Close()
+	if code := s.Wait(); code != 0 {
+		t.Errorf("exit code %d", code)
 	}
 }
