@@ -41,7 +41,7 @@ func write() error {
 // generate returns each dashboard's JSON by its file name.
 func generate() (map[string][]byte, error) {
 	files := map[string][]byte{}
-	for _, builder := range []*dashboard.DashboardBuilder{overview(), whereTimeGoes(), stability()} {
+	for _, builder := range []*boardBuilder{overview(), whereTimeGoes(), stability()} {
 		board, err := builder.Build()
 		if err != nil {
 			return nil, err

@@ -44,6 +44,7 @@ func TestCommittedDashboardsMatchTheirSource(t *testing.T) {
 	}
 }
 
+//nolint:staticcheck // see boardBuilder
 func checkSchema(content []byte) error {
 	// The strict decoder reports success as an empty list of errors, and may leave panels unset.
 	var problems cog.BuildErrors

@@ -2,10 +2,9 @@ package main
 
 import (
 	"github.com/grafana/grafana-foundation-sdk/go/common"
-	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 )
 
-func overview() *dashboard.DashboardBuilder {
+func overview() *boardBuilder {
 	const requests = "tokenpace_requests_total"
 	return newDashboard("overview", "Overview", "Whether the server is overbooked, how fast it is, and what fails.", "now-30m").
 		WithPanel(number("Verdict", "none",

@@ -32,10 +32,12 @@ func datasource() common.DataSourceRef {
 	return common.DataSourceRef{Type: new("prometheus"), Uid: new("${datasource}")}
 }
 
-// newDashboard uses the classic schema, which every Grafana can import and provision.
-func newDashboard(uid, title, description, from string) *dashboard.DashboardBuilder {
-	return dashboard.NewDashboardBuilder("tokenpace / "+title).
-		Uid("tokenpace-"+uid).Description(description).Tags([]string{"tokenpace"}).
+// The SDK deprecates the classic schema, but older Grafanas import no other.
+type boardBuilder = dashboard.DashboardBuilder //nolint:staticcheck
+
+func newDashboard(uid, title, description, from string) *boardBuilder {
+	board := dashboard.NewDashboardBuilder("tokenpace / " + title) //nolint:staticcheck // see boardBuilder
+	return board.Uid("tokenpace-"+uid).Description(description).Tags([]string{"tokenpace"}).
 		Time(from, "now").Refresh("30s").Tooltip(dashboard.DashboardCursorSyncCrosshair).
 		Link(dashboard.NewDashboardLinkBuilder("tokenpace").Type(dashboard.DashboardLinkTypeDashboards).
 			Tags([]string{"tokenpace"}).IncludeVars(true).KeepTime(true)).

@@ -9,7 +9,7 @@ import (
 	"github.com/grafana/grafana-foundation-sdk/go/statetimeline"
 )
 
-func stability() *dashboard.DashboardBuilder {
+func stability() *boardBuilder {
 	// Only replicas that have an expected pace, so that the lines compare like with like.
 	known := func(metric string) string {
 		return aggregate("avg", model, ofModel(metric)+" and "+ofModel("tokenpace_itl_unexplained_ratio"))

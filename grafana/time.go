@@ -1,8 +1,6 @@
 package main
 
-import "github.com/grafana/grafana-foundation-sdk/go/dashboard"
-
-func whereTimeGoes() *dashboard.DashboardBuilder {
+func whereTimeGoes() *boardBuilder {
 	const (
 		phases      = "tokenpace_phase_duration_seconds"
 		firstAnswer = "tokenpace_time_to_first_answer_token_seconds"
