@@ -197,6 +197,9 @@ func (f *fit) read(s *sample, roomContext float64) reading {
 	if longer <= 1 {
 		unsure = min(unsure, stalls+3*f.promptCostError*t[termPromptTokens])
 	}
+	if s.blurred {
+		unsure = max(unsure, stalls+t[termPace]/4)
+	}
 	mostStalls = max(stalls, min(max(mostStalls, unsure), s.promptingTime))
 
 	if s.partial {

@@ -58,8 +58,10 @@ type load struct {
 
 	waiting       float64 // streams without a first token
 	waitingTokens float64
-	queued        bool
-	lastOutput    float64
+	// waitingSquares sums their squared lengths.
+	waitingSquares float64
+	queued         bool
+	lastOutput     float64
 
 	// smoothStreams follows streams over several windows.
 	smoothStreams float64

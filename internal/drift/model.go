@@ -71,7 +71,11 @@ type census struct {
 }
 
 // peerTotals is a running total of a model's samples.
-type peerTotals struct{ samples, seconds, tokens, ratio float64 }
+type peerTotals struct {
+	samples, seconds, tokens float64
+	// speed sums their tokens, each times its share of the expected speed.
+	speed float64
+}
 
 func newModel(name string, limits Limits) *model {
 	never := math.Inf(-1)
@@ -127,12 +131,12 @@ func (m *model) observe(s sample, before peerTotals) {
 func (m *model) straggles(s *sample, r reading, before peerTotals) bool {
 	seconds := s.tokens * s.terms[termPace]
 	samples, tokens := m.peers.samples-before.samples, m.peers.tokens-before.tokens
-	straggles := tokens >= s.tokens && seconds*samples >= m.peers.seconds-before.seconds &&
-		r.cautious > 1.75*max(1, (m.peers.ratio-before.ratio)/tokens)
+	straggles := tokens >= s.tokens/4 && seconds*samples >= m.peers.seconds-before.seconds &&
+		r.cautious*(m.peers.speed-before.speed)/tokens > 1.75
 	m.peers.samples++
 	m.peers.seconds += seconds
 	m.peers.tokens += s.tokens
-	m.peers.ratio += s.tokens * r.ratio
+	m.peers.speed += s.tokens / max(r.ratio, 1)
 	return straggles
 }
 

@@ -89,6 +89,7 @@ func (d *Detector) Begin(a traffic.Arrival) *Request {
 	if a.Stream && a.Operation != record.Embeddings {
 		d.load.waiting++
 		d.load.waitingTokens += r.uncached
+		d.load.waitingSquares += r.uncached * r.uncached
 	} else {
 		r.stage = unstreamed
 		d.load.unstreamed += r.choices
@@ -131,9 +132,7 @@ func (d *Detector) Output(r *Request, o traffic.Output) {
 		} else {
 			r.piece.blindEvents += o.Events
 		}
-		// A coarse stream's pace is the mean of the whole reply, and several
-		// tokens to an event are counted only at its end.
-		if r.piece.seconds >= d.window/4 && !r.coarse && (r.piece.blindEvents == 0 || m.sizes.oneTokenPerEvent()) {
+		if r.piece.seconds >= d.window/4 && d.canCut(r) {
 			d.closePiece(r, 1, false)
 		}
 	}
@@ -141,6 +140,13 @@ func (d *Detector) Output(r *Request, o traffic.Output) {
 		d.detach(r)
 	}
 	r.mark, r.lastOutput, r.metered, r.held = reading, now, now, false
+}
+
+// canCut says whether a stream's piece is true of its own time. A coarse stream
+// has the mean pace of the whole reply. Several tokens to an event are counted
+// only at the end, or in a log may be the mean too.
+func (d *Detector) canCut(r *Request) bool {
+	return !r.coarse && (r.model.sizes.oneTokenPerEvent() || r.piece.blindEvents == 0 && r.piece.seconds >= d.window)
 }
 
 func (d *Detector) firstOutput(r *Request, o traffic.Output, now float64) {
@@ -194,7 +200,7 @@ func (d *Detector) End(r *Request, at time.Time, rec *record.Record) {
 	d.requests[last] = nil
 	d.requests = d.requests[:last]
 	if last == 0 {
-		d.load.context, d.load.waitingTokens = 0, 0 // drop rounding errors
+		d.load.context, d.load.waitingTokens, d.load.waitingSquares = 0, 0, 0 // drop rounding errors
 	}
 }
 
@@ -217,13 +223,14 @@ func (d *Detector) learnFromEnd(r *Request, rec *record.Record, now float64) {
 	if r.alone && rec.TTFT != nil && !rec.HiddenWork && now-m.doubtedAt > d.window && r.start >= d.starvedUntil {
 		m.queue.prefill.add(uncachedTokens(rec, r.uncached), *rec.TTFT-record.Value(rec.ModelLoad))
 	}
+	m.sizes.learnFlush(r, rec, m.queue.step)
 	d.closePiece(r, m.sizes.learnReply(r, rec), true)
 }
 
 // closePiece hands a stream's piece to its model.
 func (d *Detector) closePiece(r *Request, tokensPerEvent float64, last bool) {
 	p, m := &r.piece, r.model
-	if tokens := p.tokens + p.blindEvents*tokensPerEvent; tokens >= minSampleTokens && p.seconds >= tokens*fastestPace {
+	if tokens := p.tokens + p.blindEvents*tokensPerEvent; tokens >= m.sizes.shortest() && p.seconds >= tokens*fastestPace {
 		// The pieces of one stream are alike: together they count as one request, or as one a window.
 		requests := min(1, p.seconds/d.window)
 		if last {
@@ -291,6 +298,7 @@ func (d *Detector) stopRunning(r *Request) {
 func (d *Detector) stopWaiting(r *Request) {
 	d.load.waiting--
 	d.load.waitingTokens -= r.uncached
+	d.load.waitingSquares -= r.uncached * r.uncached
 }
 
 func (d *Detector) detach(r *Request) {

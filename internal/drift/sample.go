@@ -43,7 +43,8 @@ type sample struct {
 	// nextPrompt is the tokens, per token decoded, of a prompt that may be part way through prefill.
 	nextPrompt  float64
 	queuedShare float64
-	// blurred means that calls which are not streamed were queued, so that the load is overcounted.
+	// blurred means that calls which are not streamed were queued, so that neither
+	// their number nor the time of their prefill is known.
 	blurred bool
 	// surging means that our own demand had risen.
 	surging bool
@@ -74,8 +75,9 @@ func (d *Detector) newSample(p *piece, tokens, requests float64) sample {
 		},
 	}
 	s.blurred = s.queuedShare > 0.5 && d.load.unstreamed > 0.1*d.load.streams
-	if d.load.waiting > 0 {
-		s.nextPrompt = d.load.waitingTokens / d.load.waiting / tokens
+	if d.load.waitingTokens >= 1 {
+		// At any moment, a long prompt is the more likely to be the one in hand.
+		s.nextPrompt = (1 + s.queuedShare) * max(d.load.waitingSquares, 0) / d.load.waitingTokens / tokens
 	}
 	if s.partial = d.partial; s.partial {
 		// The unseen traffic follows the trend of ours, not its every burst.

@@ -25,6 +25,8 @@ type sizes struct {
 	uncachedShare    mean
 	tokensPerEvent   mean
 	longestPrompt    float64
+	// wholeReply is the longest recent reply that came in one flush.
+	wholeReply float64
 }
 
 // estimate gives the tokens of a prompt, and those of them that need prefill.
@@ -69,6 +71,19 @@ func (s *sizes) learnReply(r *Request, rec *record.Record) float64 {
 	s.tokensPerEvent.follow(tokens/r.events, r.events, recentReplies)
 	return tokens / r.events
 }
+
+// learnFlush notes the length of a reply that came in one event. Of such short
+// replies only the slow-looking ones, which straddle a flush, can be timed.
+func (s *sizes) learnFlush(r *Request, rec *record.Record, pace float64) {
+	const keep, longestFlush = 0.99, 0.25 // seconds; beyond it the server was holding back a tool call
+	s.wholeReply *= keep
+	if tokens := float64(record.Value(rec.OutputTokens)); r.events == 0 && !rec.HiddenWork && pace > 0 && tokens*pace <= longestFlush {
+		s.wholeReply = max(s.wholeReply, tokens)
+	}
+}
+
+// shortest is the fewest tokens that can be timed.
+func (s *sizes) shortest() float64 { return max(minSampleTokens, 1.5*s.wholeReply) }
 
 func (s *sizes) oneTokenPerEvent() bool { return math.Abs(s.tokensPerEvent.or(0)-1) < 0.03 }
 

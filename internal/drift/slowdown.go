@@ -101,8 +101,8 @@ func (s *slowShare) add(slow bool, requests float64) {
 
 func (s *slowShare) distrust() { s.newer, s.older = mean{}, mean{} }
 
-// usual starts from one slow request in twenty.
-func (s *slowShare) usual() float64 { return clamp((s.proven.sum+0.5)/(s.proven.weight+10), 0.02, 0.5) }
+// usual is at least one slow request in twenty.
+func (s *slowShare) usual() float64 { return clamp((s.proven.sum+0.5)/(s.proven.weight+10), 0.05, 0.5) }
 
 // slowdown decides whether decode is slower than the visible load explains.
 type slowdown struct {

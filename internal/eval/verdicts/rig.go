@@ -112,7 +112,7 @@ func (r *rig) load(rate sim.Rate, end time.Duration) sim.Load {
 // world puts the rig under a workload. Runs of hours skip over identical steps.
 func (r *rig) world(workload sim.Workload, end time.Duration) *world {
 	r.engine.Coarse = end > 3*time.Hour
-	return &world{engines: []sim.Config{r.engine}, shape: r.shape, workload: workload, end: end, seed: r.seed}
+	return &world{engines: []sim.Config{r.engine}, shape: r.shape, workload: workload, seed: r.seed}
 }
 
 // daily is a load that swings between a fifth of its peak and the peak, from a random hour.

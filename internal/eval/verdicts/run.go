@@ -32,7 +32,6 @@ type world struct {
 	// slowClients is the share of streams whose client reads at a third of the pace.
 	slowClients float64
 	partial     bool
-	end         time.Duration
 	seed        uint64
 }
 
@@ -71,7 +70,7 @@ type stream struct {
 
 func (w *world) config() pipeline.Config {
 	cfg := pipeline.DefaultConfig()
-	cfg.Drift.PartialVisibility = w.partial
+	cfg.VerdictsOnly, cfg.Drift.PartialVisibility = true, w.partial
 	return cfg
 }
 

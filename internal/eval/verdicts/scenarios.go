@@ -33,6 +33,7 @@ func scenarios() []scenario {
 	}
 	return []scenario{
 		{"clean", "Clean days", none, 30, true, false, cleanDay, staysQuiet},
+		{"shift", "Conversations give way to code, then to long prompts", none, 20, false, false, shift, staysQuiet},
 		{"adapters", "Adapters of different pace", none, 5, true, true, adapters, staysQuiet},
 		{"remote", "Remote prefill", none, 5, true, true, remotePrefill, staysQuiet},
 		{"backends", "Several backends", none, 5, true, true, backends, staysQuiet},
@@ -98,6 +99,15 @@ func cleanDay(r *rig) *world {
 	w := r.world(sim.Merge(chat.Requests, code.Requests), day)
 	w.slowClients = 0.05
 	return w
+}
+
+// shift plays, token by token, ten minutes of code completion and ten of prompts four times as long.
+func shift(r *rig) *world {
+	const longFrom, end = cleanStart + 10*time.Minute, cleanStart + 20*time.Minute
+	code, long := r.load(sim.Steady(r.rate/2), longFrom), r.load(sim.Steady(r.rate/3), end)
+	code.Trace, code.From = r.code, cleanStart
+	long.From, long.Edit = longFrom, func(request *sim.Request, _ *rand.Rand) { request.Input *= 4 }
+	return r.world(sim.Merge(r.load(sim.Steady(r.rate), cleanStart).Requests, sim.Merge(code.Requests, long.Requests)), end)
 }
 
 // adapters shifts the traffic each four hours between three models on one engine.

@@ -1,0 +1,200 @@
+package baseline
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/pipeline"
+	"github.com/tokenpace/tokenpace/internal/replay"
+	"github.com/tokenpace/tokenpace/internal/sim"
+)
+
+// fixture was learned from a simulated H100 under a light load.
+const fixture = "testdata/format1.json"
+
+type opened struct {
+	*Keeper
+	pipeline *pipeline.Pipeline
+	log      *bytes.Buffer
+}
+
+func open(t *testing.T, o Options) opened {
+	t.Helper()
+	p, log := pipeline.New(pipeline.DefaultConfig()), new(bytes.Buffer)
+	o.Logger = slog.New(slog.NewTextHandler(log, nil))
+	k, err := Open(o, p, sim.Epoch())
+	must(t, err)
+	return opened{k, p, log}
+}
+
+func (o opened) models() int { return len(o.pipeline.Baselines().Models) }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	must(t, err)
+	return string(data)
+}
+
+// stateWith returns a state directory and its file, which holds content.
+func stateWith(t *testing.T, content string) (dir, path string) {
+	dir = t.TempDir()
+	path = filepath.Join(dir, "baseline.json")
+	must(t, os.WriteFile(path, []byte(content), 0o600))
+	return dir, path
+}
+
+func filesIn(t *testing.T, dir, pattern string) []string {
+	paths, err := filepath.Glob(filepath.Join(dir, pattern))
+	must(t, err)
+	return paths
+}
+
+func TestFormat1StillJudges(t *testing.T) {
+	for slowdown, want := range map[float64]drift.State{1: drift.Healthy, 1.4: drift.Contended} {
+		dir, _ := stateWith(t, read(t, fixture))
+		p := open(t, Options{Dir: dir}).pipeline
+		load := sim.Load{Trace: sim.Synthetic(sim.Conversation), Rate: sim.Steady(0.04), To: 5 * time.Minute}
+		replayer := replay.New(p)
+		for _, job := range sim.Run(load.Requests, sim.Config{Steps: sim.H100(), Slowdown: sim.During(0, time.Hour, slowdown, 1)}) {
+			replayer.Add(job.Record())
+		}
+		replayer.Finish()
+		if s := p.Status()[0]; s.State != want || s.Baseline == nil || *s.Baseline < 0.029 || *s.Baseline > 0.032 {
+			t.Errorf("at %g times the step: %+v", slowdown, s)
+		}
+	}
+}
+
+func TestEachIDHasItsOwnBaseline(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "new", "state")
+	first := open(t, Options{Dir: dir, ID: "../H100 vLLM", SeedFile: fixture})
+	must(t, first.Save())
+	for _, id := range []string{"", "../h100 vllm", strings.Repeat("x", 1000)} {
+		other := open(t, Options{Dir: dir, ID: id})
+		if must(t, other.Save()); other.models() != 0 {
+			t.Errorf("id %q did not start afresh", id)
+		}
+	}
+	again := open(t, Options{Dir: dir, ID: "../H100 vLLM"})
+	if again.models() != 1 || !reflect.DeepEqual(again.pipeline.Baselines(), first.pipeline.Baselines()) {
+		t.Error("the baseline did not survive")
+	}
+	if files := filesIn(t, dir, "*"); len(files) != 4 {
+		t.Errorf("files: %v", files)
+	}
+}
+
+func TestDamagedFileIsSetAside(t *testing.T) {
+	whole := read(t, fixture)
+	for name, content := range map[string]string{
+		"empty": "", "cut": whole[:len(whole)/2], "other JSON": `{"a":1}`, "null": "null", "zeros": "\x00\x00\x00",
+		"impossible": strings.Replace(whole, `"weight":`, `"weight":-`, 1),
+	} {
+		dir, path := stateWith(t, content)
+		k := open(t, Options{Dir: dir})
+		must(t, k.Save())
+		aside := filesIn(t, dir, "*.damaged-*")
+		if len(aside) != 1 || read(t, aside[0]) != content || k.models() != 0 || !strings.Contains(k.log.String(), "level=WARN") {
+			t.Errorf("%s: set aside as %v, with the log %s", name, aside, k.log)
+		}
+		_, err := readFile(path)
+		must(t, err)
+	}
+}
+
+func TestNewerFileIsLeftUntouched(t *testing.T) {
+	const newer = `{"v":2,"kind":7,"models":"elsewhere"}`
+	dir, path := stateWith(t, newer)
+	k := open(t, Options{Dir: dir, SeedFile: fixture})
+	must(t, k.Save())
+	_, _, err := k.reset(sim.Epoch())
+	must(t, err)
+	if read(t, path) != newer || len(filesIn(t, dir, "*")) != 1 || !strings.Contains(k.log.String(), "newer version") {
+		t.Errorf("the file holds %s, with the log %s", read(t, path), k.log)
+	}
+}
+
+func TestSeed(t *testing.T) {
+	whole := read(t, fixture)
+	_, named := stateWith(t, strings.Replace(whole, `"id":"default"`, `"id":"h100"`, 1))
+	for id, want := range map[string]int{"": 1, "h100": 1, "a100": 0} {
+		if got := open(t, Options{ID: id, SeedFile: named}).models(); got != want {
+			t.Errorf("id %q took %d models from a seed for h100, want %d", id, got, want)
+		}
+	}
+	for windows, wantSeed := range map[string]bool{"999": false, "1": true} {
+		stored := strings.Replace(whole, `"windows":`, `"windows":`+windows+`,"was":`, 1)
+		dir, _ := stateWith(t, stored)
+		got := fmt.Sprint(open(t, Options{Dir: dir, SeedFile: fixture}).pipeline.Baselines().Models[0].Windows)
+		if (got != windows) != wantSeed {
+			t.Errorf("with %s windows stored, the baseline has %s", windows, got)
+		}
+	}
+}
+
+func TestUnusableOptionsNameTheirFlag(t *testing.T) {
+	_, file := stateWith(t, "not JSON")
+	for _, c := range []struct {
+		options Options
+		want    string
+	}{
+		{Options{SeedFile: file}, "--baseline.seed: " + file + ": not a whole baseline"},
+		{Options{SeedFile: file + ".missing"}, "--baseline.seed: open " + file},
+		{Options{Dir: file}, "--state-dir: mkdir " + file},
+	} {
+		if _, err := Open(c.options, pipeline.New(pipeline.DefaultConfig()), sim.Epoch()); err == nil || !strings.HasPrefix(err.Error(), c.want) {
+			t.Errorf("got %v, want %s", err, c.want)
+		}
+	}
+}
+
+func TestStateIsWholeAfterKill(t *testing.T) {
+	const dirVariable, models = "TOKENPACE_TEST_SAVE_FOREVER", 30
+	if dir := os.Getenv(dirVariable); dir != "" {
+		k := open(t, Options{Dir: dir})
+		doc, err := readFile(fixture)
+		must(t, err)
+		for i := range models {
+			doc.Models[0].Model = fmt.Sprint(i)
+			k.pipeline.Restore(doc.Baselines, sim.Epoch())
+		}
+		for end := time.Now().Add(time.Minute); time.Now().Before(end); fmt.Println("saved") {
+			must(t, k.Save())
+		}
+		return
+	}
+	dir := t.TempDir()
+	for i := range 20 {
+		child := exec.Command(os.Args[0], "-test.run=^TestStateIsWholeAfterKill$")
+		child.Env = append(os.Environ(), dirVariable+"="+dir)
+		out, err := child.StdoutPipe()
+		must(t, err)
+		must(t, child.Start())
+		line, _ := bufio.NewReader(out).ReadString('\n')
+		time.Sleep(time.Duration(i) * 500 * time.Microsecond)
+		must(t, child.Process.Kill())
+		_ = child.Wait()
+		k := open(t, Options{Dir: dir})
+		if files := filesIn(t, dir, "*"); line != "saved\n" || k.models() != models || len(files) != 1 {
+			t.Fatalf("after %q: %d models in %v, with the log %s", line, k.models(), files, k.log)
+		}
+	}
+}
