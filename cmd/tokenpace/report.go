@@ -17,12 +17,12 @@ import (
 // groupFlags pick requests out of logs. Their twins in the environment belong to serve and probe.
 type groupFlags struct {
 	Model    string `env:"-" placeholder:"NAME" help:"Use only the requests for this model."`
-	Upstream string `env:"-" placeholder:"HOST:PORT" help:"Use only the requests to this upstream."`
+	Upstream string `env:"-" placeholder:"HOST[:PORT]" help:"Use only the requests to this upstream."`
 }
 
 func (f groupFlags) build(ctx context.Context, con console, logs []string, options report.Options) (*report.Report, error) {
 	options.Model, options.Upstream = f.Model, f.Upstream
-	if u, err := url.Parse(f.Upstream); err == nil && u.Port() != "" {
+	if u, err := url.Parse(f.Upstream); err == nil && u.Host != "" {
 		options.Upstream = u.Host
 	}
 	source, done := logSource(logs, con)

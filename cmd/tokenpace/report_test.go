@@ -30,6 +30,14 @@ func TestReportZones(t *testing.T) {
 	}
 }
 
+func TestReportPicksAnUpstreamByAnyOfItsNames(t *testing.T) {
+	for upstream, code := range map[string]int{"gpu-1": 0, "gpu-1:8000": 0, "https://gpu-1/v1": 0, "gpu": exitFailure, "gpu-1:80": exitFailure} {
+		if got := runTool(t, "", "report", format1Log, "--upstream", upstream); got.code != code {
+			t.Errorf("%s: got %+v", upstream, got)
+		}
+	}
+}
+
 func TestReportReplacesAPageButNeverALog(t *testing.T) {
 	page := fileWith(t, "<html>old")
 	if got := runTool(t, "", "report", format1Log, "--html", page); got.code != 0 || !strings.HasPrefix(contentOf(t, page), "<!doctype html>") {

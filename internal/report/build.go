@@ -29,7 +29,7 @@ const (
 type Options struct {
 	Detector drift.Config
 	Zone     *time.Location
-	// Model and Upstream, where set, keep only their requests. The others still count as load.
+	// Model and Upstream (a host, with or without its port), where set, keep only their requests. The others still count as load.
 	Model, Upstream   string
 	ITLWithFirstToken bool
 	// SkipEpisodes saves the time of a replay.
@@ -82,7 +82,9 @@ func (k Key) compare(other Key) int {
 }
 
 func (o Options) keeps(model, upstream string) bool {
-	return (o.Model == "" || o.Model == model) && (o.Upstream == "" || o.Upstream == upstream)
+	rest, sameStart := strings.CutPrefix(upstream, o.Upstream)
+	sameUpstream := sameStart && (rest == "" || rest[0] == ':')
+	return (o.Model == "" || o.Model == model) && (o.Upstream == "" || sameUpstream)
 }
 
 // survey sees each record before they are sorted, to find the span of time and the groups.
