@@ -34,9 +34,7 @@ type Detector struct {
 	requests []*Request
 	engine   engineGauges
 	noSizes  sizes
-
-	arrivals, promptTokens demand
-	surgedAt               float64
+	demand   demand
 
 	models map[string]*model
 	sorted []*model
@@ -124,7 +122,7 @@ func (d *Detector) Tick(wall time.Time) []Change {
 	stepping := elapsed >= max(d.window/stepsPerWindow-0.25, 0.05)
 	if stepping {
 		d.lastStep = now
-		d.noteSurge(elapsed)
+		d.demand.step(now, elapsed/d.window)
 	}
 	var changes []Change
 	for _, m := range d.sorted {

@@ -2,9 +2,6 @@ package drift
 
 import "math"
 
-// shortContext is a number of tokens that is too small to double a step on any engine.
-const shortContext = 2048
-
 // fit explains pace as the time of an engine step plus the stalls that our own
 // prompts cause. The step is any rising function of the streams, plus a cost
 // for each token of context; what a cell shows beyond that is added to it.
@@ -147,70 +144,4 @@ func (f *fit) step(streams, context, otherModels float64) float64 {
 	inside := clamp(streams, f.steps[0].x, f.steps.last().x)
 	base := f.steps.at(inside) + f.costs[termStreams]*(streams-inside)
 	return max(base+f.carried(context, otherModels), f.fastest)
-}
-
-// reading is a sample held against the fit.
-type reading struct {
-	// ratio is the sample's pace over that expected at its load.
-	ratio float64
-	// cautious is the ratio if every doubt is settled in the server's favour.
-	cautious float64
-	// weight is the sample's, less where stalls outweigh the steps.
-	weight float64
-	// novelty is how many times the known load the sample met: 1 within it.
-	novelty       float64
-	solid, frozen bool
-}
-
-// read judges a sample. Our own stalls take a share of the time, whatever the
-// step, so the ratio of the paces is the ratio of the steps.
-func (f *fit) read(s *sample, roomContext float64) reading {
-	t := &s.terms
-	streams, context, others := t[termStreams], t[termContext], t[termOtherModels]
-	o := f.offsets[keyOf(t)]
-	step := max(f.step(streams, context, others)+o.seconds, f.fastest)
-	stalls := f.stalls(t)
-
-	// Beyond known load, allow the worst that batching does: no gain in throughput.
-	longer := math.Sqrt(t.length() / max(1.5*f.longest, shortContext))
-	novelty := max(1, s.busyStreams/f.mostStreams, context/max(f.mostContext, shortContext), longer)
-	slowest := max(step, novelty*f.step(max(streams/novelty, f.fewestStreams), max(context/novelty, f.leastContext), others))
-	// Some engines even lose throughput under a large batch. Allow for that
-	// sooner where demand has risen, or may have risen unseen.
-	if s.surging || s.partial {
-		slowest *= math.Sqrt(novelty * max(1, s.busyStreams/f.familiarStreams))
-	} else {
-		slowest *= math.Sqrt(max(1, novelty/2))
-	}
-	if others > f.mostOtherModels+0.2 {
-		slowest *= 1 + others
-	}
-	if context >= 0.9*roomContext {
-		// A full cache preempts streams and prefills them again, unseen.
-		slowest *= 1 + 0.2*s.queuedShare
-	}
-
-	// The larger the stalls, the more an error in them would matter.
-	allowance := 1.1 + 0.5*min(stalls/t[termPace], 1) + 0.25*math.Log2(novelty)
-	mostStalls := allowance*stalls + f.costs[termPromptTokens]*s.nextPrompt
-	unsure := 1.2 * s.prefillTime
-	if longer <= 1 {
-		unsure = min(unsure, stalls+3*f.promptCostError*t[termPromptTokens])
-	}
-	if s.blurred {
-		unsure = max(unsure, stalls+t[termPace]/4)
-	}
-	mostStalls = max(stalls, min(max(mostStalls, unsure), s.promptingTime))
-
-	if s.partial {
-		mostStalls += stalls // the other gateway's prompts
-	}
-
-	share := mostStalls / step
-	return reading{
-		ratio:    max(t[termPace]-stalls, 0) / step,
-		cautious: max(t[termPace]-mostStalls, 0) / slowest,
-		weight:   s.weight / (1 + share*share/4),
-		novelty:  novelty, solid: o.solid, frozen: o.frozen,
-	}
 }

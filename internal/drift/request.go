@@ -84,8 +84,7 @@ func (d *Detector) Begin(a traffic.Arrival) *Request {
 	if r.mostUncached = r.prompt; a.InputTokens > 0 {
 		r.mostUncached = r.uncached
 	}
-	d.arrivals.arrived += r.choices
-	d.promptTokens.arrived += r.uncached
+	d.demand.begin(r, d.window)
 	if a.Stream && a.Operation != record.Embeddings {
 		d.load.waiting++
 		d.load.waitingTokens += r.uncached
@@ -120,6 +119,7 @@ func (d *Detector) Output(r *Request, o traffic.Output) {
 	r.events += o.Events
 	r.context += tokens * r.choices
 	d.load.context += tokens * r.choices
+	d.demand.outputTokens.arrived += tokens * r.choices
 	r.coarse = r.coarse || o.Coarse
 
 	var reading exposure
@@ -193,7 +193,7 @@ func (d *Detector) End(r *Request, at time.Time, rec *record.Record) {
 	} else {
 		d.stopRunning(r)
 	}
-	r.stage = ended
+	r.stage, d.demand.lastEnd = ended, now
 	last := len(d.requests) - 1
 	d.requests[r.index] = d.requests[last]
 	d.requests[r.index].index = r.index
@@ -238,7 +238,7 @@ func (d *Detector) closePiece(r *Request, tokensPerEvent float64, last bool) {
 		}
 		r.counted += requests
 		s := d.newSample(p, tokens, requests)
-		s.surging = m.surging(d.now(), d.window)
+		s.surging, s.steady = m.surging(d.now(), d.window), d.demand.steady
 		m.observe(s, p.peers)
 	}
 	*p = piece{peers: m.peers}

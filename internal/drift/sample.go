@@ -46,8 +46,8 @@ type sample struct {
 	// blurred means that calls which are not streamed were queued, so that neither
 	// their number nor the time of their prefill is known.
 	blurred bool
-	// surging means that our own demand had risen.
-	surging bool
+	// surging means that our own demand had risen sharply, and steady that it had not risen at all.
+	surging, steady bool
 	// partial means that other traffic is known to have shared the engine.
 	partial bool
 }

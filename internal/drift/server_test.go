@@ -22,7 +22,12 @@ type server struct {
 	nextTick time.Time
 	nextCall time.Time
 
-	rate     float64 // requests a second
+	rate float64 // requests a second
+	// regular spaces them evenly.
+	regular bool
+	// clients each send a request as soon as their last has ended.
+	clients  int
+	step     func(streams int) float64
 	slots    int
 	slowdown float64
 	// delay holds each request back before it may take a slot.
@@ -53,6 +58,7 @@ func newServer(t testing.TB, edits ...func(*Config)) *server {
 	s := &server{
 		t: t, detector: New(cfg), random: rand.New(rand.NewPCG(1, 1)), now: start, nextTick: start, nextCall: start,
 		rate: 2, slots: 8, slowdown: 1, perEvent: 1,
+		step: func(streams int) float64 { return 0.01 + 0.002*float64(streams) },
 	}
 	s.detector.Admit("m")
 	return s
@@ -69,6 +75,9 @@ func learned(t testing.TB, edits ...func(*Config)) *server {
 
 func (s *server) run(windows float64) {
 	for end := s.now.Add(time.Duration(windows * float64(testWindow))); s.now.Before(end); {
+		for len(s.waiting)+len(s.running) < s.clients {
+			s.begin(s.now)
+		}
 		if len(s.waiting) > 0 && len(s.running) < s.slots && s.now.Sub(s.waiting[0].start) >= s.delay {
 			s.pass(0.02 * s.slowdown)
 			c := s.waiting[0]
@@ -76,7 +85,7 @@ func (s *server) run(windows float64) {
 			s.waiting, s.running = s.waiting[1:], append(s.running, c)
 			s.detector.Output(c.request, traffic.Output{At: s.now, Events: 1})
 		}
-		s.pass((0.01 + 0.002*float64(len(s.running))) * s.slowdown)
+		s.pass(s.step(len(s.running)) * s.slowdown)
 		s.running = slices.DeleteFunc(s.running, s.decode)
 	}
 }
@@ -111,10 +120,22 @@ func (s *server) pass(seconds float64) {
 			s.nextTick = s.nextTick.Add(time.Second)
 			continue
 		}
-		request := s.detector.Begin(traffic.Arrival{At: s.nextCall, Model: "m", Stream: true, Probe: s.probe, Choices: 1, Bytes: 400})
-		s.waiting = append(s.waiting, &call{request: request, start: s.nextCall, tokens: 30 + s.random.IntN(60)})
-		s.nextCall = s.nextCall.Add(record.Span(s.random.ExpFloat64() / s.rate))
+		s.begin(s.nextCall)
+		gap := 1 / s.rate
+		if !s.regular {
+			gap *= s.random.ExpFloat64()
+		}
+		s.nextCall = s.nextCall.Add(record.Span(gap))
 	}
+}
+
+func (s *server) begin(at time.Time) {
+	c := &call{start: at, tokens: 60}
+	if !s.regular {
+		c.tokens = 30 + s.random.IntN(60)
+	}
+	c.request = s.detector.Begin(traffic.Arrival{At: at, Model: "m", Stream: true, Probe: s.probe, Choices: 1, Bytes: 400})
+	s.waiting = append(s.waiting, c)
 }
 
 func (s *server) status() Status { return s.detector.Status()[0] }
