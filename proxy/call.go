@@ -20,11 +20,12 @@ type call struct {
 	arrived time.Time
 	refused bool
 
-	upload *upload
-	link   link
-	stall  stallGuard
-	filter func(io.Reader) io.Reader
-	result Result
+	forwarder httputil.ReverseProxy
+	upload    *upload
+	link      link
+	stall     stallGuard
+	filter    func(io.Reader) io.Reader
+	result    Result
 
 	// mu orders the calls to exchange, since the transport reads the request on a goroutine of its own.
 	mu       sync.Mutex
@@ -43,16 +44,15 @@ func (c *call) serve() {
 	// ReverseProxy leaves by a panic when a transfer breaks, so that the client sees it broken too.
 	returned := false
 	defer func() { c.end(returned) }()
-	forwarder := &httputil.ReverseProxy{
+	c.forwarder = httputil.ReverseProxy{
 		Rewrite:        c.rewrite,
 		Transport:      c,
 		ModifyResponse: c.reply,
 		ErrorHandler:   c.fail,
 		FlushInterval:  -1,
-		BufferPool:     &c.proxy.buffers,
 		ErrorLog:       c.proxy.silent,
 	}
-	forwarder.ServeHTTP(c.writer, c.in)
+	c.forwarder.ServeHTTP(c.writer, c.in)
 	returned = true
 }
 
@@ -126,6 +126,7 @@ func (c *call) reply(resp *http.Response) error {
 		c.writer.Header()[name] = nil
 	}
 	c.closeIfUploading()
+	c.forwarder.BufferPool = c.proxy.buffersFor(resp)
 	resp.Body = &download{call: c, ReadCloser: resp.Body}
 	if c.filter != nil {
 		resp.Body = struct {

@@ -11,7 +11,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -58,9 +57,9 @@ type Options struct {
 
 // Proxy is an http.Handler.
 type Proxy struct {
-	options    Options
-	transports *transports
-	buffers    bufferPool
+	options      Options
+	transports   *transports
+	small, large *bufferPool
 	// silent keeps ReverseProxy from logging errors, which can quote traffic.
 	silent   *log.Logger
 	inFlight atomic.Int64
@@ -75,7 +74,10 @@ func New(options Options) (*Proxy, error) {
 	if options.Protocol == H2C && u.Scheme != "http" {
 		return nil, errors.New("h2c needs an http upstream; over https, HTTP/2 is negotiated")
 	}
-	return &Proxy{options: options, transports: newTransports(options), silent: log.New(io.Discard, "", 0)}, nil
+	return &Proxy{
+		options: options, transports: newTransports(options), silent: log.New(io.Discard, "", 0),
+		small: &bufferPool{size: smallBuffer}, large: &bufferPool{size: largeBuffer},
+	}, nil
 }
 
 // InFlight counts the requests being served, upgraded connections included.
@@ -93,17 +95,3 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	c.serve()
 }
-
-// bufferSize holds many events, yet costs little for each of thousands of open streams.
-const bufferSize = 4 << 10
-
-type bufferPool struct{ pool sync.Pool }
-
-func (b *bufferPool) Get() []byte {
-	if buffer, ok := b.pool.Get().(*[bufferSize]byte); ok {
-		return buffer[:]
-	}
-	return make([]byte, bufferSize)
-}
-
-func (b *bufferPool) Put(buffer []byte) { b.pool.Put((*[bufferSize]byte)(buffer)) }

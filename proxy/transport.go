@@ -66,6 +66,8 @@ func newTransport(options Options, protocols http.Protocols) *http.Transport {
 		DialContext:           dial,
 		TLSClientConfig:       options.TLS.Clone(),
 		TLSHandshakeTimeout:   connectTimeout,
+		ReadBufferSize:        smallBuffer,
+		WriteBufferSize:       smallBuffer,
 		DisableCompression:    true,
 		MaxIdleConnsPerHost:   maxIdleConns,
 		IdleConnTimeout:       cmp.Or(options.IdleTimeout, defaultIdleTimeout),

@@ -12,7 +12,7 @@ const (
 	// the backlog itself arrives in bursts as the network's window reopens.
 	catchUpReads = 3
 	// A read of backlogBytes that did not wait is still draining one.
-	backlogBytes = 2048
+	backlogBytes = 1024
 )
 
 // lag tells when the times of reads are not the times at which the server sent.
