@@ -78,6 +78,8 @@ func (q *inquiry) chunks() (steps int, shared bool) {
 			return steps, false
 		case !heavy && q.tokens <= room:
 			return steps, false
+		case !heavy && step.freed && step.crowded && length < 0.85*min(q.length(steps-1), l.usual):
+			return steps, false // a decode step, at whose end it got its slot
 		case q.fits(room, step) && !unexplained:
 			return steps, false // another's work: a reply that is not streamed, or a hidden tenant
 		}
@@ -113,6 +115,8 @@ func (q *inquiry) sharedStep(step int, l levels) bool {
 	forSlot := freed && q.history[step].crowded
 	if q.model.fullStep.len() >= fewestSamples {
 		full := q.model.fullStep.quantile(0.25)
+		// A lack of slots would have left some recent steps with no prompt in them.
+		forSlot = forSlot && l.short < loose*full
 		return length > strict*full || !forSlot && length > loose*full
 	}
 	// No prompt has been seen in chunks. An engine that never splits one leaves steps part empty.

@@ -69,7 +69,7 @@ func (s *Server) chat(w http.ResponseWriter, r *http.Request) {
 	flusher := http.NewResponseController(w)
 	chunk := `data: {` + head + `,"object":"chat.completion.chunk",`
 	delta := func(delta, finish string) {
-		io.WriteString(w, chunk+`"choices":[{"index":0,"delta":{`+delta+`},"finish_reason":`+finish+"}]}\n\n")
+		fmt.Fprint(w, chunk+`"choices":[{"index":0,"delta":{`+delta+`},"finish_reason":`+finish+"}]}\n\n")
 	}
 	delta(`"role":"assistant","content":""`, "null")
 	for flusher.Flush() == nil {
@@ -81,9 +81,9 @@ func (s *Server) chat(w http.ResponseWriter, r *http.Request) {
 	}
 	delta("", `"length"`)
 	if asked.StreamOptions.IncludeUsage {
-		io.WriteString(w, chunk+`"choices":[],`+usage+"}\n\n")
+		fmt.Fprint(w, chunk+`"choices":[],`+usage+"}\n\n")
 	}
-	io.WriteString(w, "data: [DONE]\n\n")
+	fmt.Fprint(w, "data: [DONE]\n\n")
 }
 
 // await gives the tokens in the next event, or 0 at the end. It aborts the

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"sync"
 	"time"
@@ -49,7 +48,7 @@ func NewServer(cfg Config) *Server {
 	s.mux.HandleFunc("GET /health", func(http.ResponseWriter, *http.Request) {})
 	s.mux.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		io.WriteString(w, `{"object":"list","data":[{"id":"`+DefaultModel+`","object":"model"}]}`)
+		fmt.Fprint(w, `{"object":"list","data":[{"id":"`+DefaultModel+`","object":"model"}]}`)
 	})
 
 	var running sync.WaitGroup
