@@ -17,8 +17,11 @@ const (
 	// A sample is learned once this much later traffic has read normal too.
 	quarantineWindows  = 2
 	quarantineRequests = 8
-	maxQuarantine      = 512
-	maxSamplesPerStep  = 16
+	// Traffic that may be slow, but has an excuse, vouches for nothing. Where
+	// there is no other, it is believed after this long.
+	excusedWindows    = 15
+	maxQuarantine     = 512
+	maxSamplesPerStep = 16
 
 	// The curve is lowered after the server has been this much faster for this long.
 	fasterRatio   = 0.85
@@ -33,11 +36,11 @@ type curve struct {
 	windows float64
 
 	quarantine []quarantined
-	// clock counts the requests seen, to age the quarantine.
-	clock    float64
-	admitted int // in this step
-	stale    bool
-	fittedAt float64
+	// clock counts the requests that read normal, the last at normalAt, to age the quarantine.
+	clock, normalAt float64
+	admitted        int // in this step
+	stale           bool
+	fittedAt        float64
 
 	// level is the recent ratio at well-known loads.
 	level mean
@@ -64,9 +67,12 @@ func (c *curve) settled() bool {
 	return c.fit != nil && c.windows >= settledWindows && c.fit.requests >= settledRequests
 }
 
-// offer proposes a sample for learning.
-func (c *curve) offer(s *sample, r reading) {
-	c.clock += s.requests
+// offer proposes a sample for learning. Normal says that it read so without any excuse.
+func (c *curve) offer(s *sample, r reading, normal bool) {
+	if normal {
+		c.clock += s.requests
+		c.normalAt = s.at
+	}
 	if r.solid && r.novelty == 1 {
 		c.level.add(min(r.ratio, maxRatio), r.weight)
 	}
@@ -101,7 +107,8 @@ func (c *curve) learn(now, window, elapsed float64, anchored bool) {
 	var touched []CellKey
 	released := 0
 	for _, q := range c.quarantine {
-		if ready && (now-q.at < quarantineWindows*window || c.clock-q.clock < quarantineRequests) {
+		vouched := c.normalAt-q.at >= quarantineWindows*window && c.clock-q.clock >= quarantineRequests
+		if ready && !vouched && now-q.at < excusedWindows*window {
 			break
 		}
 		if len(touched) > 0 && q.at-c.quarantine[0].at > window/stepsPerWindow && ready {

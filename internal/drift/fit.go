@@ -78,7 +78,7 @@ func (f *fit) fitSteps(bins []Cell, all *Cell) {
 		}
 		f.steps = append(f.steps, knot{streams, straight + trust*(own-straight), bins[i].Weight})
 		f.fastest = min(f.fastest, t[termPace]/10)
-		if bins[i].Steps >= frozenSteps {
+		if bins[i].Steps >= frozenSteps/2 {
 			f.familiarStreams = max(f.familiarStreams, streams)
 		}
 		if bins[i].Steps >= solidSteps {

@@ -113,7 +113,7 @@ func (m *model) observe(s sample, before peerTotals) {
 	if m.straggles(&s, r, before) {
 		return
 	}
-	m.curve.offer(&s, r)
+	m.curve.offer(&s, r, r.ratio < halfWay(m.limits.UnexplainedRatio))
 	if f := m.curve.fit; f != nil && f.requests >= readyRequests/2 && !m.slowdown.doubt && !m.slowdown.found {
 		slow, share := r.vote(m.limits.UnexplainedRatio, max(1, m.curve.steadyLevel()))
 		m.slowShare.add(slow, share*s.requests)

@@ -5,6 +5,9 @@ import "math"
 // shortContext is a number of tokens that is too small to double a step on any engine.
 const shortContext = 2048
 
+// smallBatch is a number of streams too small for an engine to lose throughput to.
+const smallBatch = 8
+
 // reading is a sample held against the fit.
 type reading struct {
 	// ratio is the sample's pace over that expected at its load.
@@ -49,7 +52,8 @@ func (f *fit) slowestStep(s *sample, step, novelty, roomContext float64) float64
 	var slowest float64
 	switch {
 	case s.surging || s.partial:
-		slowest = max(step, edge*novelty) * math.Sqrt(novelty*max(1, s.busyStreams/f.familiarStreams))
+		beyond := func(known float64) float64 { return max(1, (s.busyStreams+smallBatch)/(known+smallBatch)) }
+		slowest = max(step, edge*novelty) * math.Sqrt(beyond(f.mostStreams)*beyond(f.familiarStreams))
 	case s.steady && f.lengthNovelty(t) <= 1:
 		// The same demand did not take so many streams before: it is the slowness that adds them.
 		slowest = max(step, edge*math.Sqrt(novelty)) * max(1, novelty/3)

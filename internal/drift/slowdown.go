@@ -72,12 +72,14 @@ type standard struct {
 	slowShare float64
 }
 
+func halfWay(threshold float64) float64 { return (1 + threshold) / 2 }
+
 // vote says whether a reading is half way from the level to the threshold. One
 // that is, but can be excused, says little either way, and has a small share.
 func (r reading) vote(threshold, level float64) (slow bool, share float64) {
-	slow = r.ratio >= level*(1+threshold)/2
+	slow = r.ratio >= level*halfWay(threshold)
 	if slow && r.cautious < level {
-		return false, 0.25
+		return false, 0.125
 	}
 	return slow, 1
 }
