@@ -77,15 +77,17 @@ func sendMany(t *testing.T, first, end, status int, request func(i int) harness.
 }
 
 // sendUntilLoss keeps traffic flowing until an output counts a loss, and returns
-// the number of requests. If the output held traffic up, this would never end.
+// the number of requests. If the output held traffic up, a request would time out.
 func sendUntilLoss(t *testing.T, s *harness.Sidecar, output string) (sent int) {
 	t.Helper()
-	s.Await(func() error {
-		sendMany(t, sent, sent+500, http.StatusOK, func(int) harness.Request { return harness.Chat{}.To(s.URL) })
-		sent += 500
-		lost := s.Scrape().Sum("tokenpace_export_failures_total", "output="+output)
-		return harness.Want(lost > 0, "no loss of %s is counted after %d requests", output, sent)
-	})
+	const batch, enough = 500, 100_000 // far more than any output's queue holds
+	for s.Scrape().Sum("tokenpace_export_failures_total", "output="+output) == 0 {
+		if sent >= enough {
+			t.Fatalf("no loss of %s is counted after %d requests", output, sent)
+		}
+		sendMany(t, sent, sent+batch, http.StatusOK, func(int) harness.Request { return harness.Chat{}.To(s.URL) })
+		sent += batch
+	}
 	s.AwaitSum(float64(sent), "tokenpace_requests_total", "outcome=ok")
 	return sent
 }
