@@ -63,6 +63,9 @@ type load struct {
 	queued         bool
 	lastOutput     float64
 
+	// unstreamedUntil is when the prompts of the calls that are not streamed should be prefilled.
+	unstreamedUntil float64
+
 	// smoothStreams follows streams over several windows.
 	smoothStreams float64
 

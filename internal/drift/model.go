@@ -157,12 +157,11 @@ func (m *model) againstPromise(s *sample, r reading) reading {
 func (m *model) step(d *Detector, wall time.Time, elapsed float64) {
 	now, window := d.now(), d.paceWindow()
 	decoded := m.meter.close(wall, now, d.window)
-	active := !m.idle(d)
-	if !active {
-		m.slowdown.found, m.promise.found, m.queue.found = false, false, false
-		elapsed = 0
-	}
-	if active {
+	if m.idle(d) {
+		m.slowdown.suspend()
+		m.promise.suspend()
+		m.queue.found, m.queue.closed, elapsed = false, m.queue.closed[:0], 0
+	} else {
 		by := standard{window, m.threshold(d), m.curve.fit, m.slowShare.usual()}
 		m.slowdown.judge(now, by)
 		if m.pinned() {
@@ -257,7 +256,7 @@ func (m *model) verdict(d *Detector) (State, cause) {
 		return Contended, foreignQueue
 	case queuedFor >= 0 && (!suspected || queuedFor >= 1.5*d.window):
 		return Saturated, ownQueue
-	case m.idle(d):
+	case m.idle(d) || m.evidence().suspended:
 		return Idle, noCause
 	case m.pushedPastObjective(d) && !suspected:
 		return Saturated, ownPace

@@ -36,14 +36,16 @@ type waits struct {
 	seconds, occupied float64 // of the unexplained: their waits, and the streams that ran meanwhile
 }
 
-func (w *waits) add(other *waits) {
-	w.requests += other.requests
-	w.late += other.late
-	w.unexplained += other.unexplained
-	w.overtaken += other.overtaken
-	w.lateness += other.lateness
-	w.seconds += other.seconds
-	w.occupied += other.occupied
+func (w *waits) add(other *waits) { w.addScaled(other, 1) }
+
+func (w *waits) addScaled(other *waits, scale float64) {
+	w.requests += scale * other.requests
+	w.late += scale * other.late
+	w.unexplained += scale * other.unexplained
+	w.overtaken += scale * other.overtaken
+	w.lateness += scale * other.lateness
+	w.seconds += scale * other.seconds
+	w.occupied += scale * other.occupied
 }
 
 // queue judges one model's waits for the first token.
@@ -118,7 +120,7 @@ func (d *Detector) judgeWait(r *Request, now float64, started bool) {
 	d.read(r, &reading)
 	met.addBetween(&r.mark, &reading)
 	// A prompt that is prefilled in chunks slows down with the steps.
-	prefills := met.prefills.seconds * clamp(r.model.meter.window.pace()/(q.step+1e-9), 1, 4)
+	prefills := (r.ahead + met.prefills.seconds) * clamp(r.model.meter.window.pace()/(q.step+1e-9), 1, 4)
 	excess := waited - q.allowed(r.mostUncached) - 1.25*prefills
 	full := 0.85
 	if r.model.surging(now, d.window) {
@@ -163,8 +165,9 @@ func (q *queue) hadRoom(met *exposure, r *Request, prefilling, full float64) boo
 // judge ends a step. Until ready, whatever is seen counts as usual.
 func (q *queue) judge(now, window float64, ready bool) {
 	if q.open.requests > 0 {
-		q.open.at = now
-		q.closed = append(q.closed, q.open)
+		step := waits{at: now}
+		step.addScaled(&q.open, min(1, maxRequestsPerStep/q.open.requests))
+		q.closed = append(q.closed, step)
 		if !ready || q.usual.weight < usualWaits && !q.doubt && q.open.lateness <= q.open.requests*(2*q.usual.or(0)+0.1) {
 			q.usual.add(q.open.lateness/q.open.requests, q.open.requests)
 		}

@@ -60,6 +60,8 @@ func (f *fit) slowestStep(s *sample, step, novelty, roomContext float64) float64
 	default:
 		slowest = max(step, edge*novelty) * math.Sqrt(max(1, novelty/2))
 	}
+	// Where a step gives a varying number of tokens, a short reply pays for those that its last step wastes.
+	slowest *= 1 + min(4/s.tokens, 4*math.Sqrt(f.variance))
 	if others > f.mostOtherModels+0.2 {
 		slowest *= 1 + others
 	}

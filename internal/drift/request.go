@@ -43,6 +43,8 @@ type Request struct {
 	starvedBefore float64
 	// alone means that no other stream was waiting at the start.
 	alone bool
+	// ahead is the prefill time that calls which are not streamed still needed at the start.
+	ahead float64
 	// waitJudged is when its wait last counted as evidence.
 	waitJudged float64
 
@@ -86,6 +88,7 @@ func (d *Detector) Begin(a traffic.Arrival) *Request {
 	}
 	d.demand.begin(r, d.window)
 	if a.Stream && a.Operation != record.Embeddings {
+		r.ahead = max(d.load.unstreamedUntil-now, 0)
 		d.load.waiting++
 		d.load.waitingTokens += r.uncached
 		d.load.waitingSquares += r.uncached * r.uncached
@@ -94,6 +97,7 @@ func (d *Detector) Begin(a traffic.Arrival) *Request {
 		d.load.unstreamed += r.choices
 		d.run(r)
 		d.load.addPrefill(r.uncached, r.prefillSeconds(0))
+		d.load.unstreamedUntil = max(d.load.unstreamedUntil, now) + r.prefillSeconds(0)
 	}
 	d.read(r, &r.mark)
 	return r
@@ -285,7 +289,9 @@ func (d *Detector) stopRunning(r *Request) {
 	d.load.streams -= r.choices
 	d.load.context -= r.context
 	if r.stage == unstreamed {
-		d.load.unstreamed -= r.choices
+		if d.load.unstreamed -= r.choices; d.load.unstreamed == 0 {
+			d.load.unstreamedUntil = 0
+		}
 	}
 	if r.detached {
 		d.load.detached -= r.choices

@@ -113,6 +113,8 @@ type slowdown struct {
 
 	found   bool
 	foundAt float64
+	// suspended means that the model fell idle while found. Its next requests decide.
+	suspended bool
 	// worst is the highest ratio since then, which fades over ten windows.
 	worst float64
 	// recent is the shortest stretch that is long enough to judge, or the one that raised the verdict.
@@ -138,6 +140,11 @@ func (s *slowdown) add(sample *sample, r reading, threshold float64) {
 func (s *slowdown) judge(now float64, by standard) {
 	window, threshold, f := by.window, by.threshold, by.fit
 	if s.open.weight > 0 {
+		if s.suspended {
+			if s.suspended, s.found = false, s.open.mean(s.open.bounded) >= halfWay(threshold); !s.found {
+				s.closed = s.closed[:0]
+			}
+		}
 		s.open.at = now
 		if s.open.requests > maxRequestsPerStep {
 			s.open.slow *= maxRequestsPerStep / s.open.requests
@@ -147,6 +154,9 @@ func (s *slowdown) judge(now float64, by standard) {
 		s.open = tally{}
 	}
 	s.dropBefore(now - memoryWindows*window)
+	if s.suspended = s.suspended && len(s.closed) > 0; s.suspended {
+		return
+	}
 	margin := threshold - 1
 	s.recent, _ = s.latest(now, window, enoughRequests)
 	newest, older := s.latest(now, window/2, enoughRequests/2.0)
@@ -179,6 +189,8 @@ func (s *slowdown) judge(now float64, by standard) {
 		}
 	}
 }
+
+func (s *slowdown) suspend() { s.suspended, s.found = s.suspended || s.found, false }
 
 func (s *slowdown) cleared(now float64, by standard) bool {
 	margin, requests := by.threshold-1, float64(enoughRequests)
