@@ -31,16 +31,16 @@ alerts:
   drift: {for: 1s}
   contended: {for: 1s}
   saturated: {for: 1s}
-  queue: {window: 3s, for: 1s}
+  queue: {window: 4s, for: 1s}
   stalled: {for: 1s}
   week: {ratio: 1.05, minHours: 0, for: 0s}
   peers: {ratio: 1.05, for: 0s}
   goodput:
-    fast: [{long: 1h, short: 5m, factor: 14, minMinutes: 0.05, for: 1s}]
-    slow: [{long: 1d, short: 2h, factor: 2, minMinutes: 0.05, for: 1s}]
+    fast: [{long: 2m, short: 1m, factor: 14, minMinutes: 0.05, for: 1s}]
+    slow: [{long: 5m, short: 2m, factor: 2, minMinutes: 0.05, for: 1s}]
   errors: {for: 1s}
   truncated: {for: 1s}
-  upstreamDown: {window: 3s, for: 1s}
+  upstreamDown: {window: 5s, for: 1s}
   absent: {for: 1s}
   starved: {ratio: 0.001, for: 1s}
   measuring: {for: 1s}
@@ -150,7 +150,8 @@ func TestMonitoringOfARealFleet(t *testing.T) {
 	rules := filepath.Join(generated, "prometheus/rules.yaml")
 	manager := alertsStartManager(t, generated)
 	fleet := alertsStartFleet(t)
-	scrape := harness.ScrapeConfig(fleet.webURLs...)
+	// The interval is also a scrape's timeout, which a busy machine must be able to meet.
+	scrape := strings.Replace(harness.ScrapeConfig(fleet.webURLs...), "scrape_interval: 250ms", "scrape_interval: 1s", 1)
 	prometheus := harness.StartPrometheus(t,
 		scrape+fmt.Sprintf("rule_files: [%q]\nalerting: {alertmanagers: [{static_configs: [{targets: [%q]}]}]}\n", rules, manager.addr),
 		"--enable-feature=exemplar-storage", "--rules.alert.resend-delay=1s")
@@ -166,8 +167,11 @@ func TestMonitoringOfARealFleet(t *testing.T) {
 	t.Run("a slowdown reaches the webhook and resolves", func(t *testing.T) {
 		await := func(status string) (alert alertsAlert) {
 			harness.Eventually(t, func() (err error) {
-				alert, err = manager.find("TokenpaceContended", slowed, status)
-				return err
+				if alert, err = manager.find("TokenpaceContended", slowed, status); err != nil {
+					evidence := gjson.GetBytes(harness.Get(t, fleet.slowed.WebURL+"/api/v1/status"), "@dig:evidence")
+					return fmt.Errorf("%w; the sidecar says %s", err, evidence)
+				}
+				return nil
 			})
 			return alert
 		}

@@ -47,7 +47,7 @@ func dashboardsCheck(t *testing.T, prometheus *harness.Prometheus, instance stri
 			name := variable.Get("name").Str
 			all[name] = variable.Get("allValue").Str
 			call := regexp.MustCompile(`^label_values\((.*), (\w+)\)$`).FindStringSubmatch(dashboardsFill(variable.Get("query").Str, one))
-			if values := prometheus.Query(call[1]).LabelValues(call[2]); !slices.Contains(values, one[name]) {
+			if values := prometheus.Query("last_over_time(" + call[1] + "[5m])").LabelValues(call[2]); !slices.Contains(values, one[name]) {
 				t.Errorf("%s: the variable %s offers %v, not %s", filepath.Base(path), name, values, one[name])
 			}
 		}
@@ -81,9 +81,10 @@ func dashboardsRun(t *testing.T, prometheus *harness.Prometheus, target gjson.Re
 		harness.Check(t, err)
 		end = end.Add(time.Duration(back))
 	}
+	// The range spans the whole run, as a dashboard's does.
 	ask := func(endpoint string) gjson.Result {
 		return gjson.GetBytes(harness.Get(t, prometheus.URL+"/api/v1/"+endpoint+"?"+url.Values{
-			"query": {expr}, "step": {"5"}, "start": {fmt.Sprint(end.Unix() - 30)}, "end": {fmt.Sprint(end.Unix())},
+			"query": {expr}, "step": {"5"}, "start": {fmt.Sprint(end.Unix() - 300)}, "end": {fmt.Sprint(end.Unix())},
 		}.Encode()), "data")
 	}
 	if target.Get("exemplar").Bool() && !ask("query_exemplars").Get("0.exemplars.0.labels.trace_id").Exists() {

@@ -118,7 +118,7 @@ groups:
       - record: baseline:tokenpace_pace_seconds:best_hours7d
         expr: |
           quantile_over_time(0.1, baseline:tokenpace_pace_seconds:ratio_rate1h[7d])
-          and count_over_time(baseline:tokenpace_pace_seconds:ratio_rate1h[7d:60s]) * 60 >= 24 * 3600
+          and count_over_time(baseline:tokenpace_pace_seconds:ratio_rate1h[7d:5m]) * 5 >= 24 * 60
 
       - alert: TokenpaceSlowerThanBestHours
         expr: |

@@ -145,7 +145,9 @@ groups:
       - record: baseline:tokenpace_pace_seconds:best_hours7d
         expr: |
           quantile_over_time({{ $a.week.quantile }}, baseline:tokenpace_pace_seconds:ratio_rate1h[7d])
-          and count_over_time(baseline:tokenpace_pace_seconds:ratio_rate1h[7d:{{ $a.intervalSeconds }}s]) * {{ $a.intervalSeconds }} >= {{ $a.week.minHours }} * 3600
+          {{- if $a.week.minHours }}
+          and count_over_time(baseline:tokenpace_pace_seconds:ratio_rate1h[7d:5m]) * 5 >= {{ $a.week.minHours }} * 60
+          {{- end }}
 
       - alert: TokenpaceSlowerThanBestHours
         expr: |
