@@ -150,6 +150,7 @@ func (d *Detector) takeCensus(now float64) {
 	for _, m := range d.sorted {
 		m.now = census{}
 	}
+	d.load.longestPrefill = 0
 	for _, r := range d.requests {
 		d.resolve(r)
 		switch {
@@ -183,7 +184,7 @@ func (d *Detector) takeCensus(now float64) {
 func (d *Detector) countWaiting(r *Request, now float64) {
 	m := r.model
 	m.now.waiting++
-	m.now.prefillDue = max(m.now.prefillDue, r.prefillSeconds(0))
+	d.load.longestPrefill = max(d.load.longestPrefill, r.prefillSeconds(0))
 	if !m.queue.visible() || !m.queue.isOverdue(r, now-r.start-(d.starved-r.starvedBefore)) {
 		return
 	}
@@ -217,9 +218,7 @@ func (d *Detector) frozenFor(m *model, now float64) float64 {
 	if m.now.stalled+m.now.waiting < 2 {
 		patience *= 4
 	}
-	for _, other := range d.sorted {
-		patience += 2 * other.now.prefillDue
-	}
+	patience += 2 * d.load.longestPrefill
 	if d.load.unstreamed > 0 {
 		patience += d.window
 	}

@@ -15,6 +15,8 @@ type exposure struct {
 	context        float64
 	// prompting is the time in which some prompt may have been prefilled.
 	prompting float64
+	// backlogged is the time in which calls that are not streamed had over a second of prefill left.
+	backlogged float64
 	// queued is the time in which some request was overdue for its first token.
 	queued float64
 	// sameModel integrates the streams of one model. It is 0 in the upstream's total.
@@ -37,6 +39,7 @@ func (e *exposure) addBetween(from, to *exposure) {
 	e.streamsSquared += to.streamsSquared - from.streamsSquared
 	e.context += to.context - from.context
 	e.prompting += to.prompting - from.prompting
+	e.backlogged += to.backlogged - from.backlogged
 	e.queued += to.queued - from.queued
 	e.sameModel += to.sameModel - from.sameModel
 	e.prefills.count += to.prefills.count - from.prefills.count
@@ -60,6 +63,8 @@ type load struct {
 	waitingTokens float64
 	// waitingSquares sums their squared lengths.
 	waitingSquares float64
+	// longestPrefill is the engine time that the longest waiting prompt needs, as of the last tick.
+	longestPrefill float64
 	queued         bool
 	lastOutput     float64
 
@@ -83,6 +88,7 @@ func (l *load) advance(now float64) {
 	if dt <= 0 {
 		return
 	}
+	l.total.backlogged += clamp(l.unstreamedUntil-1-l.total.seconds, 0, dt)
 	l.total.seconds = now
 	l.total.streams += l.streams * dt
 	l.total.streamsSquared += l.streams * l.streams * dt

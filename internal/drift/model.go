@@ -64,8 +64,6 @@ type model struct {
 // census counts a model's requests at one tick.
 type census struct {
 	waiting, overdue, decoding, stalled float64
-	// prefillDue is the engine time that the longest waiting prompt needs.
-	prefillDue float64
 	// head is the overdue request that came first.
 	head *Request
 }

@@ -78,7 +78,7 @@ func (f *fit) mostStalls(s *sample, novelty float64) float64 {
 	stalls := f.stalls(t)
 	// The larger the stalls, the more an error in them would matter.
 	allowance := 1.1 + 0.5*min(stalls/t[termPace], 1) + 0.25*math.Log2(novelty)
-	most := allowance*stalls + f.costs[termPromptTokens]*s.nextPrompt
+	most := allowance*stalls + max(f.costs[termPromptTokens]*s.nextPrompt, s.unfinishedTime)
 
 	// Where the cost of such prompts is not well known, all of their prefill may have stalled the stream.
 	unsure := 1.2 * s.prefillTime

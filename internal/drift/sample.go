@@ -40,6 +40,8 @@ type sample struct {
 	busyStreams float64
 	// These are in seconds per token decoded.
 	prefillTime, promptingTime float64
+	// unfinishedTime may have gone on long prompts whose tokens count in another stretch.
+	unfinishedTime float64
 	// nextPrompt is the tokens, per token decoded, of a prompt that may be part way through prefill.
 	nextPrompt  float64
 	queuedShare float64
@@ -75,7 +77,9 @@ func (d *Detector) newSample(p *piece, tokens, requests float64) sample {
 		},
 	}
 	s.blurred = s.queuedShare > 0.5 && d.load.unstreamed > 0.1*d.load.streams
+	s.unfinishedTime = p.backlogged / tokens
 	if d.load.waitingTokens >= 1 {
+		s.unfinishedTime += max(d.load.longestPrefill-1, 0) / tokens
 		// At any moment, a long prompt is the more likely to be the one in hand.
 		s.nextPrompt = (1 + s.queuedShare) * max(d.load.waitingSquares, 0) / d.load.waitingTokens / tokens
 	}
