@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"io"
+	"log"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
@@ -26,7 +28,9 @@ func TestPageFollowsTrafficAndKeepsNamesAsText(t *testing.T) {
 	// An ingress often puts the page below a prefix.
 	web, err := url.Parse(s.WebURL)
 	harness.Check(t, err)
-	pageURL := harness.StartUpstream(t, http.StripPrefix("/gpu-1", httputil.NewSingleHostReverseProxy(web))).URL + "/gpu-1/"
+	ingress := httputil.NewSingleHostReverseProxy(web)
+	ingress.ErrorLog = log.New(io.Discard, "", 0)
+	pageURL := harness.StartUpstream(t, http.StripPrefix("/gpu-1", ingress)).URL + "/gpu-1/"
 	b := openBrowser(t, pageURL)
 	b.awaitText("No traffic yet", "curl -N "+s.URL+"/v1/chat/completions")
 	b.checkLooks("empty")

@@ -69,7 +69,8 @@ func (c *demoCommand) Run(ctx context.Context, con console) error {
 		}
 		transport := &http.Transport{MaxIdleConnsPerHost: 64}
 		defer transport.CloseIdleConnections()
-		demo.Show{Engine: engine, ProxyURL: "http://" + s.ProxyAddr(), Client: &http.Client{Transport: transport}, Changes: changes, Out: out}.Run(ctx)
+		show := demo.Show{Engine: engine, ProxyURL: "http://" + s.ProxyAddr(), Client: &http.Client{Transport: transport}, Changes: changes, Out: out}
+		show.Run(ctx)
 		return nil
 	})
 }

@@ -22,6 +22,8 @@ const (
 	rushClients  = 48
 	// laterStretch lengthens the scenes after the first round, so that they show on dashboards that are scraped every 15 s.
 	laterStretch = 4
+	// maxLearning bounds the wait for a baseline, which takes longer on a busy machine.
+	maxLearning = 75 * time.Second
 )
 
 type scene struct {
@@ -54,10 +56,12 @@ type Show struct {
 	// Changes are the detector's, and Out gets the story.
 	Changes <-chan drift.Change
 	Out     io.Writer
+
+	state drift.State // the last verdict
 }
 
 // Run repeats the scenes until ctx ends.
-func (s Show) Run(ctx context.Context) {
+func (s *Show) Run(ctx context.Context) {
 	clients := &crowd{url: s.ProxyURL, client: s.Client}
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -71,13 +75,18 @@ func (s Show) Run(ctx context.Context) {
 			if !s.listen(ctx, start, stretch*scene.length) {
 				return
 			}
+			for s.state == drift.Learning && time.Since(start) < maxLearning {
+				if !s.listen(ctx, start, 2*Window) {
+					return
+				}
+			}
 		}
 		s.say(start, "\n", "That was all of it. The scenes now repeat, more slowly, until Ctrl-C. To watch a real server: tokenpace --upstream URL")
 	}
 }
 
 // listen tells of each verdict for a while, and says whether ctx outlasted that.
-func (s Show) listen(ctx context.Context, start time.Time, length time.Duration) bool {
+func (s *Show) listen(ctx context.Context, start time.Time, length time.Duration) bool {
 	end := time.After(length)
 	for {
 		select {
@@ -86,6 +95,7 @@ func (s Show) listen(ctx context.Context, start time.Time, length time.Duration)
 		case <-end:
 			return true
 		case change := <-s.Changes:
+			s.state = change.State
 			s.say(start, "", fmt.Sprintf("Verdict: %s. %s.", change.State, capitalise(change.Evidence)))
 		}
 	}
@@ -97,7 +107,7 @@ func capitalise(sentence string) string {
 }
 
 // say prints text beside the time, wrapped to fit a small terminal.
-func (s Show) say(start time.Time, before, text string) {
+func (s *Show) say(start time.Time, before, text string) {
 	const width, margin = 80, "      "
 	seconds := int(time.Since(start).Seconds())
 	done, line := before, fmt.Sprintf("%2d:%02d ", seconds/60, seconds%60)

@@ -65,7 +65,8 @@ func TestEachSceneGetsItsVerdictWithinThreeMinutes(t *testing.T) {
 		var running sync.WaitGroup
 		running.Go(func() { _ = s.Run(ctx) })
 		var story strings.Builder
-		Show{Engine: engine, ProxyURL: "http://proxy", Client: &http.Client{Transport: throughSidecar{s}}, Changes: changes, Out: &story}.Run(ctx)
+		show := Show{Engine: engine, ProxyURL: "http://proxy", Client: &http.Client{Transport: throughSidecar{s}}, Changes: changes, Out: &story}
+		show.Run(ctx)
 		running.Wait()
 
 		var got []string
@@ -77,4 +78,27 @@ func TestEachSceneGetsItsVerdictWithinThreeMinutes(t *testing.T) {
 			t.Errorf("want %s in\n%s", want, story.String())
 		}
 	})
+}
+
+type unreachable struct{}
+
+func (unreachable) RoundTrip(*http.Request) (*http.Response, error) { return nil, net.ErrClosed }
+
+func TestTheFirstSceneWaitsForABaselineButNotForEver(t *testing.T) {
+	for learned, want := range map[time.Duration]string{40 * time.Second: "0:46  Scene: Own overload", time.Hour: "1:18  Scene: Own overload"} {
+		synctest.Test(t, func(t *testing.T) {
+			engine, changes := NewEngine(), make(chan drift.Change, 1)
+			defer engine.Close()
+			changes <- drift.Change{State: drift.Learning}
+			defer time.AfterFunc(learned, func() { changes <- drift.Change{State: drift.Healthy} }).Stop()
+			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+			defer cancel()
+			var story strings.Builder
+			show := Show{Engine: engine, ProxyURL: "http://proxy", Client: &http.Client{Transport: unreachable{}}, Changes: changes, Out: &story}
+			show.Run(ctx)
+			if !strings.Contains(story.String(), want) || !strings.Contains(story.String(), "That was all") {
+				t.Errorf("want %q and the end in\n%s", want, story.String())
+			}
+		})
+	}
 }

@@ -56,8 +56,13 @@ func (f *Fleet) Finish() []Verdict {
 	for _, r := range f.replayers {
 		r.Finish()
 	}
-	slices.SortStableFunc(f.verdicts, func(a, b Verdict) int {
+	SortVerdicts(f.verdicts)
+	return f.verdicts
+}
+
+// SortVerdicts puts changes in order of time, and those of one second in a fixed order.
+func SortVerdicts(verdicts []Verdict) {
+	slices.SortStableFunc(verdicts, func(a, b Verdict) int {
 		return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Upstream, b.Upstream), cmp.Compare(a.Instance, b.Instance), cmp.Compare(a.Model, b.Model))
 	})
-	return f.verdicts
 }

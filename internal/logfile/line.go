@@ -1,13 +1,9 @@
 package logfile
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
-	"runtime"
-	"slices"
 	"strings"
-	"sync"
 
 	"github.com/tidwall/gjson"
 
@@ -84,29 +80,4 @@ func salvage(found []entry, line string) ([]entry, error) {
 		fault = errNoJSON
 	}
 	return found, fault
-}
-
-// parsedLine is a line of a log and what it holds.
-type parsedLine struct {
-	text  string
-	found []entry
-	fault error
-}
-
-// parseAll shares the lines out among the processors.
-func parseAll(lines []parsedLine) {
-	const maxWorkers = 4
-	var workers sync.WaitGroup
-	for share := range slices.Chunk(lines, len(lines)/min(runtime.GOMAXPROCS(0), maxWorkers)+1) {
-		workers.Go(func() {
-			for i := range share {
-				if line := &share[i]; line.text != "" {
-					var fault error
-					line.found, fault = parseLine(line.found, line.text)
-					line.fault = cmp.Or(line.fault, fault)
-				}
-			}
-		})
-	}
-	workers.Wait()
 }

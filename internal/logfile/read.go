@@ -182,20 +182,16 @@ func (r *reading) lines(ctx context.Context, index int, name string, raw io.Read
 		return fmt.Errorf("cannot read %s: %w", name, err)
 	}
 	var here Summary
-	var batch []parsedLine
-	for number := 0; err == nil; {
-		batch, err = readBatch(in, batch[:0])
-		parseAll(batch)
-		for _, line := range batch {
-			if number++; line.fault != nil {
-				here.skip(name, number, line.fault)
-				r.summary.skip(name, number, line.fault)
-			}
-			for _, e := range line.found {
-				here.Records++
-				if err := r.keep(index, e); err != nil {
-					return err
-				}
+	number := 0
+	for line := range parsedLines(in, &err) {
+		if number++; line.fault != nil {
+			here.skip(name, number, line.fault)
+			r.summary.skip(name, number, line.fault)
+		}
+		for _, e := range line.found {
+			here.Records++
+			if err := r.keep(index, e); err != nil {
+				return err
 			}
 		}
 	}

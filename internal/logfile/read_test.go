@@ -129,6 +129,15 @@ func TestDamageIsNamedEvenAfterOtherLines(t *testing.T) {
 	}
 }
 
+func TestLinesKeepTheirNumbersAcrossBatches(t *testing.T) {
+	clean, _ := fixture(t)
+	const copies = batchLines * batchesAhead
+	_, summary, err := objectsOf(t.Context(), fromStdin(strings.Repeat(clean, copies)+"oops\n"+clean))
+	if err != nil || summary.Records != 4*copies+4 || !strings.HasPrefix(summary.FirstSkipped, fmt.Sprintf("line %d ", 4*copies+1)) {
+		t.Errorf("got %+v, %v", summary, err)
+	}
+}
+
 func TestNoRecordsIsAnErrorThatSaysWhy(t *testing.T) {
 	for want, source := range map[string]Source{
 		"it is empty":          fromStdin("\n\n"),

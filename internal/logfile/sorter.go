@@ -14,7 +14,7 @@ import (
 
 const (
 	// runBytes is how much is sorted in memory before it goes to a temporary file.
-	runBytes = 24 << 20
+	runBytes = 16 << 20
 	// headerBytes is the size of a key and a length in that file.
 	headerBytes = 24
 )

@@ -86,22 +86,3 @@ func readLine(in *bufio.Reader) (line string, tooLong bool, err error) {
 		}
 	}
 }
-
-// readBatch reads lines into batch, until they are worth parsing in parallel or the input ends.
-func readBatch(in *bufio.Reader, batch []parsedLine) ([]parsedLine, error) {
-	const maxLines, maxBytes = 4096, 2 << 20
-	for size := 0; len(batch) < maxLines && size < maxBytes; {
-		text, tooLong, err := readLine(in)
-		line := parsedLine{text: text}
-		if tooLong {
-			line.fault = errLongLine
-		}
-		if errors.Is(err, io.ErrUnexpectedEOF) {
-			line.fault, err = errors.New("the gzip data is cut short"), io.EOF
-		}
-		if batch, size = append(batch, line), size+len(text); err != nil {
-			return batch, err
-		}
-	}
-	return batch, nil
-}

@@ -46,7 +46,7 @@ func Build(ctx context.Context, source logfile.Source, options Options) (*Report
 	}}
 	config := pipeline.DefaultConfig()
 	config.Drift, config.VerdictsOnly = options.Detector, true
-	b.judge = startJudge(config)
+	b.judge = newJudge(config)
 	var err error
 	b.report.Input, err = source.Read(ctx, logfile.Codec{Append: b.survey, Visit: b.add})
 	verdicts := b.judge.finish()

@@ -1,6 +1,8 @@
 package report
 
 import (
+	"runtime"
+
 	"github.com/tokenpace/tokenpace/internal/logfile"
 	"github.com/tokenpace/tokenpace/internal/pipeline"
 	"github.com/tokenpace/tokenpace/internal/record"
@@ -8,38 +10,61 @@ import (
 
 const judgeBatch = 512
 
-// judge replays records on a processor of its own, since that takes longer than all the sums.
+// judge replays records beside the sums, which take less time, and shares the origins out among the processors.
 type judge struct {
+	config  pipeline.Config
+	workers []*judgeWorker
+	of      map[logfile.Origin]*judgeWorker
+}
+
+type judgeWorker struct {
 	batch    []*record.Record
 	batches  chan []*record.Record
 	verdicts chan []logfile.Verdict
 }
 
-func startJudge(config pipeline.Config) *judge {
-	j := &judge{batches: make(chan []*record.Record, 4), verdicts: make(chan []logfile.Verdict)}
-	go func() {
-		fleet := logfile.NewFleet(config, nil)
-		for batch := range j.batches {
-			for _, rec := range batch {
-				fleet.Add(rec)
-			}
-		}
-		j.verdicts <- fleet.Finish()
-	}()
-	return j
+func newJudge(config pipeline.Config) *judge {
+	return &judge{config: config, of: map[logfile.Origin]*judgeWorker{}}
 }
 
 // add takes over the record.
 func (j *judge) add(rec *record.Record) {
-	if j.batch = append(j.batch, rec); len(j.batch) == judgeBatch {
-		j.batches <- j.batch
-		j.batch = make([]*record.Record, 0, judgeBatch)
+	origin := logfile.Origin{Instance: rec.Instance, Upstream: rec.Upstream}
+	w := j.of[origin]
+	if w == nil {
+		if len(j.workers) < runtime.GOMAXPROCS(0) {
+			j.workers = append(j.workers, startJudgeWorker(j.config))
+		}
+		w = j.workers[len(j.of)%len(j.workers)]
+		j.of[origin] = w
+	}
+	if w.batch = append(w.batch, rec); len(w.batch) == judgeBatch {
+		w.batches <- w.batch
+		w.batch = make([]*record.Record, 0, judgeBatch)
 	}
 }
 
+func startJudgeWorker(config pipeline.Config) *judgeWorker {
+	w := &judgeWorker{batches: make(chan []*record.Record, 2), verdicts: make(chan []logfile.Verdict)}
+	go func() {
+		fleet := logfile.NewFleet(config, nil)
+		for batch := range w.batches {
+			for _, rec := range batch {
+				fleet.Add(rec)
+			}
+		}
+		w.verdicts <- fleet.Finish()
+	}()
+	return w
+}
+
 // finish must be called, once.
-func (j *judge) finish() []logfile.Verdict {
-	j.batches <- j.batch
-	close(j.batches)
-	return <-j.verdicts
+func (j *judge) finish() (verdicts []logfile.Verdict) {
+	for _, w := range j.workers {
+		w.batches <- w.batch
+		close(w.batches)
+		verdicts = append(verdicts, <-w.verdicts...)
+	}
+	logfile.SortVerdicts(verdicts)
+	return verdicts
 }
