@@ -134,7 +134,8 @@ func openPipe(t *testing.T) (reader, writer *os.File) {
 
 func serveLoggingTo(t *testing.T, stdout *os.File) *harness.Sidecar {
 	upstream := harness.StartUpstream(t, harness.Completion(2, 0))
-	return harness.StartSidecar(t, harness.Command{Args: []string{"--upstream", upstream.URL, "--request-log", "-"}, Stdout: stdout})
+	longName := strings.Repeat("x", 4*harness.KiB) // is in every record, so that buffers fill sooner
+	return harness.StartSidecar(t, harness.Command{Args: []string{"--upstream", upstream.URL, "--request-log", "-", "--instance", longName}, Stdout: stdout})
 }
 
 func TestRequestLogOnABlockedPipe(t *testing.T) {
