@@ -97,14 +97,15 @@ func (m *model) baselineOrZero() float64 {
 
 func slowFinding(m *model) string {
 	t := &m.evidence().recent
-	if t.ratio <= 0 {
+	if t.ratio <= 0 || m.cause == brokenPromise && !m.pinned() {
 		return "decode has been slower than expected"
 	}
-	ratio, reference := t.mean(t.ratio), "this server's usual"
+	pace := t.mean(t.pace)
+	usual, reference := pace/t.mean(t.ratio), "this server's usual"
 	if m.cause == brokenPromise {
-		reference = "the promised"
+		usual, reference = m.limits.PinnedTPOT.Seconds(), "the promised"
 	}
-	expected, streams := formatSeconds(t.mean(t.pace)/ratio), formatStreams(t.mean(t.streams))
+	ratio, expected, streams := pace/usual, formatSeconds(usual), formatStreams(t.mean(t.streams))
 	if ratio < 1.05 {
 		return fmt.Sprintf("decode is back near %s %s at %s, after being slower", reference, expected, streams)
 	}
@@ -143,7 +144,7 @@ func formatSeconds(seconds float64) string {
 	switch {
 	case seconds == 0:
 		return "0 s"
-	case seconds < 1:
+	case seconds < 0.9995:
 		return formatCount(seconds*1000) + " ms"
 	case seconds < 120:
 		return formatCount(seconds) + " s"
