@@ -14,6 +14,8 @@ type fit struct {
 	offsets  map[CellKey]offset
 	fastest  float64 // a floor for the step time
 	meanPace float64
+	// leastStep is the mean step of the fastest well-sampled bin, or 0.
+	leastStep float64
 
 	// familiarStreams is the most streams that the server has been seen at for long.
 	familiarStreams float64
@@ -82,6 +84,9 @@ func (f *fit) fitSteps(bins []Cell, all *Cell) {
 			f.familiarStreams = max(f.familiarStreams, streams)
 		}
 		if bins[i].Steps >= solidSteps {
+			if step := t[termPace] - f.stalls(t); len(f.paces) == 0 || step < f.leastStep {
+				f.leastStep = step
+			}
 			f.paces = append(f.paces, knot{streams, t[termPace], bins[i].Weight})
 		}
 	}

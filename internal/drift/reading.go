@@ -47,6 +47,7 @@ func (f *fit) slowestStep(s *sample, step, novelty, roomContext float64) float64
 	t := &s.terms
 	others := t[termOtherModels]
 	edge := f.step(max(t[termStreams]/novelty, f.fewestStreams), max(t[termContext]/novelty, f.leastContext), others)
+	step = max(step, f.leastStep)
 	// Beyond known load, the worst that batching usually does is to gain no
 	// throughput. Some engines even lose some.
 	var slowest float64
@@ -78,6 +79,9 @@ func (f *fit) mostStalls(s *sample, novelty float64) float64 {
 	stalls := f.stalls(t)
 	// The larger the stalls, the more an error in them would matter.
 	allowance := 1.1 + 0.5*min(stalls/t[termPace], 1) + 0.25*math.Log2(novelty)
+	if s.surging {
+		allowance += s.queuedShare // prompts too may cost more in a full batch
+	}
 	most := allowance*stalls + max(f.costs[termPromptTokens]*s.nextPrompt, s.unfinishedTime)
 
 	// Where the cost of such prompts is not well known, all of their prefill may have stalled the stream.

@@ -30,7 +30,7 @@ type tally struct {
 	requests, slow           float64
 	weight, weightSquared    float64
 	ratio, bounded, cautious float64 // weighted sums
-	pace, streams            float64
+	pace, streams, novelty   float64
 }
 
 func (t *tally) add(other *tally) {
@@ -43,6 +43,7 @@ func (t *tally) add(other *tally) {
 	t.cautious += other.cautious
 	t.pace += other.pace
 	t.streams += other.streams
+	t.novelty += other.novelty
 }
 
 func (t *tally) mean(sum float64) float64 { return sum / t.weight }
@@ -132,7 +133,7 @@ func (s *slowdown) add(sample *sample, r reading, threshold float64) {
 	s.open.add(&tally{
 		requests: requests, slow: oneIf(slow) * requests, weight: w, weightSquared: w * w,
 		ratio: w * r.ratio, bounded: w * min(r.ratio, bound), cautious: w * min(r.cautious, bound),
-		pace: w * sample.terms[termPace], streams: w * sample.terms[termStreams],
+		pace: w * sample.terms[termPace], streams: w * sample.terms[termStreams], novelty: w * r.novelty,
 	})
 }
 
@@ -203,7 +204,7 @@ func (s *slowdown) cleared(now float64, by standard) bool {
 		// be excused. There it ends when the pace recovers.
 		ratio, cautious := t.mean(t.ratio), t.mean(t.cautious)
 		s.worst = max(ratio, s.worst+(ratio-s.worst)/(10*stepsPerWindow))
-		excusable := cautious < 1 || cautious < t.mean(t.bounded)/2
+		excusable := t.mean(t.novelty) >= 1.75 && cautious < max(1, t.mean(t.bounded)/2)
 		excused := excusable && ratio < s.worst/(1+0.75*margin)
 		if t.mean(t.bounded) >= 1+0.6*margin && !excused {
 			return false

@@ -30,7 +30,7 @@ func main() {
 	flag.StringVar(&o.scenario, "scenario", "", "run only these scenarios, separated by commas")
 	flag.StringVar(&o.variant, "variant", "", "run only this kind of server: plain, speculative or timer")
 	flag.IntVar(&o.seeds, "seeds", 0, "runs of each scenario, in place of its own number")
-	flag.Uint64Var(&o.firstSeed, "first-seed", 7000, "seed of the first run")
+	flag.Uint64Var(&o.firstSeed, "first-seed", 9000, "seed of the first run")
 	flag.BoolVar(&o.explain, "explain", false, "list the verdicts of each run that the detector fails")
 	flag.Parse()
 	if err := evaluate(os.Stdout, o, os.Getenv(sim.DataVariable)); err != nil {
