@@ -88,18 +88,17 @@ func (u *upload) abandon() {
 // returns is written and flushed before the next, so the time between them is the write's.
 type download struct {
 	io.ReadCloser
-	call    *call
-	writing bool
+	call *call
+	// pending is a copy of the piece being written, which is observed afterwards so as not to delay it.
+	pending []byte
 }
 
 func (d *download) Read(p []byte) (int, error) {
 	c := d.call
-	if d.writing {
-		d.sent()
-	}
+	d.written()
 	n, err := d.ReadCloser.Read(p)
 	if n > 0 {
-		d.received(p[:n])
+		d.arrived(p[:n])
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
 		if c.result.Ending = UpstreamBroke; c.clientGone() {
@@ -109,26 +108,27 @@ func (d *download) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (d *download) received(p []byte) {
+func (d *download) arrived(p []byte) {
 	c, now := d.call, time.Now()
-	d.writing = true
 	c.stall.writing.begin(now.Sub(c.arrived))
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.exchange != nil {
-		c.exchange.ReplyData(p, now)
+		d.pending = append(d.pending, p...)
+		c.exchange.ReplyArrived(len(p), now)
 	}
 }
 
-func (d *download) sent() {
+func (d *download) written() {
 	c := d.call
-	d.writing = false
 	c.stall.writing.end()
+	if len(d.pending) == 0 {
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.exchange != nil {
-		c.exchange.ReplySent(time.Now())
-	}
+	c.exchange.ReplyData(d.pending, time.Now())
+	d.pending = d.pending[:0]
 }
 
 func (c *call) clientGone() bool {

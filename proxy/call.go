@@ -22,6 +22,7 @@ type call struct {
 
 	forwarder httputil.ReverseProxy
 	upload    *upload
+	download  *download
 	link      link
 	stall     stallGuard
 	filter    func(io.Reader) io.Reader
@@ -127,7 +128,8 @@ func (c *call) reply(resp *http.Response) error {
 	}
 	c.closeIfUploading()
 	c.forwarder.BufferPool = c.proxy.buffersFor(resp)
-	resp.Body = &download{call: c, ReadCloser: resp.Body}
+	c.download = &download{call: c, ReadCloser: resp.Body}
+	resp.Body = c.download
 	if c.filter != nil {
 		resp.Body = struct {
 			io.Reader
@@ -147,6 +149,9 @@ func (c *call) closeIfUploading() {
 func (c *call) end(returned bool) {
 	c.result.At = time.Now()
 	c.stall.stop()
+	if c.download != nil {
+		c.download.written()
+	}
 	if c.result.Ending == "" {
 		if c.result.Ending = Complete; !returned {
 			c.result.Ending = ClientLeft

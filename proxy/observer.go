@@ -27,10 +27,11 @@ type Exchange interface {
 	Start(at time.Time)
 	// Reply is the upstream's final status and header.
 	Reply(status int, header http.Header)
-	// ReplyData is the next piece of the reply's body, before it goes to the client.
-	ReplyData(p []byte, at time.Time)
-	// ReplySent says that the client has been sent that piece.
-	ReplySent(at time.Time)
+	// ReplyArrived says that the next piece of the reply's body has come. The
+	// piece waits for this call to return.
+	ReplyArrived(size int, at time.Time)
+	// ReplyData is that piece, once the write to the client has ended, well or not.
+	ReplyData(p []byte, written time.Time)
 	// End is always called, once, last.
 	End(Result)
 }

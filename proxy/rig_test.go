@@ -35,7 +35,7 @@ func (s *seen) RequestData(p []byte, _ bool)    { s.request.Write(p) }
 func (s *seen) Start(time.Time)                 { s.starts++ }
 func (s *seen) Reply(int, http.Header)          {}
 func (s *seen) ReplyData(p []byte, _ time.Time) { s.reply.Write(p) }
-func (s *seen) ReplySent(time.Time)             {}
+func (s *seen) ReplyArrived(int, time.Time)     {}
 func (s *seen) End(result Result)               { s.result = result; s.ended <- s }
 
 // rig is a proxy on loopback, with a client.

@@ -35,9 +35,6 @@ func OutcomeOfStatus(status int) record.Outcome {
 func (m *Meter) Finish(ending Ending, rec *record.Record) {
 	m.decoder.Close(ending == Complete)
 	reply := m.Reply()
-	if m.lag.writing && ending == ClientLeft {
-		m.lag.sent(rec.End())
-	}
 	if reply.Streamed || reply.Terminated {
 		rec.Stream = reply.Streamed
 	}

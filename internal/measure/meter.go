@@ -63,19 +63,18 @@ func New(start time.Time, head wire.Head, options Options, listener Listener) *M
 // Reply is what the reply has said so far.
 func (m *Meter) Reply() *wire.Reply { return &m.decoder.Reply }
 
-// Received reads bytes that came from the upstream. Late says that the process
-// was paused just before, so that they may have been waiting.
-func (m *Meter) Received(p []byte, at time.Time, late bool) {
+// Arrived says that bytes have come from the upstream. Late says that the
+// process was paused just before, so that they may have been waiting.
+func (m *Meter) Arrived(size int, at time.Time, late bool) {
 	m.now = at
-	m.lag.received(at, len(p), late)
-	m.decoder.Write(p)
+	m.lag.received(at, size, late)
 }
 
-// Sent says that the bytes last received have gone to the client.
-func (m *Meter) Sent(at time.Time) { m.lag.sent(at) }
-
-// Decoding says whether output has begun.
-func (m *Meter) Decoding() bool { return m.events > 0 }
+// Sent reads those bytes, once the write to the client has ended.
+func (m *Meter) Sent(p []byte, at time.Time) {
+	m.decoder.Write(p)
+	m.lag.sent(at)
+}
 
 // Stalled says whether the server owes a token and has been silent for the stall threshold.
 func (m *Meter) Stalled(now time.Time) bool {

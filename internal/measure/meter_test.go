@@ -235,16 +235,16 @@ func TestAStallShowsWhileItLasts(t *testing.T) {
 	if m.Stalled(clock(5000)) {
 		t.Error("a request that waits for its first token is queued, not stalled")
 	}
-	m.Received([]byte(word()), clock(5000), false)
+	pass(m, []byte(word()), clock(4990))
+	m.Arrived(len(word()), clock(5000), false)
 	if m.Stalled(clock(7000)) || !m.HeldByClient(clock(7000)) {
 		t.Error("a write that blocks is the client's doing")
 	}
-	m.Sent(clock(5000))
+	m.Sent([]byte(word()), clock(5000))
 	if m.Stalled(clock(5999)) || !m.Stalled(clock(6000)) {
 		t.Error("a stall must begin at the threshold")
 	}
-	m.Received([]byte(finish("stop")), clock(6000), false)
-	m.Sent(clock(6000))
+	pass(m, []byte(finish("stop")), clock(6000))
 	if m.Stalled(clock(9000)) {
 		t.Error("a finished stream owes no token")
 	}
@@ -286,8 +286,7 @@ func TestAMillionTokensTakeConstantMemory(t *testing.T) {
 		if i == record.MaxGaps+1 {
 			before = heap()
 		}
-		m.Received(event, clock(float64(i)), false)
-		m.Sent(clock(float64(i)))
+		pass(m, event, clock(float64(i)))
 	}
 	if grown := heap() - before; grown > 64<<10 {
 		t.Errorf("the heap grew by %d bytes", grown)
@@ -302,16 +301,15 @@ func TestNoDialectAllocatesForAnEvent(t *testing.T) {
 	for name, c := range dialects() {
 		m := c.meter(deaf{})
 		m.options.KeepGaps = false
-		m.Received([]byte(c.head), clock(0), false)
+		pass(m, []byte(c.head), clock(0))
 		events := make([][]byte, 102)
 		for i := range events {
 			events[i] = []byte(c.token(i))
 		}
 		i := 0
 		allocations := testing.AllocsPerRun(100, func() {
-			m.Received(events[i][:9], clock(float64(i)), false)
-			m.Received(events[i][9:], clock(float64(i)), false)
-			m.Sent(clock(float64(i)))
+			pass(m, events[i][:9], clock(float64(i)))
+			pass(m, events[i][9:], clock(float64(i)))
 			i++
 		})
 		if allocations > 0 || m.events != int64(i) {
@@ -325,7 +323,6 @@ func BenchmarkEvent(b *testing.B) {
 	event := fmt.Appendf(nil, `data: {"id":"chatcmpl-%032d","object":"chat.completion.chunk","created":1798180269,"model":"m",`+
 		`"choices":[{"index":0,"delta":{"content":" word"},"logprobs":null,"finish_reason":null}]}`+"\n\n", 0)
 	for now := clock(0); b.Loop(); now = now.Add(time.Millisecond) {
-		m.Received(event, now, false)
-		m.Sent(now)
+		pass(m, event, now)
 	}
 }

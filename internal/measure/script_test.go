@@ -71,12 +71,18 @@ func (s script) play() (*record.Record, *heard, *wire.Reply) {
 	m := s.meter(h)
 	rec := &record.Record{Start: record.Time{Time: clock(0)}, Operation: wire.MatchRoute(s.path).Operation}
 	for _, r := range s.reads {
-		m.Received([]byte(r.data), clock(r.ms), r.late)
-		m.Sent(clock(r.ms + r.blocked))
+		m.Arrived(len(r.data), clock(r.ms), r.late)
+		m.Sent([]byte(r.data), clock(r.ms+r.blocked))
 		rec.Duration = r.ms / 1000
 	}
 	m.Finish(s.ending, rec)
 	return rec, h, m.Reply()
+}
+
+// pass plays a read whose write takes no time.
+func pass(m *Meter, data []byte, at time.Time) {
+	m.Arrived(len(data), at, false)
+	m.Sent(data, at)
 }
 
 func at(ms float64, data string) []read { return []read{{ms: ms, data: data}} }

@@ -125,11 +125,11 @@ func (e *exchange) Reply(status int, header http.Header) {
 	}
 }
 
-func (e *exchange) ReplyData(p []byte, at time.Time) {
+func (e *exchange) ReplyArrived(size int, at time.Time) {
 	e.mu.Lock()
 	defer e.unlock()
 	if !e.ignored {
-		e.startMeter().Received(p, at, e.sidecar.watchdog.late(at))
+		e.startMeter().Arrived(size, at, e.sidecar.watchdog.late(at))
 	}
 }
 
@@ -145,11 +145,11 @@ func (e *exchange) startMeter() *measure.Meter {
 	return e.meter
 }
 
-func (e *exchange) ReplySent(at time.Time) {
+func (e *exchange) ReplyData(p []byte, written time.Time) {
 	e.mu.Lock()
 	defer e.unlock()
 	if !e.ignored {
-		e.meter.Sent(at)
+		e.meter.Sent(p, written)
 	}
 }
 
