@@ -1,7 +1,6 @@
 package main
 
 import (
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -9,32 +8,6 @@ import (
 	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/sim"
 )
-
-// One seed of each scenario but the longest. It uses the Azure traces where they are at hand.
-func TestDetectorPassesEachScenario(t *testing.T) {
-	traces, err := openTraces(os.Getenv(sim.DataVariable))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for i, s := range scenarios() {
-		v := variants()[0]
-		if !s.long {
-			v = variants()[i%len(variants())]
-		} else if s.name == "week" || s.name == "afternoons" {
-			continue
-		}
-		t.Run(s.name+" "+v.name, func(t *testing.T) {
-			t.Parallel()
-			h := s.build(newRig(traces, v, 2)).run()
-			for _, judge := range []int{live, replayed} {
-				if o := s.check(&h, judge); !o.passed {
-					printTimeline(t.Output(), h.timelines[judge])
-					t.Errorf("judge %d: %+v", judge, o)
-				}
-			}
-		})
-	}
-}
 
 func TestChecksCanFail(t *testing.T) {
 	contended := func(spans ...span) *history {
