@@ -97,7 +97,7 @@ func parseDocument(data []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, syntaxError(err, data)
 		case document.Content[0].Tag == "!!null":
 		case root != nil:
 			return nil, fmt.Errorf("line %d: a second YAML document; there must be only one", document.Line)
@@ -105,6 +105,18 @@ func parseDocument(data []byte) (*yaml.Node, error) {
 			root = document.Content[0]
 		}
 	}
+}
+
+// syntaxError shows the line, with escapes, since the cause is often a tab or a space that does not look like one.
+func syntaxError(err error, data []byte) error {
+	message, number := strings.TrimPrefix(err.Error(), "yaml: "), 1
+	if _, missing := fmt.Sscanf(message, "line %d:", &number); missing != nil {
+		message = "line 1: " + message // the parser names every line but the first
+	}
+	if lines := strings.Split(string(data), "\n"); number >= 1 && number <= len(lines) {
+		message += fmt.Sprintf(", at or after %+.80q", strings.TrimSuffix(lines[number-1], "\r"))
+	}
+	return errors.New(message)
 }
 
 func (s *Settings) set(e entry, otherKeys string) error {

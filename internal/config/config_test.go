@@ -57,7 +57,8 @@ func TestErrorsNameTheLineAndTheKey(t *testing.T) {
 		"models: [a, b]":                       "line 1: models: want keys with values",
 		"version: 2":                           "line 1: version: this build reads version 1",
 		"just text":                            "line 1: want keys with values",
-		"slo:\n\ttpot: 1s\n":                   "line 2:",
+		"slo:\n\ttpot: 1s\n":                   `line 2: found character that cannot start any token, at or after "\ttpot: 1s"`,
+		"```yaml":                              "line 1: found character",
 		"measure: true\n---\nmeasure: false\n": "line 2: a second YAML document",
 	} {
 		if _, err := Parse([]byte(text), flags()); err == nil || !strings.HasPrefix(err.Error(), want) {
