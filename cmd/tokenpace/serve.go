@@ -16,6 +16,7 @@ import (
 	"go.opentelemetry.io/otel"
 
 	"github.com/tokenpace/tokenpace/exporter"
+	"github.com/tokenpace/tokenpace/internal/procs"
 	"github.com/tokenpace/tokenpace/internal/sidecar"
 )
 
@@ -58,6 +59,10 @@ func (c *serveCmd) Run(ctx context.Context, con console) error {
 	if err != nil {
 		return err
 	}
+	// Streams go on through the drain, after ctx has ended.
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	go procs.Govern(serving)
 	return runSidecar(ctx, con, options, c.Output, work)
 }
 
