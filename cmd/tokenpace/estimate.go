@@ -24,7 +24,7 @@ type estimateCommand struct {
 	From            []string       `placeholder:"LOG" sep:"none" help:"Take TTFT, TPOT and tokens, where not given, from this request log."`
 	Percentile      int            `enum:"50,90,99" default:"50" help:"The percentile of TTFT and TPOT to take from the log: 50, 90 or 99."`
 	Only            groupFlags     `embed:""`
-	JSON            bool           `env:"-" help:"Print JSON."`
+	JSON            bool           `env:"TOKENPACE_ESTIMATE_JSON" help:"Print JSON."`
 }
 
 func (*estimateCommand) Help() string {

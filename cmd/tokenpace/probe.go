@@ -20,7 +20,7 @@ type probeCommand struct {
 	InputTokens []int        `group:"Requests" default:"128" help:"The size of the prompt. A list draws the prefill curve."`
 	Concurrency []int        `group:"Requests" default:"1" help:"Requests sent at once. A list draws the pace curve."`
 	Rounds      int          `group:"Requests" default:"5" help:"Rounds for each row of the table."`
-	JSON        bool         `group:"Requests" env:"-" help:"Print JSON in place of the table."`
+	JSON        bool         `group:"Requests" env:"TOKENPACE_PROBE_JSON" help:"Print JSON in place of the table."`
 
 	Every      time.Duration `group:"Around the clock" placeholder:"DURATION" help:"Send a round of each size this often, until stopped."`
 	WebAddress string        `group:"Around the clock" name:"web.listen-address" default:"127.0.0.1:9480" help:"Address for /metrics and the status page, with --every."`

@@ -18,8 +18,8 @@ import (
 // The outputs have no twins in the environment, where TOKENPACE_REQUEST_LOG names a sidecar's live log.
 type replayCommand struct {
 	Logs       []string `arg:"" name:"log" help:"Request logs, in any order, plain or gzip; - is standard input."`
-	RequestLog string   `env:"-" placeholder:"OUT" help:"Write the records, with their new phases, to this file; - is standard output."`
-	Verdicts   string   `env:"-" placeholder:"OUT" help:"Write a JSON line for each change of state to this file; - is standard output."`
+	RequestLog string   `env:"TOKENPACE_REPLAY_REQUEST_LOG" placeholder:"OUT" help:"Write the records, with their new phases, to this file; - is standard output."`
+	Verdicts   string   `env:"TOKENPACE_REPLAY_VERDICTS" placeholder:"OUT" help:"Write a JSON line for each change of state to this file; - is standard output."`
 	Phases     string   `enum:"auto,estimate" default:"auto" help:"auto keeps the phases that the server reported; estimate ignores them."`
 
 	Judge verdictFlags `embed:""`

@@ -16,8 +16,8 @@ import (
 
 // groupFlags pick requests out of logs. Their twins in the environment belong to serve and probe.
 type groupFlags struct {
-	Model    string `env:"-" placeholder:"NAME" help:"Use only the requests for this model."`
-	Upstream string `env:"-" placeholder:"HOST[:PORT]" help:"Use only the requests to this upstream."`
+	Model    string `env:"TOKENPACE_REPORT_MODEL" placeholder:"NAME" help:"Use only the requests for this model."`
+	Upstream string `env:"TOKENPACE_REPORT_UPSTREAM" placeholder:"HOST[:PORT]" help:"Use only the requests to this upstream."`
 }
 
 func (f groupFlags) build(ctx context.Context, con console, logs []string, options report.Options) (*report.Report, error) {
@@ -36,8 +36,8 @@ func (f groupFlags) build(ctx context.Context, con console, logs []string, optio
 
 type reportCommand struct {
 	Logs     []string `arg:"" name:"log" help:"Request logs, in any order, plain or gzip; - is standard input."`
-	JSON     bool     `env:"-" help:"Print JSON in place of tables."`
-	HTML     string   `env:"-" placeholder:"FILE" help:"Also write one self-contained page with charts; - is standard output."`
+	JSON     bool     `env:"TOKENPACE_REPORT_JSON" help:"Print JSON in place of tables."`
+	HTML     string   `env:"TOKENPACE_REPORT_HTML" placeholder:"FILE" help:"Also write one self-contained page with charts; - is standard output."`
 	Timezone string   `aliases:"tz" default:"UTC" help:"Zone for times and hours of the day: a name such as Europe/Berlin, an offset such as +05:30, or Local."`
 	ITL      bool     `name:"itl-with-first-token" help:"Also give (TTFT + decode) ÷ tokens, which some benchmark tools call ITL."`
 
