@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -125,9 +126,15 @@ func (d *download) written() {
 	if len(d.pending) == 0 {
 		return
 	}
+	now := time.Now()
+	// An engine's step sends a token to every stream at once. The others are
+	// forwarded first, unless this one has a backlog of its own.
+	if len(d.pending) < smallBuffer/2 {
+		runtime.Gosched()
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.exchange.ReplyData(d.pending, time.Now())
+	c.exchange.ReplyData(d.pending, now)
 	d.pending = d.pending[:0]
 }
 

@@ -11,7 +11,7 @@ const (
 	// catchUpReads such reads show that a backlog is gone. One is not enough:
 	// the backlog itself arrives in bursts as the network's window reopens.
 	catchUpReads = 3
-	// A read of backlogBytes that did not wait is still draining one.
+	// A read of backlogBytes may still be draining one.
 	backlogBytes = 1024
 )
 
@@ -32,12 +32,10 @@ func (l *lag) received(at time.Time, size int, late bool) {
 	waited := at.Sub(l.lastSent) >= waitedAfter
 	l.lastRead, l.writing = at, true
 	switch {
-	case late:
+	case late, l.behind() && size >= backlogBytes:
 		l.fallBehind()
 	case waited:
 		l.busy, l.readsOwed = 0, max(l.readsOwed-1, 0)
-	case l.behind() && size >= backlogBytes:
-		l.fallBehind()
 	}
 }
 

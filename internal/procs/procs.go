@@ -6,7 +6,6 @@ package procs
 
 import (
 	"context"
-	"os"
 	"runtime"
 	"time"
 )
@@ -20,14 +19,14 @@ const (
 	calmChecks = 120
 )
 
-// Govern sets GOMAXPROCS until ctx ends, unless the environment does.
+// Govern sets GOMAXPROCS until ctx ends, to at most the value that it finds.
 func Govern(ctx context.Context) {
 	used, known := cpuTime()
-	if !known || os.Getenv("GOMAXPROCS") != "" {
+	if !known {
 		return
 	}
 	g := governor{procs: 1, most: runtime.GOMAXPROCS(1)}
-	defer runtime.SetDefaultGOMAXPROCS()
+	defer runtime.GOMAXPROCS(g.most)
 	ticker := time.NewTicker(checkEvery)
 	defer ticker.Stop()
 	for checked := time.Now(); ; {
