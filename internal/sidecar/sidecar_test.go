@@ -312,7 +312,7 @@ func TestInjectedUsageIsMeasuredButNotShown(t *testing.T) {
 
 func TestTheWatchdogSeesAPause(t *testing.T) {
 	start := time.Unix(1e9, 0)
-	at := func(d time.Duration) time.Time { return start.Add(d) }
+	at := start.Add
 	w := newWatchdog(start)
 	if _, starved := w.beat(at(time.Hour), true); starved || w.late(at(time.Hour+70*ms)) {
 		t.Error("sleeping while idle, or a beat that is a little late, is no pause")

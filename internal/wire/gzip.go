@@ -2,6 +2,7 @@ package wire
 
 import (
 	"compress/gzip"
+	"errors"
 	"io"
 	"iter"
 )
@@ -54,7 +55,7 @@ func (z *inflater) decode(output func([]byte)) Failure {
 		n, err := reader.Read(buffer)
 		decoded += int64(n)
 		output(buffer[:n])
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			err = reader.Reset(z)
 			reader.Multistream(false)
 		}

@@ -80,13 +80,14 @@ func (s *skimmer) stringByte(c byte) {
 		s.token = noToken
 		return
 	}
-	if s.token == keyToken {
+	switch {
+	case s.token == keyToken:
 		if len(s.key) <= maxSkimKey {
 			s.key = append(s.key, c)
 		}
-	} else if s.kept >= maxSkimString && !s.escaped {
+	case s.kept >= maxSkimString && !s.escaped:
 		s.out, s.kept = append(s.out, '"'), -1
-	} else {
+	default:
 		s.keep(c)
 	}
 	s.escaped = c == '\\' && !s.escaped
