@@ -235,7 +235,12 @@ func TestEncodedStreams(t *testing.T) {
 	}
 	measured := fields{"outcome": "ok", "ttft_seconds": .1, "tpot_seconds": .01, "output_tokens": 10}
 	unmeasured := fields{"outcome": "ok", "ttft_seconds": nil, "output_tokens": nil}
-	bomb := slices.Repeat(gzipped(at(1, ":"+strings.Repeat("x", 1<<20)+"\n")), 120)
+	padding := strings.Repeat("x", 1<<19)
+	// Each member decodes to half a MiB, a thousand times its size.
+	midStream := func(member string, times int) []read {
+		bomb := slices.Repeat(gzipped(at(members[4].ms, member)), times)
+		return slices.Concat(members[:5], bomb, members[5:])
+	}
 	for name, c := range map[string]struct {
 		encoding string
 		reads    []read
@@ -246,7 +251,10 @@ func TestEncodedStreams(t *testing.T) {
 		"a member for each event": {"gzip", members, measured, ""},
 		"empty":                   {"gzip", nil, fields{"outcome": "interrupted"}, ""},
 		"corrupt":                 {"gzip", timed(), unmeasured, wire.CorruptGzip},
-		"past the ratio":          {"gzip", bomb, unmeasured, wire.GzipRatio},
+		"events past the ratio":   {"gzip", midStream(`data: {"choices":[],"padding":"`+padding+"\"}\n\n", 200), measured, wire.GzipRatio},
+		"a huge line":             {"gzip", midStream(":"+padding+padding+"\n\n", 200), measured, wire.EventTooLarge},
+		"a reply past the ratio":  {"gzip", append(gzipped(at(1, `{"a":"`)), slices.Repeat(gzipped(at(1, padding)), 200)...), unmeasured, wire.GzipRatio},
+		"too much to decode":      {"gzip", midStream(padding, 3000), fields{"outcome": "ok", "tpot_seconds": nil}, wire.GzipRatio},
 		"another encoding":        {"br", timed(), unmeasured, wire.UnsupportedEncoding},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -97,8 +97,16 @@ func (d *Decoder) frame(p []byte) {
 		}
 		d.framer = d.chooseFramer(p[0])
 	}
-	d.framer.write(p)
+	switch {
+	case d.Unreadable:
+	case !d.Streamed && d.pastRatio(p):
+		d.giveUp(GzipRatio)
+	default:
+		d.framer.write(p)
+	}
 }
+
+func (d *Decoder) pastRatio(p []byte) bool { return d.inflater != nil && !d.inflater.mayParse(len(p)) }
 
 // chooseFramer trusts the first byte over the content type, which servers often get wrong.
 func (d *Decoder) chooseFramer(first byte) framer {
@@ -124,6 +132,10 @@ func (d *Decoder) tryEvent(data []byte) bool {
 	data = bytes.TrimSpace(data)
 	if string(data) == "[DONE]" {
 		d.Terminated = true
+		return true
+	}
+	if d.pastRatio(data) {
+		d.skip(GzipRatio, data)
 		return true
 	}
 	end, depth := valueEnd(data, 0)

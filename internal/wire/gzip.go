@@ -7,10 +7,13 @@ import (
 	"iter"
 )
 
-// Decoding stops past this size, so that a small body cannot cost unbounded CPU.
+// A small body must not cost much CPU. Each limit is in decoded bytes, on top of gzipMaxRatio times the compressed size.
 const (
-	gzipAllowance = 64 << 20
-	gzipMaxRatio  = 200
+	gzipMaxRatio = 200
+	// Past this, events are skipped until the ratio is back.
+	gzipParseLimit = 64 << 20
+	// Past this, decoding stops for good. It costs far less than parsing, and later events need it.
+	gzipDecodeLimit = 1 << 30
 )
 
 // inflater decodes gzip that is pushed to it. The standard decoder pulls, so it
@@ -18,6 +21,7 @@ const (
 type inflater struct {
 	input      []byte
 	compressed int64
+	parsed     int64
 	failure    Failure
 
 	needInput func(struct{}) bool
@@ -43,6 +47,15 @@ func (z *inflater) write(p []byte) Failure {
 	return z.failure
 }
 
+// mayParse says whether n more decoded bytes are within the ratio, and if so counts them.
+func (z *inflater) mayParse(n int) bool {
+	if z.parsed+int64(n) > gzipParseLimit+gzipMaxRatio*z.compressed {
+		return false
+	}
+	z.parsed += int64(n)
+	return true
+}
+
 func (z *inflater) decode(output func([]byte)) Failure {
 	reader, err := gzip.NewReader(z)
 	if err != nil {
@@ -51,7 +64,7 @@ func (z *inflater) decode(output func([]byte)) Failure {
 	// Otherwise the reader holds a member's last bytes back until the next member begins.
 	reader.Multistream(false)
 	buffer := make([]byte, keptBuffer)
-	for decoded := int64(0); decoded <= gzipAllowance+gzipMaxRatio*z.compressed; {
+	for decoded := int64(0); decoded <= gzipDecodeLimit+gzipMaxRatio*z.compressed; {
 		n, err := reader.Read(buffer)
 		decoded += int64(n)
 		output(buffer[:n])
