@@ -1,6 +1,7 @@
 package drift
 
 import (
+	"math"
 	"regexp"
 	"strings"
 	"testing"
@@ -310,4 +311,26 @@ func TestHourProfile(t *testing.T) {
 	if status.Hours[12] != nil {
 		t.Error("a pace for an hour without traffic")
 	}
+}
+
+func TestQueueThatGivesUpIsStillOurLoad(t *testing.T) {
+	s := newServer(t, func(c *Config) { c.Window = 3 * time.Second })
+	s.rate, s.clients, s.slots = 0, 1, 4
+	s.step = func(streams int) float64 { return 0.003 * math.Pow(float64(max(streams, 1)), 1.35) }
+	s.run(3)
+	s.want(Healthy)
+	s.clients = 12
+	s.run(1.2)
+	s.want(Saturated)
+
+	// All but one leave, and the engine takes a second to notice.
+	for _, c := range append(s.waiting, s.running[1:]...) {
+		s.detector.End(c.request, s.now, &record.Record{Outcome: record.Cancelled})
+	}
+	s.clients, s.waiting, s.running, s.slowdown = 1, nil, s.running[:1], 3
+	s.run(0.1)
+	s.slowdown = 1
+	s.run(2)
+	s.want(Healthy)
+	s.never(Contended)
 }

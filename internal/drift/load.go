@@ -5,6 +5,10 @@ import "math"
 // sameStep is how close, in seconds, first tokens must be to have come from one engine step.
 const sameStep = 0.0005
 
+// lingerSeconds is the mean time for which an engine goes on with a queued request whose client has left.
+// llama.cpp looks once a second.
+const lingerSeconds = 0.5
+
 // exposure is the visible load over a stretch of time. The upstream keeps a
 // running total, so that any stretch is the difference of two readings.
 type exposure struct {
@@ -13,6 +17,7 @@ type exposure struct {
 	streams        float64
 	streamsSquared float64
 	context        float64
+	abandoned      float64
 	// prompting is the time in which some prompt may have been prefilled.
 	prompting float64
 	// backlogged is the time in which calls that are not streamed had over a second of prefill left.
@@ -38,6 +43,7 @@ func (e *exposure) addBetween(from, to *exposure) {
 	e.streams += to.streams - from.streams
 	e.streamsSquared += to.streamsSquared - from.streamsSquared
 	e.context += to.context - from.context
+	e.abandoned += to.abandoned - from.abandoned
 	e.prompting += to.prompting - from.prompting
 	e.backlogged += to.backlogged - from.backlogged
 	e.queued += to.queued - from.queued
@@ -58,6 +64,8 @@ type load struct {
 	// detached counts the streams behind a slow client, which the server may have finished.
 	detached float64
 	context  float64 // tokens held by those streams
+	// abandoned counts the requests that left a queue, and that the server may still run. It fades.
+	abandoned float64
 
 	waiting       float64 // streams without a first token
 	waitingTokens float64
@@ -93,6 +101,13 @@ func (l *load) advance(now float64) {
 	l.total.streams += l.streams * dt
 	l.total.streamsSquared += l.streams * l.streams * dt
 	l.total.context += l.context * dt
+	if l.abandoned > 0 {
+		gone := l.abandoned * -math.Expm1(-dt/lingerSeconds)
+		l.total.abandoned += gone * lingerSeconds
+		if l.abandoned -= gone; l.abandoned < 0.01 {
+			l.abandoned = 0
+		}
+	}
 	if l.waiting > 0 || l.unstreamed > 0 {
 		l.total.prompting += dt
 	}

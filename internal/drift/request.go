@@ -192,6 +192,9 @@ func (d *Detector) End(r *Request, at time.Time, rec *record.Record) {
 	if r.model != nil {
 		d.learnFromEnd(r, rec, now)
 	}
+	if r.stage != decoding && rec.Outcome == record.Cancelled && d.load.queued {
+		d.load.abandoned += r.choices
+	}
 	if r.stage == waiting {
 		d.stopWaiting(r)
 	} else {

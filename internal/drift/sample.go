@@ -36,7 +36,7 @@ type sample struct {
 	tokens   float64
 	requests float64
 	weight   float64
-	// busyStreams is the number of streams in the busier part of the stretch.
+	// busyStreams is the number of streams in the busier part of the stretch, with those that were abandoned.
 	busyStreams float64
 	// These are in seconds per token decoded.
 	prefillTime, promptingTime float64
@@ -58,7 +58,7 @@ func (d *Detector) newSample(p *piece, tokens, requests float64) sample {
 	streams := max(p.streams/p.seconds, 1)
 	s := sample{
 		at: d.now(), tokens: tokens, requests: requests, weight: min(tokens, fullWeightTokens),
-		busyStreams:   streams + math.Sqrt(max(p.streamsSquared/p.seconds-streams*streams, 0))/2,
+		busyStreams:   streams + math.Sqrt(max(p.streamsSquared/p.seconds-streams*streams, 0))/2 + p.abandoned/p.seconds,
 		prefillTime:   p.prefills.seconds / tokens,
 		promptingTime: p.prompting / tokens,
 		queuedShare:   p.queued / p.seconds,
