@@ -14,9 +14,12 @@ const (
 	checkEvery = 250 * time.Millisecond
 	// The number doubles once the processors are this busy.
 	busyShare = 0.7
-	// It halves once half of them would have been at most calmShare busy, for calmChecks in a row.
-	calmShare  = 0.5
-	calmChecks = 120
+	// It halves once half of them would have been at most calmShare busy, for some checks in a row:
+	// few after a lone burst, and many where the last came within recurChecks.
+	calmShare      = 0.6
+	loneCalmChecks = 2
+	longCalmChecks = 120
+	recurChecks    = 240
 )
 
 // Govern sets GOMAXPROCS until ctx ends, to at most the value that it finds.
@@ -44,7 +47,10 @@ func Govern(ctx context.Context) {
 
 type governor struct {
 	procs, most int
-	calm        int
+	// calm counts the checks that fewer would have done for, and patience is how many it takes.
+	calm, patience int
+	// wary counts down from the last halving.
+	wary int
 }
 
 // next gives the number of processors after a check that found this many cores in use.
@@ -53,11 +59,17 @@ func (g *governor) next(cores float64) int {
 	if g.calm++; cores > calmShare*float64(fewer) {
 		g.calm = 0
 	}
+	g.wary = max(g.wary-1, 0)
 	switch {
-	case cores > busyShare*float64(g.procs):
+	case g.procs < g.most && cores > busyShare*float64(g.procs):
+		if g.wary > 0 {
+			g.patience = longCalmChecks
+		} else if g.procs == 1 {
+			g.patience = loneCalmChecks
+		}
 		g.procs = min(2*g.procs, g.most)
-	case g.calm >= calmChecks:
-		g.procs, g.calm = fewer, 0
+	case g.procs > 1 && g.calm >= g.patience:
+		g.procs, g.calm, g.wary = fewer, 0, recurChecks
 	}
 	return g.procs
 }
