@@ -13,10 +13,10 @@ import (
 const (
 	checkEvery = 250 * time.Millisecond
 	// The number doubles once the processors are this busy.
-	busyShare = 0.7
+	busyShare = 0.8
 	// It halves once half of them would have been at most calmShare busy, for some checks in a row:
 	// few after a lone burst, and many where the last came within recurChecks.
-	calmShare      = 0.6
+	calmShare      = 0.7
 	loneCalmChecks = 2
 	longCalmChecks = 120
 	recurChecks    = 240

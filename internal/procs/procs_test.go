@@ -8,10 +8,10 @@ func TestProcessorsComeQuicklyAndStayForRecurringBursts(t *testing.T) {
 		cores        float64
 		checks, want int
 	}{
-		{.6, 1000, 1}, {.8, 1, 2}, {.8, 1000, 2}, {1.9, 1, 4}, {4, 9, 6},
-		{.1, loneCalmChecks - 1, 6}, {2, 1, 6}, {.1, loneCalmChecks, 3}, {.1, loneCalmChecks, 1},
-		{.8, 1, 2}, {.1, longCalmChecks - 1, 2}, {.1, 1, 1},
-		{.1, recurChecks, 1}, {.8, 1, 2}, {.1, loneCalmChecks, 1},
+		{.75, 1000, 1}, {.9, 1, 2}, {.9, 1000, 2}, {1.9, 1, 4}, {4, 9, 6},
+		{.1, loneCalmChecks - 1, 6}, {2.2, 1, 6}, {.1, loneCalmChecks, 3}, {.1, loneCalmChecks, 1},
+		{.9, 1, 2}, {.1, longCalmChecks - 1, 2}, {.1, 1, 1},
+		{.1, recurChecks, 1}, {.9, 1, 2}, {.1, loneCalmChecks, 1},
 	} {
 		for range step.checks {
 			g.next(step.cores)
