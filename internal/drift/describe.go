@@ -43,7 +43,7 @@ func (d *Detector) figures(m *model) Status {
 		if s.Baseline != nil {
 			s.DriftRatio = new(w.pace() / *s.Baseline)
 		}
-		if ratio, ok := m.evidence().ratio(); m.cause == frozenStreams {
+		if ratio, ok := m.evidence().ratio(m.limits.UnexplainedRatio); m.cause == frozenStreams {
 			s.ExpectedPace, s.UnexplainedRatio = s.Baseline, s.DriftRatio
 		} else if ok && ratio > 0 {
 			s.ExpectedPace, s.UnexplainedRatio = new(w.pace()/ratio), &ratio
@@ -104,6 +104,8 @@ func slowFinding(m *model) string {
 	usual, reference := pace/t.mean(t.ratio), "this server's usual"
 	if m.cause == brokenPromise {
 		usual, reference = m.limits.PinnedTPOT.Seconds(), "the promised"
+	} else if t.extrapolated() {
+		reference = "the extrapolated"
 	}
 	ratio, expected, streams := pace/usual, formatSeconds(usual), formatStreams(t.mean(t.streams))
 	if ratio < 1.05 {

@@ -313,7 +313,8 @@ func TestHourProfile(t *testing.T) {
 	}
 }
 
-func TestQueueThatGivesUpIsStillOurLoad(t *testing.T) {
+// overloadedBeyondTheKnown has learned one stream, and now runs four, which gain nothing from the batch.
+func overloadedBeyondTheKnown(t *testing.T) *server {
 	s := newServer(t, func(c *Config) { c.Window = 3 * time.Second })
 	s.rate, s.clients, s.slots = 0, 1, 4
 	s.step = func(streams int) float64 { return 0.003 * math.Pow(float64(max(streams, 1)), 1.35) }
@@ -322,7 +323,25 @@ func TestQueueThatGivesUpIsStillOurLoad(t *testing.T) {
 	s.clients = 12
 	s.run(1.2)
 	s.want(Saturated)
+	return s
+}
 
+func TestUnknownLoadHasNoUnexplainedRatioWithoutAVerdict(t *testing.T) {
+	s := overloadedBeyondTheKnown(t)
+	if status := s.status(); status.UnexplainedRatio != nil || status.ExpectedPace != nil || status.DriftRatio == nil {
+		t.Errorf("got %+v", status)
+	}
+	s.slowdown = 3
+	s.run(3)
+	status := s.want(Contended)
+	between(t, "unexplained ratio", status.UnexplainedRatio, 3, 30)
+	if !strings.Contains(status.Evidence, "slower than the extrapolated") {
+		t.Errorf("evidence = %q", status.Evidence)
+	}
+}
+
+func TestQueueThatGivesUpIsStillOurLoad(t *testing.T) {
+	s := overloadedBeyondTheKnown(t)
 	// All but one leave, and the engine takes a second to notice.
 	for _, c := range append(s.waiting, s.running[1:]...) {
 		s.detector.End(c.request, s.now, &record.Record{Outcome: record.Cancelled})

@@ -48,6 +48,9 @@ func (t *tally) add(other *tally) {
 
 func (t *tally) mean(sum float64) float64 { return sum / t.weight }
 
+// extrapolated says whether the load was well beyond the known.
+func (t *tally) extrapolated() bool { return t.mean(t.novelty) >= 1.5 }
+
 // standardError is that of the tally's ratio on a server as noisy as the fit's.
 func (t *tally) standardError(f *fit) float64 {
 	if f == nil {
@@ -234,10 +237,13 @@ func (s *slowdown) dropBefore(at float64) {
 	s.closed = slices.Delete(s.closed, 0, n)
 }
 
-// ratio is the recent unexplained ratio, if enough is known.
-func (s *slowdown) ratio() (float64, bool) {
-	if s.recent.requests < enoughRequests/2.0 {
+// ratio is the recent unexplained ratio, if enough is known. Beyond known load a
+// high one may be the error of the extrapolation, and is given only with a verdict.
+func (s *slowdown) ratio(threshold float64) (float64, bool) {
+	t := &s.recent
+	if t.requests < enoughRequests/2.0 {
 		return 0, false
 	}
-	return s.recent.mean(s.recent.ratio), true
+	ratio := t.mean(t.ratio)
+	return ratio, s.found || ratio < threshold || !t.extrapolated()
 }
