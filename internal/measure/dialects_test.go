@@ -254,7 +254,7 @@ func TestEncodedStreams(t *testing.T) {
 		"events past the ratio":   {"gzip", midStream(`data: {"choices":[],"padding":"`+padding+"\"}\n\n", 200), measured, wire.GzipRatio},
 		"a huge line":             {"gzip", midStream(":"+padding+padding+"\n\n", 200), measured, wire.EventTooLarge},
 		"a reply past the ratio":  {"gzip", append(gzipped(at(1, `{"a":"`)), slices.Repeat(gzipped(at(1, padding)), 200)...), unmeasured, wire.GzipRatio},
-		"too much to decode":      {"gzip", midStream(padding, 3000), fields{"outcome": "ok", "tpot_seconds": nil}, wire.GzipRatio},
+		"too much to decode":      {"gzip", midStream(strings.Repeat(":"+padding[:62]+"\n", 1<<13), 600), fields{"outcome": "ok", "tpot_seconds": nil}, wire.GzipRatio},
 		"another encoding":        {"br", timed(), unmeasured, wire.UnsupportedEncoding},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -29,6 +29,7 @@ type Decoder struct {
 	maxEvent int
 	inflater *inflater
 	framer   framer
+	inLines  bool // the framer finds the end of an event without reading it
 	dialect  *dialect
 	strange  int // events that fitted no dialect
 
@@ -99,7 +100,7 @@ func (d *Decoder) frame(p []byte) {
 	}
 	switch {
 	case d.Unreadable:
-	case !d.Streamed && d.pastRatio(p):
+	case !d.inLines && d.pastRatio(p):
 		d.giveUp(GzipRatio)
 	default:
 		d.framer.write(p)
@@ -118,8 +119,10 @@ func (d *Decoder) chooseFramer(first byte) framer {
 	case first == '[' && route.streams == always:
 		return &arrayFramer{decoder: d}
 	case first == '{' && (saysLines || asked && route.streams == byDefault):
+		d.inLines = true
 		return newLineFramer(d)
 	case first != '{' && first != '[' && (asked || strings.Contains(contentType, "event-stream")):
+		d.inLines = true
 		return newSSEFramer(d)
 	}
 	d.Streamed = false
@@ -134,7 +137,7 @@ func (d *Decoder) tryEvent(data []byte) bool {
 		d.Terminated = true
 		return true
 	}
-	if d.pastRatio(data) {
+	if d.inLines && d.pastRatio(data) {
 		d.skip(GzipRatio, data)
 		return true
 	}

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"compress/gzip"
 	"errors"
 	"io"
@@ -14,6 +15,8 @@ const (
 	gzipParseLimit = 64 << 20
 	// Past this, decoding stops for good. It costs far less than parsing, and later events need it.
 	gzipDecodeLimit = 1 << 30
+	// A line costs about as much to frame as this many bytes to decode.
+	gzipLineCost = 256
 )
 
 // inflater decodes gzip that is pushed to it. The standard decoder pulls, so it
@@ -66,7 +69,8 @@ func (z *inflater) decode(output func([]byte)) Failure {
 	buffer := make([]byte, keptBuffer)
 	for decoded := int64(0); decoded <= gzipDecodeLimit+gzipMaxRatio*z.compressed; {
 		n, err := reader.Read(buffer)
-		decoded += int64(n)
+		lines := bytes.Count(buffer[:n], []byte("\n")) + bytes.Count(buffer[:n], []byte("\r"))
+		decoded += int64(n + gzipLineCost*lines)
 		output(buffer[:n])
 		if errors.Is(err, io.EOF) {
 			err = reader.Reset(z)
