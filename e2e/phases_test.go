@@ -3,7 +3,6 @@ package e2e
 import (
 	"math"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -58,8 +57,7 @@ func TestPhasesEstimatedOnLlama(t *testing.T) {
 					t.Errorf("phases add up to %v s of a TTFT of %v s", sum, *rec.TTFT)
 				}
 			}
-			slices.Sort(errs)
-			median, p90 := errs[len(errs)/2], errs[len(errs)*9/10-1]
+			median, p90 := harness.Quantile(errs, .5), harness.Quantile(errs, .9)
 			t.Logf("error of %d estimates: median %.3f, p90 %.3f", len(errs), median, p90)
 			if median > 0.07 || p90 > 0.20 {
 				t.Error("want at most 0.07 and 0.20")

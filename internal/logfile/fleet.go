@@ -16,6 +16,9 @@ type Origin struct {
 	Upstream string `json:"upstream,omitempty"`
 }
 
+// OriginOf gives a record's origin.
+func OriginOf(rec *record.Record) Origin { return Origin{rec.Instance, rec.Upstream} }
+
 // Verdict is a change of state at one origin.
 type Verdict struct {
 	drift.Change
@@ -37,7 +40,7 @@ func NewFleet(config pipeline.Config, onRecord func(*record.Record)) *Fleet {
 
 // Add starts a request. Records must come in order of start.
 func (f *Fleet) Add(rec *record.Record) {
-	origin := Origin{rec.Instance, rec.Upstream}
+	origin := OriginOf(rec)
 	r := f.replayers[origin]
 	if r == nil {
 		r = replay.New(pipeline.New(f.config))

@@ -156,7 +156,7 @@ func (b *builder) add(compact []byte) error {
 }
 
 func (b *builder) see(rec *record.Record) {
-	at := modelAt{logfile.Origin{Instance: rec.Instance, Upstream: rec.Upstream}, rec.Model}
+	at := modelAt{logfile.OriginOf(rec), rec.Model}
 	if end := rec.End(); end.After(b.lastSeen[at]) {
 		b.lastSeen[at] = end
 	}

@@ -29,7 +29,7 @@ func newJudge(config pipeline.Config) *judge {
 
 // add takes over the record.
 func (j *judge) add(rec *record.Record) {
-	origin := logfile.Origin{Instance: rec.Instance, Upstream: rec.Upstream}
+	origin := logfile.OriginOf(rec)
 	w := j.of[origin]
 	if w == nil {
 		if len(j.workers) < runtime.GOMAXPROCS(0) {
