@@ -16,7 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/eval/sim"
 )
 
 // alertsQuickValues cuts the waiting times to seconds. A rate over minutes is

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
+	"github.com/tokenpace/tokenpace/internal/eval/testmodel"
 	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/testmodel"
 )
 
 // engineRoute is a request to a real engine, and where its reply holds the engine's own figures.

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
+	"github.com/tokenpace/tokenpace/internal/eval/testmodel"
 	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/testmodel"
 )
 
 func TestOllamaRoutes(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
+	"github.com/tokenpace/tokenpace/internal/eval/testmodel"
 	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/testmodel"
 )
 
 // Not parallel: the estimate is held to llama.cpp's own clock.

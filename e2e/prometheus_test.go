@@ -14,8 +14,8 @@ import (
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
 	"github.com/tokenpace/tokenpace/exporter"
+	"github.com/tokenpace/tokenpace/internal/eval/testmodel"
 	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/testmodel"
 )
 
 // What Prometheus stores must be what the request log says, bucket by bucket.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
 	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/testmodel"
+	"github.com/tokenpace/tokenpace/internal/eval/testmodel"
 )
 
 // verdictClients keeps n chats of about the given length going, until the returned function is called.

@@ -4,7 +4,7 @@ import (
 	"net"
 	"path/filepath"
 
-	"github.com/tokenpace/tokenpace/internal/testmodel"
+	"github.com/tokenpace/tokenpace/internal/eval/testmodel"
 )
 
 // ModelName is the name under which the engines serve the test model.

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/eval/sim"
 	"github.com/tokenpace/tokenpace/internal/pipeline"
 	"github.com/tokenpace/tokenpace/internal/replay"
-	"github.com/tokenpace/tokenpace/internal/sim"
 )
 
 // fixture was learned from a simulated H100 under a light load.

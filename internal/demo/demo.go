@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/eval/sim"
 )
 
 // Window is the detector's window in the demo, a fifteenth of the usual.

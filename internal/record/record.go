@@ -41,6 +41,12 @@ const (
 	TokensFromEvents = "events"
 )
 
+// Values of Record.TPOTSource.
+const (
+	TPOTFromWire   = "wire"
+	TPOTFromServer = "server"
+)
+
 // Values of Record.PhaseSource.
 const (
 	PhasesFromServer = "server"
@@ -62,12 +68,13 @@ type Record struct {
 	Choices   int     `json:"choices,omitempty"`
 	Outcome   Outcome `json:"outcome"`
 
-	Upstream  string            `json:"upstream,omitempty"`
-	Instance  string            `json:"instance,omitempty"`
-	Probe     bool              `json:"probe"`
-	RequestID string            `json:"request_id,omitempty"`
-	TraceID   string            `json:"trace_id,omitempty"`
-	Labels    map[string]string `json:"labels,omitempty"`
+	Upstream   string            `json:"upstream,omitempty"`
+	Instance   string            `json:"instance,omitempty"`
+	BaselineID string            `json:"baseline_id,omitempty"`
+	Probe      bool              `json:"probe"`
+	RequestID  string            `json:"request_id,omitempty"`
+	TraceID    string            `json:"trace_id,omitempty"`
+	Labels     map[string]string `json:"labels,omitempty"`
 
 	// Concurrency counts the requests in flight at Start, this one included.
 	Concurrency     int  `json:"concurrency,omitempty"`
@@ -89,6 +96,7 @@ type Record struct {
 	Decode      *float64 `json:"decode_seconds,omitempty"`
 	Duration    float64  `json:"duration_seconds"`
 	TPOT        *float64 `json:"tpot_seconds,omitempty"`
+	TPOTSource  string   `json:"tpot_source,omitempty"`
 
 	MaxGap        *float64 `json:"max_gap_seconds,omitempty"`
 	Jitter        *float64 `json:"jitter_seconds,omitempty"`
@@ -97,10 +105,12 @@ type Record struct {
 	Fluidity      *float64 `json:"fluidity,omitempty"`
 	SlowdownRatio *float64 `json:"slowdown_ratio,omitempty"`
 
-	Transit     *float64 `json:"transit_seconds,omitempty"`
-	ModelLoad   *float64 `json:"model_load_seconds,omitempty"`
-	Queue       *float64 `json:"queue_seconds,omitempty"`
-	Prefill     *float64 `json:"prefill_seconds,omitempty"`
+	Transit   *float64 `json:"transit_seconds,omitempty"`
+	ModelLoad *float64 `json:"model_load_seconds,omitempty"`
+	Queue     *float64 `json:"queue_seconds,omitempty"`
+	Prefill   *float64 `json:"prefill_seconds,omitempty"`
+	// Held is t1 less the time of the engine's first token.
+	Held        *float64 `json:"held_seconds,omitempty"`
 	PhaseSource string   `json:"phase_source,omitempty"`
 
 	GapsMS []float64 `json:"gaps_ms,omitempty"`

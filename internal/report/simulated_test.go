@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/eval/sim"
 	"github.com/tokenpace/tokenpace/internal/logfile"
 	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/sim"
 	"github.com/tokenpace/tokenpace/internal/traffic"
 )
 

@@ -20,7 +20,7 @@ import (
 	"github.com/tokenpace/tokenpace/internal/buildinfo"
 	"github.com/tokenpace/tokenpace/internal/config"
 	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/enginegauges"
+	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/inject"
 	"github.com/tokenpace/tokenpace/internal/pipeline"
 	"github.com/tokenpace/tokenpace/internal/status"
@@ -38,7 +38,7 @@ type Sidecar struct {
 	active   *activeSet
 	watchdog *watchdog
 	tenants  *headerLabels
-	engine   *enginegauges.Reader // nil without a metrics URL
+	engine   *engine.Reader // nil without a metrics URL
 
 	configFile *config.File // nil without one
 	config     atomic.Pointer[config.Config]
@@ -137,7 +137,7 @@ func (s *Sidecar) openProxy() (err error) {
 		return optionError("--upstream.protocol", err)
 	}
 	if o.EngineMetrics != nil {
-		s.engine = enginegauges.NewReader(o.EngineMetrics, o.UpstreamTLS)
+		s.engine = engine.NewReader(o.EngineMetrics, o.UpstreamTLS)
 	}
 	return nil
 }

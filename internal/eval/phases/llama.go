@@ -16,8 +16,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/tokenpace/tokenpace/internal/eval/testmodel"
 	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/testmodel"
 )
 
 func llamaRows(ctx context.Context, requests int, seed uint64) []row {

@@ -18,7 +18,7 @@ import (
 	"regexp"
 	"syscall"
 
-	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/eval/sim"
 )
 
 func main() {

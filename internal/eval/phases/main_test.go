@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tokenpace/tokenpace/internal/eval/sim"
 	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/sim"
 )
 
 func holdToBars(t *testing.T, rows []row) {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/eval/sim"
 	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/sim"
 )
 
 // Loads, as shares of what the engines can serve.

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/testmodel"
+	"github.com/tokenpace/tokenpace/internal/eval/testmodel"
 )
 
 const llamaServer = "llama-server"

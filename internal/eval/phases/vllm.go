@@ -6,8 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/tokenpace/tokenpace/internal/eval/sim"
 	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/sim"
 )
 
 // vllmRows are two runs of vLLM 0.19 from casys-kaist/LLMServingSim (MIT).

@@ -14,8 +14,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/eval/sim"
 	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/sim"
 )
 
 type options struct {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/eval/sim"
 )
 
 func TestChecksCanFail(t *testing.T) {

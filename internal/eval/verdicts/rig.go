@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/eval/sim"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/eval/sim"
 )
 
 const (

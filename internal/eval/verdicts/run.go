@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/eval/sim"
 	"github.com/tokenpace/tokenpace/internal/pipeline"
 	"github.com/tokenpace/tokenpace/internal/record"
 	"github.com/tokenpace/tokenpace/internal/replay"
-	"github.com/tokenpace/tokenpace/internal/sim"
 	"github.com/tokenpace/tokenpace/internal/traffic"
 )
 

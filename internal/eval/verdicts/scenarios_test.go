@@ -8,7 +8,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/eval/sim"
 )
 
 // One seed of each scenario but the longest. It uses the Azure traces where they are at hand.

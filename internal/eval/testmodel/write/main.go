@@ -1,6 +1,6 @@
 // Command write saves the test model to a file:
 //
-//	go run ./internal/testmodel/write tiny.gguf
+//	go run ./internal/eval/testmodel/write tiny.gguf
 package main
 
 import (
@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/tokenpace/tokenpace/internal/testmodel"
+	"github.com/tokenpace/tokenpace/internal/eval/testmodel"
 )
 
 func main() {

@@ -1,4 +1,4 @@
-package enginegauges
+package engine
 
 import (
 	"context"

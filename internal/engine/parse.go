@@ -1,5 +1,5 @@
-// Package enginegauges reads an inference server's own load figures under one set of names.
-package enginegauges
+// Package engine reads an inference server's own load figures under one set of names.
+package engine
 
 import (
 	"bufio"
