@@ -100,6 +100,8 @@ func (d *decoder) field() {
 		r.Upstream = d.text()
 	case "instance":
 		r.Instance = d.text()
+	case "baseline_id":
+		r.BaselineID = d.text()
 	case "probe":
 		r.Probe = d.flag()
 	case "request_id":
@@ -138,6 +140,8 @@ func (d *decoder) field() {
 		r.Duration, d.hasDuration = d.seconds(), true
 	case "tpot_seconds":
 		r.TPOT = new(d.seconds())
+	case "tpot_source":
+		r.TPOTSource = d.text()
 	case "max_gap_seconds":
 		r.MaxGap = new(d.seconds())
 	case "jitter_seconds":
@@ -158,6 +162,8 @@ func (d *decoder) field() {
 		r.Queue = new(d.seconds())
 	case "prefill_seconds":
 		r.Prefill = new(d.seconds())
+	case "held_seconds":
+		r.Held = new(d.seconds())
 	case "phase_source":
 		r.PhaseSource = d.text()
 	case "gaps_ms":
@@ -169,7 +175,7 @@ func (d *decoder) field() {
 // always counts output events, and where it gives no TPOT there is none.
 func (d *decoder) deriveTPOT() {
 	r := &d.rec
-	if r.TPOT != nil || r.OutputEvents > 0 || r.TimingDisturbed || r.HiddenWork || r.Choices > 1 {
+	if r.TPOT != nil || r.OutputEvents > 0 || r.TimingDisturbed || r.HiddenWork || r.Held != nil || r.Choices > 1 {
 		return
 	}
 	if gaps := record.Value(r.OutputTokens) - 1; gaps > 0 && record.Value(r.Decode) > 0 && record.Value(r.ReasoningTokens) == 0 {

@@ -24,7 +24,8 @@ func TestFormat1DecodesAsItWasWritten(t *testing.T) {
 
 func TestDecodeKnowsEveryFieldOfTheRecord(t *testing.T) {
 	_, lines := fixture(t)
-	rec, err := Decode(lines[1])
+	const optional = `{"baseline_id":"v2","tpot_source":"server","held_seconds":0.1,`
+	rec, err := Decode(optional + lines[1][1:])
 	if err != nil {
 		t.Fatal(err)
 	}

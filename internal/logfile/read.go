@@ -38,11 +38,12 @@ type Summary struct {
 	FirstDamaged string `json:"first_damaged,omitempty"`
 
 	sawDamage bool
+	unusable  []string // of each file that has lines and no record
 }
 
 // Warnings describes what was left out, a sentence each.
 func (s Summary) Warnings() []string {
-	var warnings []string
+	warnings := slices.Clone(s.unusable)
 	if s.SkippedLines == 1 {
 		warnings = append(warnings, "skipped 1 line, at "+s.FirstSkipped)
 	} else if s.SkippedLines > 1 {
@@ -77,6 +78,9 @@ func (s Source) Read(ctx context.Context, codec Codec) (Summary, error) {
 		if err := r.file(ctx, i, path); err != nil {
 			return Summary{}, err
 		}
+	}
+	if r.summary.Records == 0 {
+		return Summary{}, errors.Join(r.barren...)
 	}
 	var visited int64
 	var err error
@@ -123,6 +127,8 @@ type reading struct {
 	sorter  *Sorter
 	summary Summary
 	kept    []byte
+	// barren says why each file with no records has none. Rotation leaves such files beside the others.
+	barren []error
 
 	bytesRead, bytesInAll int64
 }
@@ -195,17 +201,27 @@ func (r *reading) lines(ctx context.Context, index int, name string, raw io.Read
 			}
 		}
 	}
-	switch {
-	case !errors.Is(err, io.EOF):
+	if !errors.Is(err, io.EOF) {
 		return fmt.Errorf("cannot read %s: %w", name, err)
-	case here.Records > 0:
-		return nil
-	case here.SkippedLines == 0:
-		return fmt.Errorf("%s has no records: it is empty", name)
-	case here.FirstDamaged != "":
-		return fmt.Errorf("%s has no records that can be used: %s", name, here.FirstDamaged)
 	}
-	return fmt.Errorf("%s has no records: %s (a log is what `tokenpace serve --request-log` writes)", name, here.Warnings()[0])
+	if here.Records == 0 {
+		why := here.whyNoRecords(labels.Clean(name))
+		r.barren = append(r.barren, why)
+		if here.SkippedLines > 0 {
+			r.summary.unusable = append(r.summary.unusable, why.Error())
+		}
+	}
+	return nil
+}
+
+func (s *Summary) whyNoRecords(name string) error {
+	switch {
+	case s.SkippedLines == 0:
+		return fmt.Errorf("%s has no records: it is empty", name)
+	case s.FirstDamaged != "":
+		return fmt.Errorf("%s has no records that can be used: %s", name, s.FirstDamaged)
+	}
+	return fmt.Errorf("%s has no records: %s (a log is what `tokenpace serve --request-log` writes)", name, s.Warnings()[0])
 }
 
 func (r *reading) keep(file int, e entry) error {

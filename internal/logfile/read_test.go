@@ -191,3 +191,17 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestAFileWithNoRecordsDoesNotStopTheOthers(t *testing.T) {
+	for content, warning := range map[string]string{"": "", zipped(""): "", "level=INFO msg=up\n": "newest has no records"} {
+		newest := filepath.Join(t.TempDir(), "newest")
+		if err := os.WriteFile(newest, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		_, summary, err := objectsOf(t.Context(), Source{Paths: []string{newest, "testdata/format1.jsonl"}})
+		warnings := strings.Join(summary.Warnings(), "\n")
+		if err != nil || summary.Records != 4 || !strings.Contains(warnings, warning) || (warning == "" && warnings != "") {
+			t.Errorf("%q: got %+v, %v", content, summary, err)
+		}
+	}
+}

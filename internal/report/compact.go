@@ -11,8 +11,8 @@ import (
 // A compact record holds what a report and a replay without gaps need, in a
 // quarter of the bytes of its JSON. It lasts only while the logs are sorted.
 
-func texts(r *record.Record) [8]*string {
-	return [...]*string{&r.Model, &r.Upstream, &r.Instance, &r.Operation, (*string)(&r.Outcome), &r.TokenSource, &r.PhaseSource, &r.RequestID}
+func texts(r *record.Record) [10]*string {
+	return [...]*string{&r.Model, &r.Upstream, &r.Instance, &r.Operation, (*string)(&r.Outcome), &r.TokenSource, &r.PhaseSource, &r.RequestID, &r.BaselineID, &r.TPOTSource}
 }
 
 func flags(r *record.Record) [4]*bool {
@@ -23,8 +23,8 @@ func counts(r *record.Record) [4]**int64 {
 	return [...]**int64{&r.InputTokens, &r.CachedTokens, &r.OutputTokens, &r.ReasoningTokens}
 }
 
-func times(r *record.Record) [9]**float64 {
-	return [...]**float64{&r.TTFT, &r.FirstAnswer, &r.Decode, &r.TPOT, &r.MaxGap, &r.Transit, &r.ModelLoad, &r.Queue, &r.Prefill}
+func times(r *record.Record) [10]**float64 {
+	return [...]**float64{&r.TTFT, &r.FirstAnswer, &r.Decode, &r.TPOT, &r.MaxGap, &r.Transit, &r.ModelLoad, &r.Queue, &r.Prefill, &r.Held}
 }
 
 func appendCompact(out []byte, r *record.Record) []byte {
@@ -63,7 +63,7 @@ func expandCompact(in []byte) *record.Record {
 	whole := new(struct {
 		record.Record
 		counts [4]int64
-		times  [9]float64
+		times  [10]float64
 	})
 	r, text, at := &whole.Record, string(in), 0
 	number := func() int64 {
