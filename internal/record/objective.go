@@ -24,7 +24,7 @@ func (o Objective) Judge(r *Record) (counted, good bool) {
 		return !onTime, false
 	}
 	// A long reply of unknown length may have been slow, or only long.
-	knowable := r.TTFT != nil || r.OutputTokens != nil || r.Operation == Embeddings
+	knowable := r.TTFT != nil || r.OutputTokens != nil || !Generates(r.Operation)
 	return onTime || knowable, onTime
 }
 

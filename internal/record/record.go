@@ -32,8 +32,16 @@ const (
 	Chat            = "chat"
 	TextCompletion  = "text_completion"
 	GenerateContent = "generate_content"
+	Transcription   = "transcription"
 	Embeddings      = "embeddings"
+	Rerank          = "rerank"
+	Classify        = "classify"
 )
+
+// Generates says whether an operation decodes tokens, rather than only reading its input.
+func Generates(operation string) bool {
+	return operation != Embeddings && operation != Rerank && operation != Classify
+}
 
 // Values of Record.TokenSource.
 const (
@@ -56,7 +64,7 @@ const (
 // MaxGaps bounds Record.GapsMS.
 const MaxGaps = 65536
 
-// Record is one generation or embedding request. A nil field was not observed.
+// Record is one call of a model. A nil field was not observed.
 // It never holds a prompt, output text or credential.
 type Record struct {
 	V         int     `json:"v"`
@@ -87,10 +95,13 @@ type Record struct {
 	TokenSource     string `json:"token_source,omitempty"`
 	RequestBytes    int64  `json:"request_bytes,omitempty"`
 	OutputEvents    int64  `json:"output_events,omitempty"`
-	// HiddenWork marks thinking or server-side tools that ran without being
-	// streamed, so that the wait for the first token is more than queue and prefill.
+	// HiddenWork marks a stream whose events are not the engine's steps: a tool
+	// call, reasoning or a batch was made in silence, or the server ran tools.
+	// Its gaps are what the client saw, and only TPOT gives the engine's pace.
 	HiddenWork bool `json:"hidden_work,omitempty"`
 
+	// TTFT is t1 − t0 and Decode is tL − t1, both as the client saw them. A
+	// reply that is not streamed has neither, and a TPOT only from the server.
 	TTFT        *float64 `json:"ttft_seconds,omitempty"`
 	FirstAnswer *float64 `json:"first_answer_seconds,omitempty"`
 	Decode      *float64 `json:"decode_seconds,omitempty"`
@@ -109,11 +120,34 @@ type Record struct {
 	ModelLoad *float64 `json:"model_load_seconds,omitempty"`
 	Queue     *float64 `json:"queue_seconds,omitempty"`
 	Prefill   *float64 `json:"prefill_seconds,omitempty"`
-	// Held is t1 less the time of the engine's first token.
+	// Held is t1 less the time of the engine's first token. It is nil where
+	// nothing was held, and also where there is no telling: see FirstToken.
 	Held        *float64 `json:"held_seconds,omitempty"`
 	PhaseSource string   `json:"phase_source,omitempty"`
 
+	// GapsMS are the first choice's gaps from t1 on, without those that were disturbed.
 	GapsMS []float64 `json:"gaps_ms,omitempty"`
+
+	// Response is for the request's span, and is not logged.
+	Response Response `json:"-"`
+}
+
+// Response is what a reply's body says of itself. An empty field was not given.
+type Response struct {
+	ID    string
+	Model string
+	// FinishReasons are in the server's spelling, one for each choice that finished.
+	FinishReasons []string
+}
+
+// FirstToken is the time in seconds from t0 to the engine's first token, which
+// transit, model load, queue and prefill add up to. It is not known for a reply
+// that is not streamed, nor for hidden work of unknown length.
+func (r *Record) FirstToken() (seconds float64, known bool) {
+	if r.TTFT == nil || r.HiddenWork && r.Held == nil {
+		return 0, false
+	}
+	return max(0, *r.TTFT-Value(r.Held)), true
 }
 
 // End is when the request ended.
