@@ -201,3 +201,6 @@ func (k *Keeper) reset(now time.Time) (old drift.Baselines, keptAs string, err e
 	}
 	return old, keptAs, nil
 }
+
+// Close gives up the state directory. It does not save.
+func (k *Keeper) Close() error { return nil }

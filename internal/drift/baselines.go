@@ -193,7 +193,7 @@ func (m *model) restore(b *ModelBaseline) {
 		m.queue.prefill.points[prefillBin(point.Tokens)] = point
 	}
 	m.queue.prefill.rebuild()
-	m.cause, m.announced = noCause, false
+	m.cause, m.announced = NoCause, false
 	if m.hasUsual() {
 		m.state = Idle
 	}

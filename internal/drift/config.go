@@ -13,6 +13,8 @@ type Limits struct {
 	UnexplainedRatio float64
 	// PinnedTPOT is a promised pace that stands in for a learned baseline; 0 for none.
 	PinnedTPOT time.Duration
+	// CapacityStreams is the capacity that the operator states; 0 for none.
+	CapacityStreams float64
 }
 
 // Config sets up a Detector.

@@ -3,6 +3,8 @@ package drift
 import (
 	"fmt"
 	"strconv"
+
+	"github.com/tokenpace/tokenpace/internal/record"
 )
 
 // Status describes each admitted model, in order of name.
@@ -43,12 +45,13 @@ func (d *Detector) figures(m *model) Status {
 		if s.Baseline != nil {
 			s.DriftRatio = new(w.pace() / *s.Baseline)
 		}
-		if ratio, ok := m.evidence().ratio(m.limits.UnexplainedRatio); m.cause == frozenStreams {
+		if ratio, ok := m.evidence().ratio(m.limits.UnexplainedRatio); m.cause == Stalled {
 			s.ExpectedPace, s.UnexplainedRatio = s.Baseline, s.DriftRatio
 		} else if ok && ratio > 0 {
 			s.ExpectedPace, s.UnexplainedRatio = new(w.pace()/ratio), &ratio
 		}
 	}
+	s.Cause, s.Finding = m.cause, d.facts(m, &s)
 	s.Evidence = d.finding(m, &s) + d.attribution(m)
 	return s
 }
@@ -57,23 +60,23 @@ func (d *Detector) finding(m *model, s *Status) string {
 	since := ", since " + s.Since.In(d.wall.Location()).Format("15:04 MST")
 	w := &m.meter.window
 	switch m.cause {
-	case slowDecode, brokenPromise:
+	case SlowDecode, BelowPromise:
 		return slowFinding(m) + since
-	case frozenStreams:
+	case Stalled:
 		return fmt.Sprintf("no token has come for %s on %s, where this server's usual pace is %s%s",
 			formatSeconds(m.silence), formatStreams(m.now.stalled), formatSeconds(m.queue.step), since)
-	case foreignQueue:
+	case ForeignQueue:
 		q := &m.queue.recent
 		return fmt.Sprintf("%.0f%% of requests queue for %s with %s running, where this server has run %s without a queue%s",
 			100*q.unexplained/q.requests, formatSeconds(q.seconds/q.unexplained), formatStreams(q.occupied/q.unexplained),
 			formatCount(m.queue.room.Streams), since)
-	case ownQueue:
+	case OwnQueue:
 		return fmt.Sprintf("a queue of %s waits behind %s%s",
 			formatCount(w.overdue/max(w.ticks, 1)), formatStreams(w.streams/max(w.ticks, 1)), since)
-	case ownPace:
+	case OwnPace:
 		return fmt.Sprintf("a load of %s has pushed decode to %s a token, against an objective of %s%s",
 			formatStreams(w.streams/max(w.ticks, 1)), formatSeconds(w.pace()), formatSeconds(m.limits.Objective.TPOT.Seconds()), since)
-	case noCause:
+	default:
 	}
 	switch {
 	case m.state == Idle:
@@ -97,12 +100,12 @@ func (m *model) baselineOrZero() float64 {
 
 func slowFinding(m *model) string {
 	t := &m.evidence().recent
-	if t.ratio <= 0 || m.cause == brokenPromise && !m.pinned() {
+	if t.ratio <= 0 || m.cause == BelowPromise && !m.pinned() {
 		return "decode has been slower than expected"
 	}
 	pace := t.mean(t.pace)
 	usual, reference := pace/t.mean(t.ratio), "this server's usual"
-	if m.cause == brokenPromise {
+	if m.cause == BelowPromise {
 		usual, reference = m.limits.PinnedTPOT.Seconds(), "the promised"
 	} else if t.extrapolated() {
 		reference = "the extrapolated"
@@ -134,7 +137,7 @@ func (d *Detector) attribution(m *model) string {
 		return "; only part of the traffic passes here, so the cause is not known"
 	case extra > 0 && !d.partial:
 		return "; the engine runs " + formatCount(extra) + " more than the requests in flight here, so traffic is going around the proxy"
-	case m.cause == foreignQueue:
+	case m.cause == ForeignQueue:
 		return "; the load seen here does not explain it: other traffic, or less capacity than before"
 	case m.state == Contended:
 		return "; the load seen here does not explain it: other traffic, or slower hardware"
@@ -167,4 +170,33 @@ func formatStreams(streams float64) string {
 		return text + " streams"
 	}
 	return "1 stream"
+}
+
+func (d *Detector) facts(m *model, s *Status) Finding {
+	w := &m.meter.window
+	f := Finding{
+		Model: m.name, DecodeSeconds: s.DecodeSeconds, DecodeTokens: s.DecodeTokens,
+		State: m.state, Cause: m.cause, Since: s.Since, Onset: s.Since, Window: d.window, Objective: m.limits.Objective,
+		Pace: record.Value(s.Pace), Baseline: record.Value(s.Baseline), Expected: record.Value(s.ExpectedPace), Ratio: record.Value(s.UnexplainedRatio),
+		Streams: record.Value(s.Streams), Queued: record.Value(s.QueuePressure), InFlight: (w.streams + w.waiting) / max(w.ticks, 1),
+		Silence: m.silence, StalledStreams: m.now.stalled, Bypassing: d.bypassing(), Partial: d.partial, IdleFor: idleWindows * d.window,
+		Reference: Usual, Carried: m.queue.room.Streams,
+		Progress: Progress{RepliesNeeded: readyRequests, Seconds: min(m.curve.windows, readyWindows) * d.paceWindow(), SecondsNeeded: readyWindows * d.paceWindow()},
+	}
+	if m.curve.fit != nil {
+		f.Progress.Replies = min(m.curve.fit.requests, readyRequests)
+	}
+	if t := &m.evidence().recent; t.ratio > 0 && (m.cause == SlowDecode || m.cause == BelowPromise) {
+		f.Pace, f.Ratio, f.Streams = t.mean(t.pace), t.mean(t.ratio), t.mean(t.streams)
+		f.Expected = f.Pace / f.Ratio
+		if m.cause == BelowPromise && m.pinned() {
+			f.Reference, f.Expected, f.Ratio = Promised, f.Baseline, f.Pace/f.Baseline
+		} else if t.extrapolated() {
+			f.Reference = Extrapolated
+		}
+	}
+	if q := &m.queue.recent; m.cause == ForeignQueue {
+		f.QueuedShare, f.Wait, f.Streams = q.unexplained/q.requests, q.seconds/q.unexplained, q.occupied/q.unexplained
+	}
+	return f
 }

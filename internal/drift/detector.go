@@ -30,7 +30,7 @@ type Detector struct {
 	starvedUntil float64
 	starved      float64 // in all
 
-	load     load
+	load     visible
 	requests []*Request
 	engine   engineGauges
 	noSizes  sizes
@@ -137,7 +137,7 @@ func (d *Detector) Tick(wall time.Time) []Change {
 			m.state, m.since, m.announced = state, wall, true
 			s := d.figures(m)
 			changes = append(changes, Change{
-				Time: wall, Model: m.name, State: state,
+				Time: wall, Model: m.name, State: state, Cause: cause, Finding: s.Finding,
 				DriftRatio: s.DriftRatio, UnexplainedRatio: s.UnexplainedRatio, Evidence: s.Evidence,
 			})
 		}

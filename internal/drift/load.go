@@ -55,7 +55,7 @@ func (e *exposure) addBetween(from, to *exposure) {
 }
 
 // load is everything in flight to the upstream, whatever its model.
-type load struct {
+type visible struct {
 	total exposure // total.seconds is the detector's clock
 
 	// streams counts decoding choices. A call that is not streamed counts from its start.
@@ -88,7 +88,7 @@ type load struct {
 }
 
 // advance moves the clock on, never back.
-func (l *load) advance(now float64) {
+func (l *visible) advance(now float64) {
 	if l.fresh != nil && now-l.freshAt > sameStep {
 		l.settleFresh()
 	}
@@ -116,7 +116,7 @@ func (l *load) advance(now float64) {
 	}
 }
 
-func (l *load) addPrefill(tokens, seconds float64) {
+func (l *visible) addPrefill(tokens, seconds float64) {
 	p := &l.total.prefills
 	p.count++
 	p.tokens += tokens
@@ -124,7 +124,7 @@ func (l *load) addPrefill(tokens, seconds float64) {
 	p.seconds += seconds
 }
 
-func (l *load) addFresh(r *Request) {
+func (l *visible) addFresh(r *Request) {
 	if l.fresh == nil {
 		l.freshAt = l.total.seconds
 	}
@@ -132,7 +132,7 @@ func (l *load) addFresh(r *Request) {
 }
 
 // settleFresh keeps prompts that were prefilled together from counting as each other's stalls.
-func (l *load) settleFresh() {
+func (l *visible) settleFresh() {
 	for r := l.fresh; r != nil; {
 		r.mark.prefills = l.total.prefills
 		r.nextFresh, r = nil, r.nextFresh

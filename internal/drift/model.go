@@ -15,19 +15,6 @@ const (
 	partialPatience = 30
 )
 
-// cause is the reason for a state.
-type cause uint8
-
-const (
-	noCause cause = iota
-	slowDecode
-	brokenPromise
-	frozenStreams
-	foreignQueue
-	ownQueue
-	ownPace
-)
-
 // model is the detector's state for one admitted model.
 type model struct {
 	name   string
@@ -56,7 +43,7 @@ type model struct {
 	silence float64
 
 	state     State
-	cause     cause
+	cause     Cause
 	since     time.Time
 	announced bool
 }
@@ -238,30 +225,30 @@ func (m *model) evidence() *slowdown {
 	return &m.slowdown
 }
 
-func (m *model) verdict(d *Detector) (State, cause) {
+func (m *model) verdict(d *Detector) (State, Cause) {
 	_, known := m.baseline()
 	// While others are suspected, our own load is not blamed at once.
 	suspected := m.state != Saturated && (m.queue.doubt || m.evidence().doubt)
 	queuedFor := d.now() - m.queuedSince
 	switch {
 	case m.silence > 0 && known:
-		return Contended, frozenStreams
+		return Contended, Stalled
 	case m.promise.found && d.hasLasted(m.promise.foundAt):
-		return Contended, brokenPromise
+		return Contended, BelowPromise
 	case m.slowdown.found && !m.pinned() && d.hasLasted(m.slowdown.foundAt):
-		return Contended, slowDecode
+		return Contended, SlowDecode
 	case m.queue.found:
-		return Contended, foreignQueue
+		return Contended, ForeignQueue
 	case queuedFor >= 0 && (!suspected || queuedFor >= 1.5*d.window):
-		return Saturated, ownQueue
+		return Saturated, OwnQueue
 	case m.idle(d) || m.evidence().suspended:
-		return Idle, noCause
+		return Idle, NoCause
 	case m.pushedPastObjective(d) && !suspected:
-		return Saturated, ownPace
+		return Saturated, OwnPace
 	case !known:
-		return Learning, noCause
+		return Learning, NoCause
 	}
-	return Healthy, noCause
+	return Healthy, NoCause
 }
 
 func (d *Detector) hasLasted(since float64) bool {
@@ -272,7 +259,7 @@ func (d *Detector) hasLasted(since float64) bool {
 // objective. A server that misses it with one stream is slow, not overbooked.
 func (m *model) pushedPastObjective(d *Detector) bool {
 	w, limit := &m.meter.window, m.limits.Objective.TPOT.Seconds()
-	if m.cause == ownPace {
+	if m.cause == OwnPace {
 		limit *= 0.95
 	}
 	if w.Tokens == 0 || w.pace() <= limit || w.streams < 1.5*w.ticks || w.ticks < min(d.window/2, 5) {

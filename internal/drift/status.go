@@ -9,30 +9,55 @@ type State string
 const (
 	Contended State = "contended"
 	Saturated State = "saturated"
+	Failing   State = "failing"
 	Idle      State = "idle"
 	Learning  State = "learning"
 	Healthy   State = "healthy"
 )
 
 // States lists every state.
-func States() []State { return []State{Contended, Saturated, Idle, Learning, Healthy} }
+func States() []State { return []State{Contended, Saturated, Failing, Idle, Learning, Healthy} }
+
+// Limit is what sets a server's capacity.
+type Limit string
+
+// The limits.
+const (
+	// LimitSlots is a lasting queue that forms at a number of streams.
+	LimitSlots Limit = "slots"
+	// LimitKVMemory is one that forms when the KV cache is full.
+	LimitKVMemory Limit = "kv_memory"
+	// LimitTPOT is where the pace curve crosses the TPOT objective.
+	LimitTPOT Limit = "tpot_objective"
+	// LimitStated is the operator's figure.
+	LimitStated Limit = "stated"
+)
 
 // Change is a change of state, and a line of `replay --verdicts`.
 type Change struct {
 	Time             time.Time `json:"time"`
 	Model            string    `json:"model"`
+	Instance         string    `json:"instance,omitempty"`
 	State            State     `json:"state"`
+	Cause            Cause     `json:"cause,omitempty"`
 	DriftRatio       *float64  `json:"drift_ratio,omitempty"`
 	UnexplainedRatio *float64  `json:"unexplained_ratio,omitempty"`
-	Evidence         string    `json:"evidence"`
+	// Evidence is left for whoever words the Finding.
+	Evidence string  `json:"evidence"`
+	Finding  Finding `json:"-"`
 }
 
 // Status is what the detector knows of one model. A nil field is not known.
 type Status struct {
-	Model    string    `json:"model"`
+	Model string `json:"model"`
+	// Instance names the replica, where one process judges several. The detector leaves it empty.
+	Instance string    `json:"instance,omitempty"`
 	State    State     `json:"state"`
+	Cause    Cause     `json:"cause,omitempty"`
 	Since    time.Time `json:"since"`
-	Evidence string    `json:"evidence"`
+	// Evidence is left for whoever words the Finding.
+	Evidence string  `json:"evidence"`
+	Finding  Finding `json:"-"`
 
 	// Paces are in seconds a token.
 	Pace         *float64 `json:"pace_seconds,omitempty"`
@@ -47,6 +72,13 @@ type Status struct {
 	QueuePressure *float64 `json:"queue_pressure,omitempty"`
 	// Headroom is the concurrency at which the curve crosses the TPOT objective.
 	Headroom *float64 `json:"headroom_streams,omitempty"`
+	// Capacity is the number of streams that the upstream carries within the objectives, and Limit what sets it.
+	Capacity *float64 `json:"capacity_streams,omitempty"`
+	Limit    Limit    `json:"capacity_limit,omitempty"`
+	// Utilization is the recent mean of requests in flight, waiting ones included, over Capacity.
+	Utilization *float64 `json:"utilization_ratio,omitempty"`
+	// Carried is the most streams that the upstream has carried well for some time.
+	Carried *float64 `json:"carried_streams,omitempty"`
 	// Stability is the pace of the slowest hour of the day over that of the fastest.
 	Stability *float64 `json:"stability_ratio,omitempty"`
 	// Hours is the pace by hour of the day, in UTC.

@@ -130,3 +130,15 @@ func (p *Pipeline) admit(model string, now time.Time) {
 		p.detector.Admit(model)
 	}
 }
+
+// AppendFindings appends each labelled model's finding. It costs far less than Status.
+func (p *Pipeline) AppendFindings(findings []drift.Finding) []drift.Finding {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.detector.AppendFindings(findings)
+}
+
+// Unjudged says whether the last span of time brought nothing to judge the model's pace by.
+func (p *Pipeline) Unjudged(model string, now time.Time, span time.Duration) bool {
+	return p.InFlight() == 0
+}

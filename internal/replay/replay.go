@@ -21,6 +21,8 @@ type Replayer struct {
 	OnRecord func(*record.Record)
 	// OnChange, if set, gets each change of state.
 	OnChange func(drift.Change)
+	// OnFindings, if set, gets every model's finding after each judging step and each change of state. It must not keep the slice.
+	OnFindings func(time.Time, []drift.Finding)
 
 	pipeline  *pipeline.Pipeline
 	running   schedule
@@ -95,6 +97,9 @@ func (r *Replayer) tickUntil(now int64) {
 			if r.OnChange != nil {
 				r.OnChange(change)
 			}
+		}
+		if r.OnFindings != nil {
+			r.OnFindings(instant(r.nextTick), r.pipeline.AppendFindings(nil))
 		}
 		r.nextTick += second
 		if len(r.running) == 0 && r.nextTick-r.lastEvent > quietAfter && now > r.nextTick {

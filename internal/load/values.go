@@ -1,0 +1,132 @@
+// Package load follows the requests in flight to one upstream, and sums them up
+// in three plain values: Sample, Wait and Census. An engine's metrics give the
+// same three, so that whatever reads them never needs a request.
+//
+// Spans of time are in seconds, and paces in seconds a token.
+package load
+
+import "time"
+
+// Source says what a figure rests on.
+type Source uint8
+
+// The sources of samples and waits.
+const (
+	// FromWire is the timing of a stream's own events.
+	FromWire Source = iota
+	// FromServer is the server's own figure for one request.
+	FromServer
+	// FromDuration is the length of a call that showed nothing until its end. It may hold a wait.
+	FromDuration
+	// FromEngine is an engine's totals over all its streams, between two scrapes.
+	FromEngine
+)
+
+// Prompts sums up prompts by the tokens that had to be computed: those that no cache held.
+type Prompts struct {
+	Count, Tokens float64
+	// Squares sums the squares of their tokens, which is what attention costs.
+	Squares float64
+}
+
+// Sample is a stretch of decoding, with the load that it met.
+type Sample struct {
+	Model  string
+	At     time.Time // the end of the stretch
+	Source Source
+	// Span is the length of the stretch.
+	Span float64
+	// Seconds is the time that streams spent decoding Tokens. For one stream it is Span.
+	Seconds, Tokens float64
+	// Requests is how many requests the sample counts as. The parts of one reply share a count of 1.
+	Requests float64
+
+	// Streams is the mean number that ran on the upstream, for any model.
+	Streams float64
+	// BusyStreams is their number in the busier part of the stretch; 0 means Streams.
+	BusyStreams float64
+	// Context is the mean of the tokens that they held, all together; 0 if unknown.
+	Context float64
+	// OtherModels is the share of Streams that belonged to other models.
+	OtherModels float64
+	// Prefilled is the prompts that the upstream prefilled in Span.
+	Prefilled Prompts
+	// PrefillTime is the part of Span that those take when they do not wait; 0 if unknown.
+	PrefillTime float64
+	// QueuedShare is the share of Span in which requests of ours were queued.
+	QueuedShare float64
+}
+
+// Pace is the time that one stream took for a token.
+func (s *Sample) Pace() float64 { return s.Seconds / s.Tokens }
+
+// Wait is the time that one request has spent in a queue, with the load that it waited behind.
+type Wait struct {
+	Model  string
+	At     time.Time
+	Source Source
+	// Seconds is the wait, without the request's own prefill.
+	Seconds float64
+}
+
+// Failures counts the requests that the server failed, by kind.
+type Failures struct {
+	// Throttled got a 429.
+	Throttled float64
+	// Unreachable got no answer at all.
+	Unreachable float64
+	// ServerError got a 5xx, or an error inside a 200.
+	ServerError float64
+	// Interrupted stopped with no finish signal.
+	Interrupted float64
+}
+
+// Total counts the failures of every kind.
+func (f Failures) Total() float64 { return f.Throttled + f.Unreachable + f.ServerError + f.Interrupted }
+
+// Census is what runs and waits on the upstream now, and what has come and gone since the census before.
+type Census struct {
+	At time.Time
+	// Running is the streams that the engine runs for us, for any model, whether or not they are shown as they come.
+	Running float64
+	// Context is the tokens that they hold; 0 if unknown.
+	Context float64
+	// CacheShare is the share of the KV cache that is in use; 0 if unknown.
+	CacheShare float64
+	// Bypassing is the requests that the engine runs and that did not pass here.
+	Bypassing float64
+	// Silence is for how long no stream has given a token, once our own prompts no longer explain it; else 0.
+	Silence float64
+
+	// Arrived is the requests that came, for any model, and ArrivedTokens their prompts' uncached tokens.
+	Arrived, ArrivedTokens float64
+	// Chained is those of them that came just as another ended, as the next turn of the same client does.
+	Chained float64
+
+	// Models leaves out those with nothing to tell.
+	Models []ModelCensus
+}
+
+// ModelCensus is one model's part of a Census.
+type ModelCensus struct {
+	Model string
+	// Running and Queued count its requests in the engine's batch and in its queue.
+	// A request whose own prompt is being prefilled is in neither.
+	Running, Queued float64
+	// InFlight counts all its requests, and Unstreamed those that show nothing until their end.
+	InFlight, Unstreamed float64
+	// QueueUnknown means that nothing tells a queue from the engine's work.
+	QueueUnknown bool
+	// Stalled counts its streams that have gone silent.
+	Stalled float64
+
+	// The rest is since the census before.
+
+	// DecodeSeconds and DecodeTokens sum all its streams' decoding, open stalls included.
+	DecodeSeconds, DecodeTokens float64
+	// QueueSeconds sums the queue time of the Started requests, which left the queue.
+	QueueSeconds, Started float64
+	// Answered counts the requests that ended well.
+	Answered float64
+	Failed   Failures
+}
