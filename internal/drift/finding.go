@@ -67,8 +67,10 @@ const (
 // seconds a token, counts are recent means, and 0 stands for what is not known.
 type Finding struct {
 	Model string
-	State State
-	Cause Cause
+	// Instance is as in Status.
+	Instance string
+	State    State
+	Cause    Cause
 	// Since is when the state was given. Onset is when the evidence for it began, which is no later.
 	Since, Onset time.Time
 	// Recovered is when the evidence for the previous state ended, which is no later than Since.

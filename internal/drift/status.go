@@ -37,7 +37,6 @@ const (
 type Change struct {
 	Time             time.Time `json:"time"`
 	Model            string    `json:"model"`
-	Instance         string    `json:"instance,omitempty"`
 	State            State     `json:"state"`
 	Cause            Cause     `json:"cause,omitempty"`
 	DriftRatio       *float64  `json:"drift_ratio,omitempty"`

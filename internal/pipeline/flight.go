@@ -146,3 +146,9 @@ func (f *Flight) split(at time.Time, rec *record.Record, evidence Evidence) Resu
 	}
 	return result
 }
+
+// Progress notes what a stream has shown besides its first choice's output.
+func (f *Flight) Progress(traffic.Progress) {}
+
+// Rename gives the model that the reply names, where the request named none.
+func (f *Flight) Rename(string) {}
