@@ -4,13 +4,22 @@ import "slices"
 
 // Catalogue lists every metric of tokenpace.
 func Catalogue() []Metric {
-	return slices.Concat(latencyMetrics(), stabilityMetrics(), trafficMetrics(), verdictMetrics(), upstreamMetrics(), sidecarMetrics())
+	return slices.Concat(latencyMetrics(), stabilityMetrics(), trafficMetrics(), ofReplica(verdictMetrics()),
+		upstreamMetrics(), ofReplica(engineMetrics()), sidecarMetrics())
+}
+
+func ofReplica(metrics []Metric) []Metric {
+	for i := range metrics {
+		metrics[i].perReplica = true
+	}
+	return metrics
 }
 
 const (
 	modelLabel     = "gen_ai_request_model"
 	operationLabel = "gen_ai_operation_name"
 	providerLabel  = "gen_ai_provider_name"
+	instanceLabel  = "instance"
 )
 
 func perRequest(more ...string) []string {
@@ -54,7 +63,7 @@ func latencyMetrics() []Metric {
 		},
 		{
 			Name: "tokenpace_phase_duration_seconds", OTLPName: "tokenpace.phase.duration", Unit: "s", Kind: Histogram, Labels: perRequest("phase", "source"),
-			Help:    "Time that ok requests with a split spent in transit, model_load, queue, prefill and decode. source says where the split came from: server or estimated.",
+			Help:    "Time that ok requests with a split spent in transit, model_load, queue, prefill, held and decode. source says where the split came from: server or estimated.",
 			Buckets: []float64{.001, .003, .01, .03, .1, .25, .5, 1, 3, 10, 30, 120, 720}, minimal: true,
 		},
 		{
@@ -150,7 +159,7 @@ func trafficMetrics() []Metric {
 		},
 		{
 			Name: "tokenpace_active_requests", OTLPName: "tokenpace.active_requests", Unit: "{request}", Kind: Gauge, Labels: perRequest("stage"), minimal: true,
-			Help: "Requests in flight: waiting for their first output event (non-streamed calls throughout), or decoding.",
+			Help: "Requests in flight: streams that are waiting for their first output event or are decoding, and unstreamed calls.",
 		},
 		{
 			Name: "tokenpace_probe_requests_total", OTLPName: "tokenpace.probe.requests", Unit: "{request}", Kind: Counter, Labels: perModel("outcome"),
@@ -171,7 +180,31 @@ func verdictMetrics() []Metric {
 	return []Metric{
 		{
 			Name: "tokenpace_capacity_state", OTLPName: "tokenpace.capacity.state", Kind: Gauge, Labels: perModel("state"), minimal: true,
-			Help: "1 for the current state and 0 for the others: learning, idle, healthy, saturated or contended.",
+			Help: "1 for the current state and 0 for the others: learning, idle, healthy, failing, saturated or contended.",
+		},
+		{
+			Name: "tokenpace_capacity_cause", OTLPName: "tokenpace.capacity.cause", Kind: Gauge, Labels: perModel("state", "cause"), minimal: true,
+			Help: "1 for the cause of a contended, saturated or failing state. It is absent in the other states.",
+		},
+		{
+			Name: "tokenpace_capacity_streams", OTLPName: "tokenpace.capacity.streams", Unit: "{stream}", Kind: Gauge, Labels: perModel(), minimal: true,
+			Help: "The streams that the server carries within the objectives. It is absent until a limit is known.",
+		},
+		{
+			Name: "tokenpace_capacity_limit", OTLPName: "tokenpace.capacity.limit", Kind: Gauge, Labels: perModel("limit"),
+			Help: "1 for what sets the capacity: slots, kv_memory, tpot_objective or stated.",
+		},
+		{
+			Name: "tokenpace_capacity_utilization_ratio", OTLPName: "tokenpace.capacity.utilization_ratio", Kind: Gauge, Labels: perModel(), minimal: true,
+			Help: "Requests in flight, waiting ones included, over the capacity. It passes 1 in an overload.",
+		},
+		{
+			Name: "tokenpace_streams", OTLPName: "tokenpace.streams", Unit: "{stream}", Kind: Gauge, Labels: perModel(), minimal: true,
+			Help: "Recent mean number of requests that the server runs.",
+		},
+		{
+			Name: "tokenpace_peer_ratio", OTLPName: "tokenpace.peer_ratio", Kind: Gauge, Labels: perModel(), minimal: true,
+			Help: "Under watch, the pace over that of the model's other replicas at equal load.",
 		},
 		{
 			Name: "tokenpace_itl_pace_seconds", OTLPName: "tokenpace.itl.pace", Unit: "s", Kind: Gauge, Labels: perModel(), minimal: true,
@@ -217,10 +250,6 @@ func verdictMetrics() []Metric {
 			Name: "tokenpace_decode_tokens_total", OTLPName: "tokenpace.decode_tokens", Unit: "{token}", Kind: Counter, Labels: perModel(), minimal: true,
 			Help: "Tokens decoded in that time, counted while streams run.",
 		},
-		{
-			Name: "tokenpace_baseline_info", OTLPName: "tokenpace.baseline.info", Kind: Gauge, Labels: []string{"baseline_id"}, minimal: true,
-			Help: "Always 1. baseline_id is --baseline.id, or default.",
-		},
 	}
 }
 
@@ -234,9 +263,14 @@ func upstreamMetrics() []Metric {
 			Name: "tokenpace_upstream_failures_total", OTLPName: "tokenpace.upstream.failures", Unit: "{request}", Kind: Counter, Labels: []string{"reason"}, minimal: true,
 			Help: "Requests on any path that got no reply: unreachable (answered 503) or no_reply (answered 502).",
 		},
+	}
+}
+
+func engineMetrics() []Metric {
+	return []Metric{
 		{
 			Name: "tokenpace_engine_up", OTLPName: "tokenpace.engine.up", Kind: Gauge, minimal: true,
-			Help: "1 if the last read of --upstream.metrics-url worked.",
+			Help: "1 if the last read of the engine's own metrics worked.",
 		},
 		{
 			Name: "tokenpace_engine_running_requests", OTLPName: "tokenpace.engine.running_requests", Unit: "{request}", Kind: Gauge, minimal: true,
@@ -262,6 +296,10 @@ func sidecarMetrics() []Metric {
 		{
 			Name: "tokenpace_build_info", OTLPName: "tokenpace.build.info", Kind: Gauge, Labels: []string{"version", "revision", "goversion"}, minimal: true,
 			Help: "Always 1; the labels name the build.",
+		},
+		{
+			Name: "tokenpace_baseline_info", OTLPName: "tokenpace.baseline.info", Kind: Gauge, Labels: []string{"baseline_id"}, minimal: true,
+			Help: "Always 1. baseline_id is --baseline.id, or default.",
 		},
 		{
 			Name: "tokenpace_measure_failures_total", OTLPName: "tokenpace.measure.failures", Unit: "{failure}", Kind: Counter, Labels: []string{"reason"}, minimal: true,

@@ -29,6 +29,8 @@ type Metric struct {
 	// its sum, its count and native buckets.
 	Buckets []float64
 
+	// perReplica says that a store of several replicas adds the instance label.
+	perReplica     bool
 	minimal        bool
 	minimalBuckets []float64
 }

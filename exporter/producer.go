@@ -189,6 +189,9 @@ func attributeName(label string) string {
 		return "gen_ai.operation.name"
 	case providerLabel:
 		return "gen_ai.provider.name"
+	case instanceLabel:
+		// Prometheus would overwrite instance with service.instance.id, and so merge the replicas.
+		return "exported_instance"
 	case "error_type":
 		return "error.type"
 	}

@@ -29,6 +29,8 @@ type Options struct {
 	Buckets map[string][]float64
 	// HeaderLabels names the labels that come from request headers.
 	HeaderLabels []string
+	// Replicas adds a last label, instance, to the metrics of a verdict or an engine.
+	Replicas bool
 }
 
 // Store holds the one set of values that every output shows. Its methods take
@@ -86,6 +88,9 @@ func newFamily(m Metric, options Options) *family {
 	}
 	if m.HeaderLabels {
 		labels = append(labels, options.HeaderLabels...)
+	}
+	if m.perReplica && options.Replicas {
+		labels = append(labels, instanceLabel)
 	}
 	f := &family{Metric: m, desc: prometheus.NewDesc(m.Name, m.Help, labels, fixed)}
 	switch m.Kind {

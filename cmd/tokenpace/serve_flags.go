@@ -182,26 +182,6 @@ func (f outputFlags) logger(out io.Writer) *slog.Logger {
 	return slog.New(slog.NewTextHandler(out, options))
 }
 
-type limitFlags struct {
-	InFlight        int           `name:"limits.in-flight" default:"10000" help:"Answer 503 past this many requests in flight, except on health and metrics routes."`
-	EventSize       byteSize      `name:"limits.event-size" default:"1MiB" help:"A larger event is forwarded but not measured."`
-	HeaderSize      byteSize      `name:"limits.header-size" default:"1MiB" help:"The largest request header."`
-	HeaderTimeout   time.Duration `name:"limits.header-timeout" default:"30s" help:"The time that a client has to send its header."`
-	ClientStall     time.Duration `name:"limits.client-stall" default:"10m" help:"Drop a client that neither reads its reply nor goes on with its upload for this long."`
-	ShutdownDelay   time.Duration `name:"shutdown.delay" default:"0s" help:"After SIGTERM, fail readiness but accept requests for this long."`
-	ShutdownTimeout time.Duration `name:"shutdown.timeout" default:"5m" help:"Then let open streams finish for at most this long."`
-}
-
-func (f limitFlags) apply(o *sidecar.Options) error {
-	o.MaxInFlight, o.MaxEvent, o.MaxHeader = f.InFlight, int(f.EventSize), int(f.HeaderSize)
-	o.HeaderTimeout, o.ClientStall, o.ShutdownDelay, o.ShutdownTimeout = f.HeaderTimeout, f.ClientStall, f.ShutdownDelay, f.ShutdownTimeout
-	if f.ShutdownDelay < 0 || f.ShutdownTimeout < 0 {
-		return usagef("--shutdown.delay and --shutdown.timeout must not be negative")
-	}
-	return cmp.Or(positive("--limits.in-flight", f.InFlight),
-		positive("--limits.header-timeout", f.HeaderTimeout), positive("--limits.client-stall", f.ClientStall))
-}
-
 func positive[T int | time.Duration](flag string, value T) error {
 	if value <= 0 {
 		return usagef("%s must be above 0", flag)

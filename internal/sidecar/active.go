@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/tokenpace/tokenpace/internal/metrics"
 )
 
 // activeSet holds the requests in flight. Gauges are counted from it when they
@@ -19,8 +21,6 @@ type activeSet struct {
 }
 
 type seriesKey struct{ model, operation string }
-
-type activeCounts struct{ waiting, decoding, stalled float64 }
 
 func newActiveSet() *activeSet {
 	return &activeSet{exchanges: map[*exchange]struct{}{}, series: map[seriesKey]struct{}{}}
@@ -77,11 +77,11 @@ func (a *activeSet) forget(model string) {
 	maps.DeleteFunc(a.series, func(key seriesKey, _ struct{}) bool { return key.model == model })
 }
 
-func (a *activeSet) count(now time.Time) map[seriesKey]activeCounts {
-	counts := map[seriesKey]activeCounts{}
+func (a *activeSet) count(now time.Time) map[seriesKey]metrics.Active {
+	counts := map[seriesKey]metrics.Active{}
 	a.mu.Lock()
 	for key := range a.series {
-		counts[key] = activeCounts{}
+		counts[key] = metrics.Active{}
 	}
 	a.mu.Unlock()
 	for _, e := range a.list() {
@@ -90,7 +90,7 @@ func (a *activeSet) count(now time.Time) map[seriesKey]activeCounts {
 	return counts
 }
 
-func (e *exchange) countInto(counts map[seriesKey]activeCounts, now time.Time) {
+func (e *exchange) countInto(counts map[seriesKey]metrics.Active, now time.Time) {
 	e.mu.Lock()
 	defer e.unlock()
 	if e.flight == nil || e.probe != nil || !e.settings.Measure {
@@ -98,8 +98,13 @@ func (e *exchange) countInto(counts map[seriesKey]activeCounts, now time.Time) {
 	}
 	key := seriesKey{e.label, e.operation}
 	c := counts[key]
-	c.waiting += oneIf(!e.decoding)
-	c.decoding += oneIf(e.decoding)
-	c.stalled += oneIf(e.decoding && !e.ignored && e.meter.Stalled(now) && !e.sidecar.watchdog.late(now))
+	if e.decoding {
+		c.Decoding++
+	} else {
+		c.Waiting++
+	}
+	if e.decoding && !e.ignored && e.meter.Stalled(now) && !e.sidecar.watchdog.late(now) {
+		c.Stalled++
+	}
 	counts[key] = c
 }

@@ -1,8 +1,6 @@
 package sidecar
 
 import (
-	"time"
-
 	"github.com/tokenpace/tokenpace/internal/labels"
 	"github.com/tokenpace/tokenpace/internal/measure"
 	"github.com/tokenpace/tokenpace/internal/pipeline"
@@ -21,7 +19,7 @@ func (e *exchange) End(result proxy.Result) {
 	}
 	rec := &record.Record{
 		V: record.Version, Start: record.Time{Time: e.start}, Status: result.Status, Outcome: record.Cancelled,
-		Upstream: s.upstream, Instance: s.options.Instance, Probe: e.probe != nil,
+		Upstream: s.upstream, Instance: s.options.Instance, BaselineID: s.options.BaselineID, Probe: e.probe != nil,
 		RequestBytes: e.size, Duration: *record.Seconds(result.At.Sub(e.start)),
 	}
 	evidence, measured := e.measure(result, rec)
@@ -88,29 +86,4 @@ func (s *Sidecar) endingOf(ending proxy.Ending) measure.Ending {
 		return measure.ClientLeft
 	}
 	return measure.UpstreamBroke
-}
-
-func (e *exchange) publish(rec *record.Record, result pipeline.Result, now time.Time) {
-	s := e.sidecar
-	if e.meter != nil {
-		for _, failure := range e.meter.Reply().Failures {
-			s.store.Add(measureFailures, 1, string(failure))
-		}
-	}
-	if result.ReportInvalid {
-		s.store.Add(measureFailures, 1, "invalid_server_timing")
-	}
-	if e.probe != nil {
-		e.probe.record = rec
-		s.countProbe(rec, result.Label)
-	} else {
-		s.active.remember(result.Label, rec.Operation)
-		tenants := s.tenants.hold(e.tenants, rec.Outcome == record.OK || rec.OutputEvents > 0, now)
-		defer s.tenants.release(tenants, now)
-		s.count(rec, result.Label, tenants, e.settings.Limits.Objective)
-		s.observe(rec, result, e.trace.exemplar())
-	}
-	s.board.AddRecord(rec)
-	e.trace.close(s.tracer, rec, s.options.Provider)
-	s.log(rec)
 }

@@ -162,7 +162,7 @@ func (e *exchange) Output(output traffic.Output) {
 	if !e.decoding {
 		e.decoding, e.label = true, e.flight.Label()
 		if e.probe == nil {
-			e.latencies = e.sidecar.store.Histogram("tokenpace_inter_token_latency_seconds", e.label, e.operation)
+			e.latencies = e.sidecar.metrics.InterTokenLatency(e.label, e.operation)
 		}
 	}
 }

@@ -1,10 +1,7 @@
 package sidecar
 
 import (
-	"fmt"
 	"net/http"
-	"runtime"
-	"runtime/debug"
 
 	"github.com/tokenpace/tokenpace/internal/wire"
 	"github.com/tokenpace/tokenpace/proxy"
@@ -34,7 +31,7 @@ func (o *observer) Observe(req *http.Request) proxy.Exchange {
 func (o *observer) Failed(ending proxy.Ending, cause string) {
 	switch ending {
 	case proxy.Overloaded:
-		o.store.Add("tokenpace_shed_requests_total", 1)
+		o.metrics.Shed.Add(1)
 		o.warnings.warn("refusing requests past --limits.in-flight", "limit", o.options.MaxInFlight)
 		return
 	case proxy.Unreachable:
@@ -42,22 +39,5 @@ func (o *observer) Failed(ending proxy.Ending, cause string) {
 	default:
 		o.warnings.warn("the upstream gave no reply", "upstream", o.upstream, "cause", cause)
 	}
-	o.store.Add("tokenpace_upstream_failures_total", 1, string(ending))
-}
-
-// survivePanic is deferred around measuring, so that a bug in it never reaches the traffic.
-func (s *Sidecar) survivePanic() {
-	if value := recover(); value != nil {
-		s.notePanic(value)
-	}
-}
-
-func (s *Sidecar) notePanic(value any) {
-	// Only the runtime's own errors are sure not to quote traffic.
-	cause := fmt.Sprintf("%T", value)
-	if err, ok := value.(runtime.Error); ok {
-		cause = err.Error()
-	}
-	s.store.Add(measureFailures, 1, "panic")
-	s.warnings.warn("a bug in measuring cost a measurement", "cause", cause, "stack", string(debug.Stack()))
+	o.metrics.UpstreamFailures.Add(1, string(ending))
 }

@@ -1,7 +1,6 @@
 package sidecar
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -16,8 +15,6 @@ import (
 
 	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/pipeline"
-	"github.com/tokenpace/tokenpace/internal/wire"
-	"github.com/tokenpace/tokenpace/proxy"
 )
 
 // Values of Options.Host besides a name.
@@ -29,20 +26,15 @@ const (
 
 // Options set up a Sidecar. They follow the flags of `tokenpace serve`, and errors name those.
 type Options struct {
+	FrontOptions
+
 	Upstream    *url.URL
-	Host        string
-	Protocol    proxy.Protocol
 	UpstreamTLS *tls.Config
-	IdleTimeout time.Duration
-	// Dial replaces the TCP dialer, for an upstream in memory.
-	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// EngineMetrics is the page with the engine's own gauges; nil for none.
 	EngineMetrics  *url.URL
 	EngineInterval time.Duration
 
-	// Listen and WebAddress are not bound if empty.
-	Listen        string
-	ListenTLS     *tls.Config
+	// WebAddress is not bound if empty.
 	WebAddress    string
 	WebConfigFile string
 	AdminAPI      bool
@@ -62,22 +54,10 @@ type Options struct {
 	BaselineID     string
 	BaselineSeed   string
 
-	InjectUsage   bool
-	InjectMaxBody int64
-
 	MinimalMetrics bool
 	Buckets        map[string][]float64
 	HeaderLabels   []HeaderLabel
 	MaxLabelValues int
-
-	MaxInFlight   int
-	MaxEvent      int
-	MaxHeader     int
-	HeaderTimeout time.Duration
-	ClientStall   time.Duration
-
-	ShutdownDelay   time.Duration
-	ShutdownTimeout time.Duration
 
 	// Logger must not block, since it is used in the path of requests.
 	Logger *slog.Logger
@@ -92,11 +72,8 @@ type Options struct {
 // DefaultOptions gives the defaults of the flags, with no upstream, no listener and no logging.
 func DefaultOptions() Options {
 	return Options{
-		Host: HostAuto, Protocol: proxy.Auto, IdleTimeout: 4 * time.Second, EngineInterval: 2 * time.Second,
-		Provider: "self_hosted", Pipeline: pipeline.DefaultConfig(), StallThreshold: time.Second,
-		InjectMaxBody: 4 << 20, MaxLabelValues: 32,
-		MaxInFlight: 10000, MaxEvent: wire.DefaultMaxEvent, MaxHeader: 1 << 20,
-		HeaderTimeout: 30 * time.Second, ClientStall: 10 * time.Minute, ShutdownTimeout: 5 * time.Minute,
+		FrontOptions: defaultFrontOptions(), EngineInterval: 2 * time.Second,
+		Provider: "self_hosted", Pipeline: pipeline.DefaultConfig(), StallThreshold: time.Second, MaxLabelValues: 32,
 		Logger: slog.New(slog.DiscardHandler),
 	}
 }
@@ -147,30 +124,4 @@ func hostPort(u *url.URL) string {
 func isLoopback(host string) bool {
 	address, err := netip.ParseAddr(host)
 	return err == nil && address.IsLoopback() || strings.EqualFold(host, "localhost")
-}
-
-// hostPolicy keeps the client's Host where only this machine can connect, so
-// that a local engine's guard against DNS rebinding still sees it.
-func (o *Options) hostPolicy() (host string, keepClients bool) {
-	switch o.Host {
-	case HostAuto, "":
-		listenHost, _, _ := net.SplitHostPort(o.Listen)
-		return "", isLoopback(listenHost) && isLoopback(o.Upstream.Hostname())
-	case HostClient:
-		return "", true
-	case HostUpstream:
-		return "", false
-	}
-	return o.Host, false
-}
-
-// isOwnListener says whether forwarding to the upstream would come straight back.
-func (o *Options) isOwnListener(listener *net.TCPAddr) bool {
-	host, port, _ := net.SplitHostPort(hostPort(o.Upstream))
-	if strings.EqualFold(host, "localhost") {
-		host = "127.0.0.1"
-	}
-	ip := net.ParseIP(host)
-	return port == strconv.Itoa(listener.Port) &&
-		(listener.IP.Equal(ip) || ip.IsUnspecified() || ip.IsLoopback() && listener.IP.IsUnspecified())
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/tokenpace/tokenpace/exporter"
 	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/pipeline"
+	"github.com/tokenpace/tokenpace/internal/metrics"
 	"github.com/tokenpace/tokenpace/internal/record"
 )
 
@@ -31,18 +31,17 @@ func fillEverySeries(r *rig) {
 			if i == 0 {
 				rec.TokenSource, rec.PhaseSource, rec.ModelLoad = record.TokensFromEvents, record.PhasesEstimated, nil
 			}
-			r.count(rec, "m", nil, record.Objective{})
-			r.observe(rec, pipeline.Result{Label: "m", EstimateError: one}, "")
-			r.countProbe(rec, "m")
+			r.metrics.AddRequest(metrics.Request{Record: rec, Model: "m", EstimateError: one})
+			r.metrics.AddProbe(rec, "m")
 		}
 	}
-	r.store.Histogram("tokenpace_inter_token_latency_seconds", "m", record.Chat)
+	r.metrics.InterTokenLatency("m", record.Chat)
 	r.active.remember("m", record.Chat)
 	status := drift.Status{Model: "m", Pace: one, ExpectedPace: one, Baseline: one, DriftRatio: one, UnexplainedRatio: one, QueuePressure: one, Headroom: one, Stability: one}
 	for hour := range status.Hours {
 		status.Hours[hour] = one
 	}
-	r.store.OnRead(func(report exporter.Report) { reportVerdict(report, status) })
+	r.onRead(func(reading metrics.Reading) { reading.Verdict(&status) })
 }
 
 func TestTheSeriesBudget(t *testing.T) {

@@ -178,7 +178,7 @@ func TestAnUnknownPathIsMeasuredOnlyIfItStreamsADialect(t *testing.T) {
 			r.post(path, chat("m"))
 		}
 		expectSeconds(t, "TTFT", r.records(1)[0].TTFT, 300*ms)
-		r.expectSum(0, measureFailures)
+		r.expectSum(0, "tokenpace_measure_failures_total")
 		r.expectSum(0, "tokenpace_active_requests")
 	})
 }
@@ -197,7 +197,7 @@ func TestAPanicInMeasuringCostsOneMeasurement(t *testing.T) {
 		}
 		r.post(chatPath, chat("m"))
 		r.records(2)
-		r.expectSum(1, measureFailures, "panic")
+		r.expectSum(1, "tokenpace_measure_failures_total", "panic")
 		if r.InFlight() != 0 || r.active.size() != 0 {
 			t.Errorf("%d requests are still in flight", r.InFlight())
 		}
@@ -341,7 +341,7 @@ func TestHostPolicy(t *testing.T) {
 		{"127.0.0.1:1", "127.0.0.1:2", HostUpstream, "", false},
 		{"127.0.0.1:1", "127.0.0.1:2", "name", "name", false},
 	} {
-		o := Options{Listen: c.listen, Host: c.flag}
+		o := Options{FrontOptions: FrontOptions{Listen: c.listen, Host: c.flag}}
 		o.Upstream, _ = ParseUpstream(c.upstream)
 		if host, keep := o.hostPolicy(); host != c.host || keep != c.keep {
 			t.Errorf("%+v: host %q, keep %v", c, host, keep)

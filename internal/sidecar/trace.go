@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/tokenpace/tokenpace/internal/metrics"
 	"github.com/tokenpace/tokenpace/internal/record"
 )
 
@@ -72,14 +73,14 @@ func (t *requestTrace) close(tracer trace.Tracer, rec *record.Record, provider s
 		t.span.SetStatus(codes.Error, string(rec.Outcome))
 	}
 
-	at, phases := rec.Start.Time, phasesOf(rec)
+	at, phases := rec.Start.Time, metrics.PhasesOf(rec)
 	if phases == nil && rec.TTFT != nil {
-		at, phases = at.Add(record.Span(*rec.TTFT)), []phaseTime{{"decode", rec.Decode}}
+		at, phases = at.Add(record.Span(*rec.TTFT)), []metrics.Phase{{Name: "decode", Seconds: rec.Decode}}
 	}
 	for _, phase := range phases {
-		if phase.seconds != nil {
-			_, child := tracer.Start(t.parent(), phase.name, trace.WithTimestamp(at))
-			at = at.Add(record.Span(*phase.seconds))
+		if phase.Seconds != nil {
+			_, child := tracer.Start(t.parent(), phase.Name, trace.WithTimestamp(at))
+			at = at.Add(record.Span(*phase.Seconds))
 			child.End(trace.WithTimestamp(at))
 		}
 	}

@@ -1,0 +1,87 @@
+package metrics
+
+import (
+	"fmt"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+)
+
+// verdictMetrics have the label model, and then their own.
+type verdictMetrics struct {
+	state, cause, limit, hourlyPace gauge
+	figures                         []verdictFigure
+}
+
+type verdictFigure struct {
+	gauge
+	of func(*drift.Status) *float64
+}
+
+func (b binder) verdictMetrics() verdictMetrics {
+	figure := func(name string, of func(*drift.Status) *float64) verdictFigure {
+		return verdictFigure{b.gauge(name, 1), of}
+	}
+	return verdictMetrics{
+		state:      b.gauge("tokenpace_capacity_state", 2),
+		cause:      b.gauge("tokenpace_capacity_cause", 3),
+		limit:      b.gauge("tokenpace_capacity_limit", 2),
+		hourlyPace: b.gauge("tokenpace_itl_hourly_pace_seconds", 2),
+		figures: []verdictFigure{
+			figure("tokenpace_itl_pace_seconds", func(s *drift.Status) *float64 { return s.Pace }),
+			figure("tokenpace_itl_expected_pace_seconds", func(s *drift.Status) *float64 { return s.ExpectedPace }),
+			figure("tokenpace_itl_baseline_seconds", func(s *drift.Status) *float64 { return s.Baseline }),
+			figure("tokenpace_itl_drift_ratio", func(s *drift.Status) *float64 { return s.DriftRatio }),
+			figure("tokenpace_itl_unexplained_ratio", func(s *drift.Status) *float64 { return s.UnexplainedRatio }),
+			figure("tokenpace_itl_stability_ratio", func(s *drift.Status) *float64 { return s.Stability }),
+			figure("tokenpace_streams", func(s *drift.Status) *float64 { return s.Streams }),
+			figure("tokenpace_queue_pressure_requests", func(s *drift.Status) *float64 { return s.QueuePressure }),
+			figure("tokenpace_headroom_streams", func(s *drift.Status) *float64 { return s.Headroom }),
+			figure("tokenpace_decode_seconds_total", func(s *drift.Status) *float64 { return &s.DecodeSeconds }),
+			figure("tokenpace_decode_tokens_total", func(s *drift.Status) *float64 { return &s.DecodeTokens }),
+		},
+	}
+}
+
+// Verdict reports what the detector knows of one model.
+func (r Reading) Verdict(status *drift.Status) {
+	m := &r.set.verdict
+	for _, state := range drift.States() {
+		r.give(m.state, oneIf(state == status.State), status.Model, string(state))
+	}
+	for _, figure := range m.figures {
+		r.giveKnown(figure.gauge, figure.of(status), status.Model)
+	}
+	for hour, pace := range status.Hours {
+		if pace != nil {
+			r.give(m.hourlyPace, *pace, status.Model, fmt.Sprintf("%02d", hour))
+		}
+	}
+}
+
+type engineMetrics struct{ up, running, waiting, kvCacheUsage, preemptions gauge }
+
+func (b binder) engineMetrics() engineMetrics {
+	return engineMetrics{
+		up:           b.gauge("tokenpace_engine_up", 0),
+		running:      b.gauge("tokenpace_engine_running_requests", 0),
+		waiting:      b.gauge("tokenpace_engine_waiting_requests", 0),
+		kvCacheUsage: b.gauge("tokenpace_engine_kv_cache_usage_ratio", 0),
+		preemptions:  b.gauge("tokenpace_engine_preemptions_total", 0),
+	}
+}
+
+// Engine is what an engine says of itself. A nil field is not known.
+type Engine struct {
+	Up                                          bool
+	Running, Waiting, KVCacheUsage, Preemptions *float64
+}
+
+// Engine reports an engine's own gauges.
+func (r Reading) Engine(engine Engine) {
+	m := &r.set.engine
+	r.give(m.up, oneIf(engine.Up))
+	r.giveKnown(m.running, engine.Running)
+	r.giveKnown(m.waiting, engine.Waiting)
+	r.giveKnown(m.kvCacheUsage, engine.KVCacheUsage)
+	r.giveKnown(m.preemptions, engine.Preemptions)
+}

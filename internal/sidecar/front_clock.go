@@ -1,0 +1,58 @@
+package sidecar
+
+import (
+	"context"
+	"time"
+)
+
+// keepTime runs the watchdog and, each second, the detector. They share a
+// goroutine so that a pause is always set aside before it could be judged.
+func (s *Sidecar) keepTime(ctx context.Context) {
+	nextTick := time.Now().Add(time.Second)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		var woken <-chan struct{}
+		if s.watchdog.asleep() {
+			woken = s.watchdog.wake
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-timer.C:
+		case <-woken:
+		}
+		now := time.Now()
+		busy := s.active.size() > 0
+		if from, starved := s.watchdog.beat(now, busy); starved {
+			s.noteStarved(from, now)
+		}
+		if !now.Before(nextTick) {
+			s.tick(now)
+			if nextTick = nextTick.Add(time.Second); nextTick.Before(now) {
+				nextTick = now.Add(time.Second)
+			}
+		}
+		wait := nextTick.Sub(now)
+		if busy {
+			wait = min(wait, beatEvery)
+		}
+		timer.Reset(wait)
+	}
+}
+
+func (s *Sidecar) noteStarved(from, to time.Time) {
+	defer s.survivePanic()
+	s.metrics.Starved.Add(to.Sub(from).Seconds())
+	s.warnings.warn("the sidecar was paused or starved of CPU; that time is set aside", "for", to.Sub(from).Round(time.Millisecond))
+	s.pipeline.Starved(from, to)
+}
+
+func (s *Sidecar) tick(now time.Time) {
+	defer s.survivePanic()
+	for _, e := range s.active.list() {
+		e.noteIfHeld(now)
+	}
+	s.tenants.expire(now)
+	s.judgeTargets(now)
+}

@@ -1,0 +1,136 @@
+package sidecar
+
+import (
+	"context"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/baseline"
+	"github.com/tokenpace/tokenpace/internal/config"
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/metrics"
+)
+
+const saveEvery = time.Minute
+
+// judge gives the verdicts on one engine. It must be safe for concurrent use.
+type judge interface {
+	baseline.Source
+	Tick(now time.Time) []drift.Change
+	Status() []drift.Status
+	SetLimits(defaults drift.Limits, byModel map[string]drift.Limits)
+}
+
+// target is one engine's state.
+type target struct {
+	// instance names a replica among several; it is empty for a sidecar's upstream.
+	instance string
+	judge    judge
+	// engine gives the engine's own gauges; nil where they are not read.
+	engine func() metrics.Engine
+	keeper *baseline.Keeper
+}
+
+// addTarget gives a target its settings and stored baselines, and a place in every output.
+func (p *process) addTarget(t *target) (err error) {
+	o := &p.options
+	dir := o.StateDir
+	if dir != "" && t.instance != "" {
+		dir = filepath.Join(dir, "replica-"+url.QueryEscape(t.instance))
+	}
+	p.targetsMu.Lock()
+	defer p.targetsMu.Unlock()
+	t.configure(p.config.Load())
+	t.keeper, err = baseline.Open(baseline.Options{Dir: dir, ID: o.BaselineID, SeedFile: o.BaselineSeed, Logger: o.Logger}, t.judge, time.Now())
+	if err != nil {
+		return err
+	}
+	place, _ := slices.BinarySearchFunc(p.targets, t, func(a, b *target) int { return strings.Compare(a.instance, b.instance) })
+	p.targets = slices.Insert(slices.Clone(p.targets), place, t)
+	return nil
+}
+
+// removeTarget saves what a target has learned, and takes it out of every output.
+func (p *process) removeTarget(t *target) {
+	p.save(t)
+	p.targetsMu.Lock()
+	defer p.targetsMu.Unlock()
+	p.targets = slices.DeleteFunc(slices.Clone(p.targets), func(other *target) bool { return other == t })
+}
+
+func (p *process) listTargets() []*target {
+	p.targetsMu.Lock()
+	defer p.targetsMu.Unlock()
+	return p.targets
+}
+
+func (p *process) applyConfig(cfg *config.Config) {
+	p.targetsMu.Lock()
+	defer p.targetsMu.Unlock()
+	for _, t := range p.targets {
+		t.configure(cfg)
+	}
+	p.config.Store(cfg)
+}
+
+func (t *target) configure(cfg *config.Config) {
+	byModel := map[string]drift.Limits{}
+	for model, settings := range cfg.Models {
+		byModel[model] = settings.Limits
+	}
+	t.judge.SetLimits(cfg.Defaults.Limits, byModel)
+}
+
+// judgeTargets hands every target's verdicts to the outputs. It is called each second.
+func (p *process) judgeTargets(now time.Time) {
+	var models []drift.Status
+	var changes []drift.Change
+	for _, t := range p.listTargets() {
+		changes = append(changes, t.judge.Tick(now)...)
+		models = append(models, t.judge.Status()...)
+	}
+	p.board.AddTick(now, models, changes)
+	for _, change := range changes {
+		p.options.Logger.Info("state changed", "model", change.Model, "state", change.State, "evidence", change.Evidence)
+		if p.options.OnChange != nil {
+			p.options.OnChange(change)
+		}
+	}
+}
+
+func (p *process) readTargets(reading metrics.Reading) {
+	for _, t := range p.listTargets() {
+		replica := reading.Of(t.instance)
+		if t.engine != nil {
+			replica.Engine(t.engine())
+		}
+		for _, status := range t.judge.Status() {
+			replica.Verdict(&status)
+		}
+	}
+}
+
+func (p *process) keepState(ctx context.Context) {
+	if p.options.StateDir == "" {
+		return
+	}
+	p.metrics.ExportFailures.Add(0, "state")
+	saveAll := func() {
+		for _, t := range p.listTargets() {
+			p.save(t)
+		}
+	}
+	// A short window learns quickly, so it is saved as quickly.
+	p.every(ctx, min(saveEvery, p.options.Pipeline.Drift.Window), saveAll)
+	p.safely(saveAll)
+}
+
+func (p *process) save(t *target) {
+	if err := t.keeper.Save(); err != nil {
+		p.metrics.ExportFailures.Add(1, "state")
+		p.warnIf("cannot save the baselines", err)
+	}
+}
