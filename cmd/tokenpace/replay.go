@@ -13,6 +13,7 @@ import (
 	"github.com/tokenpace/tokenpace/internal/logfile"
 	"github.com/tokenpace/tokenpace/internal/pipeline"
 	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/replay"
 )
 
 // The outputs have no twins in the environment, where TOKENPACE_REQUEST_LOG names a sidecar's live log.
@@ -26,7 +27,7 @@ type replayCommand struct {
 }
 
 func (*replayCommand) Help() string {
-	return `Logs are replayed in their own time, each instance and upstream on its own. The changes of state are printed.
+	return `Logs are replayed in their own time, each instance, upstream and baseline id on its own. The changes of state are printed.
 
 Examples:
 
@@ -90,28 +91,30 @@ type replayRun struct {
 
 	summary  logfile.Summary
 	sources  map[string]int // records by phase source
-	verdicts []logfile.Verdict
+	verdicts []replayedChange
 }
 
-func (r *replayRun) play(ctx context.Context, source logfile.Source, config pipeline.Config) (err error) {
-	fleet := logfile.NewFleet(config, r.ended)
-	r.summary, err = source.Read(ctx, logfile.Codec{
-		Append: func(buffer []byte, _ *record.Record, object string) []byte { return append(buffer, object...) },
-		Visit: func(kept []byte) error {
-			object := string(kept)
-			rec, err := logfile.Decode(object)
-			if err != nil {
-				return err
-			}
-			r.objects[rec] = object
-			fleet.Add(rec)
-			return r.err
-		},
+func (r *replayRun) play(ctx context.Context, source logfile.Source, config pipeline.Config) error {
+	sorted, err := source.Sort(ctx, func(buffer []byte, _ *record.Record, object string) []byte { return append(buffer, object...) })
+	if err != nil {
+		return err
+	}
+	defer sorted.Close()
+	origins := &replayers{config: config, onRecord: r.ended, byOrigin: map[logfile.Origin]*replay.Replayer{}}
+	err = sorted.Each(ctx, "replaying", func(kept []byte) error {
+		object := string(kept)
+		rec, err := logfile.Decode(object)
+		if err != nil {
+			return err
+		}
+		r.objects[rec] = object
+		origins.add(rec)
+		return r.err
 	})
 	if err != nil {
 		return err
 	}
-	r.verdicts = fleet.Finish()
+	r.summary, r.verdicts = sorted.Summary, origins.finish()
 	return r.err
 }
 
@@ -147,8 +150,8 @@ func (r *replayRun) print(w io.Writer, listChanges bool) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	if listChanges {
 		for _, v := range r.verdicts {
-			origin := strings.TrimSpace(v.Instance + " " + v.Upstream)
-			_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", v.Time.Format(time.RFC3339), cmp.Or(origin, "-"), v.Model, v.State, v.Evidence)
+			origin := strings.TrimSpace(v.Instance + " " + v.Upstream + " " + v.BaselineID)
+			_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", v.Time.Format(time.RFC3339), cmp.Or(origin, "-"), v.Model, v.State, cmp.Or(v.Cause, "-"), v.Evidence)
 		}
 	}
 	_, _ = fmt.Fprintf(table, "Records replayed: %d (phases from the server: %d, estimated: %d, none: %d). Changes of state: %d.\n",

@@ -30,7 +30,7 @@ func TestDecodeKnowsEveryFieldOfTheRecord(t *testing.T) {
 		t.Fatal(err)
 	}
 	for field, value := range reflect.ValueOf(*rec).Fields() {
-		if value.IsZero() {
+		if value.IsZero() && field.Tag.Get("json") != "-" {
 			t.Errorf("%s is missing from the decoder or the fixture", field.Name)
 		}
 	}

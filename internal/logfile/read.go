@@ -58,44 +58,47 @@ func (s Summary) Warnings() []string {
 	return warnings
 }
 
-// Codec is the form in which records wait to be sorted.
-type Codec struct {
-	// Append adds to buffer what is worth keeping of a record and its JSON object.
-	Append func(buffer []byte, rec *record.Record, object string) []byte
-	// Visit gets what Append added, and must not keep it.
-	Visit func(kept []byte) error
+// Keep adds to buffer what is worth keeping of a record and its JSON object while they are sorted.
+type Keep func(buffer []byte, rec *record.Record, object string) []byte
+
+// Sorted holds the records of all the logs, in bounded memory. It must be closed.
+type Sorted struct {
+	// Summary counts duplicates as records until Each has run.
+	Summary Summary
+
+	source Source
+	sorter *Sorter
 }
 
-// Read visits the records of all the logs in order of start, in bounded memory.
-// The order does not depend on that of the files or their lines.
-func (s Source) Read(ctx context.Context, codec Codec) (Summary, error) {
-	r := &reading{Source: s, codec: codec, sorter: NewSorter()}
-	defer r.sorter.Close()
-	if err := r.measure(); err != nil {
-		return Summary{}, err
+// Sort reads the logs.
+func (s Source) Sort(ctx context.Context, keep Keep) (*Sorted, error) {
+	r := &reading{Source: s, appendKept: keep, sorter: NewSorter()}
+	if err := r.all(ctx); err != nil {
+		r.sorter.Close()
+		return nil, err
 	}
-	for i, path := range s.Paths {
-		if err := r.file(ctx, i, path); err != nil {
-			return Summary{}, err
-		}
-	}
-	if r.summary.Records == 0 {
-		return Summary{}, errors.Join(r.barren...)
-	}
+	return &Sorted{r.summary, s, r.sorter}, nil
+}
+
+// Each visits what was kept of each record, in order of start; visit must not hold on to it.
+// The order does not depend on that of the files or their lines. Stage names the work in progress reports.
+func (s *Sorted) Each(ctx context.Context, stage string, visit func(kept []byte) error) (err error) {
 	var visited int64
-	var err error
-	r.summary.Duplicates, err = r.sorter.Each(func(kept []byte) error {
+	s.Summary.Duplicates, err = s.sorter.Each(func(kept []byte) error {
 		if visited++; visited%progressEvery == 0 {
-			r.progress("replaying", visited, float64(visited)/float64(r.summary.Records))
+			s.source.progress(stage, visited, float64(visited)/float64(s.Summary.Records))
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
 		}
-		return codec.Visit(kept)
+		return visit(kept)
 	})
-	r.summary.Records = visited
-	return r.summary, err
+	s.Summary.Records = visited
+	return err
 }
+
+// Close frees the temporary file.
+func (s *Sorted) Close() { s.sorter.Close() }
 
 // HoldsRecords says whether path is a file with a record among its first lines.
 func HoldsRecords(path string) bool {
@@ -120,17 +123,32 @@ func HoldsRecords(path string) bool {
 
 const progressEvery = 4096
 
-// reading is the state of one Read.
+// reading is the state of one Sort.
 type reading struct {
 	Source
-	codec   Codec
-	sorter  *Sorter
-	summary Summary
-	kept    []byte
+	appendKept Keep
+	sorter     *Sorter
+	summary    Summary
+	kept       []byte
 	// barren says why each file with no records has none. Rotation leaves such files beside the others.
 	barren []error
 
 	bytesRead, bytesInAll int64
+}
+
+func (r *reading) all(ctx context.Context) error {
+	if err := r.measure(); err != nil {
+		return err
+	}
+	for i, path := range r.Paths {
+		if err := r.file(ctx, i, path); err != nil {
+			return err
+		}
+	}
+	if r.summary.Records == 0 {
+		return errors.Join(r.barren...)
+	}
+	return nil
 }
 
 // measure finds a missing file before any time is spent on the others.
@@ -156,9 +174,9 @@ func (r *reading) measure() error {
 	return nil
 }
 
-func (r *reading) progress(stage string, records int64, share float64) {
-	if r.OnProgress != nil {
-		r.OnProgress(stage, records, share)
+func (s Source) progress(stage string, records int64, share float64) {
+	if s.OnProgress != nil {
+		s.OnProgress(stage, records, share)
 	}
 }
 
@@ -232,7 +250,7 @@ func (r *reading) keep(file int, e entry) error {
 		}
 		r.progress("reading", r.summary.Records, share)
 	}
-	r.kept = r.codec.Append(r.kept[:0], e.rec, e.object)
+	r.kept = r.appendKept(r.kept[:0], e.rec, e.object)
 	return r.sorter.Add(Key{First: e.rec.Start.UnixNano(), Second: int64(record.Span(e.rec.Duration)), File: int32(file)}, r.kept)
 }
 

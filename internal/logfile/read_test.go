@@ -30,11 +30,13 @@ func fixture(t testing.TB) (text string, lines []string) {
 }
 
 func objectsOf(ctx context.Context, source Source) (objects []string, summary Summary, err error) {
-	summary, err = source.Read(ctx, Codec{
-		Append: func(buffer []byte, _ *record.Record, object string) []byte { return append(buffer, object...) },
-		Visit:  func(kept []byte) error { objects = append(objects, string(kept)); return nil },
-	})
-	return objects, summary, err
+	sorted, err := source.Sort(ctx, func(buffer []byte, _ *record.Record, object string) []byte { return append(buffer, object...) })
+	if err != nil {
+		return nil, Summary{}, err
+	}
+	defer sorted.Close()
+	err = sorted.Each(ctx, "", func(kept []byte) error { objects = append(objects, string(kept)); return nil })
+	return objects, sorted.Summary, err
 }
 
 func fromStdin(text string) Source {

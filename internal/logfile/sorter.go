@@ -102,7 +102,7 @@ func (s *Sorter) flush() (err error) {
 	return out.Flush()
 }
 
-// Each visits the items in order, once, and counts those left out as another file's copy.
+// Each visits the items in order, and counts those left out as another file's copy.
 func (s *Sorter) Each(visit func(value []byte) error) (duplicates int64, err error) {
 	var last Key
 	var lastValue []byte
@@ -136,13 +136,15 @@ func (s *Sorter) Each(visit func(value []byte) error) (duplicates int64, err err
 }
 
 func (s *Sorter) merge(visit func(Key, []byte) error) error {
-	if err := s.flush(); err != nil {
-		return err
+	if len(s.items) > 0 {
+		if err := s.flush(); err != nil {
+			return err
+		}
 	}
 	s.data, s.items = nil, nil
 	var open cursors
 	for _, run := range s.runs {
-		c := &cursor{in: bufio.NewReaderSize(run, 32<<10), left: run.Size()}
+		c := &cursor{in: bufio.NewReaderSize(io.NewSectionReader(run, 0, run.Size()), 32<<10), left: run.Size()}
 		if err := c.advance(); err != nil {
 			return err
 		}

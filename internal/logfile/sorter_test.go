@@ -21,16 +21,18 @@ func TestSorterMergesSpilledRuns(t *testing.T) {
 			}
 		}
 	}
-	next := 0
-	duplicates, err := s.Each(func(value []byte) error {
-		if want := fmt.Sprintf("%05d", next); string(value) != want {
-			return fmt.Errorf("got %s, want %s", value, want)
+	for range 2 {
+		next := 0
+		duplicates, err := s.Each(func(value []byte) error {
+			if want := fmt.Sprintf("%05d", next); string(value) != want {
+				return fmt.Errorf("got %s, want %s", value, want)
+			}
+			next++
+			return nil
+		})
+		if err != nil || next != count || duplicates != count || len(s.runs) < 2 {
+			t.Errorf("%d items, %d duplicates, %d runs, %v", next, duplicates, len(s.runs), err)
 		}
-		next++
-		return nil
-	})
-	if err != nil || next != count || duplicates != count || len(s.runs) < 2 {
-		t.Errorf("%d items, %d duplicates, %d runs, %v", next, duplicates, len(s.runs), err)
 	}
 	s.Close()
 	if left, _ := os.ReadDir(dir); len(left) > 0 {

@@ -47,8 +47,13 @@ func Build(ctx context.Context, source logfile.Source, options Options) (*Report
 	config := pipeline.DefaultConfig()
 	config.Drift, config.VerdictsOnly = options.Detector, true
 	b.judge = newJudge(config)
-	var err error
-	b.report.Input, err = source.Read(ctx, logfile.Codec{Append: b.survey, Visit: b.add})
+	sorted, err := source.Sort(ctx, b.survey)
+	if err != nil {
+		return nil, err
+	}
+	defer sorted.Close()
+	err = sorted.Each(ctx, "replaying", b.add)
+	b.report.Input = sorted.Summary
 	verdicts := b.judge.finish()
 	if err != nil {
 		return nil, err
@@ -162,7 +167,7 @@ func (b *builder) see(rec *record.Record) {
 	}
 }
 
-func (b *builder) episodes(verdicts []logfile.Verdict) []Episode {
+func (b *builder) episodes(verdicts []Verdict) []Episode {
 	episodes := []Episode{}
 	open := map[modelAt]int{}
 	for _, v := range verdicts {

@@ -20,7 +20,7 @@ type judge struct {
 type judgeWorker struct {
 	batch    []*record.Record
 	batches  chan []*record.Record
-	verdicts chan []logfile.Verdict
+	verdicts chan []Verdict
 }
 
 func newJudge(config pipeline.Config) *judge {
@@ -45,9 +45,9 @@ func (j *judge) add(rec *record.Record) {
 }
 
 func startJudgeWorker(config pipeline.Config) *judgeWorker {
-	w := &judgeWorker{batches: make(chan []*record.Record, 2), verdicts: make(chan []logfile.Verdict)}
+	w := &judgeWorker{batches: make(chan []*record.Record, 2), verdicts: make(chan []Verdict)}
 	go func() {
-		fleet := logfile.NewFleet(config, nil)
+		fleet := NewFleet(config, nil)
 		for batch := range w.batches {
 			for _, rec := range batch {
 				fleet.Add(rec)
@@ -59,12 +59,12 @@ func startJudgeWorker(config pipeline.Config) *judgeWorker {
 }
 
 // finish must be called, once.
-func (j *judge) finish() (verdicts []logfile.Verdict) {
+func (j *judge) finish() (verdicts []Verdict) {
 	for _, w := range j.workers {
 		w.batches <- w.batch
 		close(w.batches)
 		verdicts = append(verdicts, <-w.verdicts...)
 	}
-	logfile.SortVerdicts(verdicts)
+	SortVerdicts(verdicts)
 	return verdicts
 }

@@ -1,46 +1,38 @@
-package logfile
+package report
 
 import (
 	"cmp"
 	"slices"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/logfile"
 	"github.com/tokenpace/tokenpace/internal/pipeline"
 	"github.com/tokenpace/tokenpace/internal/record"
 	"github.com/tokenpace/tokenpace/internal/replay"
 )
 
-// Origin is the sidecar that wrote a record, and the server that it watched.
-type Origin struct {
-	Instance string `json:"instance,omitempty"`
-	Upstream string `json:"upstream,omitempty"`
-}
-
-// OriginOf gives a record's origin.
-func OriginOf(rec *record.Record) Origin { return Origin{rec.Instance, rec.Upstream} }
-
 // Verdict is a change of state at one origin.
 type Verdict struct {
 	drift.Change
-	Origin
+	logfile.Origin
 }
 
 // Fleet replays each origin on its own, as each sidecar saw only its own traffic.
 type Fleet struct {
 	config    pipeline.Config
 	onRecord  func(*record.Record)
-	replayers map[Origin]*replay.Replayer
+	replayers map[logfile.Origin]*replay.Replayer
 	verdicts  []Verdict
 }
 
 // NewFleet returns a fleet that passes each record to onRecord at its end, with its phases replaced.
 func NewFleet(config pipeline.Config, onRecord func(*record.Record)) *Fleet {
-	return &Fleet{config: config, onRecord: onRecord, replayers: map[Origin]*replay.Replayer{}}
+	return &Fleet{config: config, onRecord: onRecord, replayers: map[logfile.Origin]*replay.Replayer{}}
 }
 
 // Add starts a request. Records must come in order of start.
 func (f *Fleet) Add(rec *record.Record) {
-	origin := OriginOf(rec)
+	origin := logfile.OriginOf(rec)
 	r := f.replayers[origin]
 	if r == nil {
 		r = replay.New(pipeline.New(f.config))
@@ -66,6 +58,6 @@ func (f *Fleet) Finish() []Verdict {
 // SortVerdicts puts changes in order of time, and those of one second in a fixed order.
 func SortVerdicts(verdicts []Verdict) {
 	slices.SortStableFunc(verdicts, func(a, b Verdict) int {
-		return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Upstream, b.Upstream), cmp.Compare(a.Instance, b.Instance), cmp.Compare(a.Model, b.Model))
+		return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Upstream, b.Upstream), cmp.Compare(a.Origin.Instance, b.Origin.Instance), cmp.Compare(a.Model, b.Model))
 	})
 }
