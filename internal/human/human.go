@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 )
 
 // Missing stands for a figure that was not observed.
@@ -95,4 +97,21 @@ func Name(name string) string {
 		return "(unnamed)"
 	}
 	return name
+}
+
+// Clock writes an instant's hour and minute, and its zone if that has a name.
+func Clock(t time.Time) string {
+	if name, _ := t.Zone(); name == "" {
+		return t.Format("15:04")
+	}
+	return t.Format("15:04 MST")
+}
+
+// Sentence makes a sentence of a clause.
+func Sentence(clause string) string {
+	if clause == "" {
+		return ""
+	}
+	first, size := utf8.DecodeRuneInString(clause)
+	return string(unicode.ToUpper(first)) + clause[size:] + "."
 }

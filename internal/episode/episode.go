@@ -1,0 +1,97 @@
+// Package episode joins findings into episodes, and words both: once, for the
+// log, the status page, the report and the webhook.
+package episode
+
+import (
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+)
+
+// Source is what the findings rest on. It decides what a cause can mean, and so the move.
+type Source int
+
+// The sources.
+const (
+	// Traffic is the operator's own requests, through the proxy or from its log.
+	Traffic Source = iota
+	// Probes are requests sent only to measure, most often to a provider.
+	Probes
+	// Engine is an engine's own metrics, which count every tenant that it serves.
+	Engine
+)
+
+// IsTrouble says whether time in a state is an episode.
+func IsTrouble(state drift.State) bool {
+	return state == drift.Contended || state == drift.Saturated || state == drift.Failing
+}
+
+// Episode is a stretch of time in which one model on one server was contended,
+// saturated or failing. Times are in seconds, paces in seconds a token, and 0
+// stands for what is not known.
+type Episode struct {
+	// From and To are when the evidence began and ended. Each verdict came somewhat later.
+	From time.Time `json:"from"`
+	To   time.Time `json:"to"`
+	// Ongoing means that To is only the last look.
+	Ongoing bool `json:"ongoing"`
+
+	Instance string      `json:"instance,omitempty"`
+	Upstream string      `json:"upstream,omitempty"`
+	Model    string      `json:"model"`
+	State    drift.State `json:"state"`
+	// Cause is the one that held for longest.
+	Cause drift.Cause `json:"cause"`
+
+	// Summary says what happened and Advice what to do. Word fills them in.
+	Summary string `json:"summary"`
+	Advice  string `json:"advice"`
+
+	// SlowdownRatio is the median over time of the pace ÷ what Reference gives at the same load.
+	SlowdownRatio float64 `json:"slowdown_ratio,omitempty"`
+	PeakRatio     float64 `json:"peak_ratio,omitempty"`
+	// Pace ÷ UsualPace is SlowdownRatio.
+	Pace      float64         `json:"pace_seconds,omitempty"`
+	UsualPace float64         `json:"usual_pace_seconds,omitempty"`
+	Reference drift.Reference `json:"reference,omitempty"`
+
+	// Streams, Queued, Wait and Bypassing are means over time of those of the findings.
+	Streams    float64 `json:"streams,omitempty"`
+	Queued     float64 `json:"queued_requests,omitempty"`
+	PeakQueued float64 `json:"peak_queued_requests,omitempty"`
+	Wait       float64 `json:"queue_seconds,omitempty"`
+	Bypassing  float64 `json:"bypassing_requests,omitempty"`
+	// Silence is the longest time in which no stream got a token.
+	Silence    float64 `json:"silence_seconds,omitempty"`
+	OtherModel string  `json:"other_model,omitempty"`
+	// Partial means that other traffic is known to reach the server, so that no cause is certain.
+	Partial bool `json:"partial_visibility,omitempty"`
+
+	// Requests counts those that were in flight during the episode and have ended. Hurt is as in IsHurt.
+	Requests int64 `json:"requests"`
+	Hurt     int64 `json:"hurt_requests"`
+	// Failures has the most common first, and Examples the worst.
+	Failures []Failure `json:"failures,omitempty"`
+	Examples []Example `json:"examples,omitempty"`
+}
+
+// Length is how long the episode has lasted.
+func (e *Episode) Length() time.Duration { return e.To.Sub(e.From) }
+
+// Failed counts the requests that failed.
+func (e *Episode) Failed() (count int64) {
+	for _, failure := range e.Failures {
+		count += failure.Requests
+	}
+	return count
+}
+
+// In gives the episode with its times in a zone.
+func (e Episode) In(zone *time.Location) Episode {
+	e.From, e.To = e.From.In(zone), e.To.In(zone)
+	e.Examples = append([]Example(nil), e.Examples...)
+	for i := range e.Examples {
+		e.Examples[i].Start = e.Examples[i].Start.In(zone)
+	}
+	return e
+}

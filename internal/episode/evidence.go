@@ -1,0 +1,221 @@
+package episode
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/human"
+)
+
+// feltRatio is the slowdown below which decode is not worth a mention.
+const feltRatio = 1.05
+
+// Evidence words the facts behind a finding as one clause, with its time in a zone.
+func Evidence(f *drift.Finding, source Source, zone *time.Location) string {
+	if !IsTrouble(f.State) {
+		return calm(f, source)
+	}
+	return symptom(f, source) + ", since " + human.Clock(f.Since.In(zone)) + attribution(f, source)
+}
+
+// WordStatuses fills in the evidence of each status.
+func WordStatuses(statuses []drift.Status, source Source, zone *time.Location) {
+	for i := range statuses {
+		statuses[i].Evidence = Evidence(&statuses[i].Finding, source, zone)
+	}
+}
+
+// WordChanges fills in the evidence of each change, in the zone of its time.
+func WordChanges(changes []drift.Change, source Source) {
+	for i := range changes {
+		changes[i].Evidence = Evidence(&changes[i].Finding, source, changes[i].Time.Location())
+	}
+}
+
+func calm(f *drift.Finding, source Source) string {
+	switch p := f.Progress; {
+	case f.State == drift.Idle && source == Engine:
+		return "the engine has decoded nothing to judge in the last " + seconds(f.IdleFor)
+	case f.State == drift.Idle:
+		return "no reply to judge in the last " + seconds(f.IdleFor)
+	case f.State == drift.Learning && p.Replies >= p.RepliesNeeded && p.Seconds >= p.SecondsNeeded:
+		return "learning the usual pace, which takes some time without a queue"
+	case f.State == drift.Learning && source == Engine:
+		return fmt.Sprintf("learning the usual pace: %s of %s seen", seconds(p.Seconds), seconds(p.SecondsNeeded))
+	case f.State == drift.Learning:
+		return fmt.Sprintf("learning the usual pace: %.0f of %.0f replies and %s of %s seen", p.Replies, p.RepliesNeeded, seconds(p.Seconds), seconds(p.SecondsNeeded))
+	case f.Pace == 0 && f.Baseline == 0:
+		return "no pace has been measured yet"
+	case f.Pace == 0:
+		return "no pace has been measured yet; the baseline is " + seconds(f.Baseline)
+	case f.Expected == 0:
+		return fmt.Sprintf("decode takes %s a token, against a baseline of %s%s", seconds(f.Pace), seconds(f.Baseline), inferred(f))
+	}
+	return fmt.Sprintf("decode takes %s a token at %s, where %s is expected%s", seconds(f.Pace), streams(f.Streams), seconds(f.Expected), inferred(f))
+}
+
+func inferred(f *drift.Finding) string {
+	if f.FromDurations {
+		return " (by the length of unstreamed calls)"
+	}
+	return ""
+}
+
+func symptom(f *drift.Finding, source Source) string {
+	switch {
+	case f.Cause == drift.Unreachable && source == Engine:
+		return "the engine's metrics page does not answer"
+	case f.State == drift.Failing:
+		return failing(f)
+	case f.Cause == drift.Stalled:
+		return fmt.Sprintf("no token has come for %s on %s", seconds(f.Silence), streams(f.StalledStreams))
+	case f.Cause == drift.OwnPace:
+		return fmt.Sprintf("a load of %s has pushed decode to %s a token, against an objective of %s",
+			streams(f.Streams), seconds(f.Pace), seconds(f.Objective.TPOT.Seconds()))
+	case harmOf(f.State, f.Cause, f.Ratio) == slowPace:
+		return slow(f)
+	case f.QueuedShare > 0 && f.State == drift.Contended:
+		text := fmt.Sprintf("%.0f%% of requests queue for %s with %s running", 100*f.QueuedShare, seconds(f.Wait), streams(f.Streams))
+		if f.Carried > 0 {
+			text += ", where this server has run " + count(f.Carried) + " without a queue"
+		}
+		return text
+	}
+	return fmt.Sprintf("a queue of %s waits behind %s", count(f.Queued), streams(f.Streams))
+}
+
+func slow(f *drift.Finding) string {
+	against := reference(f.Reference, f.Expected) + " at " + streams(f.Streams) + inferred(f)
+	switch {
+	case f.Ratio <= 0:
+		return "decode has been slower than expected"
+	case f.Ratio < feltRatio:
+		return "decode is back near " + against + ", after being slower"
+	}
+	return "decode is " + slower(f.Ratio) + " than " + against
+}
+
+func failing(f *drift.Finding) string {
+	failed := f.Failed.Total()
+	share := "requests fail"
+	switch {
+	case failed > 0 && failed >= 0.995*f.Ended:
+		share = "every request fails"
+	case failed > 0:
+		share = fmt.Sprintf("%.0f%% of requests fail", 100*failed/f.Ended)
+	}
+	switch f.Cause {
+	case drift.Throttled:
+		return share + ": the server refuses them with 429"
+	case drift.Unreachable:
+		return share + ": the server cannot be reached, or gives no answer"
+	case drift.Interrupted:
+		return share + ": replies break off before their end"
+	}
+	return share + ": the server answers with errors"
+}
+
+// attribution says what is known of the cause, and no more.
+func attribution(f *drift.Finding, source Source) string {
+	switch {
+	case f.State == drift.Failing:
+		return ""
+	case f.Partial && source != Engine:
+		return "; only part of the traffic passes here, so the cause is not known"
+	case f.Bypassing > 0:
+		return "; the engine runs " + count(f.Bypassing) + " more than the requests in flight here, so traffic is going around the proxy"
+	case f.Cause == drift.OwnOtherModel:
+		return "; it came with " + streams(f.OtherStreams) + " of " + otherModel(f.OtherModel) + " on the same server"
+	case f.State == drift.Saturated || f.Cause == drift.SlowerThanPeers || f.Cause == drift.BelowPromise:
+		return ""
+	case source == Engine:
+		return "; the engine's own load does not explain it: the GPU is shared, throttled or failing"
+	case f.Cause == drift.ForeignQueue:
+		return "; the load seen here does not explain it: other traffic, or less capacity than before"
+	}
+	return "; the load seen here does not explain it: other traffic, or slower hardware"
+}
+
+// Capacity words what a server carries, as one clause; empty while nothing is known.
+// Where busiestHour is above 0 it is told in place of the present utilization.
+func Capacity(s *drift.Status, busiestHour float64) string {
+	if s.Capacity == nil {
+		if s.Carried == nil || *s.Carried < 0.5 {
+			return ""
+		}
+		return "has carried " + streams(*s.Carried) + " well; its limit has not been reached"
+	}
+	text := "carries " + streams(*s.Capacity) + " within your objectives (" + LimitName(s.Limit) + ")"
+	switch {
+	case busiestHour > 0:
+		return fmt.Sprintf("%s; the busiest hour used %.0f%%", text, 100*busiestHour)
+	case s.Utilization != nil:
+		return fmt.Sprintf("%s; %.0f%% is in use", text, 100**s.Utilization)
+	}
+	return text
+}
+
+// LimitName says in a few words what sets a capacity.
+func LimitName(limit drift.Limit) string {
+	switch limit {
+	case drift.LimitKVMemory:
+		return "limited by KV memory"
+	case drift.LimitTPOT:
+		return "limited by the TPOT objective"
+	case drift.LimitStated:
+		return "as stated"
+	}
+	return "limited by slots"
+}
+
+func reference(r drift.Reference, pace float64) string {
+	switch r {
+	case drift.Extrapolated:
+		return "the extrapolated " + seconds(pace)
+	case drift.Promised:
+		return "the promised " + seconds(pace)
+	case drift.Peers:
+		return "its peers' " + seconds(pace)
+	}
+	return "this server's usual " + seconds(pace)
+}
+
+func otherModel(name string) string {
+	if name == "" {
+		return "another model"
+	}
+	return name
+}
+
+func slower(ratio float64) string { return fmt.Sprintf("%.0f%% slower", 100*(ratio-1)) }
+
+// seconds and count round harder than a table does, as they stand in sentences.
+func seconds(s float64) string {
+	switch {
+	case s == 0:
+		return "0 s"
+	case s < 0.9995:
+		return count(s*1000) + " ms"
+	case s < 120:
+		return count(s) + " s"
+	case s < 2*3600:
+		return count(s/60) + " min"
+	}
+	return count(s/3600) + " h"
+}
+
+func count(value float64) string {
+	if value >= 9.95 {
+		return fmt.Sprintf("%.0f", value)
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", value), ".0")
+}
+
+func streams(n float64) string {
+	if text := count(n); text != "1" {
+		return text + " streams"
+	}
+	return "1 stream"
+}

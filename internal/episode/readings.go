@@ -1,0 +1,131 @@
+package episode
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+)
+
+// ratioResolution is the width of a bin of the histogram of ratios, in their logarithm.
+const ratioResolution = 0.002
+
+// readings are an open episode's findings. The recent ones stay apart, as they may turn out to lie after its end.
+type readings struct {
+	settled sums
+	recent  []reading // oldest first
+}
+
+// reading is the part of a finding that an episode sums up, and the seconds that it stands for.
+type reading struct {
+	at                                                time.Time
+	seconds                                           float64
+	cause                                             drift.Cause
+	reference                                         drift.Reference
+	otherModel                                        string
+	partial                                           bool
+	ratio, expected, streams, queued, wait, bypassing float64
+}
+
+// add keeps one reading for each step of time, and the peaks of all.
+func (r *readings) add(now time.Time, seconds float64, step time.Duration, f *drift.Finding) {
+	r.settled.peakRatio = max(r.settled.peakRatio, f.Ratio)
+	r.settled.peakQueued = max(r.settled.peakQueued, f.Queued)
+	r.settled.silence = max(r.settled.silence, f.Silence)
+	if last := len(r.recent) - 1; last >= 0 && now.Sub(r.recent[last].at) < step && r.recent[last].cause == f.Cause {
+		r.recent[last].seconds += seconds
+		return
+	}
+	if len(r.recent) == maxSlices {
+		r.settled.add(&r.recent[0])
+		r.recent = r.recent[1:]
+	}
+	r.recent = append(r.recent, reading{
+		at: now, seconds: seconds, cause: f.Cause, reference: f.Reference, otherModel: f.OtherModel, partial: f.Partial,
+		ratio: f.Ratio, expected: f.Expected, streams: f.Streams, queued: f.Queued, wait: f.Wait, bypassing: f.Bypassing,
+	})
+}
+
+// fill sets an episode's cause and figures. The first reading always counts:
+// a short episode may be over by the time of its verdict.
+func (r *readings) fill(e *Episode) {
+	all := r.settled
+	all.causes, all.ratios = slices.Clone(all.causes), maps.Clone(all.ratios)
+	for i := range r.recent {
+		if len(all.causes) == 0 || !r.recent[i].at.After(e.To) {
+			all.add(&r.recent[i])
+		}
+	}
+	main := all.causes[0]
+	for _, c := range all.causes {
+		if c.seconds > main.seconds {
+			main = c
+		}
+	}
+	e.Cause, e.OtherModel, e.Partial = main.cause, main.otherModel, main.partial
+	e.Streams, e.Queued, e.Wait, e.Bypassing = all.streams.value(), all.queued.value(), all.wait.value(), all.bypassing.value()
+	e.PeakQueued, e.Silence = all.peakQueued, all.silence
+	if len(all.ratios) > 0 {
+		e.PeakRatio, e.SlowdownRatio = all.peakRatio, min(all.medianRatio(), all.peakRatio)
+		e.Reference, e.UsualPace = main.reference, all.expected.value()
+		e.Pace = e.UsualPace * e.SlowdownRatio
+	}
+}
+
+type mean struct{ sum, weight float64 }
+
+func (m *mean) add(value, weight float64) { m.sum, m.weight = m.sum+value*weight, m.weight+weight }
+
+func (m mean) value() float64 {
+	if m.weight == 0 {
+		return 0
+	}
+	return m.sum / m.weight
+}
+
+// sums adds up readings, each by the time that it stands for.
+type sums struct {
+	// causes has the latest reading of each cause, with the seconds of all of them.
+	causes                                     []reading
+	ratios                                     map[int]float64
+	expected, streams, queued, wait, bypassing mean
+	peakRatio, peakQueued, silence             float64
+}
+
+func (s *sums) add(r *reading) {
+	if i := slices.IndexFunc(s.causes, func(c reading) bool { return c.cause == r.cause }); i < 0 {
+		s.causes = append(s.causes, *r)
+	} else {
+		before := s.causes[i].seconds
+		s.causes[i] = *r
+		s.causes[i].seconds += before
+	}
+	s.streams.add(r.streams, r.seconds)
+	s.queued.add(r.queued, r.seconds)
+	if r.wait > 0 {
+		s.wait.add(r.wait, r.seconds)
+	}
+	if r.bypassing > 0 {
+		s.bypassing.add(r.bypassing, r.seconds)
+	}
+	if r.ratio > 0 {
+		if s.ratios == nil {
+			s.ratios = map[int]float64{}
+		}
+		s.ratios[int(math.Round(math.Log(r.ratio)/ratioResolution))] += r.seconds
+		s.expected.add(r.expected, r.seconds)
+	}
+}
+
+func (s *sums) medianRatio() (ratio float64) {
+	left := s.expected.weight / 2
+	for _, bin := range slices.Sorted(maps.Keys(s.ratios)) {
+		ratio = math.Exp(float64(bin) * ratioResolution)
+		if left -= s.ratios[bin]; left < 0 {
+			break
+		}
+	}
+	return ratio
+}

@@ -1,0 +1,200 @@
+package episode
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/record"
+)
+
+// A verdict comes some time after its evidence began or ended. So the last few
+// windows stay in slices of time, which an episode can still take in or leave out.
+const (
+	slicesPerWindow = 20
+	maxSlices       = 128
+	// maxUnjudged bounds the models that have requests and no finding yet.
+	maxUnjudged = 8
+)
+
+// Tracker joins the findings on one server into episodes. It has no clock and
+// no lock, and its memory depends only on the number of models.
+type Tracker struct {
+	Instance, Upstream string
+	Source             Source
+	// OnEnd, if set, gets each episode as it ends.
+	OnEnd func(Episode)
+
+	tracks   map[string]*track
+	unjudged []string // oldest first
+}
+
+// track is one model's recent past, and its open episode.
+type track struct {
+	finding drift.Finding // the latest
+	seen    time.Time     // when that was
+	slices  []slice       // oldest first
+	open    *opened
+	// lastEnd is where the episode before ended, so that two never overlap.
+	lastEnd time.Time
+}
+
+// slice holds the requests that ended in a short time.
+type slice struct {
+	Tally
+	firstStart, firstEnd, lastEnd time.Time
+}
+
+func (s *slice) overlaps(from, to time.Time) bool {
+	return !s.lastEnd.Before(from) && s.firstStart.Before(to)
+}
+
+// opened is an episode that has not ended.
+type opened struct {
+	from  time.Time
+	state drift.State
+	// settled holds the requests of the slices that have scrolled off.
+	settled  Tally
+	readings readings
+}
+
+// Observe takes a model's finding. Call it at each change of state and, for the
+// figures, several times a window.
+func (t *Tracker) Observe(now time.Time, f *drift.Finding) {
+	model := f.Model
+	tr := t.track(model)
+	if tr.seen.IsZero() {
+		t.unjudged = slices.DeleteFunc(t.unjudged, func(name string) bool { return name == model })
+	}
+	if tr.open != nil && tr.open.state != f.State {
+		end := cmp.Or(f.Recovered, f.Since, now)
+		if IsTrouble(f.State) && f.Onset.After(tr.open.from) && f.Onset.Before(end) {
+			end = f.Onset
+		}
+		t.end(model, tr, end)
+	}
+	elapsed := now.Sub(tr.seen)
+	tr.finding, tr.seen = *f, now
+	if !IsTrouble(f.State) {
+		return
+	}
+	if tr.open == nil {
+		tr.open = &opened{from: latest(cmp.Or(f.Onset, f.Since, now), tr.lastEnd), state: f.State}
+		elapsed = 0
+	}
+	// A gap in the findings is no evidence, so no reading stands for more than a window.
+	tr.open.readings.add(now, max(min(elapsed, record.Span(f.Window)), time.Second).Seconds(), tr.step(), f)
+}
+
+// AddRecord takes a request at its end. It keeps nothing that points into the record.
+func (t *Tracker) AddRecord(rec *record.Record) {
+	tr := t.track(rec.Model)
+	hurt := IsHurt(rec, tr.finding.Objective, tr.finding.Expected)
+	// One example from each slice spreads an episode's examples over its time.
+	tr.sliceFor(rec.Start.Time, rec.End()).add(rec, hurt, 1)
+}
+
+// AddRequests counts requests that ended at about a time and of which nothing
+// else is known, as from an engine's metrics.
+func (t *Tracker) AddRequests(at time.Time, model string, count int64) {
+	if count > 0 {
+		t.track(model).sliceFor(at, at).requests += count
+	}
+}
+
+// Ongoing gives the episodes that have not ended, in order of model.
+func (t *Tracker) Ongoing() (episodes []Episode) {
+	for model, tr := range t.tracks {
+		if tr.open != nil {
+			episodes = append(episodes, t.build(model, tr, tr.seen, true))
+		}
+	}
+	slices.SortFunc(episodes, func(a, b Episode) int { return cmp.Compare(a.Model, b.Model) })
+	return episodes
+}
+
+// Keep forgets each model that has had a finding and is no longer wanted. Its episode ends at its last finding.
+func (t *Tracker) Keep(wanted func(model string) bool) {
+	for model, tr := range t.tracks {
+		if tr.seen.IsZero() || wanted(model) {
+			continue
+		}
+		if tr.open != nil {
+			t.end(model, tr, tr.seen)
+		}
+		delete(t.tracks, model)
+	}
+}
+
+func (t *Tracker) track(model string) *track {
+	if tr := t.tracks[model]; tr != nil {
+		return tr
+	}
+	if t.tracks == nil {
+		t.tracks = map[string]*track{}
+	}
+	if len(t.unjudged) == maxUnjudged {
+		delete(t.tracks, t.unjudged[0])
+		t.unjudged = slices.Delete(t.unjudged, 0, 1)
+	}
+	t.tracks[model], t.unjudged = &track{}, append(t.unjudged, model)
+	return t.tracks[model]
+}
+
+func (t *Tracker) end(model string, tr *track, at time.Time) {
+	e := t.build(model, tr, at, false)
+	tr.open, tr.lastEnd = nil, e.To
+	if t.OnEnd != nil {
+		t.OnEnd(e)
+	}
+}
+
+func (t *Tracker) build(model string, tr *track, to time.Time, ongoing bool) Episode {
+	o := tr.open
+	e := Episode{From: o.from, To: latest(to, o.from), Ongoing: ongoing, Instance: t.Instance, Upstream: t.Upstream, Model: model, State: o.state}
+	o.readings.fill(&e)
+	var all Tally
+	all.merge(&o.settled)
+	for i := range tr.slices {
+		if s := &tr.slices[i]; s.overlaps(e.From, e.To) || ongoing && s.lastEnd.After(e.From) {
+			all.merge(&s.Tally)
+		}
+	}
+	e.SetRequests(&all)
+	e.Word(t.Source)
+	return e
+}
+
+func (tr *track) step() time.Duration {
+	return max(record.Span(tr.finding.Window/slicesPerWindow), time.Second)
+}
+
+func (tr *track) sliceFor(start, end time.Time) *slice {
+	if last := len(tr.slices) - 1; last < 0 || end.Sub(tr.slices[last].firstEnd).Abs() >= tr.step() {
+		var next slice
+		if len(tr.slices) == maxSlices {
+			next = tr.slices[0]
+			if tr.open != nil && !next.lastEnd.Before(tr.open.from) {
+				tr.open.settled.merge(&next.Tally)
+			}
+			next.reset()
+			tr.slices = tr.slices[1:]
+		}
+		next.firstStart, next.firstEnd, next.lastEnd = start, end, end
+		tr.slices = append(tr.slices, next)
+	}
+	s := &tr.slices[len(tr.slices)-1]
+	if start.Before(s.firstStart) {
+		s.firstStart = start
+	}
+	s.lastEnd = latest(s.lastEnd, end)
+	return s
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

@@ -1,0 +1,212 @@
+package episode
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/human"
+)
+
+// Word fills in Summary and Advice, which hold no time and not the model's name.
+func (e *Episode) Word(source Source) {
+	e.Summary = strings.TrimSpace(human.Sentence(e.symptom(source)) + " " + human.Sentence(e.harm()))
+	e.Advice = Advice(e.State, e.Cause, e.Partial, source)
+}
+
+// Text tells a worded episode whole, in a zone.
+func (e *Episode) Text(zone *time.Location) string {
+	return e.Headline() + ", " + e.When(zone) + ". " + e.Summary + " " + e.Advice
+}
+
+// Headline names the model, the server and the state: "llama on gpu-1:8000 is contended (slow decode)".
+func (e *Episode) Headline() string {
+	where, verb := human.Name(e.Model), "was"
+	if server := cmp.Or(e.Instance, e.Upstream); server != "" {
+		where += " on " + server
+	}
+	if e.Ongoing {
+		verb = "is"
+	}
+	return fmt.Sprintf("%s %s %s (%s)", where, verb, e.State, CauseName(e.Cause))
+}
+
+// When gives the time and length in a zone: "Mar 2, 14:05 to 14:17 CET (12 min)".
+func (e *Episode) When(zone *time.Location) string {
+	from, to := e.From.In(zone), e.To.In(zone)
+	const day = "Jan 2, "
+	if e.Ongoing {
+		return "since " + from.Format(day) + human.Clock(from) + " (" + human.Span(e.Length()) + ")"
+	}
+	end := human.Clock(to)
+	if to.YearDay() != from.YearDay() {
+		end = to.Format(day) + end
+	}
+	return from.Format(day+"15:04") + " to " + end + " (" + human.Span(e.Length()) + ")"
+}
+
+func (e *Episode) symptom(source Source) string {
+	switch {
+	case e.Cause == drift.Unreachable && source == Engine:
+		return "the engine's metrics page did not answer"
+	case e.State == drift.Failing:
+		return failedHow(e.Cause)
+	case e.Cause == drift.Stalled:
+		return "every stream stopped, for up to " + seconds(e.Silence)
+	case e.Cause == drift.OwnPace && e.Pace > 0:
+		return "a load of " + streams(e.Streams) + " pushed decode past the objective, to " + seconds(e.Pace) + " a token"
+	case e.Cause == drift.OwnPace:
+		return "a load of " + streams(e.Streams) + " pushed decode past the objective"
+	}
+	text := e.slowdown()
+	if harmOf(e.State, e.Cause, e.SlowdownRatio) == longWait {
+		text = e.queue()
+	}
+	switch {
+	case e.Cause == drift.Bypass:
+		text += ", while the engine ran " + count(e.Bypassing) + " requests that went around the proxy"
+	case e.Cause == drift.OwnOtherModel:
+		text += ", under your own load on " + otherModel(e.OtherModel)
+	}
+	return text
+}
+
+func (e *Episode) slowdown() string {
+	if e.SlowdownRatio < feltRatio {
+		return "decode was slower than expected"
+	}
+	text := "decode was " + slower(e.SlowdownRatio)
+	if e.UsualPace > 0 {
+		text += " than " + reference(e.Reference, e.UsualPace) + " a token"
+	}
+	if e.PeakRatio >= feltRatio*e.SlowdownRatio {
+		text += ", and " + slower(e.PeakRatio) + " at the peak"
+	}
+	return text
+}
+
+func (e *Episode) queue() string {
+	text := "requests queued"
+	if e.Wait > 0 {
+		text += " for about " + seconds(e.Wait)
+	}
+	if e.State == drift.Contended {
+		return text + ", though your own load left room"
+	}
+	return text + " behind " + streams(e.Streams) + ", with up to " + count(e.PeakQueued) + " waiting"
+}
+
+func failedHow(cause drift.Cause) string {
+	switch cause {
+	case drift.Throttled:
+		return "the server refused requests as too many"
+	case drift.Unreachable:
+		return "the server could not be reached, or gave no answer"
+	case drift.Interrupted:
+		return "replies broke off before their end"
+	}
+	return "the server answered with errors"
+}
+
+func (e *Episode) harm() string {
+	all, failed := human.Plural(e.Requests, "request"), e.Failed()
+	switch {
+	case failed > 0 && (e.Hurt <= failed || e.State == drift.Failing):
+		return human.Count(failed) + " of " + all + " failed: " + e.FailureList()
+	case failed > 0:
+		return fmt.Sprintf("it hurt %s of %s, and %s failed: %s", human.Count(e.Hurt), all, human.Count(failed), e.FailureList())
+	case e.Hurt > 0:
+		return "it hurt " + human.Count(e.Hurt) + " of " + all
+	case e.Requests > 0:
+		return all + " ran in that time"
+	}
+	return ""
+}
+
+// FailureList counts the failures by status: "40 × throttled 429, 2 × error 503".
+func (e *Episode) FailureList() string {
+	kinds := make([]string, len(e.Failures))
+	for i, f := range e.Failures {
+		kinds[i] = human.Count(f.Requests) + " × " + f.String()
+	}
+	return strings.Join(kinds, ", ")
+}
+
+// CauseName names a cause in a few words.
+func CauseName(cause drift.Cause) string {
+	switch cause {
+	case drift.Stalled:
+		return "streams stalled"
+	case drift.BelowPromise:
+		return "slower than promised"
+	case drift.ForeignQueue:
+		return "unexplained queue"
+	case drift.Bypass:
+		return "traffic around the proxy"
+	case drift.OwnQueue:
+		return "queue behind your load"
+	case drift.OwnPace:
+		return "slowed by your load"
+	case drift.OwnOtherModel:
+		return "your other model's load"
+	}
+	return strings.ReplaceAll(string(cause), "_", " ")
+}
+
+// Advice gives the move that fits a state and its cause, in whole sentences. A healthy server needs none.
+func Advice(state drift.State, cause drift.Cause, partial bool, source Source) string {
+	switch {
+	case state == drift.Idle && source == Traffic:
+		return "With --probe.every, tokenpace keeps measuring while there is no traffic."
+	case state == drift.Learning && source == Traffic:
+		return "Keep the traffic coming. To judge at once, state the pace with --baseline.tpot."
+	case !IsTrouble(state):
+		return ""
+	case state == drift.Failing:
+		return failingAdvice(cause, source)
+	case partial && source == Traffic && state == drift.Contended:
+		return "Check the rest of your traffic to this server first, then the GPU or the provider."
+	}
+	switch cause {
+	case drift.Bypass:
+		return "Find the clients that reach the engine directly, and send them through the proxy or move them elsewhere."
+	case drift.OwnQueue:
+		return "Add replicas, admit less, or give the engine more slots if its memory allows."
+	case drift.OwnPace:
+		return "Add replicas, or give the engine fewer slots so that each stream keeps its pace."
+	case drift.OwnOtherModel:
+		return "Move one of the models to another GPU, or admit less of the other."
+	case drift.SlowerThanPeers:
+		return "Compare this replica's GPU and settings with its peers', or drain it."
+	case drift.Stalled:
+		return move(source, "Look in the engine's log for a hang or a GPU error, and restart it if it stays stuck.")
+	case drift.ForeignQueue:
+		return move(source, "Look for other clients of this server, and for a cut in its slots or KV memory.")
+	}
+	return move(source, "Check the GPU for other tenants, throttling and errors.")
+}
+
+// move fits the check of a server to who can make it: a prober is a customer, and whoever reads an engine's metrics runs it.
+func move(source Source, check string) string {
+	switch source {
+	case Probes:
+		return "Send the provider these times and request ids."
+	case Engine:
+		return check
+	}
+	return check + " If a provider runs it, send them these times and request ids."
+}
+
+func failingAdvice(cause drift.Cause, source Source) string {
+	switch cause {
+	case drift.Throttled:
+		return "Send less or retry later, or ask for a higher rate limit or quota."
+	case drift.Unreachable:
+		return "Check that the server is running, and that its address, port and scheme are right."
+	case drift.Interrupted:
+		return move(source, "Look for a restart of the engine, or a timeout in whatever stands before it.")
+	}
+	return move(source, "Look in the engine's log for the errors, such as running out of memory.")
+}
