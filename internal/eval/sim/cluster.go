@@ -2,6 +2,7 @@ package sim
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"time"
 
@@ -40,7 +41,8 @@ func NewCluster(observer Observer, engines ...Config) *Cluster {
 func (c *Cluster) Submit(r Request) *Job {
 	c.AdvanceTo(r.At)
 	r.Model, r.Input, r.Output = cmp.Or(r.Model, DefaultModel), max(r.Input, 1), max(r.Output, 1)
-	j := &Job{Request: r}
+	j := &Job{Request: r, unfinished: 1 + len(r.Others)}
+	j.Lead = j
 	if c.Route != nil {
 		j.Engine = c.Route(r)
 	} else {
@@ -49,7 +51,17 @@ func (c *Cluster) Submit(r Request) *Job {
 	if !r.Hidden {
 		c.observer.Begin(j)
 	}
+	if r.Refusal != 0 {
+		if j.Last = r.At; !r.Hidden {
+			c.observer.End(j)
+		}
+		return j
+	}
 	c.engines[j.Engine].submit(j)
+	for i, tokens := range r.Others {
+		r.Output = tokens
+		c.engines[j.Engine].submit(&Job{Request: r, Lead: j, Choice: i + 1, Engine: j.Engine})
+	}
 	return j
 }
 
@@ -57,7 +69,7 @@ func (c *Cluster) Submit(r Request) *Job {
 func (c *Cluster) Cancel(j *Job) {
 	e := c.engines[j.Engine]
 	for _, jobs := range []*[]*Job{&e.remote, &e.waiting, &e.running} {
-		*jobs = slices.DeleteFunc(*jobs, func(other *Job) bool { return other == j })
+		*jobs = slices.DeleteFunc(*jobs, func(other *Job) bool { return other.Lead == j })
 	}
 }
 
@@ -86,26 +98,31 @@ func (c *Cluster) Run(workload Workload) {
 	c.AdvanceTo(never)
 }
 
-// Gauges are the engines' own counts, hidden requests included.
-type Gauges struct {
-	Running, Waiting int
-	KVUsage          float64 // from 0 to 1
-	Preemptions      int     // since the start
-}
-
-// Gauges reads the engines. An Observer may call it.
-func (c *Cluster) Gauges() Gauges {
-	var g Gauges
-	for _, e := range c.engines {
-		g.Running += len(e.running)
-		g.Waiting += len(e.waiting) + len(e.remote)
-		g.KVUsage += min(1, float64(e.usedKV())/float64(e.cfg.KVTokens)) / float64(len(c.engines))
-		g.Preemptions += e.preemptions
-		if e.cfg.HeldSlots != nil {
-			g.Running += e.cfg.HeldSlots(e.start)
+// Scrapes plays a workload to its end, and yields the Counters of each engine at
+// every multiple of the interval. The slice is used again.
+func (c *Cluster) Scrapes(workload Workload, every time.Duration) iter.Seq2[time.Duration, []Counters] {
+	return func(yield func(time.Duration, []Counters) bool) {
+		next, counters := every, make([]Counters, len(c.engines))
+		scrape := func() bool {
+			at := next
+			next += every
+			c.AdvanceTo(at)
+			for i := range counters {
+				counters[i] = c.Counters(i)
+			}
+			return yield(at, counters)
+		}
+		for r := range workload {
+			for next <= r.At {
+				if !scrape() {
+					return
+				}
+			}
+			c.Submit(r)
+		}
+		for c.next().due() < never && scrape() {
 		}
 	}
-	return g
 }
 
 // Run plays a workload to its end and returns the jobs that were not hidden, in order of arrival.

@@ -33,7 +33,7 @@ type engine struct {
 	start, end time.Duration
 	justEnded  int // requests that the last step finished
 
-	preemptions int
+	totals Totals
 }
 
 func newEngine(cfg Config, index int, observer Observer) *engine {
@@ -70,7 +70,10 @@ func (e *engine) prefillRemotely(j *Job) {
 }
 
 func (e *engine) cached(j *Job) int {
-	if !e.prefixes[j.Prefix] {
+	if j.Choice > 0 {
+		return j.Input - 1 // the choices share their prompt
+	}
+	if j.PrefixTokens == 0 || !e.prefixes[j.Prefix] {
 		return 0
 	}
 	return min(j.PrefixTokens, j.Input-1)
@@ -156,7 +159,7 @@ func (e *engine) preempt() (freeKV int, preempted bool) {
 		e.running, e.waiting = e.running[:last], slices.Insert(e.waiting, 0, j)
 		freeKV += j.computed + j.backlog + 1
 		j.Preemptions++
-		e.preemptions++
+		e.totals.Preemptions++
 		preempted = true
 	}
 	return freeKV, preempted
@@ -241,6 +244,7 @@ func (e *engine) speed(now time.Duration, steps int) float64 {
 }
 
 func (e *engine) finishSteps(now time.Duration) {
+	e.totals.Steps += e.steps
 	kept := e.running[:0]
 	for _, j := range e.running {
 		switch {
@@ -275,7 +279,9 @@ func (e *engine) generate(j *Job, now time.Duration, tokens int) {
 		}
 		j.Queue = now - j.At - j.Prefill
 	}
+	steps := min(e.steps, tokens)
+	e.totals.count(j, now, steps, tokens)
 	j.generated += tokens
 	j.computed += tokens
-	e.outbox.add(j, e.start, now, min(e.steps, tokens), tokens)
+	e.outbox.add(j, e.start, now, steps, tokens)
 }

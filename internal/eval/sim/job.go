@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"net/http"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/record"
@@ -20,7 +21,33 @@ type Request struct {
 	Unstreamed bool
 	// Hidden requests load the engine and never reach the Observer.
 	Hidden bool
+	// Choices is the n that the client asks for. Others holds the tokens of each
+	// choice after the first, and is empty for a server that ignores n.
+	Choices int
+	Others  []int
+	// Hold is how the server keeps the first Held tokens off the wire. The
+	// Observer still gets them when they are made; package tap shows the wire.
+	Hold Hold
+	Held int
+	// Refusal, if not 0, is the HTTP status that answers the request at once.
+	Refusal int
 }
+
+// Hold is a way in which tokens are made while nothing is shown.
+type Hold int
+
+// The ways to hold output.
+const (
+	NotHeld Hold = iota
+	// WholeCall sends nothing until a tool call is complete, as Ollama does. Held is not read.
+	WholeCall
+	// CallName sends a role with the first token, then nothing until the tool's name is complete, as vLLM does.
+	CallName
+	// StopString sends an empty text for each held token, and stays that far behind, as vLLM does.
+	StopString
+	// Reasoning sends a role on arrival, and never the held tokens. Usage does not count them apart.
+	Reasoning
+)
 
 // DefaultModel is the model of a request that names none.
 const DefaultModel = "simulated"
@@ -31,6 +58,11 @@ type Job struct {
 	// Tag belongs to the Observer.
 	Tag any
 
+	// Lead is the job of the request's first choice, which may be this one. Only
+	// Observer.Output sees the others.
+	Lead   *Job
+	Choice int
+
 	Engine int // index of the engine that serves it
 	Cached int // prompt tokens that were not computed
 	// Queue and Prefill are known from the first token on.
@@ -39,6 +71,10 @@ type Job struct {
 	First, Last time.Duration
 	Preemptions int
 	GapsMS      []float64
+
+	unfinished int // choices, in the Lead
+
+	firstMade, lastMade time.Duration // its tokens, before any timer
 
 	ready     time.Duration // when its remote prefill ends
 	scheduled time.Duration
@@ -63,19 +99,28 @@ const bytesPerToken = 4
 func (j *Job) Arrival() traffic.Arrival {
 	return traffic.Arrival{
 		At: Epoch().Add(j.At), Model: j.Model, Operation: record.Chat,
-		Stream: !j.Unstreamed, Choices: 1, Bytes: j.bytes(),
+		Stream: !j.Unstreamed, Choices: max(j.Choices, 1), Bytes: j.bytes(),
 	}
 }
 
 func (j *Job) bytes() int64 { return int64(100 + bytesPerToken*j.Input) }
 
-// Record describes an ended job as a proxy would, so with no phases.
+// Record describes an ended job as a proxy would, so with no phases. It knows
+// nothing of Hold and Others.
 func (j *Job) Record() *record.Record {
 	rec := &record.Record{
 		V: record.Version, Start: record.Time{Time: Epoch().Add(j.At)}, Model: j.Model, Operation: record.Chat,
 		Stream: !j.Unstreamed, Status: 200, Choices: 1, Outcome: record.OK, RequestBytes: j.bytes(),
 		InputTokens: new(int64(j.Input)), CachedTokens: new(int64(j.Cached)), OutputTokens: new(int64(j.Output)),
 		TokenSource: record.TokensFromUsage, Duration: (j.Last - j.At).Seconds(),
+	}
+	if j.Refusal != 0 {
+		rec.Status, rec.Outcome = j.Refusal, record.Error
+		if j.Refusal == http.StatusTooManyRequests {
+			rec.Outcome = record.Throttled
+		}
+		rec.InputTokens, rec.CachedTokens, rec.OutputTokens, rec.TokenSource = nil, nil, nil, ""
+		return rec
 	}
 	if j.Unstreamed {
 		return rec

@@ -78,8 +78,12 @@ func (o *outbox) send(j *Job, now time.Duration) {
 		})
 	}
 	j.unsentEvents, j.unsentTokens = 0, 0
-	if j.done() {
-		o.observer.End(j)
+	if !j.done() {
+		return
+	}
+	if j.Lead.unfinished--; j.Lead.unfinished == 0 {
+		j.Lead.Last = now
+		o.observer.End(j.Lead)
 	}
 }
 

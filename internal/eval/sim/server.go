@@ -80,7 +80,7 @@ func (s *Server) SetHiddenStreams(n int) {
 func (s *Server) Gauges() Gauges {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.cluster.Gauges()
+	return s.cluster.Counters(0).Gauges
 }
 
 // change brings the engine up to now, applies a change and has it plan again.
@@ -134,15 +134,11 @@ func (s *Server) keepHiddenStreams(now time.Duration) {
 }
 
 func (s *Server) metrics(w http.ResponseWriter, _ *http.Request) {
-	g := s.Gauges()
+	s.mu.Lock()
+	counters := s.cluster.Counters(0)
+	s.mu.Unlock()
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-	write := func(name, kind string, value float64) {
-		fmt.Fprintf(w, "# TYPE vllm:%s %s\nvllm:%[1]s{engine=\"0\",model_name=%[3]q} %[4]g\n", name, kind, DefaultModel, value)
-	}
-	write("num_requests_running", "gauge", float64(g.Running))
-	write("num_requests_waiting", "gauge", float64(g.Waiting))
-	write("kv_cache_usage_perc", "gauge", g.KVUsage)
-	write("num_preemptions_total", "counter", float64(g.Preemptions))
+	counters.WritePage(w, DefaultModel)
 }
 
 // reply carries a job's tokens to its handler without ever blocking the engine.

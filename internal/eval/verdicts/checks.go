@@ -1,6 +1,7 @@
 package main
 
 import (
+	"math"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
@@ -78,4 +79,60 @@ func keepsReporting(onset time.Duration, slow ...span) check {
 		}
 		return o
 	}
+}
+
+// never wants none of the states at any time.
+func never(states ...drift.State) check {
+	return func(h *history, judge int) outcome {
+		var n int
+		for _, state := range states {
+			n += len(h.timelines[judge].spans(state))
+		}
+		return outcome{passed: n == 0, falseAlarms: n}
+	}
+}
+
+// staysHealthy wants no alarm, and a model that is judged and not left idle or learning.
+func staysHealthy(h *history, judge int) outcome {
+	o := never(drift.Contended, drift.Saturated, failing)(h, judge)
+	o.passed = o.passed && covered(h.timelines[judge].spans(drift.Healthy), cleanStart, tenantEnd) >= 0.9
+	return o
+}
+
+const failing drift.State = "failing"
+
+// findsFailures wants failing within a window, for as long as requests fail and at most two windows more.
+func findsFailures(h *history, judge int) outcome {
+	o, spans := staysQuiet(h, judge), h.timelines[judge].spans(failing)
+	o.delay = delay(spans, cleanStart)
+	o.passed = o.passed && len(spans) == 1 && spans[0].from > cleanStart && o.delay <= time.Minute &&
+		spans[0].to >= tenantEnd && spans[0].to <= tenantEnd+2*time.Minute
+	return o
+}
+
+// countsTheQueue is findsOverload with figures within a quarter of the engine's, in most minutes of a long queue.
+func countsTheQueue(h *history, judge int) outcome {
+	const tolerance = 0.25
+	o, near := findsOverload(h, judge), 0
+	for i, said := range h.figures[judge] {
+		if truth := h.engine[i]; math.Abs(said.running/truth.running-1) <= tolerance && math.Abs(said.waiting/truth.waiting-1) <= tolerance {
+			near++
+		}
+	}
+	o.passed = o.passed && 2*near > len(h.engine)
+	return o
+}
+
+// blamesTenant wants contended soon and for most of the tenant's stay, though a queue stands too.
+func blamesTenant(h *history, judge int) outcome {
+	o := findsQueuedTenant(2*time.Minute, 5*time.Minute)(h, judge)
+	o.passed = o.passed && covered(h.timelines[judge].spans(drift.Contended), cleanStart+2*time.Minute, tenantEnd) >= 0.9
+	return o
+}
+
+// oneEpisode wants a tenant found, cleared on time, and reported without a break.
+func oneEpisode(h *history, judge int) outcome {
+	o := findsQueuedTenant(2*time.Minute, 5*time.Minute)(h, judge)
+	o.passed = o.passed && len(h.timelines[judge].spans(drift.Contended)) == 1
+	return o
 }

@@ -1,5 +1,5 @@
-// Command verdicts measures the overbooking verdict on simulated servers, and
-// prints the table in docs/verdicts.md.
+// Command verdicts scores the overbooking verdict on simulated servers and on
+// recorded logs of real ones, and prints the tables in docs/evaluation.md.
 package main
 
 import (
@@ -9,34 +9,47 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
+	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/eval/sim"
-	"github.com/tokenpace/tokenpace/internal/record"
 )
 
 type options struct {
-	scenario, variant string
-	seeds             int
-	firstSeed         uint64
-	explain           bool
+	scenario, variant, judges string
+	seeds                     int
+	firstSeed                 uint64
+	explain                   bool
+	drift                     drift.Config
 }
 
 func main() {
-	var o options
-	flag.StringVar(&o.scenario, "scenario", "", "run only these scenarios, separated by commas")
+	o := options{drift: drift.DefaultConfig()}
+	flag.StringVar(&o.scenario, "scenario", "", "run only these, separated by commas: a scenario, a recorded log, or "+
+		"the groups short, long, production and "+gpuScenario)
 	flag.StringVar(&o.variant, "variant", "", "run only this kind of server: plain, speculative or timer")
+	flag.StringVar(&o.judges, "judges", "", "score only these, separated by commas: "+strings.Join(judgeNames[:], ", "))
 	flag.IntVar(&o.seeds, "seeds", 0, "runs of each scenario, in place of its own number")
 	flag.Uint64Var(&o.firstSeed, "first-seed", 9000, "seed of the first run")
 	flag.BoolVar(&o.explain, "explain", false, "list the verdicts of each run that the detector fails")
+	flag.Func("set", "change a field of the detector's configuration, as PATH=VALUE; may be repeated", func(text string) error {
+		return set(&o.drift, text)
+	})
 	flag.Parse()
+	// Little outlives a run, so collecting less often saves time for little memory.
+	debug.SetGCPercent(400)
 	if err := evaluate(os.Stdout, o, os.Getenv(sim.DataVariable)); err != nil {
 		fmt.Fprintln(os.Stderr, "verdicts:", err)
 		os.Exit(1)
 	}
+}
+
+// chosen says whether a flag's list is empty or has one of the names.
+func chosen(list string, names ...string) bool {
+	return list == "" || slices.ContainsFunc(strings.Split(list, ","), func(item string) bool { return slices.Contains(names, item) })
 }
 
 func openTraces(dir string) (traces, error) {
@@ -50,108 +63,83 @@ func evaluate(out io.Writer, o options, dataDir string) error {
 	if err != nil {
 		return err
 	}
-	if dataDir == "" {
-		fmt.Fprintf(out, "%s is not set, so the traffic is synthetic and not the Azure traces.\n\n", sim.DataVariable)
+	panel := panel{drift: o.drift}
+	for judge, name := range judgeNames {
+		if chosen(o.judges, name) {
+			panel.sitting = append(panel.sitting, judge)
+		}
 	}
-	fmt.Fprintln(out, "| Scenario | Must give | Live | Replayed | Fixed threshold | Against the last hour |\n|---|---|---|---|---|---|")
-	rows := 0
+	if len(panel.sitting) == 0 {
+		return fmt.Errorf("-judges %q names none of %s", o.judges, strings.Join(judgeNames[:], ", "))
+	}
+	var logs []*gpuLog
+	if dataDir == "" {
+		fmt.Fprintf(out, "%s is not set, so the traffic is synthetic and there are no recorded logs.\n\n", sim.DataVariable)
+	} else if logs, err = openGPULogs(dataDir); err != nil {
+		return err
+	}
+	logs = slices.DeleteFunc(logs, func(l *gpuLog) bool { return !chosen(o.scenario, gpuScenario, l.Name) })
+
+	if simulate(out, o, t, panel)+len(logs) == 0 {
+		return fmt.Errorf("nothing matches -scenario %q and -variant %q", o.scenario, o.variant)
+	}
+	if len(logs) == 0 {
+		return nil
+	}
+	if err := errors.Join(inParallel(len(logs), func(i int) error { return logs[i].replay(panel) })...); err != nil {
+		return err
+	}
+	printGPULogs(out, logs, o.explain)
+	return nil
+}
+
+// simulate prints the table of scenarios, and gives the number of its rows.
+func simulate(out io.Writer, o options, t traces, panel panel) (rows int) {
 	for i, v := range variants() {
 		selected := slices.DeleteFunc(scenarios(), func(s scenario) bool {
-			return o.scenario != "" && !slices.Contains(strings.Split(o.scenario, ","), s.name) || s.plainOnly && i > 0
+			return !chosen(o.scenario, s.name, s.group) || s.plainOnly && i > 0
 		})
-		if o.variant != "" && o.variant != v.name || len(selected) == 0 {
+		if !chosen(o.variant, v.name) || len(selected) == 0 {
 			continue
 		}
-		fmt.Fprintf(out, "| **%s** | | | | | |\n", v.title)
+		if rows == 0 {
+			printHead(out, panel.sitting)
+		}
+		fmt.Fprintf(out, "| **%s** |%s\n", v.title, strings.Repeat(" |", 1+len(panel.sitting)))
 		for _, s := range selected {
-			if s.long && i > 0 {
+			if s.group == long && i > 0 {
 				s.seeds = (s.seeds + 2) / 3
 			}
 			if o.seeds > 0 {
 				s.seeds = o.seeds
 			}
-			printRow(out, s, runAll(t, v, s, o.firstSeed), o.explain)
+			runs := inParallel(s.seeds, func(i int) run {
+				r := newRig(t, v, o.firstSeed+uint64(i))
+				return run{r, s.build(r).run(panel)}
+			})
+			printRow(out, s, runs, panel.sitting, o.explain)
 			rows++
 		}
 	}
-	if rows == 0 {
-		return fmt.Errorf("nothing matches -scenario %q and -variant %q", o.scenario, o.variant)
-	}
-	return nil
+	return rows
 }
 
 type run struct {
 	rig *rig
-	history
+	*history
 }
 
-func runAll(t traces, v variant, s scenario, firstSeed uint64) []run {
-	runs := make([]run, s.seeds)
+func inParallel[T any](n int, work func(i int) T) []T {
+	results := make([]T, n)
 	slots := make(chan struct{}, runtime.GOMAXPROCS(0))
 	var all sync.WaitGroup
-	for i := range runs {
+	for i := range results {
 		slots <- struct{}{}
 		all.Go(func() {
-			r := newRig(t, v, firstSeed+uint64(i))
-			runs[i] = run{r, s.build(r).run()}
+			results[i] = work(i)
 			<-slots
 		})
 	}
 	all.Wait()
-	return runs
-}
-
-func printRow(out io.Writer, s scenario, runs []run, explain bool) {
-	fmt.Fprintf(out, "| %s | %s |", s.title, s.must)
-	for judge := range judges {
-		outcomes := make([]outcome, len(runs))
-		for i := range runs {
-			outcomes[i] = s.check(&runs[i].history, judge)
-		}
-		fmt.Fprintf(out, " %s |", summarize(outcomes))
-	}
-	fmt.Fprintln(out)
-	for i := range runs {
-		for judge, name := range []string{live: "live", replayed: "replayed"} {
-			if explain && !s.check(&runs[i].history, judge).passed {
-				fmt.Fprintf(out, "  seed %d, %s: %v\n", runs[i].rig.seed, name, runs[i].rig)
-				printTimeline(out, runs[i].timelines[judge])
-			}
-		}
-	}
-}
-
-// summarize gives the runs passed, the median delay and the false alarms.
-func summarize(outcomes []outcome) string {
-	var passed, alarms int
-	var delays []time.Duration
-	for _, o := range outcomes {
-		if o.passed {
-			passed++
-		}
-		alarms += o.falseAlarms
-		delays = append(delays, o.delay)
-	}
-	slices.Sort(delays)
-	text := fmt.Sprintf("%d/%d", passed, len(outcomes))
-	switch median := delays[len(delays)/2]; {
-	case delays[len(delays)-1] == 0 || median == forever:
-	case median < 3*time.Minute:
-		text += fmt.Sprintf(", %.0f s", median.Seconds())
-	case median < 3*time.Hour:
-		text += fmt.Sprintf(", %.0f min", median.Minutes())
-	default:
-		text += fmt.Sprintf(", %.1f h", median.Hours())
-	}
-	if alarms > 0 {
-		text += fmt.Sprintf(", %d false", alarms)
-	}
-	return text
-}
-
-func printTimeline(out io.Writer, t timeline) {
-	for _, c := range t {
-		fmt.Fprintf(out, "    %10v %s %s, unexplained %.2f: %s\n",
-			c.Time.Sub(sim.Epoch()), c.Model, c.State, record.Value(c.UnexplainedRatio), c.Evidence)
-	}
+	return results
 }

@@ -44,7 +44,7 @@ func TestChecksCanFail(t *testing.T) {
 
 func TestTable(t *testing.T) {
 	var out strings.Builder
-	if err := evaluate(&out, options{scenario: "sparse", variant: "plain", seeds: 3}, ""); err != nil {
+	if err := evaluate(&out, options{scenario: "sparse", variant: "plain", seeds: 3, drift: drift.DefaultConfig()}, ""); err != nil {
 		t.Fatal(err)
 	}
 	if !strings.Contains(out.String(), "synthetic") || strings.Count(out.String(), "/3") != judges {

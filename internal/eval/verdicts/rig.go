@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"math/bits"
 	"math/rand/v2"
 	"time"
 
@@ -61,9 +62,12 @@ func newRig(t traces, v variant, seed uint64) *rig {
 	r.engine.Slots *= int(width)
 	switch r.shapeName = pick(r, "straight", "straight", "convex", "stepwise"); r.shapeName {
 	case "convex":
-		r.shape = func(running int) float64 { return 1 + math.Pow(float64(running)/96/width, 2) }
+		r.shape = func(running int) float64 {
+			x := float64(running) / 96 / width
+			return 1 + x*x
+		}
 	case "stepwise": // batches are padded to a power of two
-		r.shape = func(running int) float64 { return 1 + math.Exp2(math.Ceil(math.Log2(float64(running))))/160/width }
+		r.shape = func(running int) float64 { return 1 + float64(int(1)<<bits.Len(uint(max(running, 1)-1)))/160/width }
 	}
 	v.apply(r)
 	r.rate = pick(r, 0.5, min(max(0.3*r.capacity(), 0.5), 4))
@@ -112,7 +116,11 @@ func (r *rig) load(rate sim.Rate, end time.Duration) sim.Load {
 // world puts the rig under a workload. Runs of hours skip over identical steps.
 func (r *rig) world(workload sim.Workload, end time.Duration) *world {
 	r.engine.Coarse = end > 3*time.Hour
-	return &world{engines: []sim.Config{r.engine}, shape: r.shape, workload: workload, seed: r.seed}
+	w := &world{engines: []sim.Config{r.engine}, workload: workload, onset: cleanStart, seed: r.seed}
+	if r.shape != nil {
+		w.shape = func(cluster *sim.Cluster, engine int) float64 { return r.shape(cluster.Running(engine)) }
+	}
+	return w
 }
 
 // daily is a load that swings between a fifth of its peak and the peak, from a random hour.

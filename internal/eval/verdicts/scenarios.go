@@ -12,11 +12,18 @@ type scenario struct {
 	name, title, must string
 	// seeds is the number of runs; one of days has a third of them on the other variants.
 	seeds     int
-	long      bool
+	group     string
 	plainOnly bool
 	build     func(*rig) *world
 	check     check
 }
+
+// The groups of scenarios.
+const (
+	short      = "short"
+	long       = "long" // a day or more
+	production = "production"
+)
 
 const (
 	tenantEnd = cleanStart + 10*time.Minute
@@ -31,38 +38,38 @@ func scenarios() []scenario {
 	for d := range 4 {
 		afternoons = append(afternoons, span{time.Duration(d)*day + 13*time.Hour, time.Duration(d)*day + 17*time.Hour})
 	}
-	return []scenario{
-		{"clean", "Clean days", none, 30, true, false, cleanDay, staysQuiet},
-		{"shift", "Conversations give way to code, then to long prompts", none, 20, false, false, shift, staysQuiet},
-		{"adapters", "Adapters of different pace", none, 5, true, true, adapters, staysQuiet},
-		{"remote", "Remote prefill", none, 5, true, true, remotePrefill, staysQuiet},
-		{"backends", "Several backends", none, 5, true, true, backends, staysQuiet},
-		{"partial", "One of two gateways", none, 5, true, true, twoGateways, staysQuiet},
-		{"overload", "Own load rises until it queues", "`saturated` in 3 min, never `contended`", 20, false, false, overload, findsOverload},
-		{"slowed", "Every step 30% slower", found, 20, false, false, slowedSteps, tenant},
-		{"tenant", "A tenant's requests slow decode by 40%", found, 20, false, false, tenantRequests, findsQueuedTenant(2*time.Minute, 5*time.Minute)},
+	return append([]scenario{
+		{"clean", "Clean days", none, 30, long, false, cleanDay, staysQuiet},
+		{"shift", "Conversations give way to code, then to long prompts", none, 20, short, false, shift, staysQuiet},
+		{"adapters", "Adapters of different pace", none, 5, long, true, adapters, staysQuiet},
+		{"remote", "Remote prefill", none, 5, long, true, remotePrefill, staysQuiet},
+		{"backends", "Several backends", none, 5, long, true, backends, staysQuiet},
+		{"partial", "One of two gateways", none, 5, long, true, twoGateways, staysQuiet},
+		{"overload", "Own load rises until it queues", "`saturated` in 3 min, never `contended`", 20, short, false, overload, findsOverload},
+		{"slowed", "Every step 30% slower", found, 20, short, false, slowedSteps, tenant},
+		{"tenant", "A tenant's requests slow decode by 40%", found, 20, short, false, tenantRequests, findsQueuedTenant(2*time.Minute, 5*time.Minute)},
 		{
-			"sparse", "30% slower, one request a minute", "`contended` in 15 min", 20, false, false,
+			"sparse", "30% slower, one request a minute", "`contended` in 15 min", 20, short, false,
 			sparse, findsTenant(2*cleanStart, 15*time.Minute, forever),
 		},
 		{
-			"queue", "A tenant that only causes queueing", "`contended` in 5 min", 20, false, false,
+			"queue", "A tenant that only causes queueing", "`contended` in 5 min", 20, short, false,
 			queueingTenant, findsTenant(tenantEnd, 5*time.Minute, forever),
 		},
 		{
-			"creep", "50% slower over 12 h", "`contended` by then, and for 90% of the next 12 h", 10, true, false,
+			"creep", "50% slower over 12 h", "`contended` by then, and for 90% of the next 12 h", 10, long, false,
 			creep, keepsReporting(cleanStart, span{creepEnd, creepEnd + 12*time.Hour}),
 		},
 		{
-			"afternoons", "50% slower on four afternoons", "`contended` for 90% of each", 5, true, false,
+			"afternoons", "50% slower on four afternoons", "`contended` for 90% of each", 5, long, false,
 			slowDuring(4*day, afternoons...), keepsReporting(0, afternoons...),
 		},
 		{
-			"week", "50% slower for a week", kept, 5, true, false,
+			"week", "50% slower for a week", kept, 5, long, false,
 			slowDuring(7*day+2*time.Hour, span{cleanStart, cleanStart + 7*day}),
 			keepsReporting(cleanStart, span{cleanStart, cleanStart + 6*day}, span{cleanStart + 6*day, cleanStart + 7*day}),
 		},
-	}
+	}, productionScenarios()...)
 }
 
 // cleanDay has a daily cycle, a burst of three times the load each two hours,
@@ -72,13 +79,13 @@ func cleanDay(r *rig) *world {
 	cycle := r.daily(r.dailyPeak())
 	hour := func() time.Duration { return time.Duration(1+r.random.IntN(20)) * time.Hour }
 	longFrom, codeFrom, batchFrom := hour(), hour(), hour()
-	long := sim.During(longFrom, longFrom+3*time.Hour, true, false)
+	lengthy := sim.During(longFrom, longFrom+3*time.Hour, true, false)
 	chatShare := sim.During(codeFrom, codeFrom+2*time.Hour, 0.2, 1)
-	unstreamed := sim.During(batchFrom, batchFrom+2*time.Hour, 0.7, 0.1)
+	unstreamedShare := sim.During(batchFrom, batchFrom+2*time.Hour, 0.7, 0.1)
 
 	chat := r.load(func(at time.Duration) float64 {
 		rate := cycle(at) * chatShare(at)
-		if long(at) {
+		if lengthy(at) {
 			rate /= 2
 		}
 		if at%(2*time.Hour) > 118*time.Minute {
@@ -87,8 +94,8 @@ func cleanDay(r *rig) *world {
 		return rate
 	}, day)
 	chat.Edit = func(request *sim.Request, random *rand.Rand) {
-		request.Unstreamed = random.Float64() < unstreamed(request.At)
-		if long(request.At) {
+		request.Unstreamed = random.Float64() < unstreamedShare(request.At)
+		if lengthy(request.At) {
 			request.Input *= 4
 		}
 	}
@@ -104,10 +111,10 @@ func cleanDay(r *rig) *world {
 // shift plays, token by token, ten minutes of code completion and ten of prompts four times as long.
 func shift(r *rig) *world {
 	const longFrom, end = cleanStart + 10*time.Minute, cleanStart + 20*time.Minute
-	code, long := r.load(sim.Steady(r.rate/2), longFrom), r.load(sim.Steady(r.rate/3), end)
+	code, lengthy := r.load(sim.Steady(r.rate/2), longFrom), r.load(sim.Steady(r.rate/3), end)
 	code.Trace, code.From = r.code, cleanStart
-	long.From, long.Edit = longFrom, func(request *sim.Request, _ *rand.Rand) { request.Input *= 4 }
-	return r.world(sim.Merge(r.load(sim.Steady(r.rate), cleanStart).Requests, sim.Merge(code.Requests, long.Requests)), end)
+	lengthy.From, lengthy.Edit = longFrom, func(request *sim.Request, _ *rand.Rand) { request.Input *= 4 }
+	return r.world(sim.Merge(r.load(sim.Steady(r.rate), cleanStart).Requests, sim.Merge(code.Requests, lengthy.Requests)), end)
 }
 
 // adapters shifts the traffic each four hours between three models on one engine.

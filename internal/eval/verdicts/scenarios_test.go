@@ -8,6 +8,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/eval/sim"
 )
 
@@ -19,16 +20,16 @@ func TestDetectorPassesEachScenario(t *testing.T) {
 	}
 	for i, s := range scenarios() {
 		v := variants()[0]
-		if !s.long {
+		if s.group == short {
 			v = variants()[i%len(variants())]
-		} else if s.name == "week" || s.name == "afternoons" {
+		} else if s.group == production || s.name == "week" || s.name == "afternoons" {
 			continue
 		}
 		t.Run(s.name+" "+v.name, func(t *testing.T) {
 			t.Parallel()
-			h := s.build(newRig(traces, v, 2)).run()
+			h := s.build(newRig(traces, v, 2)).run(panel{drift.DefaultConfig(), []int{live, replayed}})
 			for _, judge := range []int{live, replayed} {
-				if o := s.check(&h, judge); !o.passed {
+				if o := s.check(h, judge); !o.passed {
 					printTimeline(t.Output(), h.timelines[judge])
 					t.Errorf("judge %d: %+v", judge, o)
 				}
