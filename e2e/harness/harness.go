@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"time"
 
@@ -77,10 +76,15 @@ func Receive[V any](t T, from <-chan V, what string) (value V) {
 	return value
 }
 
-// Root is the top of the repository.
+// Root is the top of the repository, which holds the working directory.
 func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
+	dir, _ := os.Getwd()
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "cmd", "tokenpace")); err == nil {
+			return dir
+		}
+	}
+	panic("the working directory is outside the repository")
 }
 
 // WriteFile puts content in a new temporary directory and returns the path.

@@ -4,100 +4,53 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/traffic"
 )
 
-// Reported is what a server said of one request, in seconds. A nil field was not given.
-type Reported struct {
-	ModelLoad *float64
-	Queue     *float64
-	Prefill   *float64
-	// FirstToken is the server's own wait for the first token, queue included.
-	FirstToken *float64
-	// QueueIsBound means that Queue also holds overhead from after the first token.
-	QueueIsBound bool
-}
+// Reported is what a server said of one request.
+type Reported = traffic.Reported
 
-// A server's clock and rounding differ from ours, and its timer may stop just
-// after the first token has left, so its phases may pass TTFT by this much.
-const (
-	slackSeconds = 0.005
-	slackShare   = 0.02
-)
-
-// Check returns the report without what cannot be true of rec, and whether it was whole.
-func (r Reported) Check(rec *record.Record) (Reported, bool) {
-	limit := rec.Duration
-	if rec.TTFT != nil {
-		limit = *rec.TTFT
-	}
-	limit += slackSeconds + limit*slackShare
-	if r.QueueIsBound && r.Queue != nil {
-		r.Queue = new(max(0, min(*r.Queue, limit-record.Value(r.ModelLoad)-record.Value(r.Prefill))))
-	}
-	whole := true
-	for _, field := range []**float64{&r.ModelLoad, &r.Queue, &r.Prefill, &r.FirstToken} {
-		if *field != nil && (**field < 0 || **field > limit) {
-			*field, whole = nil, false
-		}
-	}
-	if r.Prefill == nil && r.Queue != nil && r.FirstToken != nil {
-		if *r.FirstToken < *r.Queue {
-			return Reported{}, false
-		}
-		r.Prefill = new(*r.FirstToken - *r.Queue)
-	}
-	const rounding = 1e-9
-	if record.Value(r.ModelLoad)+record.Value(r.Queue)+record.Value(r.Prefill) > limit+rounding {
-		return Reported{}, false
-	}
-	return r, whole
-}
-
-// Splits says whether the report tells queue from prefill.
-func (r Reported) Splits() bool { return r.Queue != nil || r.Prefill != nil }
-
-// Transit gives the part of TTFT spent outside the server, from the server's
-// own first-token time or else from the round trip (0 if unknown).
-func (r Reported) Transit(rec *record.Record, roundTrip time.Duration) time.Duration {
-	if r.FirstToken != nil && rec.TTFT != nil {
-		return record.Span(max(0, *rec.TTFT-*r.FirstToken))
-	}
-	return roundTrip
-}
-
-// ApplyReported writes the server's split into rec. For a stream the phases add up to TTFT.
-func ApplyReported(rec *record.Record, r Reported, transit time.Duration) {
+// ApplyReported writes the server's split into rec. Where the time of the engine's
+// first token is known the phases add up to it, and elsewhere none is inferred.
+func ApplyReported(rec *record.Record, r traffic.Reported, transit time.Duration) {
 	rec.PhaseSource = record.PhasesFromServer
 	rec.ModelLoad, rec.Queue, rec.Prefill = r.ModelLoad, r.Queue, r.Prefill
-	if rec.TTFT == nil {
+	firstToken, known := rec.FirstToken()
+	if !known {
 		return
 	}
-	left := budget(*rec.TTFT)
+	// The held time may be an estimate, so it gives way to the server's own figures.
+	if claimed := record.Value(r.ModelLoad) + record.Value(r.Queue) + record.Value(r.Prefill); claimed > firstToken && rec.Held != nil {
+		firstToken = min(claimed, *rec.TTFT)
+		rec.Held = record.Seconds(record.Span(*rec.TTFT - firstToken))
+	}
+	left := budget(firstToken)
 	rec.Prefill = left.take(r.Prefill)
 	rec.ModelLoad = left.take(r.ModelLoad)
 	rec.Queue = left.take(r.Queue)
 	switch {
 	case r.Queue == nil:
-		rec.Transit = left.take(known(transit))
+		rec.Transit = left.take(optional(transit))
 		rec.Queue = left.rest()
 	case r.Prefill == nil:
-		rec.Transit = left.take(known(transit))
+		rec.Transit = left.take(optional(transit))
 		rec.Prefill = left.rest()
 	default:
 		rec.Transit = left.rest()
 	}
 }
 
-// ApplyEstimate writes an estimated split into the record of a stream that has a TTFT.
+// ApplyEstimate writes an estimated split into the record of a stream whose FirstToken is known.
 func ApplyEstimate(rec *record.Record, prefill, transit time.Duration) {
-	left := budget(*rec.TTFT)
+	firstToken, _ := rec.FirstToken()
+	left := budget(firstToken)
 	rec.PhaseSource = record.PhasesEstimated
-	rec.Transit = left.take(known(transit))
+	rec.Transit = left.take(optional(transit))
 	rec.Prefill = left.take(record.Seconds(prefill))
 	rec.Queue = left.rest()
 }
 
-// budget is the part of TTFT, in seconds, that no phase has claimed yet.
+// budget is the part of the wait for the first token, in seconds, that no phase has claimed yet.
 type budget float64
 
 func (b *budget) take(seconds *float64) *float64 {
@@ -111,7 +64,7 @@ func (b *budget) take(seconds *float64) *float64 {
 
 func (b *budget) rest() *float64 { return b.take(new(float64(*b))) }
 
-func known(d time.Duration) *float64 {
+func optional(d time.Duration) *float64 {
 	if d <= 0 {
 		return nil
 	}

@@ -6,28 +6,29 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/traffic"
 )
 
 func TestAServersReportBecomesASplit(t *testing.T) {
 	const roundTrip = 50 * time.Millisecond
 	// Each split is transit, model load, queue and prefill, of a TTFT of 1 s.
 	for name, c := range map[string]struct {
-		report       Reported
+		report       traffic.Reported
 		whole, sound bool
 		want         string
 	}{
-		"prefill only":             {Reported{Prefill: new(.3)}, false, true, "0.05 - 0.65 0.3"},
-		"queue and prefill":        {Reported{Queue: new(.5), Prefill: new(.3)}, false, true, "0.2 - 0.5 0.3"},
-		"queue only":               {Reported{Queue: new(.5)}, false, true, "0.05 - 0.5 0.45"},
-		"queue inside first token": {Reported{Queue: new(.5), FirstToken: new(.8)}, false, true, "0.2 - 0.5 0.3"},
-		"a load":                   {Reported{ModelLoad: new(.4), Queue: new(.2), Prefill: new(.3), QueueIsBound: true}, false, true, "0.1 0.4 0.2 0.3"},
-		"a queue with overhead":    {Reported{ModelLoad: new(.4), Queue: new(2.0), Prefill: new(.3), QueueIsBound: true}, false, true, "0 0.4 0.3 0.3"},
-		"a little past TTFT":       {Reported{Prefill: new(1.002)}, false, true, "0 - 0 1"},
-		"a negative queue":         {Reported{Queue: new(-.1), Prefill: new(.3)}, false, false, "0.05 - 0.65 0.3"},
-		"prefill past TTFT":        {Reported{Prefill: new(5.0)}, false, false, "- - - -"},
-		"a sum past TTFT":          {Reported{Queue: new(.8), Prefill: new(.8)}, false, false, "- - - -"},
-		"first token before queue": {Reported{Queue: new(.5), FirstToken: new(.4)}, false, false, "- - - -"},
-		"a whole reply":            {Reported{Prefill: new(1.5)}, true, true, "- - - 1.5"},
+		"prefill only":             {traffic.Reported{Prefill: new(.3)}, false, true, "0.05 - 0.65 0.3"},
+		"queue and prefill":        {traffic.Reported{Queue: new(.5), Prefill: new(.3)}, false, true, "0.2 - 0.5 0.3"},
+		"queue only":               {traffic.Reported{Queue: new(.5)}, false, true, "0.05 - 0.5 0.45"},
+		"queue inside first token": {traffic.Reported{Queue: new(.5), FirstToken: new(.8)}, false, true, "0.2 - 0.5 0.3"},
+		"a load":                   {traffic.Reported{ModelLoad: new(.4), Queue: new(.2), Prefill: new(.3), QueueIsBound: true}, false, true, "0.1 0.4 0.2 0.3"},
+		"a queue with overhead":    {traffic.Reported{ModelLoad: new(.4), Queue: new(2.0), Prefill: new(.3), QueueIsBound: true}, false, true, "0 0.4 0.3 0.3"},
+		"a little past TTFT":       {traffic.Reported{Prefill: new(1.002)}, false, true, "0 - 0 1"},
+		"a negative queue":         {traffic.Reported{Queue: new(-.1), Prefill: new(.3)}, false, false, "0.05 - 0.65 0.3"},
+		"prefill past TTFT":        {traffic.Reported{Prefill: new(5.0)}, false, false, "- - - -"},
+		"a sum past TTFT":          {traffic.Reported{Queue: new(.8), Prefill: new(.8)}, false, false, "- - - -"},
+		"first token before queue": {traffic.Reported{Queue: new(.5), FirstToken: new(.4)}, false, false, "- - - -"},
+		"a whole reply":            {traffic.Reported{Prefill: new(1.5)}, true, true, "- - - 1.5"},
 	} {
 		rec := &record.Record{TTFT: new(1.0), Duration: 2}
 		if c.whole {
@@ -37,16 +38,45 @@ func TestAServersReportBecomesASplit(t *testing.T) {
 		if report.Splits() {
 			ApplyReported(rec, report, report.Transit(rec, roundTrip))
 		}
-		got := ""
-		for _, seconds := range []*float64{rec.Transit, rec.ModelLoad, rec.Queue, rec.Prefill} {
-			if seconds == nil {
-				got += " -"
-			} else {
-				got += fmt.Sprint(" ", *seconds)
-			}
+		got := describe(rec.Transit, rec.ModelLoad, rec.Queue, rec.Prefill)
+		if got != c.want || sound != c.sound {
+			t.Errorf("%s: %s (sound: %v), want %s", name, got, sound, c.want)
 		}
-		if got[1:] != c.want || sound != c.sound {
-			t.Errorf("%s: %s (sound: %v), want %s", name, got[1:], sound, c.want)
+	}
+}
+
+func describe(phases ...*float64) (text string) {
+	for _, seconds := range phases {
+		if seconds == nil {
+			text += " -"
+		} else {
+			text += fmt.Sprint(" ", *seconds)
+		}
+	}
+	return text[1:]
+}
+
+func TestHeldTimeIsNoOtherPhase(t *testing.T) {
+	// Each split is transit, queue, prefill and held, of a TTFT of 1 s.
+	for name, c := range map[string]struct {
+		held   *float64
+		report traffic.Reported
+		want   string
+	}{
+		"prefill only":        {new(.5), traffic.Reported{Prefill: new(.3)}, "0.05 0.15 0.3 0.5"},
+		"queue and prefill":   {new(.5), traffic.Reported{Queue: new(.1), Prefill: new(.3)}, "0.1 0.1 0.3 0.5"},
+		"held is overstated":  {new(.8), traffic.Reported{Prefill: new(.3)}, "0 0 0.3 0.7"},
+		"held is not known":   {nil, traffic.Reported{Prefill: new(.3)}, "- - 0.3 -"},
+		"no report, estimate": {new(.5), traffic.Reported{}, "0.05 0.25 0.2 0.5"},
+	} {
+		rec := &record.Record{TTFT: new(1.0), Duration: 2, HiddenWork: true, Held: c.held}
+		if c.report.Splits() {
+			ApplyReported(rec, c.report, 50*time.Millisecond)
+		} else {
+			ApplyEstimate(rec, 200*time.Millisecond, 50*time.Millisecond)
+		}
+		if got := describe(rec.Transit, rec.Queue, rec.Prefill, rec.Held); got != c.want {
+			t.Errorf("%s: %s, want %s", name, got, c.want)
 		}
 	}
 }

@@ -100,6 +100,7 @@ func (j *Job) Arrival() traffic.Arrival {
 	return traffic.Arrival{
 		At: Epoch().Add(j.At), Model: j.Model, Operation: record.Chat,
 		Stream: !j.Unstreamed, Choices: max(j.Choices, 1), Bytes: j.bytes(),
+		MayHold: j.Hold == WholeCall || j.Hold == CallName,
 	}
 }
 

@@ -63,6 +63,7 @@ func (s Server) Begin(j *sim.Job, flight *pipeline.Flight) *Reply {
 type listener struct{ *pipeline.Flight }
 
 func (listener) Latency(time.Duration, int64) {}
+func (listener) Named(string)                 {}
 
 // The starts of deltas. Each but role is followed by text and by what closes it.
 const (

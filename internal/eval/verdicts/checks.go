@@ -2,6 +2,7 @@ package main
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
@@ -94,20 +95,21 @@ func never(states ...drift.State) check {
 
 // staysHealthy wants no alarm, and a model that is judged and not left idle or learning.
 func staysHealthy(h *history, judge int) outcome {
-	o := never(drift.Contended, drift.Saturated, failing)(h, judge)
+	o := never(drift.Contended, drift.Saturated, drift.Failing)(h, judge)
 	o.passed = o.passed && covered(h.timelines[judge].spans(drift.Healthy), cleanStart, tenantEnd) >= 0.9
 	return o
 }
 
-const failing drift.State = "failing"
-
-// findsFailures wants failing within a window, for as long as requests fail and at most two windows more.
-func findsFailures(h *history, judge int) outcome {
-	o, spans := staysQuiet(h, judge), h.timelines[judge].spans(failing)
-	o.delay = delay(spans, cleanStart)
-	o.passed = o.passed && len(spans) == 1 && spans[0].from > cleanStart && o.delay <= time.Minute &&
-		spans[0].to >= tenantEnd && spans[0].to <= tenantEnd+2*time.Minute
-	return o
+// findsFailures wants failing with its cause within a window, for as long as requests fail and at most two windows more.
+func findsFailures(cause drift.Cause) check {
+	return func(h *history, judge int) outcome {
+		o, spans := staysQuiet(h, judge), h.timelines[judge].spans(drift.Failing)
+		o.delay = delay(spans, cleanStart)
+		wrongCause := func(c drift.Change) bool { return c.State == drift.Failing && c.Cause != cause }
+		o.passed = o.passed && len(spans) == 1 && spans[0].from > cleanStart && o.delay <= time.Minute &&
+			spans[0].to >= tenantEnd && spans[0].to <= tenantEnd+2*time.Minute && !slices.ContainsFunc(h.timelines[judge], wrongCause)
+		return o
+	}
 }
 
 // countsTheQueue is findsOverload with figures within a quarter of the engine's, in most minutes of a long queue.
