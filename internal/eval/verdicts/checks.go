@@ -112,6 +112,13 @@ func findsFailures(cause drift.Cause) check {
 	}
 }
 
+// findsFlood is findsOverload for a load that queues from its first moment, while other requests do not.
+func findsFlood(h *history, judge int) outcome {
+	flooded := *h
+	flooded.queuedAt = cleanStart
+	return findsOverload(&flooded, judge)
+}
+
 // countsTheQueue is findsOverload with figures within a quarter of the engine's, in most minutes of a long queue.
 func countsTheQueue(h *history, judge int) outcome {
 	const tolerance = 0.25

@@ -37,16 +37,17 @@ func productionScenarios() []scenario {
 		row("ignored-n", "The server ignores n = 8, then halves its speed", "`contended` in 2 min, clear in 5", ignoredChoices, slowed),
 		row("heavy-tenant", "A tenant slows decode 3.7-fold, so that own load queues", "`contended` throughout", heavyTenant, blamesTenant),
 		row("probe", "A lone probe waits on a provider", "no `saturated`", loneProbe, never(drift.Saturated)),
-		row("second-model", "Our second model floods the same GPU", saturated, secondModel, findsOverload),
+		row("second-model", "Our second model floods the same GPU", saturated, secondModel, findsFlood),
 		row("backlog", "A tenant tips a slow server into a long backlog", "one `contended` episode, clear in 5 min", backlog, oneEpisode),
 	}
 }
 
 type edit = func(*sim.Request, *rand.Rand)
 
-// edited is a steady world of at most one request a second, which keeps it cheap.
+// edited is a steady world that is well within the default objectives. At most one request a second keeps it cheap.
 func (r *rig) edited(end time.Duration, edit edit) *world {
-	r.rate = min(r.rate, 1)
+	r.setPace(min(r.pace, 40*time.Millisecond))
+	r.rate = min(r.rate, 1, 0.3*r.capacity())
 	load := r.load(sim.Steady(r.rate), end)
 	load.Edit = edit
 	return r.world(load.Requests, end)
@@ -140,7 +141,8 @@ func burstThenOverload(r *rig) *world {
 
 // smallModel makes the engine like an 8B model on one H100.
 func (r *rig) smallModel(pace time.Duration) {
-	r.pace, r.shapeName, r.shape = pace, "straight", nil
+	r.pace = pace
+	r.setShape("straight", 1)
 	r.engine.Steps = sim.StepModel{Base: pace.Seconds(), PerStream: 20e-6, PerContext: 40e-9, PerPrompt: 37e-6}
 	r.engine.Prefill, r.engine.Budget, r.engine.Slots = sim.Chunked, pick(r, 2048, 8192), 256
 }
@@ -199,7 +201,6 @@ func twoChoices(r *rig) *world {
 
 func ignoredChoices(r *rig) *world {
 	r.engine.Slowdown = sim.During(cleanStart, tenantEnd, 2.0, 1)
-	r.rate = min(r.rate, 0.25*r.capacity())
 	return r.edited(tenantEnd+10*time.Minute, func(request *sim.Request, random *rand.Rand) {
 		if random.Float64() < 0.25 && request.At >= cleanStart-2*time.Minute {
 			request.Choices = 8
@@ -240,7 +241,7 @@ func loneProbe(r *rig) *world {
 func secondModel(r *rig) *world {
 	r.rate = min(r.rate, 1, 0.2*r.capacity())
 	first := r.engine
-	r.engine.Slots = 16
+	r.engine.Slots = pick(r, 2, 16)
 	flood := r.load(sim.Steady(1.4*r.capacity()), cleanStart+6*time.Minute)
 	flood.From, flood.Seed = cleanStart, ^r.seed
 	flood.Edit = func(request *sim.Request, _ *rand.Rand) { request.Model = "second" }
@@ -254,14 +255,10 @@ func secondModel(r *rig) *world {
 	return w
 }
 
-// backlog has a tenant that takes the load on a slow server to 1.2 times what it can serve.
+// backlog is tenantRequests on a slow server whose steps grow faster than its batch, so that the tenant tips it over.
 func backlog(r *rig) *world {
-	r.pace = pick(r, 30*time.Millisecond, 80*time.Millisecond)
-	r.engine.Steps, r.engine.Slots = r.engine.Steps.AtPace(r.pace), 32
-	r.rate = 0.4 * r.capacity()
-	w := r.steadyWorld(tenantEnd + 25*time.Minute)
-	tenant := r.load(sim.Steady(0.8*r.capacity()), tenantEnd)
-	tenant.From, tenant.Seed, tenant.Edit = cleanStart, ^r.seed, sim.Hide
-	w.workload = sim.Merge(w.workload, tenant.Requests)
-	return w
+	r.setPace(pick(r, 50*time.Millisecond, 80*time.Millisecond))
+	r.setShape("convex", float64(r.engine.Slots)/128)
+	r.rate = min(0.3*r.capacity(), 1)
+	return tenantRequests(r)
 }

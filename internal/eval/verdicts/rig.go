@@ -60,7 +60,16 @@ func newRig(t traces, v variant, seed uint64) *rig {
 	m := &r.engine.Steps
 	m.PerStream, m.PerContext, m.PerPrompt, m.PerPair = m.PerStream/width, m.PerContext/width, m.PerPrompt/width, m.PerPair/width
 	r.engine.Slots *= int(width)
-	switch r.shapeName = pick(r, "straight", "straight", "convex", "stepwise"); r.shapeName {
+	r.setShape(pick(r, "straight", "straight", "convex", "stepwise"), width)
+	v.apply(r)
+	r.rate = pick(r, 0.5, min(max(0.3*r.capacity(), 0.5), 4))
+	return r
+}
+
+func (r *rig) setPace(pace time.Duration) { r.pace, r.engine.Steps = pace, r.engine.Steps.AtPace(pace) }
+
+func (r *rig) setShape(name string, width float64) {
+	switch r.shapeName, r.shape = name, nil; name {
 	case "convex":
 		r.shape = func(running int) float64 {
 			x := float64(running) / 96 / width
@@ -69,9 +78,6 @@ func newRig(t traces, v variant, seed uint64) *rig {
 	case "stepwise": // batches are padded to a power of two
 		r.shape = func(running int) float64 { return 1 + float64(int(1)<<bits.Len(uint(max(running, 1)-1)))/160/width }
 	}
-	v.apply(r)
-	r.rate = pick(r, 0.5, min(max(0.3*r.capacity(), 0.5), 4))
-	return r
 }
 
 func pick[T any](r *rig, choices ...T) T { return choices[r.random.IntN(len(choices))] }
