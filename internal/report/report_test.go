@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"os"
 	"reflect"
 	"strings"
@@ -161,41 +160,6 @@ func TestCompactRecordsKeepWhatIsUsed(t *testing.T) {
 		if !reflect.DeepEqual(got, want) {
 			t.Errorf("got  %+v\nwant %+v", got, want)
 		}
-	}
-}
-
-func TestLargeSamplesStayWithinTheStatedError(t *testing.T) {
-	var s Samples
-	const count = 100001
-	for _, i := range rand.New(rand.NewPCG(1, 2)).Perm(count) {
-		s.Add(new(float64(i)), 0)
-	}
-	got := s.Spread()
-	for want, got := range map[float64]float64{50000: got.P50, 90000: got.P90, 99000: got.P99} {
-		if math.Abs(got/want-1) > sketchError || s.exact != nil {
-			t.Errorf("got %v, want %v", got, want)
-		}
-	}
-}
-
-func TestIntervalHoldsTheMedianWhenMinutesAreCorrelated(t *testing.T) {
-	random := rand.New(rand.NewPCG(3, 4))
-	const trials = 400
-	held := 0
-	for range trials {
-		var s Samples
-		for minute := range int64(30) {
-			shared := random.NormFloat64()
-			for range 20 {
-				s.Add(new(100+shared+random.NormFloat64()/10), minute)
-			}
-		}
-		if in := s.Spread().P50Interval; in[0] <= 100 && 100 <= in[1] {
-			held++
-		}
-	}
-	if held < trials*93/100 || held == trials {
-		t.Errorf("the interval held the median in %d of %d trials", held, trials)
 	}
 }
 

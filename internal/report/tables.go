@@ -26,14 +26,14 @@ func (k Key) String() string {
 
 func stamp(t time.Time) string { return t.Format(time.DateTime) }
 
-func (s *Spread) cells(format func(float64) string) (p50, p90, p99 string) {
+func cells(s *Spread, format func(float64) string) (p50, p90, p99 string) {
 	if s == nil {
 		return human.Missing, human.Missing, human.Missing
 	}
 	return format(s.P50), format(s.P90), format(s.P99)
 }
 
-func (s *Spread) interval(format func(float64) string) string {
+func interval(s *Spread, format func(float64) string) string {
 	if s == nil || s.P50Interval == nil {
 		return human.Missing
 	}
@@ -54,9 +54,9 @@ func (r *Report) Span() string {
 func (r *Report) Overview() human.Table {
 	table := human.NewTable("<Model and upstream", "Requests", "TTFT p50", "p99", "TPOT p50", "p99", "Tokens/s", "Goodput", "Slow minutes")
 	for _, g := range r.Groups {
-		ttft50, _, ttft99 := g.TTFT.cells(human.Seconds)
-		tpot50, _, tpot99 := g.TPOT.cells(human.Seconds)
-		speed, _, _ := g.Speed.cells(human.Number)
+		ttft50, _, ttft99 := cells(g.TTFT, human.Seconds)
+		tpot50, _, tpot99 := cells(g.TPOT, human.Seconds)
+		speed, _, _ := cells(g.Speed, human.Number)
 		table.Add(g.String(), human.Count(g.Requests), ttft50, ttft99, tpot50, tpot99, speed,
 			human.Maybe(g.Goodput.Ratio, human.Percent), human.Count(g.Slow.Slower)+" of "+human.Count(g.Slow.Measured))
 	}
@@ -117,8 +117,8 @@ func (g *Group) Percentiles() human.Table {
 	table := human.NewTable("<", "p50", "p90", "p99", "Samples", "p50, 95% interval")
 	add := func(name string, s *Spread, format func(float64) string) {
 		if s != nil {
-			p50, p90, p99 := s.cells(format)
-			table.Add(name, p50, p90, p99, human.Count(s.Count), s.interval(format))
+			p50, p90, p99 := cells(s, format)
+			table.Add(name, p50, p90, p99, human.Count(s.Count), interval(s, format))
 		}
 	}
 	add("TTFT", g.TTFT, human.Seconds)
@@ -138,9 +138,9 @@ func (g *Group) Percentiles() human.Table {
 func (g *Group) HourTable() human.Table {
 	table := human.NewTable("<Hour", "Requests", "TTFT p50", "p90", "TPOT p50", "p90", "Tokens/s", "Goodput")
 	for _, h := range g.Hours {
-		ttft50, ttft90, _ := h.TTFT.cells(human.Seconds)
-		tpot50, tpot90, _ := h.TPOT.cells(human.Seconds)
-		speed, _, _ := h.TPOT.inverse().cells(human.Number)
+		ttft50, ttft90, _ := cells(h.TTFT, human.Seconds)
+		tpot50, tpot90, _ := cells(h.TPOT, human.Seconds)
+		speed, _, _ := cells(h.TPOT.Inverse(), human.Number)
 		table.Add(fmt.Sprintf("%02d:00", h.Hour), human.Count(h.Requests), ttft50, ttft90, tpot50, tpot90, speed, human.Maybe(h.Goodput.Ratio, human.Percent))
 	}
 	return table

@@ -151,7 +151,7 @@ func (t *tally) finish() *Group {
 	}
 	g.TTFT, g.TPOT, g.Decode, g.Duration = t.all.ttft.Spread(), t.all.tpot.Spread(), t.decode.Spread(), t.duration.Spread()
 	g.Transit, g.ModelLoad, g.Queue, g.Prefill = t.transit.Spread(), t.modelLoad.Spread(), t.queue.Spread(), t.prefill.Spread()
-	g.Speed, g.ITLWithFirstToken, g.OutputTokens = g.TPOT.inverse(), t.itl.Spread(), t.outputTokens.Spread()
+	g.Speed, g.ITLWithFirstToken, g.OutputTokens = g.TPOT.Inverse(), t.itl.Spread(), t.outputTokens.Spread()
 	for hour := range t.hours {
 		if s := &t.hours[hour]; s.requests > 0 {
 			g.Hours = append(g.Hours, Hour{hour, s.requests, s.ttft.Spread(), s.tpot.Spread(), s.goodput.withRatio()})
