@@ -65,6 +65,33 @@ func secondsAxis(top float64) Axis {
 	})
 }
 
+// Unit is what a chart's Y axis measures.
+type Unit int
+
+// The units.
+const (
+	Seconds Unit = iota
+	Count
+	// Share runs from 0 to 1, and is labelled in percent.
+	Share
+	// Rate is a number that need not be whole.
+	Rate
+)
+
+// axis holds top, with a little room above it.
+func (u Unit) axis(top float64) Axis {
+	const room = 1.05
+	switch u {
+	case Count:
+		return Counts(top*room, "")
+	case Share:
+		return linear(max(min(top*room, 1), top), 0.01, func(value, _ float64) string { return plain(100*value) + "%" })
+	case Rate:
+		return linear(top*room, 0.01, func(value, _ float64) string { return plain(value) })
+	}
+	return secondsAxis(top * room)
+}
+
 // HoursOfDay is an axis on which hour h runs from h to h+1.
 func HoursOfDay(zone string) Axis {
 	axis := Axis{Max: 24, Title: "hour of the day, " + zone}

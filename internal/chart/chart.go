@@ -4,10 +4,13 @@
 package chart
 
 import (
+	"cmp"
 	_ "embed"
+	"encoding/json"
 	"fmt"
 	"html"
 	"html/template"
+	"math"
 	"slices"
 	"strings"
 )
@@ -36,7 +39,7 @@ type Series struct {
 	Points []Point
 }
 
-// Point is one figure, in seconds.
+// Point is one figure.
 type Point struct {
 	X, Y float64
 	// Width is that of a bar, which is centred on X.
@@ -48,24 +51,34 @@ type Point struct {
 	Tip      string
 }
 
-// Band is a stretch of the X axis in one state.
-type Band struct {
-	From, To float64
-	State    string // a class in Style, and the band's label
+// Stop is a place at which a page's script lets the reader read the chart.
+type Stop struct {
+	X float64
+	// Y is above 0 for a dot, which is then picked by its distance in both directions.
+	Y     float64
+	Title string
+	Rows  []StopRow
 }
 
-// Chart shows seconds against X.
+// StopRow is one figure at a Stop, with its series' colour.
+type StopRow struct{ Colour, Name, Value string }
+
+// Chart shows figures of one unit against X.
 type Chart struct {
 	// Label says what the chart shows to those who cannot see it.
 	Label  string
 	X      Axis
+	Unit   Unit
 	Series []Series
 	Bands  []Band
+	Stops  []Stop
 	// Top is the least that the Y axis holds, so that charts can share a scale.
 	Top float64
 	// Limit is an objective. It is drawn where the figures come near it, so that it never flattens them.
 	Limit     float64
 	LimitName string
+	// KeepLimit has it drawn however far off it is.
+	KeepLimit bool
 	// Empty is shown while there is no point.
 	Empty string
 }
@@ -105,13 +118,17 @@ func (ch Chart) HTML() template.HTML {
 		c.print(`<p class="chart-empty">%s</p>`, ch.Empty)
 		return template.HTML(c.String())
 	}
-	showLimit := ch.Limit > 0 && ch.Limit < 2*top
+	showLimit := ch.Limit > 0 && (ch.KeepLimit || ch.Limit < 2*top)
 	if showLimit {
 		top = max(top, ch.Limit)
 	}
-	c.y = secondsAxis(top * 1.05)
+	c.y = ch.Unit.axis(top)
 
-	c.print(`<div class="chart"><svg role="img" aria-label="%s">`, ch.Label)
+	c.print(`<div class="chart"`)
+	if len(ch.Stops) > 0 {
+		c.print(` tabindex="0" role="group" aria-label="%s. The arrow keys read its values." data-stops="%s"`, ch.Label, c.stops(ch.Stops))
+	}
+	c.print(`><svg role="img" aria-label="%s">`, ch.Label)
 	c.bands(ch.Bands)
 	c.grid()
 	for _, series := range ch.Series {
@@ -125,17 +142,21 @@ func (ch Chart) HTML() template.HTML {
 	return template.HTML(c.String())
 }
 
-func (c *canvas) bands(bands []Band) {
-	const minNamedBand = 8 // percent of the width
-	for _, band := range bands {
-		from := c.x.percent(band.From)
-		width := max(c.x.percent(band.To)-from, 0.2)
-		c.print(`<g class="%s"><title>%[1]s</title><rect class="band" x="%.2f%%" width="%.2f%%" height="100%%"/>`, band.State, from, width)
-		if width >= minNamedBand {
-			c.print(`<text class="band-name" x="%.2f%%" y="-6" text-anchor="middle">%s</text>`, from+width/2, band.State)
+// stops writes, in order of X, [x in percent, y in percent or -1, title, [[colour, name, value]...]].
+func (c *canvas) stops(stops []Stop) string {
+	all := make([][]any, len(stops))
+	for i, stop := range slices.SortedStableFunc(slices.Values(stops), func(a, b Stop) int { return cmp.Compare(a.X, b.X) }) {
+		rows, y := make([][3]string, len(stop.Rows)), -1.0
+		for j, row := range stop.Rows {
+			rows[j] = [3]string{row.Colour, row.Name, row.Value}
 		}
-		c.print(`</g>`)
+		if stop.Y > 0 {
+			y = c.down(stop.Y)
+		}
+		all[i] = []any{math.Round(100*c.x.percent(stop.X)) / 100, math.Round(100*y) / 100, stop.Title, rows}
 	}
+	text, _ := json.Marshal(all)
+	return string(text)
 }
 
 func (c *canvas) grid() {
@@ -161,12 +182,21 @@ func (c *canvas) series(s Series) {
 		switch {
 		case s.Kind == Bars:
 			left := c.x.percent(p.X - p.Width/2)
-			c.print(`<rect x="%.2f%%" y="%.2f%%" width="%.2f%%" height="%.2f%%"><title>%s</title></rect>`, left, y, c.x.percent(p.X+p.Width/2)-left, c.down(p.Low)-y, p.Tip)
+			c.print(`<rect x="%.2f%%" y="%.2f%%" width="%.2f%%" height="%.2f%%">`, left, y, c.x.percent(p.X+p.Width/2)-left, c.down(p.Low)-y)
+			c.close("rect", p.Tip)
 		case !joined || p.Tip != "":
-			c.print(`<circle cx="%.2f%%" cy="%.2f%%" r="3"><title>%s</title></circle>`, x, y, p.Tip)
+			c.print(`<circle cx="%.2f%%" cy="%.2f%%" r="3">`, x, y)
+			c.close("circle", p.Tip)
 		}
 	}
 	c.print(`</g>`)
+}
+
+func (c *canvas) close(tag, tip string) {
+	if tip != "" {
+		c.print(`<title>%s</title>`, tip)
+	}
+	c.print(`</%s>`, tag)
 }
 
 func (c *canvas) path(points []Point) {
@@ -191,9 +221,9 @@ func (c *canvas) legend(ch Chart) {
 	}
 	var named []string
 	for _, band := range ch.Bands {
-		if !slices.Contains(named, band.State) {
-			named = append(named, band.State)
-			c.print(`<li><i class="band %s"></i>%[1]s</li>`, band.State)
+		if !slices.Contains(named, band.name()) {
+			named = append(named, band.name())
+			c.print(`<li><i class="band %s"></i>%s</li>`, band.State, band.name())
 		}
 	}
 	if ch.X.Title != "" {
