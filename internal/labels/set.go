@@ -2,68 +2,61 @@
 package labels
 
 import (
-	"strings"
+	"cmp"
+	"maps"
+	"math"
+	"slices"
 	"time"
-	"unicode"
-	"unicode/utf8"
 )
 
 // Other is the label of every value that has none of its own.
 const Other = "_other"
 
-// MaxBytes is the length at which a value is cut.
-const MaxBytes = 200
-
 const (
-	// regularUses is how often a value is seen before it counts as real.
-	regularUses = 3
-	// displaceAfter is how long a regular value must be unused to lose its place to another.
-	displaceAfter = 10 * time.Minute
+	// halfLife is how fast past uses lose their weight.
+	halfLife = 10 * time.Minute
+	// regularUses is the weight from which a value can displace another: three recent uses.
+	regularUses = 2.5
+	// A value displaces one that has less than 1/lead of its weight, so that two alike never take turns.
+	lead = 2
+	// quietAfter is how long a member must be unused to count as used once.
+	quietAfter = 10 * time.Minute
 	// maxCandidates bounds the memory for values that wait for a place.
 	maxCandidates = 1024
 )
 
-// Clean makes text safe for a label or a log line: valid UTF-8 of at most
-// MaxBytes, without control characters.
-func Clean(text string) string {
-	text = strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return utf8.RuneError
-		}
-		return r
-	}, text[:min(len(text), MaxBytes+utf8.UTFMax)])
-	if len(text) > MaxBytes {
-		end := MaxBytes
-		for !utf8.RuneStart(text[end]) {
-			end--
-		}
-		text = text[:end]
-	}
-	return strings.Clone(text)
-}
-
 // Set is a bounded set of values that have a label of their own. When it is
-// full, a value that keeps coming displaces one that came once or has gone
-// quiet, so made-up names cannot keep a real one out. It is not safe for
-// concurrent use.
+// full, it keeps those that have been used most of late (LFU with decay), so
+// made-up names cannot keep a real one out. It is not safe for concurrent use.
 type Set struct {
 	limit      int
 	ttl        time.Duration
 	onDrop     func(value string)
 	members    map[string]*member
-	candidates map[string]int
+	candidates map[string]usage
 }
 
+// usage is a count of uses that fades.
+type usage struct {
+	last   time.Time
+	weight float64 // as of last
+}
+
+func (u usage) at(now time.Time) float64 {
+	return u.weight * math.Exp2(-max(now.Sub(u.last).Seconds(), 0)/halfLife.Seconds())
+}
+
+func (u usage) plusOne(now time.Time) usage { return usage{now, u.at(now) + 1} }
+
 type member struct {
-	lastUse time.Time
-	uses    int
+	usage
 	holders int
 }
 
 // NewSet returns a set of at most limit values. It calls onDrop for each value
 // that is displaced, or unused for ttl.
 func NewSet(limit int, ttl time.Duration, onDrop func(value string)) *Set {
-	return &Set{limit: limit, ttl: ttl, onDrop: onDrop, members: map[string]*member{}, candidates: map[string]int{}}
+	return &Set{limit: limit, ttl: ttl, onDrop: onDrop, members: map[string]*member{}, candidates: map[string]usage{}}
 }
 
 // Hold returns value and keeps it in the set until Release, if it is a member,
@@ -74,15 +67,14 @@ func (s *Set) Hold(value string) string {
 		return Other
 	}
 	m.holders++
-	m.uses++
 	return value
 }
 
-// Release undoes a Hold, given what it returned.
+// Release undoes a Hold, given what it returned, and counts as a use.
 func (s *Set) Release(label string, now time.Time) {
 	if m := s.members[label]; m != nil {
 		m.holders--
-		m.lastUse = now
+		m.usage = m.plusOne(now)
 	}
 }
 
@@ -91,39 +83,56 @@ func (s *Set) Admit(value string, now time.Time) bool {
 	if value == Other || s.members[value] != nil {
 		return false
 	}
-	if len(s.members) >= s.limit {
-		if len(s.candidates) >= maxCandidates {
-			clear(s.candidates)
+	before := s.candidates[value]
+	if used := before.plusOne(now); len(s.members) >= s.limit && !s.displace(used.weight, now) {
+		if s.candidates[value] = used; len(s.candidates) > maxCandidates {
+			s.thinCandidates(now)
 		}
-		s.candidates[value]++
-		if s.candidates[value] < regularUses || !s.displace(now) {
-			return false
-		}
+		return false
 	}
-	s.members[value] = &member{lastUse: now, uses: s.candidates[value]}
+	s.members[value] = &member{usage: usage{now, before.at(now)}}
 	delete(s.candidates, value)
 	return true
 }
 
-func (s *Set) displace(now time.Time) bool {
-	var oldest *member
-	var name string
+// displace drops the least used member, if a value of this weight is clearly used more.
+func (s *Set) displace(weight float64, now time.Time) bool {
+	if weight < regularUses {
+		return false
+	}
+	weakest, least := "", weight/lead
 	for value, m := range s.members {
-		weak := m.holders == 0 && (m.uses < regularUses || now.Sub(m.lastUse) >= displaceAfter)
-		if weak && (oldest == nil || m.lastUse.Before(oldest.lastUse)) {
-			oldest, name = m, value
+		own := m.at(now)
+		if now.Sub(m.last) >= quietAfter {
+			own = min(own, 1)
+		}
+		// The name settles a tie, so that a replay gives the same each time.
+		if m.holders == 0 && (own < least || own == least && value < weakest) {
+			weakest, least = value, own
 		}
 	}
-	if oldest != nil {
-		s.drop(name)
+	if least < weight/lead {
+		s.drop(weakest)
 	}
-	return oldest != nil
+	return least < weight/lead
+}
+
+// thinCandidates forgets the less used half, so that a flood of names cannot wipe out a real one's count.
+func (s *Set) thinCandidates(now time.Time) {
+	weights := make(map[string]float64, len(s.candidates))
+	for value, used := range s.candidates {
+		weights[value] = used.at(now)
+	}
+	byUse := slices.SortedFunc(maps.Keys(weights), func(a, b string) int { return cmp.Or(cmp.Compare(weights[a], weights[b]), cmp.Compare(a, b)) })
+	for _, value := range byUse[:len(byUse)/2] {
+		delete(s.candidates, value)
+	}
 }
 
 // Expire drops the values that have been unused for the set's ttl.
 func (s *Set) Expire(now time.Time) {
 	for value, m := range s.members {
-		if m.holders == 0 && now.Sub(m.lastUse) >= s.ttl {
+		if m.holders == 0 && now.Sub(m.last) >= s.ttl {
 			s.drop(value)
 		}
 	}
