@@ -191,7 +191,7 @@ func verdictMetrics() []Metric {
 			Help: "The streams that the server carries within the objectives. It is absent until a limit is known.",
 		},
 		{
-			Name: "tokenpace_capacity_limit", OTLPName: "tokenpace.capacity.limit", Kind: Gauge, Labels: perModel("limit"),
+			Name: "tokenpace_capacity_limit", OTLPName: "tokenpace.capacity.limit", Kind: Gauge, Labels: perModel("limit"), minimal: true,
 			Help: "1 for what sets the capacity: slots, kv_memory, tpot_objective or stated.",
 		},
 		{
@@ -311,7 +311,19 @@ func sidecarMetrics() []Metric {
 		},
 		{
 			Name: "tokenpace_shed_requests_total", OTLPName: "tokenpace.shed_requests", Unit: "{request}", Kind: Counter, minimal: true,
-			Help: "Requests refused with a 503 because --limits.in-flight was reached.",
+			Help: "Requests refused with a 503 because --limits.in-flight or the memory budget was reached.",
+		},
+		{
+			Name: "tokenpace_memory_budget_bytes", OTLPName: "tokenpace.memory.budget", Unit: "By", Kind: Gauge, minimal: true,
+			Help: "Memory that traffic may use. It is absent where there is no limit.",
+		},
+		{
+			Name: "tokenpace_memory_used_bytes", OTLPName: "tokenpace.memory.used", Unit: "By", Kind: Gauge, minimal: true,
+			Help: "The part of that budget in use.",
+		},
+		{
+			Name: "tokenpace_memory_shed_total", OTLPName: "tokenpace.memory.shed", Unit: "{item}", Kind: Counter, Labels: []string{"what"}, minimal: true,
+			Help: "What was given up to stay within that budget: retry_copy, edit, large_event, read_ahead, idle_connection or request.",
 		},
 		{
 			Name: "tokenpace_export_failures_total", OTLPName: "tokenpace.export.failures", Unit: "{failure}", Kind: Counter, Labels: []string{"output"}, minimal: true,

@@ -1,12 +1,10 @@
 package exporter
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"strings"
+	"slices"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
@@ -24,17 +22,19 @@ const exportFailures = "tokenpace_export_failures_total"
 
 // OTLP pushes a store's metrics, and spans, as the standard OTEL_* variables say.
 type OTLP struct {
-	meters  *sdkmetric.MeterProvider
-	tracers *sdktrace.TracerProvider
+	meters   *sdkmetric.MeterProvider
+	tracers  *sdktrace.TracerProvider
+	warnings []error
 }
 
 // StartOTLP starts each signal for which the environment names an endpoint.
 // The instance and the version describe the service unless the environment does.
+// A mistake in the environment is no error: see Warnings.
 func StartOTLP(ctx context.Context, store *Store, instance, version string) (*OTLP, error) {
-	metricsProtocol, metricsErr := protocolFor("METRICS")
-	tracesProtocol, tracesErr := protocolFor("TRACES")
-	if err := cmp.Or(metricsErr, tracesErr); err != nil || metricsProtocol == "" && tracesProtocol == "" {
-		return &OTLP{}, err
+	o := &OTLP{}
+	metricsProtocol, tracesProtocol := o.protocolFor("METRICS"), o.protocolFor("TRACES")
+	if metricsProtocol == "" && tracesProtocol == "" {
+		return o, nil
 	}
 	service, err := resource.New(ctx, resource.WithAttributes(
 		attribute.String("service.name", "tokenpace"),
@@ -42,45 +42,36 @@ func StartOTLP(ctx context.Context, store *Store, instance, version string) (*OT
 		attribute.String("service.instance.id", instance),
 	), resource.WithTelemetrySDK(), resource.WithFromEnv())
 	if err != nil {
-		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
+		o.warn("OTEL_RESOURCE_ATTRIBUTES has an entry that is not key=value, and the others are used: %w", err)
 	}
-	o := &OTLP{}
 	if metricsProtocol != "" {
 		if o.meters, err = startMetrics(ctx, metricsProtocol, store, service); err != nil {
-			return nil, fmt.Errorf("OTLP metrics: %w", err)
+			o.warn("OTLP metrics are off: %w", err)
 		}
 	}
 	if tracesProtocol != "" {
 		if o.tracers, err = startTraces(ctx, tracesProtocol, store, service); err != nil {
-			return nil, errors.Join(fmt.Errorf("OTLP traces: %w", err), o.Shutdown(ctx))
+			o.warn("OTLP traces are off: %w", err)
 		}
 	}
 	return o, nil
 }
 
-// protocolFor gives a signal's protocol, or "" if the signal is off.
-func protocolFor(signal string) (string, error) {
-	endpoint := cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_"+signal+"_ENDPOINT"), os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT"))
-	exporters := cmp.Or(os.Getenv("OTEL_"+signal+"_EXPORTER"), "otlp")
-	if endpoint == "" || !strings.Contains(exporters, "otlp") || strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") {
-		return "", nil
+// Warnings lists the mistakes in the environment, each with what is done instead.
+func (o *OTLP) Warnings() []error { return o.warnings }
+
+func (o *OTLP) warn(format string, args ...any) {
+	warning := fmt.Errorf(format, args...)
+	// Both signals read some of the same variables.
+	if !slices.ContainsFunc(o.warnings, func(known error) bool { return known.Error() == warning.Error() }) {
+		o.warnings = append(o.warnings, warning)
 	}
-	for _, name := range []string{"OTEL_EXPORTER_OTLP_" + signal + "_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"} {
-		switch protocol := os.Getenv(name); protocol {
-		case "":
-		case "grpc", "http/protobuf":
-			return protocol, nil
-		default:
-			return "", fmt.Errorf("%s is %q, but must be grpc or http/protobuf", name, protocol)
-		}
-	}
-	return "http/protobuf", nil
 }
 
 func startMetrics(ctx context.Context, protocol string, store *Store, service *resource.Resource) (*sdkmetric.MeterProvider, error) {
 	var client sdkmetric.Exporter
 	var err error
-	if protocol == "grpc" {
+	if protocol == protocolGRPC {
 		client, err = otlpmetricgrpc.New(ctx)
 	} else {
 		client, err = otlpmetrichttp.New(ctx)
@@ -112,7 +103,7 @@ func (c countedMetrics) Export(ctx context.Context, metrics *metricdata.Resource
 func startTraces(ctx context.Context, protocol string, store *Store, service *resource.Resource) (*sdktrace.TracerProvider, error) {
 	var client sdktrace.SpanExporter
 	var err error
-	if protocol == "grpc" {
+	if protocol == protocolGRPC {
 		client, err = otlptracegrpc.New(ctx)
 	} else {
 		client, err = otlptracehttp.New(ctx)

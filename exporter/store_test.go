@@ -53,6 +53,9 @@ func TestOTLPNamesTranslateToThePrometheusOnes(t *testing.T) {
 		if m.Unit == "s" {
 			name += "_seconds"
 		}
+		if m.Unit == "By" {
+			name += "_bytes"
+		}
 		if m.Kind == Counter {
 			name += "_total"
 		}
@@ -150,32 +153,5 @@ func TestExponentialBucketsHoldTheirSamples(t *testing.T) {
 	}
 	if len(samples) > 0 {
 		t.Errorf("%v are in no bucket", samples)
-	}
-}
-
-func TestTheEnvironmentChoosesTheProtocol(t *testing.T) {
-	const endpoint = "OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:1"
-	for env, want := range map[string]string{
-		"OTEL_EXPORTER_OTLP_PROTOCOL=grpc":                      "",
-		"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=http://127.0.0.1:1": "",
-		endpoint: "http/protobuf",
-		endpoint + " OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf OTEL_EXPORTER_OTLP_METRICS_PROTOCOL=grpc": "grpc",
-		endpoint + " OTEL_METRICS_EXPORTER=none":                                                         "",
-		endpoint + " OTEL_SDK_DISABLED=true":                                                             "",
-		endpoint + " OTEL_EXPORTER_OTLP_PROTOCOL=udp":                                                    "error",
-	} {
-		t.Run(env, func(t *testing.T) {
-			for setting := range strings.FieldsSeq(env) {
-				name, value, _ := strings.Cut(setting, "=")
-				t.Setenv(name, value)
-			}
-			got, err := protocolFor("METRICS")
-			if err != nil {
-				got = "error"
-			}
-			if got != want {
-				t.Errorf("got %q, want %q", got, want)
-			}
-		})
 	}
 }

@@ -1,0 +1,68 @@
+package exporter
+
+import (
+	"os"
+	"strings"
+)
+
+const (
+	protocolGRPC     = "grpc"
+	protocolProtobuf = "http/protobuf"
+)
+
+// enum reads a variable as the OpenTelemetry specification says: in any letter case, and unset if empty.
+func enum(name string) string { return strings.ToLower(strings.TrimSpace(os.Getenv(name))) }
+
+// protocolFor gives a signal's protocol, or "" if the signal is off.
+func (o *OTLP) protocolFor(signal string) string {
+	if !o.isOn(signal) {
+		return ""
+	}
+	for _, name := range []string{"OTEL_EXPORTER_OTLP_" + signal + "_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"} {
+		switch protocol := enum(name); protocol {
+		case "":
+		case protocolGRPC, protocolProtobuf:
+			return protocol
+		case "http/json":
+			// The SDK's HTTP exporter of spans reads the variable itself, and speaks JSON.
+			if signal == "METRICS" {
+				o.warn("%s is http/json, but metrics are sent as %s", name, protocolProtobuf)
+			}
+			return protocolProtobuf
+		default:
+			o.warn("%s is %q, which is ignored: want %s or %s", name, protocol, protocolGRPC, protocolProtobuf)
+		}
+	}
+	return protocolProtobuf
+}
+
+func (o *OTLP) isOn(signal string) bool {
+	switch disabled := enum("OTEL_SDK_DISABLED"); disabled {
+	case "true":
+		return false
+	case "", "false":
+	default:
+		o.warn("OTEL_SDK_DISABLED is %q, which counts as false", disabled)
+	}
+	name := "OTEL_" + signal + "_EXPORTER"
+	var asked, declined bool
+	for exporter := range strings.SplitSeq(enum(name), ",") {
+		switch exporter = strings.TrimSpace(exporter); exporter {
+		case "":
+		case "otlp":
+			asked = true
+		case "none", "prometheus": // /metrics is always served
+			declined = true
+		case "console", "logging", "zipkin", "jaeger", "otlp/stdout":
+			declined = true
+			o.warn("%s names %s, which tokenpace does not have", name, exporter)
+		default:
+			o.warn("%s names %q, which is ignored: want otlp or none", name, exporter)
+		}
+	}
+	hasEndpoint := enum("OTEL_EXPORTER_OTLP_"+signal+"_ENDPOINT") != "" || enum("OTEL_EXPORTER_OTLP_ENDPOINT") != ""
+	if asked && !hasEndpoint {
+		o.warn("%s names otlp, but nothing is sent until OTEL_EXPORTER_OTLP_ENDPOINT is set", name)
+	}
+	return hasEndpoint && (asked || !declined)
+}
