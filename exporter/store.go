@@ -143,8 +143,10 @@ func (h Series) Observe(value float64, traceID string) {
 }
 
 // Forget removes every series that has the given value for a label.
-func (s *Store) Forget(label, value string) {
-	match := prometheus.Labels{label: value}
+func (s *Store) Forget(label, value string) { s.ForgetMatching(map[string]string{label: value}) }
+
+// ForgetMatching removes every series that has all of the given labels and values.
+func (s *Store) ForgetMatching(match map[string]string) {
 	for _, f := range s.families {
 		switch {
 		case f == nil:

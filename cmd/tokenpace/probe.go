@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/human"
@@ -15,16 +16,20 @@ import (
 	"github.com/tokenpace/tokenpace/internal/status"
 )
 
+// maxServerMessages bounds what is shown of a server that words each failure anew.
+const maxServerMessages = 5
+
 type probeCommand struct {
 	Request     requestFlags `embed:"" group:"Requests"`
 	InputTokens []int        `group:"Requests" default:"128" help:"The size of the prompt. A list draws the prefill curve."`
 	Concurrency []int        `group:"Requests" default:"1" help:"Requests sent at once. A list draws the pace curve."`
+	Search      bool         `group:"Requests" env:"TOKENPACE_PROBE_SEARCH" help:"Search for the most requests at once that meet the objectives, within the token budget, in place of --concurrency."`
 	Rounds      int          `group:"Requests" default:"5" help:"Rounds for each row of the table."`
 	JSON        bool         `group:"Requests" env:"TOKENPACE_PROBE_JSON" help:"Print JSON in place of the table."`
 
-	Every      time.Duration `group:"Around the clock" placeholder:"DURATION" help:"Send a round of each size this often, until stopped."`
-	WebAddress string        `group:"Around the clock" name:"web.listen-address" default:"127.0.0.1:9480" help:"Address for /metrics and the status page, with --every."`
-	WebConfig  string        `group:"Around the clock" name:"web.config.file" placeholder:"FILE" help:"TLS and authentication for that address."`
+	Every      time.Duration  `group:"Around the clock" placeholder:"DURATION" help:"Send a round of each size this often, until stopped."`
+	WebAddress string         `group:"Around the clock" name:"web.listen-address" default:"127.0.0.1:9480" help:"Address for /metrics and the status page, with --every."`
+	Web        webAccessFlags `embed:"" group:"Around the clock"`
 
 	Upstream upstreamFlags `embed:"" group:"Upstream"`
 	Verdict  verdictFlags  `embed:"" group:"Verdict"`
@@ -39,6 +44,7 @@ Examples:
 
 	tokenpace probe --upstream http://127.0.0.1:8080 --model llama
 	tokenpace probe --upstream gpu:8000 --model llama --input-tokens 128,1024,4096 --concurrency 1,4,16
+	tokenpace probe --upstream gpu:8000 --model llama --search --slo.ttft 1s --slo.tpot 40ms
 	tokenpace probe --upstream https://api.example.com/v1 --model llama --every 1m --request-log probes.jsonl`
 }
 
@@ -48,14 +54,16 @@ func (c *probeCommand) validate() error {
 		return usagef("--input-tokens and --concurrency must not be empty")
 	case c.Every != 0 && c.Every < minProbeEvery:
 		return usagef("--every must be at least %v", minProbeEvery)
+	case c.Search && (c.Every != 0 || !slices.Equal(c.Concurrency, []int{1})):
+		return usagef("--search chooses the concurrency itself, once: leave out --concurrency and --every")
 	case c.Every != 0 && c.JSON:
 		return usagef("--json is for the table; with --every, use --request-log -")
 	case c.JSON && c.Output.RequestLog == stdoutPath:
 		return usagef("--json and --request-log cannot both use standard output")
 	}
 	for _, streams := range c.Concurrency {
-		if streams < 1 || streams > maxProbeConcurrency {
-			return usagef("--concurrency must be from 1 to %d", maxProbeConcurrency)
+		if streams < 1 || streams > probe.MaxConcurrency {
+			return usagef("--concurrency must be from 1 to %d", probe.MaxConcurrency)
 		}
 	}
 	return positive("--rounds", c.Rounds)
@@ -76,15 +84,17 @@ func (c *probeCommand) Run(ctx context.Context, con console) error {
 	if err := cmp.Or(c.Upstream.apply(&options), c.validate(), configErr, verdictErr, c.State.apply(&options), c.Output.apply(&options)); err != nil {
 		return err
 	}
+	config.Objective, config.PromisedTPOT = options.Pipeline.Drift.Limits.Objective, c.Verdict.PinnedTPOT
 	if c.Every == 0 {
 		return c.survey(ctx, con, options, config, shapes)
 	}
-	options.WebAddress, options.WebConfigFile = c.WebAddress, c.WebConfig
+	options.WebAddress = c.WebAddress
+	c.Web.apply(&options)
 	// A window must hold a probe, or the model would be idle between them.
 	options.Pipeline.Drift.Window = max(options.Pipeline.Drift.Window, c.Every)
 	return runSidecar(ctx, con, options, c.Output, func(ctx context.Context, s *sidecar.Sidecar, log *slog.Logger) error {
 		c.announce(s, log, shapes)
-		return probe.New(s, config).Watch(ctx, probe.Watch{Every: c.Every, Shapes: shapes, Strict: true, Log: log})
+		return probe.New(s, config).Watch(ctx, probe.Watch{Every: c.Every, Shapes: shapes, Strict: true, Log: log, Terminal: isTerminal(con.stderr)})
 	})
 }
 
@@ -114,17 +124,24 @@ func (c *probeCommand) survey(ctx context.Context, con console, options sidecar.
 	}
 	var survey *probe.Survey
 	err := runSidecar(ctx, con, options, c.Output, func(ctx context.Context, s *sidecar.Sidecar, _ *slog.Logger) (err error) {
-		survey, err = probe.New(s, config).Survey(ctx, shapes, c.Rounds, progress)
+		if prober := probe.New(s, config); c.Search {
+			survey, err = prober.Search(ctx, c.InputTokens, c.Rounds, progress)
+		} else {
+			survey, err = prober.Survey(ctx, shapes, c.Rounds, progress)
+		}
 		progress("")
 		return err
 	})
 	if errors.Is(err, probe.ErrBudget) {
 		err = fmt.Errorf("stopped early: the next round could pass --token-budget %d", config.TokenBudget)
 	}
-	switch {
-	case survey == nil || !survey.Measured():
+	if survey == nil || !survey.Measured() {
 		return err
-	case c.JSON:
+	}
+	for _, message := range survey.ServerMessages[:min(len(survey.ServerMessages), maxServerMessages)] {
+		warn(con, fmt.Sprintf("the server says: %q", message))
+	}
+	if err = cmp.Or(err, survey.Untimed()); c.JSON {
 		return cmp.Or(writeJSON(con.stdout, survey), err)
 	}
 	_, printErr := io.WriteString(c.Output.proseOut(con), survey.String())

@@ -15,9 +15,8 @@ import (
 
 // Bounds that keep a slip of the finger from becoming a load test, or a bill.
 const (
-	minProbeEvery       = time.Second
-	maxProbeConcurrency = 1024
-	maxProbeTokens      = 2_000_000
+	minProbeEvery  = time.Second
+	maxProbeTokens = 2_000_000
 )
 
 // requestFlags describe a probe's requests. serve has them under the prefix "probe.".
@@ -26,6 +25,7 @@ type requestFlags struct {
 	OutputTokens int           `default:"128" help:"The limit on each reply."`
 	KeyFile      string        `name:"api-key-file" placeholder:"FILE" help:"Read the API key from this file, afresh for each round."`
 	KeyVariable  string        `name:"api-key-env" default:"TOKENPACE_API_KEY" help:"Or from this environment variable."`
+	Headers      []string      `name:"header" sep:"none" placeholder:"'NAME: VALUE'" help:"Add a header. A value of env:VARIABLE or file:PATH is read from there, which keeps a key off the command line. Repeatable."`
 	TokenBudget  int64         `default:"1000000" help:"The most input and output tokens to use in a day."`
 	Timeout      time.Duration `default:"2m" help:"Give up on a request after this long."`
 	ExtraBody    string        `placeholder:"JSON" help:"Fields to add to each request, as in {\"reasoning_effort\":\"low\"}."`
@@ -51,6 +51,13 @@ func (f requestFlags) config(prefix, path string, shapes []probe.Shape) (probe.C
 			return config, usagef("%stoken-budget is %d, but one round takes up to %d tokens", prefix, f.TokenBudget, cost)
 		}
 	}
+	for _, text := range f.Headers {
+		header, err := probe.ParseHeader(text)
+		if err != nil {
+			return config, usagef("%sheader: %w", prefix, err)
+		}
+		config.Headers = append(config.Headers, header)
+	}
 	extra := json.NewDecoder(strings.NewReader(cmp.Or(f.ExtraBody, "{}")))
 	extra.UseNumber()
 	if err := extra.Decode(&config.ExtraBody); err != nil || extra.More() {
@@ -71,7 +78,7 @@ func (f requestFlags) config(prefix, path string, shapes []probe.Shape) (probe.C
 
 // idleProbeFlags are serve's.
 type idleProbeFlags struct {
-	Every       time.Duration `name:"probe.every" placeholder:"DURATION" help:"Send a probe whenever there has been no traffic for this long. It needs --probe.model."`
+	Every       time.Duration `name:"probe.every" placeholder:"DURATION" help:"Send a probe whenever there has been nothing to judge the model by for this long. It needs --probe.model."`
 	InputTokens int           `name:"probe.input-tokens" default:"128" help:"The size of its prompt."`
 	Request     requestFlags  `embed:"" prefix:"probe."`
 }
@@ -89,11 +96,11 @@ func (f idleProbeFlags) work(upstream *url.URL) (sidecarWork, error) {
 	config, err := f.Request.config("--probe.", path, shapes)
 	return func(ctx context.Context, s *sidecar.Sidecar, log *slog.Logger) error {
 		started := time.Now()
-		idle := func() bool {
+		unjudged := func() bool {
 			// A tick can come a little early, and the first interval counts from the start.
-			quiet := min(time.Since(s.LastTraffic()), time.Since(started))
-			return s.InFlight() == 0 && quiet >= f.Every*9/10
+			span := f.Every * 9 / 10
+			return time.Since(started) >= span && s.Unjudged(config.Model, span)
 		}
-		return probe.New(s, config).Watch(ctx, probe.Watch{Every: f.Every, Shapes: shapes, Wanted: idle, Log: log, SuccessLevel: slog.LevelDebug})
+		return probe.New(s, config).Watch(ctx, probe.Watch{Every: f.Every, Shapes: shapes, Wanted: unjudged, Log: log, SuccessLevel: slog.LevelDebug})
 	}, err
 }

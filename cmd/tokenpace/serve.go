@@ -3,24 +3,14 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"os"
 	"os/signal"
 	"sync"
-	"sync/atomic"
 	"syscall"
-	"time"
 
-	"github.com/go-logr/logr"
-	"go.opentelemetry.io/otel"
-
-	"github.com/tokenpace/tokenpace/exporter"
-	"github.com/tokenpace/tokenpace/internal/procs"
 	"github.com/tokenpace/tokenpace/internal/sidecar"
 )
-
-const logFlushTimeout = time.Second
 
 type serveCmd struct {
 	Upstream upstreamFlags  `embed:"" group:"Upstream"`
@@ -59,10 +49,6 @@ func (c *serveCmd) Run(ctx context.Context, con console) error {
 	if err != nil {
 		return err
 	}
-	// Streams go on through the drain, after ctx has ended.
-	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
-	defer stop()
-	go procs.Govern(serving)
 	return runSidecar(ctx, con, options, c.Output, work)
 }
 
@@ -71,20 +57,19 @@ type sidecarWork func(context.Context, *sidecar.Sidecar, *slog.Logger) error
 
 // runSidecar serves until ctx ends or the work returns.
 func runSidecar(ctx context.Context, con console, options sidecar.Options, output outputFlags, work sidecarWork) error {
-	// A log reader that goes away or stops reading must not take the traffic with it.
-	signal.Ignore(syscall.SIGPIPE)
-	var lostLines atomic.Int64
-	lines := exporter.NewLineLog(con.stderr, func(n int, _ error) { lostLines.Add(int64(n)) })
-	defer flushLog(lines)
-	options.Logger, options.LostLogLines = output.logger(lines), lostLines.Load
-	routeTelemetryErrors(options.Logger)
+	return runProcess(ctx, con, options, output.processFlags, func(options sidecar.Options) (runner, error) {
+		s, err := sidecar.New(options)
+		return workingSidecar{s, work, options.Logger}, err
+	})
+}
 
-	s, err := sidecar.New(options)
-	if errors.As(err, &sidecar.OptionError{}) {
-		return usageError{err}
-	} else if err != nil {
-		return err
-	}
+type workingSidecar struct {
+	sidecar *sidecar.Sidecar
+	work    sidecarWork
+	log     *slog.Logger
+}
+
+func (w workingSidecar) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
@@ -96,27 +81,15 @@ func runSidecar(ctx context.Context, con console, options sidecar.Options, outpu
 	defer signal.Stop(hangups)
 	helpers.Go(func() {
 		for range hangups {
-			s.ReopenLog()
+			w.sidecar.ReopenLog()
 		}
 	})
 	worked := make(chan error, 1)
 	go func() {
 		defer stop()
-		worked <- work(ctx, s, options.Logger)
+		worked <- w.work(ctx, w.sidecar, w.log)
 	}()
-	err = s.Run(ctx)
+	err := w.sidecar.Run(ctx)
 	stop()
 	return cmp.Or(err, <-worked)
-}
-
-func flushLog(lines *exporter.LineLog) {
-	ctx, cancel := context.WithTimeout(context.Background(), logFlushTimeout)
-	defer cancel()
-	_ = lines.Close(ctx)
-}
-
-// routeTelemetryErrors keeps the OpenTelemetry SDK from writing to stderr itself, which could block.
-func routeTelemetryErrors(logger *slog.Logger) {
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { logger.Warn("OTLP failed", "cause", err) }))
-	otel.SetLogger(logr.FromSlogHandler(logger.Handler()))
 }

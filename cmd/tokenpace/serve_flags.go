@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
-	"io"
-	"log/slog"
 	"math"
 	"net/url"
 	"os"
@@ -13,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/labels"
 	"github.com/tokenpace/tokenpace/internal/sidecar"
 	"github.com/tokenpace/tokenpace/proxy"
 )
@@ -77,16 +74,15 @@ type addressFlags struct {
 }
 
 type listenFlags struct {
-	Addresses addressFlags `embed:""`
-	TLSCert   string       `name:"listen.tls-cert" placeholder:"FILE" help:"PEM certificate chain, to serve proxied traffic over TLS. It is read again when it changes."`
-	TLSKey    string       `name:"listen.tls-key" placeholder:"FILE" help:"PEM key of that certificate."`
-	WebConfig string       `name:"web.config.file" placeholder:"FILE" help:"TLS and authentication for the web port, in the format of the Prometheus exporter toolkit."`
-	AdminAPI  bool         `name:"web.enable-admin-api" help:"Allow POST /api/v1/baseline/reset."`
-	Pprof     bool         `name:"web.enable-pprof" help:"Serve /debug/pprof/ on the web port."`
+	Addresses addressFlags   `embed:""`
+	TLSCert   string         `name:"listen.tls-cert" placeholder:"FILE" help:"PEM certificate chain, to serve proxied traffic over TLS. It is read again when it changes."`
+	TLSKey    string         `name:"listen.tls-key" placeholder:"FILE" help:"PEM key of that certificate."`
+	Web       webAccessFlags `embed:""`
 }
 
 func (f listenFlags) apply(o *sidecar.Options) (err error) {
-	o.Listen, o.WebAddress, o.WebConfigFile, o.AdminAPI, o.Pprof = f.Addresses.Listen, f.Addresses.WebAddress, f.WebConfig, f.AdminAPI, f.Pprof
+	o.Listen, o.WebAddress = f.Addresses.Listen, f.Addresses.WebAddress
+	f.Web.apply(o)
 	switch {
 	case o.Listen == "":
 		return usagef("--listen: want host:port or :port")
@@ -114,37 +110,18 @@ func (f measureFlags) apply(o *sidecar.Options) error {
 	return positive("--stall-threshold", f.StallThreshold)
 }
 
-type stateFlags struct {
-	Dir  string `name:"state-dir" placeholder:"DIR" help:"Keep baselines here across restarts."`
-	ID   string `name:"baseline.id" placeholder:"ID" help:"Names the GPU and engine version. A new id starts a new baseline."`
-	Seed string `name:"baseline.seed" placeholder:"FILE" help:"An exported baseline to start from. It is only read."`
-}
-
-func (f stateFlags) apply(o *sidecar.Options) error {
-	o.StateDir, o.BaselineID, o.BaselineSeed = f.Dir, labels.Clean(f.ID), f.Seed
-	return nil
-}
-
+// outputFlags are those of a process that measures requests.
 type outputFlags struct {
-	RequestLog     string        `placeholder:"FILE" help:"Append one JSON line for each request to this file, or to stdout for -. SIGHUP reopens it."`
-	Gaps           bool          `name:"request-log.gaps" help:"Add gaps_ms to each line."`
-	Instance       string        `placeholder:"NAME" help:"Names this sidecar in the log and in OTLP. The default is the host name."`
-	Provider       string        `default:"self_hosted" help:"The value of gen_ai.provider.name."`
-	Labels         []string      `name:"label" placeholder:"NAME=HEADER" help:"Add a label from a request header to the counters and the log, as in tenant=X-Tenant. Repeatable."`
-	Profile        string        `name:"metrics.profile" enum:"full,minimal" default:"full" help:"full, or minimal for fewer series."`
-	Buckets        []string      `name:"metrics.buckets" sep:";" placeholder:"METRIC=A,B,C" help:"Replace a histogram's classic buckets. Repeatable, or joined with semicolons."`
-	MaxModels      int           `name:"metrics.max-models" default:"32" help:"Models with a label and a verdict of their own. The rest share _other."`
-	MaxLabelValues int           `name:"metrics.max-label-values" default:"32" help:"The same limit for the values of each --label."`
-	SeriesTTL      time.Duration `name:"metrics.series-ttl" default:"24h" help:"Forget the series of a model or label value that has been unused for this long."`
-	LogFormat      string        `name:"log.format" enum:"text,json" default:"text" help:"Format of the sidecar's own log on stderr: text or json."`
-	LogLevel       slog.Level    `name:"log.level" default:"info" help:"debug, info, warn or error."`
+	RequestLog     string   `placeholder:"FILE" help:"Append one JSON line for each request to this file, or to stdout for -. SIGHUP reopens it."`
+	Gaps           bool     `name:"request-log.gaps" help:"Add gaps_ms to each line."`
+	Labels         []string `name:"label" placeholder:"NAME=HEADER" help:"Add a label from a request header to the counters and the log, as in tenant=X-Tenant. Repeatable."`
+	Buckets        []string `name:"metrics.buckets" sep:";" placeholder:"METRIC=A,B,C" help:"Replace a histogram's classic buckets. Repeatable, or joined with semicolons."`
+	MaxLabelValues int      `name:"metrics.max-label-values" default:"32" help:"Values of each --label that get series of their own. The rest share _other."`
+	processFlags   `embed:""`
 }
 
 func (f outputFlags) apply(o *sidecar.Options) (err error) {
-	hostname, _ := os.Hostname()
-	o.RequestLog, o.LogGaps, o.Instance, o.Provider = f.RequestLog, f.Gaps, labels.Clean(cmp.Or(f.Instance, hostname)), labels.Clean(f.Provider)
-	o.MinimalMetrics, o.MaxLabelValues = f.Profile == "minimal", f.MaxLabelValues
-	o.Pipeline.MaxModels, o.Pipeline.ModelTTL = f.MaxModels, f.SeriesTTL
+	o.RequestLog, o.LogGaps, o.MaxLabelValues = f.RequestLog, f.Gaps, f.MaxLabelValues
 	for _, label := range f.Labels {
 		name, header, ok := strings.Cut(label, "=")
 		if !ok {
@@ -153,8 +130,7 @@ func (f outputFlags) apply(o *sidecar.Options) (err error) {
 		o.HeaderLabels = append(o.HeaderLabels, sidecar.HeaderLabel{Name: strings.TrimSpace(name), Header: strings.TrimSpace(header)})
 	}
 	o.Buckets, err = parseBuckets(f.Buckets)
-	return cmp.Or(err, positive("--metrics.max-models", f.MaxModels),
-		positive("--metrics.max-label-values", f.MaxLabelValues), positive("--metrics.series-ttl", f.SeriesTTL))
+	return cmp.Or(err, positive("--metrics.max-label-values", f.MaxLabelValues), f.processFlags.apply(o))
 }
 
 func parseBuckets(settings []string) (map[string][]float64, error) {
@@ -172,14 +148,6 @@ func parseBuckets(settings []string) (map[string][]float64, error) {
 		buckets[strings.TrimSpace(name)] = bounds
 	}
 	return buckets, nil
-}
-
-func (f outputFlags) logger(out io.Writer) *slog.Logger {
-	options := &slog.HandlerOptions{Level: f.LogLevel}
-	if f.LogFormat == "json" {
-		return slog.New(slog.NewJSONHandler(out, options))
-	}
-	return slog.New(slog.NewTextHandler(out, options))
 }
 
 func positive[T int | time.Duration](flag string, value T) error {

@@ -15,6 +15,7 @@ type verdictFlags struct {
 	Window           time.Duration `name:"verdict.window" default:"1m" help:"Time over which pace is judged. Learning and clearing times scale with it."`
 	Visibility       string        `enum:"full,partial" default:"full" help:"Whether all of the upstream's traffic passes here: full or partial."`
 	PinnedTPOT       time.Duration `name:"baseline.tpot" placeholder:"DURATION" help:"A promised pace to judge against, in place of a learned baseline."`
+	CapacityStreams  int           `name:"capacity.streams" placeholder:"N" help:"The streams that the server is known to run at once, such as vLLM's --max-num-seqs."`
 }
 
 func (f verdictFlags) config() (drift.Config, error) {
@@ -29,11 +30,14 @@ func (f verdictFlags) config() (drift.Config, error) {
 		return drift.Config{}, usagef("--verdict.window must be at least 1s")
 	case f.PinnedTPOT < 0:
 		return drift.Config{}, usagef("--baseline.tpot must not be negative")
+	case f.CapacityStreams < 0:
+		return drift.Config{}, usagef("--capacity.streams must not be negative")
 	}
 	cfg := drift.DefaultConfig()
 	cfg.Limits.Objective = record.Objective{TTFT: f.TTFT, TPOT: f.TPOT}
 	cfg.Limits.UnexplainedRatio = f.UnexplainedRatio
 	cfg.Limits.PinnedTPOT = f.PinnedTPOT
+	cfg.Limits.CapacityStreams = float64(f.CapacityStreams)
 	cfg.Window = f.Window
 	cfg.PartialVisibility = f.Visibility == "partial"
 	return cfg, nil

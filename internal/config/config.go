@@ -145,10 +145,17 @@ func (s *Settings) set(e entry, otherKeys string) error {
 		return nil
 	case "baseline_tpot":
 		return e.duration(&s.Limits.PinnedTPOT, 0)
+	case "capacity_streams":
+		streams, err := strconv.ParseUint(e.node.Value, 10, 31)
+		if err != nil {
+			return e.errorf("want a whole number of streams, or 0 to learn it, not %q", e.node.Value)
+		}
+		s.Limits.CapacityStreams = float64(streams)
+		return nil
 	case "stall_threshold":
 		return e.duration(&s.StallThreshold, time.Nanosecond)
 	}
-	return e.errorf("unknown key; the keys here are measure, slo, unexplained_ratio, baseline_tpot, stall_threshold%s", otherKeys)
+	return e.errorf("unknown key; the keys here are measure, slo, unexplained_ratio, baseline_tpot, capacity_streams, stall_threshold%s", otherKeys)
 }
 
 // entry is a key of a mapping, with its value.

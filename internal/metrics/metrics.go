@@ -19,6 +19,9 @@ type Set struct {
 	// UpstreamFailures and MeasureFailures go by reason, and ExportFailures by output.
 	UpstreamFailures, MeasureFailures, ExportFailures CounterBy
 	RoundTrip, ConfigReloaded                         Gauge
+	MemoryBudget, MemoryUsed                          Gauge
+	// MemoryShed goes by what was given up.
+	MemoryShed CounterBy
 
 	replicas                     bool
 	build, baselineID, lostLines gauge
@@ -43,6 +46,9 @@ func New(options exporter.Options) (*Set, error) {
 		ExportFailures:   CounterBy{b.counter("tokenpace_export_failures_total", 1)},
 		RoundTrip:        Gauge{b.gauge("tokenpace_upstream_round_trip_seconds", 0)},
 		ConfigReloaded:   Gauge{b.gauge("tokenpace_config_reload_successful", 0)},
+		MemoryBudget:     Gauge{b.gauge("tokenpace_memory_budget_bytes", 0)},
+		MemoryUsed:       Gauge{b.gauge("tokenpace_memory_used_bytes", 0)},
+		MemoryShed:       CounterBy{b.counter("tokenpace_memory_shed_total", 1)},
 
 		replicas:   options.Replicas,
 		build:      b.gauge("tokenpace_build_info", 3),

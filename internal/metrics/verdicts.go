@@ -35,6 +35,8 @@ func (b binder) verdictMetrics() verdictMetrics {
 			figure("tokenpace_itl_stability_ratio", func(s *drift.Status) *float64 { return s.Stability }),
 			figure("tokenpace_streams", func(s *drift.Status) *float64 { return s.Streams }),
 			figure("tokenpace_queue_pressure_requests", func(s *drift.Status) *float64 { return s.QueuePressure }),
+			figure("tokenpace_capacity_streams", func(s *drift.Status) *float64 { return s.Capacity }),
+			figure("tokenpace_capacity_utilization_ratio", func(s *drift.Status) *float64 { return s.Utilization }),
 			figure("tokenpace_headroom_streams", func(s *drift.Status) *float64 { return s.Headroom }),
 			figure("tokenpace_decode_seconds_total", func(s *drift.Status) *float64 { return &s.DecodeSeconds }),
 			figure("tokenpace_decode_tokens_total", func(s *drift.Status) *float64 { return &s.DecodeTokens }),
@@ -47,6 +49,12 @@ func (r Reading) Verdict(status *drift.Status) {
 	m := &r.set.verdict
 	for _, state := range drift.States() {
 		r.give(m.state, oneIf(state == status.State), status.Model, string(state))
+	}
+	if status.Cause != "" {
+		r.give(m.cause, 1, status.Model, string(status.State), string(status.Cause))
+	}
+	if status.Limit != "" {
+		r.give(m.limit, 1, status.Model, string(status.Limit))
 	}
 	for _, figure := range m.figures {
 		r.giveKnown(figure.gauge, figure.of(status), status.Model)

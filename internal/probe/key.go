@@ -24,14 +24,9 @@ type Key struct {
 func (k Key) Read() (string, error) {
 	key := os.Getenv(k.Variable)
 	if k.File != "" {
-		data, err := os.ReadFile(k.File)
-		if pathErr, ok := errors.AsType[*os.PathError](err); ok {
-			// The name is left out, in case it is the key.
-			return "", fmt.Errorf("cannot read the key file: %w", pathErr.Err)
-		}
-		// PowerShell and Notepad add a byte order mark.
-		if key, _, err = transform.String(unicode.BOMOverride(transform.Nop), string(data)); err != nil {
-			return "", errors.New("the key file is not text")
+		var err error
+		if key, err = readSecretFile(k.File); err != nil {
+			return "", err
 		}
 	}
 	key = strings.TrimPrefix(strings.TrimSpace(key), "Bearer ")
@@ -44,4 +39,18 @@ func (k Key) Read() (string, error) {
 		return "", errors.New("the key must be one word of ASCII, with nothing else beside it")
 	}
 	return key, nil
+}
+
+func readSecretFile(path string) (string, error) {
+	data, err := os.ReadFile(path)
+	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+		// The name is left out, in case it is the key.
+		return "", fmt.Errorf("cannot read the key file: %w", pathErr.Err)
+	}
+	// PowerShell and Notepad add a byte order mark.
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
+	if err != nil {
+		return "", errors.New("the key file is not text")
+	}
+	return text, nil
 }

@@ -16,7 +16,7 @@ import (
 
 // Sender measures one request, whose URL is a path below the upstream.
 type Sender interface {
-	Probe(*http.Request) (*record.Record, http.Header, error)
+	Probe(*http.Request) Reply
 }
 
 // Config says what to send.
@@ -25,6 +25,7 @@ type Config struct {
 	// Path is that of chat completions, below the upstream.
 	Path         string
 	Key          Key
+	Headers      []Header
 	OutputTokens int
 	// ExtraBody is merged into each request.
 	ExtraBody map[string]any
@@ -32,6 +33,10 @@ type Config struct {
 	Timeout time.Duration
 	// TokenBudget bounds the input and output tokens of a day.
 	TokenBudget int64
+	// Objective is what a reply must meet to be good.
+	Objective record.Objective
+	// PromisedTPOT is 0 if there is no promise.
+	PromisedTPOT time.Duration
 }
 
 // Shape is one round: so many requests at once, each with a prompt of about that size.
@@ -75,22 +80,14 @@ func New(sender Sender, config Config) *Prober {
 	return &Prober{Config: config, sender: sender, budget: budget{limit: config.TokenBudget}}
 }
 
-// result is how one request ended.
-type result struct {
-	*record.Record
-	header http.Header
-	// err says why the request failed, where the record cannot.
-	err error
-}
-
 // round sends one shape. Until a request has succeeded, it tries each wording that the server might want.
-func (p *Prober) round(ctx context.Context, shape Shape) ([]result, error) {
+func (p *Prober) round(ctx context.Context, shape Shape) ([]Reply, error) {
 	for {
 		results, err := p.send(ctx, shape)
 		if err != nil {
 			return nil, err
 		}
-		p.succeeded = p.succeeded || slices.ContainsFunc(results, func(r result) bool { return r.Outcome == record.OK })
+		p.succeeded = p.succeeded || slices.ContainsFunc(results, func(r Reply) bool { return r.Outcome == record.OK })
 		p.heedThrottling(results)
 		status := results[0].Status
 		if p.succeeded || p.notBefore.After(time.Now()) || (status != http.StatusBadRequest && status != http.StatusUnprocessableEntity) {
@@ -102,12 +99,12 @@ func (p *Prober) round(ctx context.Context, shape Shape) ([]result, error) {
 	}
 }
 
-func (p *Prober) send(ctx context.Context, shape Shape) ([]result, error) {
+func (p *Prober) send(ctx context.Context, shape Shape) ([]Reply, error) {
 	if !p.budget.allows(time.Now(), int64(shape.Concurrency)*p.budget.cost(shape.InputTokens, p.OutputTokens)) {
 		return nil, ErrBudget
 	}
-	// The key is read each time, so that a rotated one is picked up.
-	key, err := p.Key.Read()
+	// Secrets are read each time, so that a rotated one is picked up.
+	header, secrets, err := p.header()
 	if err != nil {
 		return nil, err
 	}
@@ -115,20 +112,23 @@ func (p *Prober) send(ctx context.Context, shape Shape) ([]result, error) {
 	defer cancel()
 	requests := make([]*http.Request, shape.Concurrency)
 	for i := range requests {
-		if requests[i], err = p.request(timed, shape.InputTokens, key); err != nil {
+		if requests[i], err = p.request(timed, shape.InputTokens, header); err != nil {
 			return nil, err
 		}
 	}
-	results := make([]result, len(requests))
+	results := make([]Reply, len(requests))
 	var running sync.WaitGroup
 	for i, request := range requests {
 		running.Go(func() {
 			r := &results[i]
-			if r.Record, r.header, r.err = p.sender.Probe(request); r.Record == nil {
+			if *r = p.sender.Probe(request); r.Record == nil {
 				r.Record = &record.Record{Outcome: record.Error, Status: http.StatusBadGateway}
 			}
+			if r.Outcome != record.OK {
+				r.message = serverMessage(r.Tail, secrets)
+			}
 			if r.Outcome != record.OK && timed.Err() != nil {
-				r.err = fmt.Errorf("the reply did not end within %s", human.Span(p.Timeout))
+				r.Err = fmt.Errorf("the reply did not end within %s", human.Span(p.Timeout))
 			}
 		})
 	}
@@ -139,11 +139,11 @@ func (p *Prober) send(ctx context.Context, shape Shape) ([]result, error) {
 	return results, context.Cause(ctx)
 }
 
-func (p *Prober) heedThrottling(results []result) {
+func (p *Prober) heedThrottling(results []Reply) {
 	now, throttled := time.Now(), false
 	backoff := min(max(2*p.backoff, firstBackoff), lastBackoff)
 	for _, r := range results {
-		wait, asked := retryAfter(r.header, now)
+		wait, asked := retryAfter(r.Header, now)
 		if r.Outcome == record.Throttled && !asked {
 			wait, throttled = backoff, true
 		}
@@ -154,28 +154,6 @@ func (p *Prober) heedThrottling(results []result) {
 	if p.backoff = 0; throttled {
 		p.backoff = backoff
 	}
-}
-
-// failure says why a request failed, and what to check. It is nil for one that did not.
-func (r result) failure() error {
-	switch {
-	case r.Outcome == record.OK:
-		return nil
-	case r.err != nil:
-		return r.err
-	case r.Status < http.StatusMultipleChoices:
-		return fmt.Errorf("the reply began with status %d, and then its outcome was %q", r.Status, r.Outcome)
-	}
-	hint := ""
-	switch r.Status {
-	case http.StatusUnauthorized, http.StatusForbidden:
-		hint = ": check the key, which comes from " + KeyVariable + " or a key file"
-	case http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusRequestEntityTooLarge:
-		hint = ": check the model's name, and that the prompt fits its context"
-	case http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusMovedPermanently, http.StatusFound, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
-		hint = ": check the URL and the model's name"
-	}
-	return fmt.Errorf("the server answered %d %s%s", r.Status, http.StatusText(r.Status), hint)
 }
 
 func sleepUntil(ctx context.Context, when time.Time) error {

@@ -37,7 +37,7 @@ type fakeServer struct {
 	inFlight int
 }
 
-func (f *fakeServer) Probe(r *http.Request) (*record.Record, http.Header, error) {
+func (f *fakeServer) Probe(r *http.Request) Reply {
 	data, _ := io.ReadAll(r.Body)
 	body := gjson.ParseBytes(data)
 	f.mu.Lock()
@@ -46,7 +46,7 @@ func (f *fakeServer) Probe(r *http.Request) (*record.Record, http.Header, error)
 	if f.refuse != nil {
 		if status, after := f.refuse(len(f.calls), body); status != 0 {
 			outcome := map[int]record.Outcome{400: record.Rejected, 401: record.Rejected, 429: record.Throttled, 503: record.Error}[status]
-			return &record.Record{Status: status, Outcome: outcome}, http.Header{"Retry-After": {after}}, nil
+			return Reply{Record: &record.Record{Status: status, Outcome: outcome}, Header: http.Header{"Retry-After": {after}}}
 		}
 	}
 	pause := func() {
@@ -60,13 +60,13 @@ func (f *fakeServer) Probe(r *http.Request) (*record.Record, http.Header, error)
 	pause()
 	f.inFlight--
 	if r.Context().Err() != nil {
-		return &record.Record{Status: 200, Outcome: record.Cancelled}, nil, nil
+		return Reply{Record: &record.Record{Status: 200, Outcome: record.Error}}
 	}
 	input := int64(len(strings.Fields(body.Get("messages.0.content").Str)) + taskTokens - len(strings.Fields(task)))
-	return &record.Record{
+	return Reply{Record: &record.Record{
 		Status: 200, Outcome: record.OK, InputTokens: &input, OutputTokens: new(int64(50)),
 		TTFT: new(float64(input) / 1000), TPOT: new(float64(streams) / 100),
-	}, nil, nil
+	}}
 }
 
 func (f *fakeServer) seconds() (all []int) {
@@ -216,12 +216,15 @@ func TestKeys(t *testing.T) {
 
 func TestEndpoint(t *testing.T) {
 	for given, want := range map[string]string{
-		"gpu:8000":                        "gpu:8000 /v1/chat/completions",
-		"http://v1/":                      "http://v1 /v1/chat/completions",
-		"https://a.test/openai/v1/":       "https://a.test/openai/v1 /chat/completions",
-		"https://a.test/v1beta/openai":    "https://a.test/v1beta/openai /chat/completions",
-		"https://a.test/vllm":             "https://a.test/vllm /v1/chat/completions",
-		"https://a.test/chat/completions": "https://a.test /chat/completions",
+		"https://a.test/openai/deployments/d/chat/completions?api-version=1": "https://a.test/openai/deployments/d?api-version=1 /chat/completions",
+		"https://a.test/openai/deployments/d/?api-version=1":                 "https://a.test/openai/deployments/d?api-version=1 /chat/completions",
+		"https://a.test?route=/v1/":                                          "https://a.test?route=/v1/ /v1/chat/completions",
+		"gpu:8000":                                                           "gpu:8000 /v1/chat/completions",
+		"http://v1/":                                                         "http://v1 /v1/chat/completions",
+		"https://a.test/openai/v1/":                                          "https://a.test/openai/v1 /chat/completions",
+		"https://a.test/v1beta/openai":                                       "https://a.test/v1beta/openai /chat/completions",
+		"https://a.test/vllm":                                                "https://a.test/vllm /v1/chat/completions",
+		"https://a.test/chat/completions":                                    "https://a.test /chat/completions",
 	} {
 		if upstream, path := Endpoint(given); upstream+" "+path != want {
 			t.Errorf("%s: got %s %s", given, upstream, path)

@@ -13,16 +13,21 @@ import (
 
 const chatPath = "/chat/completions"
 
-var versionSegment = regexp.MustCompile(`(^|[^/])/v\d[a-z0-9]*(/|$)`)
+// baseURL matches what an SDK adds only /chat/completions to: a version, or an Azure deployment.
+var baseURL = regexp.MustCompile(`(^|[^/])/(v\d[a-z0-9]*(/|$)|deployments/[^/]+$)`)
 
-// Endpoint splits what a user gave into the upstream and the path below it. It
-// takes a server's root, an SDK's base URL, or the whole URL of chat completions.
+// Endpoint splits what a user gave into the upstream, which keeps any query, and the path
+// below it. It takes a server's root, an SDK's base URL, or the whole URL of chat completions.
 func Endpoint(given string) (upstream, path string) {
-	upstream, whole := strings.CutSuffix(strings.TrimRight(given, "/"), chatPath)
-	if whole || versionSegment.MatchString(upstream) {
-		return upstream, chatPath
+	address, query, hasQuery := strings.Cut(strings.TrimSpace(given), "?")
+	upstream, whole := strings.CutSuffix(strings.TrimRight(address, "/"), chatPath)
+	if path = chatPath; !whole && !baseURL.MatchString(upstream) {
+		path = "/v1" + chatPath
 	}
-	return upstream, "/v1" + chatPath
+	if hasQuery {
+		upstream += "?" + query
+	}
+	return upstream, path
 }
 
 // Each of these words is one token in common tokenizers.
@@ -62,7 +67,7 @@ func wordings() []wording {
 	return []wording{{"max_tokens", true}, {"max_completion_tokens", true}, {"max_tokens", false}}
 }
 
-func (p *Prober) request(ctx context.Context, inputTokens int, key string) (*http.Request, error) {
+func (p *Prober) request(ctx context.Context, inputTokens int, header http.Header) (*http.Request, error) {
 	how := wordings()[p.wording]
 	body := map[string]any{
 		"model": p.Model, "stream": true, how.limitField: p.OutputTokens,
@@ -80,11 +85,6 @@ func (p *Prober) request(ctx context.Context, inputTokens int, key string) (*htt
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Content-Type", "application/json")
-	request.Header.Set("Accept", "text/event-stream")
-	request.Header.Set("User-Agent", "tokenpace-probe")
-	if key != "" {
-		request.Header.Set("Authorization", "Bearer "+key)
-	}
+	request.Header = header.Clone()
 	return request, nil
 }

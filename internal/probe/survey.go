@@ -1,14 +1,16 @@
 package probe
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/human"
 	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/report"
+	"github.com/tokenpace/tokenpace/internal/spread"
 )
 
 const (
@@ -24,6 +26,12 @@ type Survey struct {
 	// Tokens are those counted against the budget.
 	Tokens int64    `json:"tokens_used"`
 	Notes  []string `json:"notes"`
+	// Answers has one entry for each size of prompt that was tried at several concurrencies.
+	Answers []Answer `json:"answers,omitempty"`
+	// ServerMessages are the server's own words on failures, for a terminal.
+	ServerMessages []string `json:"-"`
+
+	objective record.Objective
 }
 
 // Row sums up the rounds of one shape. Its figures are those of ok requests.
@@ -31,19 +39,25 @@ type Row struct {
 	Shape
 	Requests     int            `json:"requests"`
 	OK           int            `json:"ok"`
-	InputTokens  *report.Spread `json:"input_tokens,omitempty"`
-	OutputTokens *report.Spread `json:"output_tokens,omitempty"`
-	TTFT         *report.Spread `json:"ttft_seconds,omitempty"`
-	Queue        *report.Spread `json:"queue_seconds,omitempty"`
-	Prefill      *report.Spread `json:"prefill_seconds,omitempty"`
-	TPOT         *report.Spread `json:"tpot_seconds,omitempty"`
+	InputTokens  *spread.Spread `json:"input_tokens,omitempty"`
+	OutputTokens *spread.Spread `json:"output_tokens,omitempty"`
+	TTFT         *spread.Spread `json:"ttft_seconds,omitempty"`
+	Queue        *spread.Spread `json:"queue_seconds,omitempty"`
+	Prefill      *spread.Spread `json:"prefill_seconds,omitempty"`
+	TPOT         *spread.Spread `json:"tpot_seconds,omitempty"`
+	// Throughput is the output tokens of all ok requests over the time that the rounds took.
+	Throughput *float64 `json:"throughput_tokens_per_second,omitempty"`
+	// Goodput is the share of all requests that met the objectives.
+	Goodput float64 `json:"goodput_ratio"`
 
-	ok []*record.Record
+	ok   []*record.Record
+	good int
+	took time.Duration
 }
 
 // Survey sends so many rounds of each shape. With an error, it also returns what was measured before it.
 func (p *Prober) Survey(ctx context.Context, shapes []Shape, rounds int, progress func(string)) (*Survey, error) {
-	s := &Survey{Model: p.Model, Notes: []string{}}
+	s := p.newSurvey()
 	for _, shape := range shapes {
 		s.Rows = append(s.Rows, &Row{Shape: shape})
 	}
@@ -53,12 +67,38 @@ func (p *Prober) Survey(ctx context.Context, shapes []Shape, rounds int, progres
 		progress(fmt.Sprintf("round %d of %d", i+1, rounds*len(shapes)))
 		err = p.surveyRound(ctx, s, s.Rows[i%len(shapes)], progress)
 	}
+	p.conclude(s)
+	return s, err
+}
+
+func (p *Prober) newSurvey() *Survey {
+	return &Survey{Model: p.Model, Notes: []string{}, objective: p.Objective}
+}
+
+func (p *Prober) conclude(s *Survey) {
 	s.Rows = slices.DeleteFunc(s.Rows, func(row *Row) bool { return row.Requests == 0 })
+	slices.SortFunc(s.Rows, func(a, b *Row) int {
+		return cmp.Or(cmp.Compare(a.Shape.InputTokens, b.Shape.InputTokens), cmp.Compare(a.Concurrency, b.Concurrency))
+	})
 	for _, row := range s.Rows {
 		row.sumUp()
 	}
-	s.Tokens = p.budget.spent
-	return s, err
+	s.Tokens, s.Answers = p.budget.spent, answers(s.Rows)
+	if p.PromisedTPOT > 0 {
+		s.notePromise(p.PromisedTPOT.Seconds())
+	}
+}
+
+// notePromise names the lightest row that is slower than promised.
+func (s *Survey) notePromise(promised float64) {
+	timed := slices.DeleteFunc(slices.Clone(s.Rows), func(row *Row) bool { return row.TPOT == nil })
+	if i := slices.IndexFunc(timed, func(row *Row) bool { return row.TPOT.P50 > promised }); i >= 0 {
+		row := timed[i]
+		addOnce(&s.Notes, fmt.Sprintf("The promised pace of %s a token was missed: %s with %d at once, %.0f%% slower.",
+			human.Seconds(promised), human.Seconds(row.TPOT.P50), row.Concurrency, 100*(row.TPOT.P50/promised-1)))
+	} else if len(timed) > 0 {
+		addOnce(&s.Notes, fmt.Sprintf("The promised pace of %s a token was met.", human.Seconds(promised)))
+	}
 }
 
 func (p *Prober) surveyRound(ctx context.Context, s *Survey, row *Row, progress func(string)) error {
@@ -71,52 +111,72 @@ func (p *Prober) surveyRound(ctx context.Context, s *Survey, row *Row, progress 
 		if err := sleepUntil(ctx, p.notBefore); err != nil {
 			return err
 		}
+		began := time.Now()
 		results, err := p.round(ctx, row.Shape)
 		if err != nil {
 			return err
 		}
 		before := len(row.ok)
 		for _, r := range results {
-			s.note(r)
+			addOnce(&s.Notes, r.note())
+			addOnce(&s.ServerMessages, r.message)
 			if row.Requests++; r.Outcome == record.OK {
 				row.ok = append(row.ok, r.Record)
 			}
+			// A probe is left out of users' goodput, but here it stands for them.
+			asClient := *r.Record
+			asClient.Probe = false
+			if _, good := p.Objective.Judge(&asClient); good {
+				row.good++
+			}
 		}
+		row.took += time.Since(began)
 		askedToRetry := p.notBefore.After(time.Now()) || results[0].Outcome == record.Throttled
 		switch {
 		case len(row.ok) > before:
 			return nil
 		case askedToRetry && attempt < maxAttempts:
 		case askedToRetry || !p.succeeded:
-			return results[0].failure()
+			return results[0].explained()
 		default:
 			return nil
 		}
 	}
 }
 
-func (s *Survey) note(r result) {
-	var note string
+func (r Reply) note() string {
 	switch {
 	case r.Outcome != record.OK:
-		note = "A request failed: " + r.failure().Error() + "."
+		return "A request failed: " + r.failure().Error() + "."
 	case r.TTFT == nil:
-		note = "A reply was not streamed, or had no output, so it has no TTFT or TPOT."
+		return "A reply has no TTFT: " + whyUntimed(r.Record) + "."
 	case r.TokenSource == record.TokensFromEvents:
-		note = "The server gave no usage, so events were counted as tokens."
+		return "The server gave no usage, so events were counted as tokens."
 	case 2*record.Value(r.CachedTokens) > record.Value(r.InputTokens):
-		note = "Most of a prompt was cached, such as the server's own template: try more --input-tokens."
+		return "Most of a prompt was cached, such as the server's own template: try more --input-tokens."
 	case r.HiddenWork:
-		note = "The model reasons out of sight, so TTFT holds its thinking too."
+		return "The model reasons out of sight, so TTFT holds its thinking too."
 	}
-	if note != "" && !slices.Contains(s.Notes, note) {
-		s.Notes = append(s.Notes, note)
+	return ""
+}
+
+// whyUntimed explains an ok reply that showed no first token.
+func whyUntimed(r *record.Record) string {
+	if tokens := record.Value(r.OutputTokens); r.Stream && tokens > 1 {
+		return fmt.Sprintf(`the model spent all %d tokens on reasoning that it does not show; raise --output-tokens, or ask for less with --extra-body '{"reasoning_effort":"low"}'`, tokens)
+	}
+	return "it was not streamed, or had no output"
+}
+
+func addOnce(list *[]string, text string) {
+	if text != "" && !slices.Contains(*list, text) {
+		*list = append(*list, text)
 	}
 }
 
 func (row *Row) sumUp() {
-	spread := func(pick func(*record.Record) *float64) *report.Spread {
-		var samples report.Samples
+	of := func(pick func(*record.Record) *float64) *spread.Spread {
+		var samples spread.Samples
 		for _, rec := range row.ok {
 			samples.Add(pick(rec), 0)
 		}
@@ -128,16 +188,32 @@ func (row *Row) sumUp() {
 		}
 		return new(float64(*count))
 	}
-	row.OK = len(row.ok)
-	row.InputTokens = spread(func(r *record.Record) *float64 { return tokens(r.InputTokens) })
-	row.OutputTokens = spread(func(r *record.Record) *float64 { return tokens(r.OutputTokens) })
-	row.TTFT = spread(func(r *record.Record) *float64 { return r.TTFT })
-	row.Queue = spread(func(r *record.Record) *float64 { return r.Queue })
-	row.Prefill = spread(func(r *record.Record) *float64 { return r.Prefill })
-	row.TPOT = spread(func(r *record.Record) *float64 { return r.TPOT })
+	row.OK, row.Goodput = len(row.ok), float64(row.good)/float64(row.Requests)
+	var output int64
+	for _, rec := range row.ok {
+		output += record.Value(rec.OutputTokens)
+	}
+	if output > 0 && row.took > 0 {
+		row.Throughput = new(float64(output) / row.took.Seconds())
+	}
+	row.InputTokens = of(func(r *record.Record) *float64 { return tokens(r.InputTokens) })
+	row.OutputTokens = of(func(r *record.Record) *float64 { return tokens(r.OutputTokens) })
+	row.TTFT = of(func(r *record.Record) *float64 { return r.TTFT })
+	row.Queue = of(func(r *record.Record) *float64 { return r.Queue })
+	row.Prefill = of(func(r *record.Record) *float64 { return r.Prefill })
+	row.TPOT = of(func(r *record.Record) *float64 { return r.TPOT })
 }
 
 // Measured says whether any request succeeded.
 func (s *Survey) Measured() bool {
 	return slices.ContainsFunc(s.Rows, func(row *Row) bool { return row.OK > 0 })
+}
+
+// Untimed says why no request that succeeded has a TTFT or a TPOT. It is nil if one has, or none succeeded.
+func (s *Survey) Untimed() error {
+	if !s.Measured() || slices.ContainsFunc(s.Rows, func(row *Row) bool { return row.TTFT != nil || row.TPOT != nil }) {
+		return nil
+	}
+	row := s.Rows[slices.IndexFunc(s.Rows, func(row *Row) bool { return row.OK > 0 })]
+	return errors.New("no reply could be timed: " + whyUntimed(row.ok[0]))
 }

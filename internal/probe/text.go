@@ -8,12 +8,12 @@ import (
 	"strings"
 
 	"github.com/tokenpace/tokenpace/internal/human"
-	"github.com/tokenpace/tokenpace/internal/report"
+	"github.com/tokenpace/tokenpace/internal/spread"
 )
 
 const barWidth = 40
 
-func median(s *report.Spread, format func(float64) string) string {
+func median(s *spread.Spread, format func(float64) string) string {
 	if s == nil {
 		return human.Missing
 	}
@@ -32,28 +32,55 @@ func (row *Row) input() string {
 
 // String lays the survey out for a terminal.
 func (s *Survey) String() string {
-	table := human.NewTable("Input", "Output", "At once", "OK", "TTFT", "Queue", "Prefill", "TPOT", "Tokens/s")
+	table := human.NewTable("Input", "Output", "At once", "OK", "TTFT", "Queue", "Prefill", "TPOT", "Tokens/s", "Total tokens/s", "Goodput")
 	for _, row := range s.Rows {
 		table.Add(row.input(), median(row.OutputTokens, whole), strconv.Itoa(row.Concurrency), fmt.Sprintf("%d/%d", row.OK, row.Requests),
 			median(row.TTFT, human.Seconds), median(row.Queue, human.Seconds), median(row.Prefill, human.Seconds), median(row.TPOT, human.Seconds),
-			median(row.TPOT, func(tpot float64) string { return human.Number(1 / tpot) }))
+			median(row.TPOT, func(tpot float64) string { return human.Number(1 / tpot) }),
+			human.Maybe(row.Throughput, human.Number), fmt.Sprintf("%.0f%%", 100*row.Goodput))
 	}
 	text := fmt.Sprintf("%s: medians for each request, from %s\n\n%s", s.Model, human.Plural(s.Tokens, "token"), table.Text("  "))
 	first := s.Rows[0].Shape
-	text += s.curve("Prefill curve", "Input", "TTFT", func(row *Row) (string, *report.Spread, bool) {
+	text += s.curve("Prefill curve", "Input", "TTFT", func(row *Row) (string, *spread.Spread, bool) {
 		return row.input(), row.TTFT, row.Concurrency == first.Concurrency
 	})
-	text += s.curve("Pace curve", "At once", "TPOT", func(row *Row) (string, *report.Spread, bool) {
+	text += s.curve("Pace curve", "At once", "TPOT", func(row *Row) (string, *spread.Spread, bool) {
 		return strconv.Itoa(row.Concurrency), row.TPOT, row.Shape.InputTokens == first.InputTokens
+	})
+	text += s.curve("Wait curve", "At once", "TTFT", func(row *Row) (string, *spread.Spread, bool) {
+		return strconv.Itoa(row.Concurrency), row.TTFT, row.Shape.InputTokens == first.InputTokens
 	})
 	if len(s.Notes) > 0 {
 		text += "\n" + strings.Join(s.Notes, "\n") + "\n"
 	}
+	for _, answer := range s.Answers {
+		text += "\n" + s.sentence(answer) + "\n"
+	}
 	return text
 }
 
+func (s *Survey) sentence(a Answer) string {
+	objectives := fmt.Sprintf("the objectives (TTFT %s, TPOT %s)", human.Seconds(s.objective.TTFT.Seconds()), human.Seconds(s.objective.TPOT.Seconds()))
+	text := fmt.Sprintf("With prompts of about %s tokens, ", human.Count(a.InputTokens))
+	switch {
+	case a.met == nil:
+		return text + fmt.Sprintf("even %d at once missed %s.", a.MissedAt, objectives)
+	case a.MissedAt == 0:
+		text += fmt.Sprintf("all up to %d at once met %s, so the limit is not known yet", a.Concurrency, objectives)
+	default:
+		text += fmt.Sprintf("the most that met %s was %d at once; %d missed them", objectives, a.Concurrency, a.MissedAt)
+	}
+	if a.met.Throughput != nil {
+		text += fmt.Sprintf(".\nAt %d it gave %s tokens/s in all", a.Concurrency, human.Number(*a.met.Throughput))
+	}
+	if a.PlateauAt > 0 {
+		text += fmt.Sprintf(". More than %d at once added no throughput", a.PlateauAt)
+	}
+	return text + "."
+}
+
 // curve draws one figure as bars, if it has at least two points.
-func (s *Survey) curve(title, xName, yName string, point func(*Row) (x string, y *report.Spread, onCurve bool)) string {
+func (s *Survey) curve(title, xName, yName string, point func(*Row) (x string, y *spread.Spread, onCurve bool)) string {
 	var xs []string
 	var ys []float64
 	for _, row := range s.Rows {

@@ -21,6 +21,8 @@ type Watch struct {
 	// Log gets failures and pauses as warnings, and each success at SuccessLevel.
 	Log          *slog.Logger
 	SuccessLevel slog.Level
+	// Terminal says that a person reads Log, so that it may hold the server's own words.
+	Terminal bool
 }
 
 // Watch sends each shape once in every interval, until ctx ends.
@@ -63,18 +65,25 @@ func (p *Prober) watchRound(ctx context.Context, w *Watch, shape Shape) error {
 		w.Log.Warn("cannot send a probe", "err", err)
 		return nil
 	case w.Strict && results[0].Outcome == record.Rejected && !p.succeeded:
-		return results[0].failure()
+		return results[0].explained()
 	}
 	w.Strict = false
 	for _, r := range results {
 		if err := r.failure(); err != nil {
+			if w.Terminal {
+				err = r.explained()
+			}
 			w.Log.Warn("a probe failed", "outcome", r.Outcome, "err", err)
+			continue
+		}
+		if r.TTFT == nil && r.TPOT == nil {
+			w.Log.Warn("a probe measured nothing", "cause", whyUntimed(r.Record))
 			continue
 		}
 		w.Log.Log(ctx, w.SuccessLevel, "probe", "ttft", human.Maybe(r.TTFT, human.Seconds), "tpot", human.Maybe(r.TPOT, human.Seconds), "concurrency", shape.Concurrency)
 	}
 	if p.notBefore.After(time.Now()) {
-		w.Log.Warn("probes are paused: the server asks for fewer requests", "until", p.notBefore)
+		w.Log.Warn("probes are paused: the server asks for a pause", "until", p.notBefore)
 	}
 	return nil
 }

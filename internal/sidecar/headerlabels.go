@@ -40,17 +40,32 @@ func checkHeaderLabels(list []HeaderLabel) (names []string, err error) {
 	return names, nil
 }
 
-// headerLabels bounds the values of each header label, as the pipeline does for models.
+// headerLabels bounds the values of each header label, as the pipeline does for
+// models. It bounds their combinations too, to the sum of those limits.
 type headerLabels struct {
 	list []HeaderLabel
 	mu   sync.Mutex
 	sets []*labels.Set
+	// combinations is nil for a single label, whose values are its combinations.
+	combinations *labels.Set
 }
 
-func newHeaderLabels(list []HeaderLabel, limit int, ttl time.Duration, forget func(label, value string)) *headerLabels {
+// separator joins a combination. No cleaned value holds it.
+const separator = "\x00"
+
+func newHeaderLabels(list []HeaderLabel, limit int, ttl time.Duration, forget func(labels map[string]string)) *headerLabels {
 	h := &headerLabels{list: list}
 	for _, label := range list {
-		h.sets = append(h.sets, labels.NewSet(limit, ttl, func(value string) { forget(label.Name, value) }))
+		h.sets = append(h.sets, labels.NewSet(limit, ttl, func(value string) { forget(map[string]string{label.Name: value}) }))
+	}
+	if len(list) > 1 {
+		h.combinations = labels.NewSet(limit*len(list), ttl, func(joined string) {
+			match := map[string]string{}
+			for i, value := range strings.Split(joined, separator) {
+				match[list[i].Name] = value
+			}
+			forget(match)
+		})
 	}
 	return h
 }
@@ -62,29 +77,36 @@ func (h *headerLabels) read(header http.Header) (values []string) {
 	return values
 }
 
-// hold gives the label for each value and keeps it until release. Only a request that was served earns one.
-func (h *headerLabels) hold(values []string, served bool, now time.Time) []string {
+// with calls count with the label for each value, and keeps those from being forgotten
+// meanwhile. Only a request that was served earns a label.
+func (h *headerLabels) with(values []string, served bool, now time.Time, count func(held []string)) {
+	if len(h.list) == 0 {
+		count(nil)
+		return
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	held := slices.Clone(values)
-	for i, value := range values {
-		if value == "" {
-			continue
-		}
+	use := func(set *labels.Set, value string) string {
 		if served {
-			h.sets[i].Admit(value, now)
+			set.Admit(value, now)
 		}
-		held[i] = h.sets[i].Hold(value)
+		label := set.Hold(value)
+		set.Release(label, now)
+		return label
 	}
-	return held
-}
-
-func (h *headerLabels) release(held []string, now time.Time) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for i, label := range held {
-		h.sets[i].Release(label, now)
+	held, named := slices.Clone(values), false
+	for i, value := range values {
+		if value != "" {
+			held[i] = use(h.sets[i], value)
+			named = true
+		}
 	}
+	rest := slices.Repeat([]string{labels.Other}, len(held))
+	// Requests with no header at all, and the rest, always have their series.
+	if h.combinations != nil && named && !slices.Equal(held, rest) && use(h.combinations, strings.Join(held, separator)) == labels.Other {
+		held = rest
+	}
+	count(held)
 }
 
 func (h *headerLabels) expire(now time.Time) {
@@ -92,6 +114,9 @@ func (h *headerLabels) expire(now time.Time) {
 	defer h.mu.Unlock()
 	for _, set := range h.sets {
 		set.Expire(now)
+	}
+	if h.combinations != nil {
+		h.combinations.Expire(now)
 	}
 }
 

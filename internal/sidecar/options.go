@@ -34,7 +34,8 @@ type Options struct {
 	EngineMetrics  *url.URL
 	EngineInterval time.Duration
 
-	// WebAddress is not bound if empty.
+	// WebAddress and HealthAddress are not bound if empty.
+	HealthAddress string
 	WebAddress    string
 	WebConfigFile string
 	AdminAPI      bool

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"runtime"
 	"runtime/debug"
 	"sync"
@@ -47,12 +48,12 @@ type process struct {
 	config        atomic.Pointer[config.Config]
 	configRefused atomic.Bool
 
-	metrics     *metrics.Set
-	otlp        *exporter.OTLP
-	tracer      trace.Tracer // nil while traces are off
-	board       *status.Board
-	webListener net.Listener
-	draining    atomic.Bool
+	metrics                     *metrics.Set
+	otlp                        *exporter.OTLP
+	tracer                      trace.Tracer // nil while traces are off
+	board                       *status.Board
+	webListener, healthListener net.Listener
+	draining                    atomic.Bool
 
 	targetsMu sync.Mutex
 	targets   []*target // in order of instance; replaced, never changed in place
@@ -93,11 +94,17 @@ func (p *process) open(info status.Info) (err error) {
 	if p.webListener, err = bind("--web.listen-address", o.WebAddress); err != nil {
 		return err
 	}
+	if p.healthListener, err = bind("--web.health-address", o.HealthAddress); err != nil {
+		return err
+	}
 	info.Version, info.BaselineID, info.Simulated = buildinfo.Read().Version, o.BaselineID, o.Simulated
 	p.board = status.NewBoard(info)
 	otlp, err := exporter.StartOTLP(context.Background(), p.metrics.Store, o.Instance, info.Version)
 	if err != nil {
-		return OptionError{err}
+		return err
+	}
+	for _, warning := range otlp.Warnings() {
+		o.Logger.Warn("a mistake in the OpenTelemetry settings", "cause", warning)
 	}
 	p.otlp, p.tracer = otlp, otlp.Tracer()
 	return nil
@@ -115,12 +122,18 @@ func (p *process) run(ctx context.Context, work func(context.Context) error, loo
 	for _, loop := range append(loops, p.followConfig, p.keepState) {
 		running.Go(func() { loop(alive) })
 	}
-	server, failed := p.webServer(), make(chan error, 1)
-	defer server.Close()
-	if p.webListener != nil {
-		flags := &web.FlagConfig{WebConfigFile: &p.options.WebConfigFile}
+	failed := make(chan error, 2)
+	for _, port := range []struct {
+		listener   net.Listener
+		server     *http.Server
+		configFile string
+	}{{p.webListener, p.webServer(), p.options.WebConfigFile}, {p.healthListener, p.newServer(p.healthRoutes()), ""}} {
+		if port.listener == nil {
+			continue
+		}
+		defer port.server.Close()
 		running.Go(func() {
-			failed <- web.Serve(p.webListener, server, flags, slog.New(slog.DiscardHandler))
+			failed <- web.Serve(port.listener, port.server, &web.FlagConfig{WebConfigFile: &port.configFile}, slog.New(slog.DiscardHandler))
 			fail()
 		})
 	}
@@ -142,8 +155,10 @@ func (p *process) close(flushes ...func(context.Context)) {
 	for _, flush := range flushes {
 		flushing.Go(func() { flush(ctx) })
 	}
-	if p.webListener != nil {
-		_ = p.webListener.Close()
+	for _, listener := range []net.Listener{p.webListener, p.healthListener} {
+		if listener != nil {
+			_ = listener.Close()
+		}
 	}
 	flushing.Wait()
 }

@@ -25,11 +25,11 @@ func (e *exchange) publish(rec *record.Record, result pipeline.Result, now time.
 		s.metrics.AddProbe(rec, result.Label)
 	} else {
 		s.active.remember(result.Label, rec.Operation)
-		tenants := s.tenants.hold(e.tenants, rec.Outcome == record.OK || rec.OutputEvents > 0, now)
-		defer s.tenants.release(tenants, now)
-		s.metrics.AddRequest(metrics.Request{
-			Record: rec, Model: result.Label, Tenants: tenants, Objective: e.settings.Limits.Objective,
-			EstimateError: result.EstimateError, TraceID: e.trace.exemplar(),
+		s.tenants.with(e.tenants, rec.Outcome == record.OK || rec.OutputEvents > 0, now, func(tenants []string) {
+			s.metrics.AddRequest(metrics.Request{
+				Record: rec, Model: result.Label, Tenants: tenants, Objective: e.settings.Limits.Objective,
+				EstimateError: result.EstimateError, TraceID: e.trace.exemplar(),
+			})
 		})
 	}
 	s.board.AddRecord(rec)

@@ -26,7 +26,7 @@ func fillEverySeries(r *rig) {
 				InputTokens: &input, CachedTokens: tokens, OutputTokens: tokens, ReasoningTokens: tokens, Stalls: tokens,
 				TokenSource: record.TokensFromUsage, PhaseSource: record.PhasesFromServer,
 				TTFT: one, FirstAnswer: one, Decode: one, TPOT: one, MaxGap: one, Jitter: one, StallTime: one, Fluidity: one, SlowdownRatio: one,
-				Transit: one, ModelLoad: one, Queue: one, Prefill: one,
+				Transit: one, ModelLoad: one, Queue: one, Prefill: one, Held: one,
 			}
 			if i == 0 {
 				rec.TokenSource, rec.PhaseSource, rec.ModelLoad = record.TokensFromEvents, record.PhasesEstimated, nil
@@ -38,6 +38,7 @@ func fillEverySeries(r *rig) {
 	r.metrics.InterTokenLatency("m", record.Chat)
 	r.active.remember("m", record.Chat)
 	status := drift.Status{Model: "m", Pace: one, ExpectedPace: one, Baseline: one, DriftRatio: one, UnexplainedRatio: one, QueuePressure: one, Headroom: one, Stability: one}
+	status.Cause, status.Limit, status.Capacity, status.Utilization, status.Streams = drift.OwnQueue, "slots", one, one, one
 	for hour := range status.Hours {
 		status.Hours[hour] = one
 	}
@@ -45,7 +46,7 @@ func fillEverySeries(r *rig) {
 }
 
 func TestTheSeriesBudget(t *testing.T) {
-	for minimal, budget := range map[bool]int{false: 500, true: 150} {
+	for minimal, budget := range map[bool]int{false: 510, true: 150} {
 		withRig(t, usual(), func(o *Options) { o.MinimalMetrics = minimal }, func(t *testing.T, r *rig) {
 			fillEverySeries(r)
 			page := r.get("/metrics").Body.String()
@@ -56,8 +57,8 @@ func TestTheSeriesBudget(t *testing.T) {
 				}
 			}
 			model, all := len(r.series(`"m"`)), len(r.series())
-			if t.Logf("minimal %v: %d series for the model, %d in all", minimal, model, all); all > budget {
-				t.Errorf("the budget is %d", budget)
+			if t.Logf("minimal %v: %d series for the model, %d in all", minimal, model, all); model > budget || all-model > 40 {
+				t.Errorf("the budget is %d for a model, and 40 for the process", budget)
 			}
 			if problems, err := promlint.New(strings.NewReader(page)).Lint(); err != nil || len(problems) > 0 {
 				t.Errorf("lint: %v, %v", problems, err)
@@ -128,5 +129,23 @@ func TestTextFromClientsStaysText(t *testing.T) {
 			t.Errorf("record %+v", rec)
 		}
 		r.expectSum(1, "tokenpace_requests_total", "éé", "t\uFFFD")
+	})
+}
+
+func TestCombinationsOfLabelsAreBounded(t *testing.T) {
+	withRig(t, usual(), func(o *Options) {
+		o.RequestLog, o.MaxLabelValues, o.HeaderLabels = "", 4, []HeaderLabel{{"team", "A"}, {"app", "B"}, {"region", "C"}}
+	}, func(t *testing.T, r *rig) {
+		for i := range 64 {
+			r.post(chatPath, chat("m"), "A", fmt.Sprint(i%4), "B", fmt.Sprint(i/4%4), "C", fmt.Sprint(i/16))
+		}
+		r.expectSum(64, "tokenpace_requests_total")
+		r.expectSum(64-12, "tokenpace_requests_total", `team="_other"`, `app="_other"`, `region="_other"`)
+		for range 3 {
+			r.post(chatPath, chat("m"), "A", "3", "B", "3", "C", "3")
+		}
+		if got := r.series("tokenpace_requests_total", `outcome="ok"`); len(got) != 13 || len(r.series(`team="3"`, `region="3"`)) == 0 {
+			t.Errorf("want 12 combinations, the busy one among them, and the rest:\n%s", strings.Join(got, "\n"))
+		}
 	})
 }

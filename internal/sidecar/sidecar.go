@@ -5,13 +5,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/tokenpace/tokenpace/exporter"
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/metrics"
 	"github.com/tokenpace/tokenpace/internal/pipeline"
-	"github.com/tokenpace/tokenpace/internal/record"
 	"github.com/tokenpace/tokenpace/internal/status"
 	"github.com/tokenpace/tokenpace/internal/traffic"
 )
@@ -35,7 +35,7 @@ func New(options Options) (*Sidecar, error) {
 		return nil, err
 	}
 	s := &Sidecar{process: p, upstream: hostPort(options.Upstream)}
-	s.tenants = newHeaderLabels(options.HeaderLabels, options.MaxLabelValues, options.Pipeline.ModelTTL, s.metrics.Store.Forget)
+	s.tenants = newHeaderLabels(options.HeaderLabels, options.MaxLabelValues, options.Pipeline.ModelTTL, s.metrics.Store.ForgetMatching)
 	openOutputs := func() error { return s.open(status.Info{Upstream: s.upstream, ProxyAddress: s.ProxyAddr()}) }
 	for _, step := range []func() error{s.openProxy, s.listenFront, openOutputs, s.openTarget, s.openRequestLog} {
 		if err := step(); err != nil {
@@ -107,7 +107,8 @@ func (s *Sidecar) followEngine(ctx context.Context) {
 	read := func() {
 		reading, err := s.engine.Read(ctx)
 		if s.warnIf("cannot read --upstream.metrics-url", err); err == nil {
-			s.pipeline.Engine(traffic.Engine{At: time.Now(), Running: *reading.Running, Waiting: record.Value(reading.Waiting)})
+			// An engine without a waiting gauge must not read as one with no queue.
+			s.pipeline.Engine(traffic.Engine{At: time.Now(), Running: *reading.Running, Waiting: *cmp.Or(reading.Waiting, new(math.NaN()))})
 		}
 	}
 	s.safely(read)

@@ -225,7 +225,8 @@ func TestTheDrainLetsStreamsFinishUntilItsDeadline(t *testing.T) {
 func TestProbesStayOutOfTheUsersFigures(t *testing.T) {
 	withRig(t, usual(), nil, func(t *testing.T, r *rig) {
 		req, _ := http.NewRequestWithContext(context.Background(), http.MethodPost, chatPath, strings.NewReader(chat("m")))
-		rec, _, err := r.Probe(req)
+		reply := r.Probe(req)
+		rec, err := reply.Record, reply.Err
 		if err != nil || !r.records(1)[0].Probe || !r.LastTraffic().IsZero() {
 			t.Fatalf("%+v, %v", rec, err)
 		}

@@ -94,11 +94,22 @@ func (p *process) judgeTargets(now time.Time) {
 	}
 	p.board.AddTick(now, models, changes)
 	for _, change := range changes {
-		p.options.Logger.Info("state changed", "model", change.Model, "state", change.State, "evidence", change.Evidence)
+		p.options.Logger.Info("state changed", changeAttributes(&change)...)
 		if p.options.OnChange != nil {
 			p.options.OnChange(change)
 		}
 	}
+}
+
+func changeAttributes(change *drift.Change) (attributes []any) {
+	if instance := change.Finding.Instance; instance != "" {
+		attributes = append(attributes, "instance", instance)
+	}
+	attributes = append(attributes, "model", change.Model, "state", change.State)
+	if change.Cause != "" {
+		attributes = append(attributes, "cause", change.Cause)
+	}
+	return append(attributes, "evidence", change.Evidence)
 }
 
 func (p *process) readTargets(reading metrics.Reading) {

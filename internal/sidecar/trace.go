@@ -105,11 +105,15 @@ func spanAttributes(rec *record.Record, provider string) []attribute.KeyValue {
 	if rec.Choices > 1 {
 		list = append(list, attribute.Int("gen_ai.request.choice.count", rec.Choices))
 	}
+	if reasons := rec.Response.FinishReasons; len(reasons) > 0 {
+		list = append(list, attribute.StringSlice("gen_ai.response.finish_reasons", reasons))
+	}
 	if rec.Status != 0 {
 		list = append(list, attribute.Int("http.response.status_code", rec.Status))
 	}
 	for key, text := range map[string]string{
-		"gen_ai.response.id": rec.RequestID, "tokenpace.token_source": rec.TokenSource, "tokenpace.phase_source": rec.PhaseSource,
+		"gen_ai.response.id": rec.Response.ID, "gen_ai.response.model": rec.Response.Model, "tokenpace.request_id": rec.RequestID,
+		"tokenpace.tpot_source": rec.TPOTSource, "tokenpace.token_source": rec.TokenSource, "tokenpace.phase_source": rec.PhaseSource,
 	} {
 		if text != "" {
 			list = append(list, attribute.String(key, text))
@@ -125,6 +129,7 @@ func spanAttributes(rec *record.Record, provider string) []attribute.KeyValue {
 	return appendKnown(list, attribute.Float64, map[string]*float64{
 		"gen_ai.response.time_to_first_chunk": rec.TTFT,
 		"tokenpace.first_answer_seconds":      rec.FirstAnswer,
+		"tokenpace.held_seconds":              rec.Held,
 		"tokenpace.tpot_seconds":              rec.TPOT,
 		"tokenpace.max_gap_seconds":           rec.MaxGap,
 		"tokenpace.jitter_seconds":            rec.Jitter,

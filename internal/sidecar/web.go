@@ -11,10 +11,8 @@ import (
 
 const webHeaderTimeout = 30 * time.Second
 
-func (p *process) webServer() *http.Server {
+func (p *process) healthRoutes() *http.ServeMux {
 	mux := http.NewServeMux()
-	mux.Handle("/", p.board)
-	mux.Handle("GET /metrics", p.metrics.Store.Handler())
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	// Readiness ignores the upstream: the engine has probes of its own, and its model may take minutes to load.
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
@@ -24,6 +22,13 @@ func (p *process) webServer() *http.Server {
 		}
 		_, _ = io.WriteString(w, "ready\n")
 	})
+	return mux
+}
+
+func (p *process) webServer() *http.Server {
+	mux := p.healthRoutes()
+	mux.Handle("/", p.board)
+	mux.Handle("GET /metrics", p.metrics.Store.Handler())
 	mux.Handle("GET /api/v1/baseline", p.ofTarget((*baseline.Keeper).ExportHandler))
 	mux.HandleFunc("/api/v1/baseline/reset", func(w http.ResponseWriter, r *http.Request) {
 		switch {
@@ -43,6 +48,10 @@ func (p *process) webServer() *http.Server {
 		mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
 		mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	}
+	return p.newServer(mux)
+}
+
+func (p *process) newServer(mux *http.ServeMux) *http.Server {
 	return &http.Server{
 		Handler: mux, ReadHeaderTimeout: webHeaderTimeout, IdleTimeout: clientIdleTimeout,
 		ErrorLog: p.warnings.asLog("the web listener met an error"),

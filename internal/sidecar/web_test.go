@@ -1,0 +1,42 @@
+package sidecar
+
+import (
+	"context"
+	"net/http"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func TestTheHealthPortNeedsNoPasswordAndShowsNothingElse(t *testing.T) {
+	options := DefaultOptions()
+	options.Upstream, _ = ParseUpstream("127.0.0.1:1")
+	options.WebAddress, options.HealthAddress, options.WebConfigFile = "127.0.0.1:0", "127.0.0.1:0", filepath.Join(t.TempDir(), "web.yaml")
+	users := "basic_auth_users:\n  operator: $2y$04$abcdefghijklmnopqrstuuabcdefghijklmnopqrstuvwxyzabcde\n"
+	if err := os.WriteFile(options.WebConfigFile, []byte(users), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s, err := New(options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	stopped := make(chan error)
+	go func() { stopped <- s.Run(ctx) }()
+	client, health := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}, addressOf(s.healthListener)
+	for url, want := range map[string]int{
+		s.WebAddr() + "/readyz": http.StatusUnauthorized, health + "/readyz": http.StatusOK, health + "/healthz": http.StatusOK,
+		health + "/metrics": http.StatusNotFound, health + "/api/v1/status": http.StatusNotFound,
+	} {
+		resp, err := client.Get("http://" + url)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if resp.Body.Close(); resp.StatusCode != want {
+			t.Errorf("%s: got %d, want %d", url, resp.StatusCode, want)
+		}
+	}
+	if stop(); <-stopped != nil {
+		t.Error("the sidecar did not stop cleanly")
+	}
+}
