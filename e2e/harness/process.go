@@ -71,9 +71,7 @@ func Start(t T, c Command) *Process {
 	t.Cleanup(func() {
 		p.Kill()
 		if t.Failed() {
-			const shown = 6000
-			output := p.Output()
-			t.Logf("output of %s %s:\n%s", p.name, strings.Join(c.Args, " "), output[max(0, len(output)-shown):])
+			t.Logf("output of %s %s:\n%s", p.name, strings.Join(c.Args, " "), p.tail())
 		}
 	})
 	return p
@@ -92,6 +90,12 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 
 // Output is what the program has written to stdout and stderr so far.
 func (p *Process) Output() string { return p.output.String() }
+
+func (p *Process) tail() string {
+	const shown = 6000
+	output := p.Output()
+	return output[max(0, len(output)-shown):]
+}
 
 // Exited says whether the program has ended.
 func (p *Process) Exited() bool {
