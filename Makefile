@@ -15,6 +15,7 @@ race:
 
 lint:
 	for module in $(MODULES); do (cd $$module && go vet ./... && golangci-lint run ./...) || exit 1; done
+	cd e2e/vllm && ruff check --no-cache . && ruff format --no-cache --check . && mypy --cache-dir=/dev/null
 
 # One package at a time, so that tests which compare timings have the machine to themselves.
 e2e:
