@@ -1,3 +1,4 @@
+# The one definition of the sidecar: `tokenpace inject` is built with this file.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -19,7 +20,15 @@ spec:
             # The port here and the first one below are replaced by the engine's.
             - {name: TOKENPACE_LISTEN, value: ":8480"}
             - {name: TOKENPACE_UPSTREAM, value: "http://127.0.0.1:8481"}
+            # The engine builds its redirects from the Host header.
+            - {name: TOKENPACE_UPSTREAM_HOST, value: client}
             - {name: TOKENPACE_WEB_LISTEN_ADDRESS, value: ":9480"}
+            # The kubelet has no password or certificate for a web port that asks for one.
+            - {name: TOKENPACE_WEB_HEALTH_ADDRESS, value: ":9481"}
+            # Token counts for every stream. A client that did not ask does not see them.
+            - {name: TOKENPACE_INJECT_USAGE, value: "true"}
+            # For `kubectl logs POD -c tokenpace | tokenpace report -`.
+            - {name: TOKENPACE_REQUEST_LOG, value: "-"}
             - {name: TOKENPACE_STATE_DIR, value: /var/lib/tokenpace}
             - {name: TOKENPACE_LOG_FORMAT, value: json}
             # The engine has drained and gone by the time this container is told to stop.
@@ -32,18 +41,19 @@ spec:
           ports:
             - {name: proxy, containerPort: 8480}
             - {name: tokenpace-web, containerPort: 9480}
+            - {name: tokenpace-alive, containerPort: 9481}
           # The engine starts only once this passes, so it must not depend on the engine.
           startupProbe:
-            httpGet: {path: /healthz, port: tokenpace-web}
+            httpGet: {path: /healthz, port: tokenpace-alive}
             periodSeconds: 1
             failureThreshold: 60
           readinessProbe:
-            httpGet: {path: /readyz, port: tokenpace-web}
+            httpGet: {path: /readyz, port: tokenpace-alive}
             periodSeconds: 5
             timeoutSeconds: 3
           # Patient, because a restart cuts every stream.
           livenessProbe:
-            httpGet: {path: /healthz, port: tokenpace-web}
+            httpGet: {path: /healthz, port: tokenpace-alive}
             timeoutSeconds: 5
             failureThreshold: 6
           # No CPU limit: a throttled proxy adds gaps of its own to every stream.

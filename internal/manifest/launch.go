@@ -1,0 +1,162 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/tokenpace/tokenpace/internal/yamledit"
+)
+
+// word is one argument of a command.
+type word struct {
+	// text has its variables replaced. Those that the manifest does not give stay, with their $.
+	text string
+	// node holds the word, in the bytes from:to of its value.
+	node     *yaml.Node
+	from, to int
+}
+
+func (w word) raw() string { return w.node.Value[w.from:w.to] }
+
+// launch is how a container starts its engine.
+type launch struct {
+	*engine
+	container *yaml.Node
+	args      []word
+	// script is set if a shell starts it.
+	script *script
+	// byImage is true if only the image tells what runs.
+	byImage bool
+}
+
+// findLaunch returns nil and no error for a container that has nothing to do with an engine.
+func findLaunch(container *yaml.Node) (*launch, error) {
+	words := commandWords(container)
+	source := scriptOf(words)
+	if source != nil {
+		if l, err := launchInScript(container, source); l != nil || err != nil {
+			return l, err
+		}
+	} else if e, args := engineOfWords(words); e != nil {
+		return &launch{engine: e, container: container, args: args}, nil
+	}
+
+	image := yamledit.Value(container, "image")
+	repository, _ := splitImage(image)
+	e := engineOfImage(image)
+	switch {
+	case closedImage.MatchString(repository):
+		return nil, fmt.Errorf("there is no sure way to move the port of %s", repository)
+	case e == nil:
+		return nil, nil
+	case len(words) == 0 && (e.entrypoint == nil || !e.entrypoint.MatchString(repository)):
+		return nil, fmt.Errorf("the command and port of %s are hidden in its image", e.name)
+	case len(yamledit.Items(container, "command")) > 0 || source != nil || len(words) > 0 && isProgram.MatchString(words[0].text):
+		return nil, fmt.Errorf("container %s has an image of %s, but runs %s: if that starts the engine, the port is hidden in a script",
+			yamledit.Value(container, "name"), e.name, words[0].text)
+	}
+	return &launch{engine: e, container: container, args: words, byImage: true}, nil
+}
+
+// isProgram matches a first argument that is no model, flag or subcommand.
+var isProgram = regexp.MustCompile(`^[^-].*\.(sh|py)$|(^|/)(python[\d.]*|sleep|ray|bench|pull|run)$`)
+
+func commandWords(container *yaml.Node) (words []word) {
+	for _, node := range slices.Concat(yamledit.Items(container, "command"), yamledit.Items(container, "args")) {
+		words = append(words, word{expand(container, node.Value), node, 0, len(node.Value)})
+	}
+	return words
+}
+
+var reference = regexp.MustCompile(`\$\((\w+)\)`)
+
+// expand replaces $(NAME) as Kubernetes does, where the manifest gives the value.
+func expand(container *yaml.Node, text string) string {
+	// A value may refer to variables before it.
+	for _, variable := range slices.Backward(yamledit.Items(container, "env")) {
+		if yamledit.IsNull(yamledit.Get(variable, "valueFrom")) {
+			text = strings.ReplaceAll(text, "$("+yamledit.Value(variable, "name")+")", yamledit.Value(variable, "value"))
+		}
+	}
+	return text
+}
+
+// named finds the last item of a list with that name, which is the one that counts.
+func named(items []*yaml.Node, name string) *yaml.Node {
+	for _, item := range slices.Backward(items) {
+		if yamledit.Value(item, "name") == name {
+			return item
+		}
+	}
+	return nil
+}
+
+func (l *launch) variable(name string) *yaml.Node {
+	return named(yamledit.Items(l.container, "env"), name)
+}
+
+// variableValue is "" for a variable that is not set, and has a $ for one that the manifest does not give.
+func (l *launch) variableValue(name string) string {
+	if l.variable(name) == nil {
+		return ""
+	}
+	return expand(l.container, "$("+name+")")
+}
+
+// flag finds the last use of a flag. Its value is in the word returned, after prefix.
+func (l *launch) flag(names ...string) (holder *word, prefix string) {
+	for i, arg := range l.args {
+		name, _, joined := strings.Cut(arg.text, "=")
+		switch {
+		case !slices.Contains(names, strings.ReplaceAll(name, "_", "-")):
+		case joined:
+			holder, prefix = &l.args[i], name+"="
+		case i+1 < len(l.args):
+			holder, prefix = &l.args[i+1], ""
+		default:
+			holder, prefix = &l.args[i], name
+		}
+	}
+	return holder, prefix
+}
+
+func (l *launch) has(names ...string) bool {
+	holder, _ := l.flag(names...)
+	return holder != nil
+}
+
+func (l *launch) value(names ...string) string {
+	if holder, prefix := l.flag(names...); holder != nil {
+		return strings.TrimPrefix(holder.text, prefix)
+	}
+	return ""
+}
+
+// hasHiddenSettings is true if flags may come from somewhere that the manifest does not show.
+func (l *launch) hasHiddenSettings() bool {
+	for i, arg := range l.args {
+		isValue := i > 0 && strings.HasPrefix(l.args[i-1].text, "--") && !strings.Contains(l.args[i-1].text, "=")
+		if l.script != nil && strings.HasPrefix(arg.text, "$") && !isValue {
+			return true
+		}
+	}
+	return l.has("--config") || l.portVariable != "" && len(yamledit.Items(l.container, "envFrom")) > 0
+}
+
+// checkServesPlainHTTP refuses an engine that the sidecar could not stand in for.
+func (l *launch) checkServesPlainHTTP() error {
+	switch {
+	case l.has("--headless"):
+		return skip("its engine is a worker that serves no requests")
+	case l.has("--ssl-certfile", "--ssl-keyfile", "--ssl-cert-file", "--ssl-key-file") || l.variable("LLAMA_ARG_SSL_CERT_FILE") != nil:
+		return errors.New("the engine serves TLS itself, and the sidecar would need its key")
+	case l.has("--uds", "--grpc-mode", "--grpc"):
+		return errors.New("the engine does not serve HTTP on a port")
+	}
+	return nil
+}

@@ -1,0 +1,202 @@
+// Package manifest adds the sidecar to Kubernetes workloads, and takes it out again.
+package manifest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/tokenpace/tokenpace/internal/yamledit"
+)
+
+// Annotations of a workload or of its pod template. They win over Options.
+const (
+	injectAnnotation    = "tokenpace/inject"
+	containerAnnotation = "tokenpace/container"
+	portAnnotation      = "tokenpace/port"
+)
+
+// Options says how to add the sidecar.
+type Options struct {
+	// Image is the sidecar's. If empty, one that is there keeps its own, and a new one has DefaultImage.
+	Image string
+	// Container names the engine's container, in the pods that have one of that name.
+	Container string
+	// Env is more variables for the sidecar.
+	Env map[string]string
+}
+
+// Outcome is what became of a workload.
+type Outcome int
+
+// A workload that is not Changed is passed on exactly as it came.
+const (
+	Changed Outcome = iota
+	// UpToDate already was as asked.
+	UpToDate
+	// Skipped runs no engine, or opts out.
+	Skipped
+	// Refused seems to run an engine, but cannot be edited safely.
+	Refused
+)
+
+// Report tells of one workload.
+type Report struct {
+	Workload string // kind/name
+	Outcome  Outcome
+	Summary  string
+	Changes  []string
+	Advice   []string
+}
+
+// Result is the edited stream.
+type Result struct {
+	Text    string
+	Reports []Report
+	// Reformatted is true if the text kept its order and comments, but not its spacing.
+	Reformatted bool
+}
+
+// skip is an error for a workload that needs no change.
+type skip string
+
+func (s skip) Error() string { return string(s) }
+
+// Inject adds the sidecar to each workload of a stream that runs an engine.
+func Inject(text string, options Options) (Result, error) {
+	return edit(text, func(w workload, report *Report) error { return w.inject(options, report) })
+}
+
+// Remove undoes Inject.
+func Remove(text string) (Result, error) { return edit(text, workload.remove) }
+
+func edit(text string, change func(workload, *Report) error) (Result, error) {
+	stream, err := yamledit.Parse(text)
+	if err != nil {
+		return Result{}, err
+	}
+	var objects []workload
+	for _, document := range stream.Documents {
+		if objects, err = appendObjects(objects, document.Content[0], ""); err != nil {
+			return Result{}, err
+		}
+	}
+	if len(objects) == 0 {
+		return Result{}, errors.New("it holds no Kubernetes object")
+	}
+	var result Result
+	for _, w := range objects {
+		name := strings.ToLower(w.kind) + "/" + w.name
+		report, restore := Report{Workload: name}, yamledit.Checkpoint(w.object)
+		if err := change(w, &report); err != nil {
+			restore()
+			report = Report{Workload: name, Outcome: Refused, Summary: err.Error()}
+			if errors.As(err, new(skip)) {
+				report.Outcome = Skipped
+			}
+		}
+		if report.Summary != "" {
+			result.Reports = append(result.Reports, report)
+		}
+	}
+	edited, exact, err := stream.Text()
+	result.Text, result.Reformatted = edited, !exact
+	return result, err
+}
+
+// workload is any Kubernetes object. Most have no pod template, and are left alone.
+type workload struct {
+	object     *yaml.Node
+	kind, name string
+}
+
+// appendObjects opens lists. The items of a list such as DeploymentList need not name their kind.
+func appendObjects(objects []workload, node *yaml.Node, listKind string) (_ []workload, err error) {
+	kind := cmp.Or(yamledit.Value(node, "kind"), listKind)
+	switch itemKind, isList := strings.CutSuffix(kind, "List"); {
+	case yamledit.IsNull(node):
+	case kind == "":
+		return nil, fmt.Errorf("line %d: not a Kubernetes object, as it has no kind", node.Line)
+	case isList && yamledit.Get(node, "items") != nil:
+		for _, item := range yamledit.Items(node, "items") {
+			if objects, err = appendObjects(objects, item, itemKind); err != nil {
+				return nil, err
+			}
+		}
+	default:
+		objects = append(objects, workload{node, kind, yamledit.Value(node, "metadata", "name")})
+	}
+	return objects, nil
+}
+
+// templates lists the pod templates that may take the sidecar, the likeliest first.
+func (w workload) templates() (found []*yaml.Node) {
+	switch w.kind {
+	case "Deployment", "StatefulSet", "DaemonSet":
+		found = append(found, yamledit.Get(w.object, "spec", "template"))
+	case "LeaderWorkerSet":
+		group := yamledit.Get(w.object, "spec", "leaderWorkerTemplate")
+		found = append(found, yamledit.Get(group, "leaderTemplate"), yamledit.Get(group, "workerTemplate"))
+	}
+	return slices.DeleteFunc(found, yamledit.IsNull)
+}
+
+func (w workload) annotation(template *yaml.Node, name string) string {
+	return cmp.Or(yamledit.Value(template, "metadata", "annotations", name), yamledit.Value(w.object, "metadata", "annotations", name))
+}
+
+// controller is the kind of the object that keeps this one as it is, or "".
+func (w workload) controller() string {
+	for _, owner := range yamledit.Items(w.object, "metadata", "ownerReferences") {
+		if yamledit.Value(owner, "controller") == "true" {
+			return yamledit.Value(owner, "kind")
+		}
+	}
+	return ""
+}
+
+// unsupported says why an object of another kind is left alone, if it serves a model.
+func (w workload) unsupported() (err error) {
+	if slices.Contains([]string{
+		"InferenceService", "LLMInferenceService", "ServingRuntime", "ClusterServingRuntime",
+		"RayService", "RayCluster", "DynamoGraphDeployment", "NIMService", "VLLMRuntime",
+	}, w.kind) {
+		return fmt.Errorf("the operator of a %s builds its pods and owns their ports", w.kind)
+	}
+	// The Pods and ReplicaSets of a Deployment follow it.
+	if w.controller() != "" {
+		return nil
+	}
+	yamledit.Walk(w.object, func(node *yaml.Node) {
+		for _, container := range yamledit.Items(node, "containers") {
+			if engine, _ := findLaunch(container); engine != nil {
+				err = errors.New("only a Deployment, StatefulSet, DaemonSet or LeaderWorkerSet can be edited")
+			}
+		}
+	})
+	return err
+}
+
+func (w workload) inject(options Options, report *Report) (err error) {
+	templates := w.templates()
+	if len(templates) == 0 {
+		return w.unsupported()
+	}
+	for _, template := range templates {
+		if value := w.annotation(template, injectAnnotation); value == "false" {
+			return skip("it is annotated " + injectAnnotation + ": false")
+		}
+		p := &pod{workload: w, template: template, options: options, report: report, journal: journal{root: template}}
+		if err = p.inject(); !errors.As(err, new(skip)) {
+			break
+		}
+	}
+	if owner := w.controller(); err == nil && owner != "" {
+		return fmt.Errorf("it belongs to a %s, which would take the change back", owner)
+	}
+	return err
+}

@@ -1,0 +1,259 @@
+package manifest
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/tokenpace/tokenpace/internal/yamledit"
+)
+
+// address is where an engine listens, as the manifest spells it. Either part may be empty, or hold a $.
+type address struct{ host, port string }
+
+func (l *launch) address() address {
+	if !l.isAddress {
+		return address{cmp.Or(l.value(l.hostFlag), l.variableValue(l.hostVariable)), cmp.Or(l.value(l.portFlags...), l.variableValue(l.portVariable))}
+	}
+	value := l.variableValue(l.portVariable)
+	bare, hasScheme := strings.CutPrefix(strings.TrimSuffix(value, "/"), "http://")
+	switch host, port, err := net.SplitHostPort(bare); {
+	case err == nil:
+		return address{host, port}
+	case strings.Contains(value, "$"):
+		return address{port: value}
+	case hasScheme:
+		return address{strings.Trim(bare, "[]"), "80"}
+	}
+	return address{host: strings.Trim(bare, "[]")}
+}
+
+// publicPort is the port that clients use. stated is the user's word for it, or "".
+func (l *launch) publicPort(stated string) (int, error) {
+	const hint = "; the annotation " + portAnnotation + " can state it"
+	if l.script != nil && l.script.assigned[l.portVariable] && !l.has(l.portFlags...) {
+		return 0, fmt.Errorf("the port is hidden in a script, which sets %s", l.portVariable)
+	}
+	for _, arg := range l.args {
+		if fields := strings.Fields(arg.text); len(fields) > 1 && slices.ContainsFunc(fields, func(f string) bool { return f == "--port" || strings.HasPrefix(f, "--port=") }) {
+			return 0, fmt.Errorf("the port is hidden among the words of the argument %s", arg.raw())
+		}
+	}
+	given := l.address().port
+	if given == "" && l.defaultPort == 0 {
+		return 0, fmt.Errorf("it has neither --port nor PORT, so the port is hidden in a script or the image")
+	}
+	if given == "" || strings.Contains(given, "$") {
+		given = cmp.Or(stated, given)
+	}
+	if strings.Contains(given, "$") {
+		return 0, fmt.Errorf("the port is %s, whose value is not in the manifest%s", given, hint)
+	}
+	if given != "" {
+		port, err := strconv.ParseUint(given, 10, 16)
+		if err != nil || port == 0 {
+			return 0, fmt.Errorf("the port %q is not a number from 1 to 65535", given)
+		}
+		return int(port), nil
+	}
+	declared := l.declaredPort(l.defaultPort) != nil
+	if !declared && (len(yamledit.Items(l.container, "ports")) > 0 || l.hasHiddenSettings()) {
+		return 0, fmt.Errorf("no flag gives the port and the container does not list the default, %d, so it may be set in a file, a script or the image%s", l.defaultPort, hint)
+	}
+	return l.defaultPort, nil
+}
+
+func (l *launch) declaredPort(number int) *yaml.Node {
+	for _, port := range yamledit.Items(l.container, "ports") {
+		if yamledit.Value(port, "containerPort") == strconv.Itoa(number) && cmp.Or(yamledit.Value(port, "protocol"), "TCP") == "TCP" {
+			return port
+		}
+	}
+	return nil
+}
+
+// hosts gives the address on which the sidecar listens, and that on which it reaches the engine.
+// An engine on loopback is hidden behind another container, so the sidecar must not open it to the cluster.
+func (l *launch) hosts(alone bool) (listen, upstream string, err error) {
+	const loopback = "127.0.0.1"
+	switch host := l.address().host; host {
+	case "":
+		if l.loopback && !alone && !l.hasHiddenSettings() {
+			return loopback, loopback, nil
+		}
+		return "", loopback, nil
+	case "0.0.0.0":
+		return "", loopback, nil
+	case "::", "[::]":
+		return "", "::1", nil
+	case "localhost":
+		return loopback, host, nil
+	case loopback, "::1":
+		return host, host, nil
+	default:
+		return "", "", fmt.Errorf("the engine listens only on %s, and the sidecar needs it on 0.0.0.0 or loopback", host)
+	}
+}
+
+// movePort makes the engine listen on another port, and gives it more flags.
+func (p *pod) movePort(l *launch, from, to int, flags []string) {
+	number := strconv.Itoa(to)
+	holder, prefix := l.flag(l.portFlags...)
+	var moved *word
+	switch variable := p.soleUse(l, holder, prefix); {
+	case variable != "":
+		p.setVariable(l, variable, number)
+	case holder != nil:
+		moved = holder
+	case l.isAddress:
+		p.setVariable(l, l.portVariable, net.JoinHostPort(cmp.Or(l.address().host, "0.0.0.0"), number))
+	case l.variable(l.portVariable) != nil || l.portVariable != "" && l.script == nil && len(l.args) == 0:
+		p.setVariable(l, l.portVariable, number)
+	default:
+		flags = append([]string{"--port=" + number}, flags...)
+	}
+	// llama.cpp takes no --flag=value.
+	if l.name == llamaCpp && len(flags) > 0 {
+		flags = append(strings.Split(flags[0], "="), flags[1:]...)
+	}
+	replacement := prefix + number
+	if moved != nil && strings.Count(moved.raw(), strconv.Itoa(from)) == 1 && !strings.Contains(moved.raw(), "$") {
+		replacement = strings.Replace(moved.raw(), strconv.Itoa(from), number, 1)
+	}
+
+	added := strings.Join(append([]string{""}, flags...), " ")
+	switch {
+	case l.script != nil && moved != nil:
+		p.journal.rewrite(moved.node, moved.from, moved.to, replacement+added)
+		return
+	case l.script != nil && added != "":
+		p.journal.rewrite(l.script.node, l.script.end, l.script.end, added)
+		return
+	case moved != nil:
+		p.journal.set(moved.node, yamledit.String(replacement))
+	}
+	list := "args"
+	if len(yamledit.Items(l.container, "args")) == 0 && len(yamledit.Items(l.container, "command")) > 0 {
+		list = "command"
+	}
+	for _, flag := range flags {
+		p.journal.append(l.container, list, yamledit.String(flag))
+	}
+}
+
+var wholeVariable = regexp.MustCompile(`^\$\((\w+)\)$|^"?\$\{?(\w+)\}?"?$`)
+
+// soleUse names the variable that a flag takes its value from, if the manifest gives it and nothing else there reads it.
+func (p *pod) soleUse(l *launch, holder *word, prefix string) string {
+	if holder == nil {
+		return ""
+	}
+	match := wholeVariable.FindStringSubmatch(strings.TrimPrefix(holder.raw(), prefix))
+	if match == nil || strings.Contains(holder.text, "$") {
+		return ""
+	}
+	name := match[1] + match[2]
+	uses, use := 0, regexp.MustCompile(`\$[({]?`+name+`\b`)
+	yamledit.Walk(l.container, func(node *yaml.Node) { uses += len(use.FindAllString(node.Value, -1)) })
+	if uses != 1 {
+		return ""
+	}
+	return name
+}
+
+func (p *pod) setVariable(l *launch, name, value string) {
+	variable := l.variable(name)
+	if variable == nil {
+		p.journal.append(l.container, "env", envEntry(name, value))
+		return
+	}
+	if source := yamledit.Get(variable, "valueFrom"); source != nil {
+		p.journal.delete(variable, source)
+	}
+	p.journal.put(variable, "value", yamledit.String(value))
+}
+
+func envEntry(name, value string) *yaml.Node {
+	quoted := yamledit.String(value)
+	// Kubernetes reads YAML 1.1, where on and 1:20 are no strings.
+	quoted.Style = yaml.DoubleQuotedStyle
+	entry := yamledit.Mapping(yamledit.String("name"), yamledit.String(name), yamledit.String("value"), quoted)
+	entry.Style = yaml.FlowStyle
+	return entry
+}
+
+// freePort is the first port from a number on that the pod does not mention.
+func (p *pod) freePort(from int, taken ...int) int {
+	var text strings.Builder
+	yamledit.Walk(yamledit.Get(p.template, "spec"), func(node *yaml.Node) { text.WriteString(node.Value + " ") })
+	for slices.Contains(taken, from) || regexp.MustCompile(`\b`+strconv.Itoa(from)+`\b`).MatchString(text.String()) {
+		from++
+	}
+	return from
+}
+
+// handOverPort returns the entry of `ports` for the sidecar, and makes the engine's name its new port.
+func (p *pod) handOverPort(l *launch, public, private int) (entry *yaml.Node, engineName string) {
+	engineName = "engine"
+	for _, container := range p.containers() {
+		if named(yamledit.Items(container, "ports"), engineName) != nil {
+			engineName = "engine-direct"
+		}
+	}
+	portEntry := func(name string, number int) *yaml.Node {
+		entry := yamledit.Mapping()
+		if name != "" {
+			set(entry, "name", yamledit.String(name))
+		}
+		set(entry, "containerPort", yamledit.Int(number))
+		entry.Style = yaml.FlowStyle
+		return entry
+	}
+	declared := l.declaredPort(public)
+	entry = portEntry(yamledit.Value(declared, "name"), public)
+	switch {
+	case declared == nil:
+		p.journal.append(l.container, "ports", portEntry(engineName, private))
+	case yamledit.Value(declared, "hostPort") != "":
+		// The kubelet maps the host ports of ordinary containers only, but to whatever listens in the pod.
+		if yamledit.Value(declared, "name") != "" {
+			p.journal.put(declared, "name", yamledit.String("tokenpace-host"))
+		}
+		p.journal.append(l.container, "ports", portEntry(engineName, private))
+	default:
+		p.journal.put(declared, "name", yamledit.String(engineName))
+		p.journal.put(declared, "containerPort", yamledit.Int(private))
+	}
+	return entry, engineName
+}
+
+// repointProbes keeps the engine's checks working. None may name a port of another container.
+func (p *pod) repointProbes(l *launch, publicName string, public int, engineName string) error {
+	for _, check := range [][]string{{"startupProbe"}, {"readinessProbe"}, {"livenessProbe"}, {"lifecycle", "postStart"}, {"lifecycle", "preStop"}} {
+		for _, kind := range []string{"httpGet", "tcpSocket"} {
+			action := yamledit.Get(l.container, append(check, kind)...)
+			port := yamledit.Value(action, "port")
+			if port == "" || port != publicName && port != strconv.Itoa(public) {
+				continue
+			}
+			if yamledit.Value(action, "scheme") == "HTTPS" {
+				return fmt.Errorf("its %s uses HTTPS, so the engine serves TLS itself, and the sidecar would need its key", check[len(check)-1])
+			}
+			// Readiness takes the clients' path, unless it only connects, which the sidecar always allows.
+			// Liveness does not, so that a fault in the sidecar never reloads the model.
+			target, way := yamledit.String(engineName), "straight to the engine"
+			if kind == "httpGet" && (check[0] == "startupProbe" || check[0] == "readinessProbe") {
+				target, way = yamledit.Int(public), "through the sidecar"
+			}
+			p.journal.put(action, "port", target)
+			p.changed("%s goes %s", check[len(check)-1], way)
+		}
+	}
+	return nil
+}
