@@ -1,15 +1,12 @@
 package proxy
 
 import (
-	"errors"
 	"io"
 	"net/http"
 	"net/http/httputil"
 	"sync"
 	"time"
 )
-
-var errOverloaded = errors.New("too many requests in flight")
 
 // call is one request on its way through.
 type call struct {
@@ -18,15 +15,17 @@ type call struct {
 	control *http.ResponseController
 	in      *http.Request
 	arrived time.Time
-	refused bool
 
 	forwarder httputil.ReverseProxy
+	admission admission
 	upload    *upload
 	download  *download
 	link      link
 	stall     stallGuard
 	filter    func(io.Reader) io.Reader
 	result    Result
+	// answeredItself says that the reply is an error of the proxy's own.
+	answeredItself bool
 
 	// mu orders the calls to exchange, since the transport reads the request on a goroutine of its own.
 	mu       sync.Mutex
@@ -35,7 +34,9 @@ type call struct {
 }
 
 func newCall(p *Proxy, w http.ResponseWriter, r *http.Request) *call {
-	return &call{proxy: p, writer: w, control: http.NewResponseController(w), in: r, arrived: time.Now()}
+	c := &call{proxy: p, writer: w, control: http.NewResponseController(w), in: r, arrived: time.Now()}
+	c.link.call = c
+	return c
 }
 
 func (c *call) serve() {
@@ -53,9 +54,24 @@ func (c *call) serve() {
 		FlushInterval:  -1,
 		ErrorLog:       c.proxy.silent,
 	}
-	c.forwarder.ServeHTTP(c.writer, c.in)
+	writer := c.writer
+	if !c.in.ProtoAtLeast(1, 1) {
+		writer = finalOnly{writer}
+	}
+	c.forwarder.ServeHTTP(writer, c.in)
 	returned = true
 }
+
+// finalOnly drops 1xx replies, which an HTTP/1.0 client would take for the final one.
+type finalOnly struct{ http.ResponseWriter }
+
+func (w finalOnly) WriteHeader(status int) {
+	if status >= http.StatusOK {
+		w.ResponseWriter.WriteHeader(status)
+	}
+}
+
+func (w finalOnly) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (c *call) rewrite(r *httputil.ProxyRequest) {
 	options := &c.proxy.options
@@ -68,15 +84,15 @@ func (c *call) rewrite(r *httputil.ProxyRequest) {
 		return
 	}
 	c.upload = &upload{call: c, body: r.In.Body, lastByte: c.arrived}
-	r.Out.Body = c.upload
+	r.Out.Body, r.Out.GetBody = c.upload, nil
 }
 
 // RoundTrip implements http.RoundTripper.
 func (c *call) RoundTrip(req *http.Request) (resp *http.Response, err error) {
-	switch editor := c.proxy.options.Editor; {
-	case c.refused:
-		return nil, errOverloaded
-	case editor != nil:
+	if err := c.admit(req); err != nil {
+		return nil, err
+	}
+	if editor := c.proxy.options.Editor; editor != nil {
 		resp, c.filter, err = editor(req, c.send)
 		return resp, err
 	}
@@ -84,9 +100,9 @@ func (c *call) RoundTrip(req *http.Request) (resp *http.Response, err error) {
 }
 
 func (c *call) send(req *http.Request) (*http.Response, error) {
-	resp, err := c.link.send(c.proxy.transports.pick(req), req)
+	resp, err := c.link.send(c.admission.transport, req)
 	if err == nil {
-		c.proxy.transports.learn(resp)
+		c.admission.pool.learn(resp)
 	}
 	return resp, err
 }
@@ -127,9 +143,8 @@ func (c *call) reply(resp *http.Response) error {
 		c.writer.Header()[name] = nil
 	}
 	c.closeIfUploading()
-	c.forwarder.BufferPool = c.proxy.buffersFor(resp)
-	c.download = &download{call: c, ReadCloser: resp.Body}
-	resp.Body = c.download
+	c.download = &download{call: c, body: resp.Body, buffers: c.buffersFor(resp)}
+	c.forwarder.BufferPool, resp.Body = c.download, c.download
 	if c.filter != nil {
 		resp.Body = struct {
 			io.Reader
@@ -147,25 +162,37 @@ func (c *call) closeIfUploading() {
 }
 
 func (c *call) end(returned bool) {
-	c.result.At = time.Now()
 	c.stall.stop()
-	if c.download != nil {
-		c.download.written()
-	}
 	if c.result.Ending == "" {
 		if c.result.Ending = Complete; !returned {
 			c.result.Ending = ClientLeft
 		}
 	}
+	c.release()
+	c.endExchange()
 	if c.upload != nil && c.result.Status != http.StatusSwitchingProtocols {
+		if c.answeredItself {
+			c.upload.linger()
+		}
 		c.upload.abandon()
 	}
+}
+
+func (c *call) endExchange() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if exchange := c.exchange; exchange != nil {
 		c.startAt(c.arrived)
 		c.exchange = nil
-		c.result.Connecting = c.link.connectingAfter(c.start)
+		// The clock is read under mu, so that no start can come after it.
+		c.result.At, c.result.Connecting = time.Now(), c.link.connectingAfter(c.start)
 		exchange.End(c.result)
 	}
+}
+
+func (c *call) clientGone() bool {
+	if u := c.upload; u != nil && (u.abandoned.Load() || u.failed.Load()) {
+		return !u.abandoned.Load() // the proxy's own interruption looks like the client's failure
+	}
+	return c.in.Context().Err() != nil
 }

@@ -22,12 +22,12 @@ func (c *call) fail(w http.ResponseWriter, _ *http.Request, err error) {
 	}
 	ending, status, message := Unreachable, http.StatusServiceUnavailable, "the upstream cannot be reached"
 	switch {
-	case c.refused:
+	case errors.Is(err, errTooMany), errors.Is(err, errNoMemory):
 		ending, message = Overloaded, "the request was not forwarded"
 	case c.link.reached || c.result.Status != 0:
 		ending, status, message = NoReply, http.StatusBadGateway, "the upstream gave no usable reply"
 	}
-	c.result.Ending, c.result.Status = ending, status
+	c.result.Ending, c.result.Status, c.answeredItself = ending, status, true
 	reason := cause(err)
 	if observer := c.proxy.options.Observer; observer != nil {
 		observer.Failed(ending, reason)
@@ -47,6 +47,9 @@ func (c *call) fail(w http.ResponseWriter, _ *http.Request, err error) {
 		header.Set("Retry-After", "1")
 	}
 	c.closeIfUploading()
+	if errors.Is(err, errNoMemory) && c.in.ProtoMajor == 1 {
+		header.Set("Connection", "close") // which frees its memory for the next refusal
+	}
 	w.WriteHeader(status)
 	_, _ = w.Write(body)
 }
@@ -63,9 +66,9 @@ func cause(err error) string {
 		return network.Err.Error()
 	}
 	switch {
-	case errors.Is(err, errOverloaded):
+	case errors.Is(err, errTooMany), errors.Is(err, errNoMemory):
 		return err.Error()
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+	case errors.Is(err, errMayHaveRun), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return "it closed the connection"
 	}
 	return "the connection failed, or the answer was not HTTP"

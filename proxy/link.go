@@ -1,63 +1,107 @@
 package proxy
 
 import (
-	"io"
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
 	"net/http"
 	"net/http/httptrace"
+	"net/url"
 	"sync"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/rawconn"
 )
 
-// maxAttempts bounds the stale connections that one request may meet.
-const maxAttempts = 4
+const (
+	// maxAttempts bounds the stale connections that one request may meet.
+	maxAttempts = 4
+	// uploadGrace is how long a failed attempt may wait for the client's next bytes, which a second attempt could use.
+	uploadGrace = 500 * time.Millisecond
+)
+
+var errMayHaveRun = errors.New("the upstream may have run the request")
 
 // link sends a request, and knows how far it got.
 type link struct {
+	call *call
+
 	mu        sync.Mutex
 	connected time.Time // when the first connection was got
-	attempt   attempt
+	attempt   *attempt  // nil between attempts
 	// reached says that the upstream may have seen the request.
 	reached bool
 }
 
+// attempt is the use of one connection.
 type attempt struct {
-	made, reused bool
-	conn         *rawconn.Conn // nil with another dialer
-	offset       int64         // bytes that conn had carried before
+	conn   net.Conn
+	raw    *rawconn.Conn // nil with another dialer
+	offset int64         // bytes that raw had carried before
+	reused bool
+
+	wroteHeader, answered bool
+	unwatch               func()
 }
 
-func (a attempt) reached() bool { return a.made && (a.conn == nil || !a.conn.ClosedBefore(a.offset)) }
+func (a *attempt) reached() bool {
+	return a != nil && a.wroteHeader && (a.raw == nil || !a.raw.ClosedBefore(a.offset))
+}
+
+func (a *attempt) multiplexed() bool {
+	secured, ok := a.conn.(*tls.Conn)
+	return ok && secured.ConnectionState().NegotiatedProtocol == "h2"
+}
+
+type linkKey struct{}
 
 // send tries again only where the upstream had closed an idle connection and
 // so provably never received the request: nothing can run twice.
 func (l *link) send(transport *http.Transport, req *http.Request) (*http.Response, error) {
-	req = req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{GotConn: l.gotConn}))
-	rewind := func() (io.ReadCloser, error) { return nil, nil }
-	if req.Body != nil {
-		tape := newTape(req.Body)
+	trace := &httptrace.ClientTrace{GotConn: l.gotConn, WroteHeaders: l.wroteHeader, WroteRequest: l.wroteRequest}
+	req = req.WithContext(httptrace.WithClientTrace(context.WithValue(req.Context(), linkKey{}, l), trace))
+	// An editor that holds the whole body gives a GetBody of its own.
+	if req.Body != nil && req.GetBody == nil {
+		tape := newTape(req, l.call.proxy.options.Budget, l.bodyClosed)
 		defer tape.drop()
-		rewind = tape.rewind
-		req.Body, req.GetBody = &playhead{tape: tape}, rewind
-		// With GetBody, the transport resends what the upstream refused unread,
-		// but also what it may have run, if the request claims to be idempotent.
-		if req.Header["Idempotency-Key"] != nil || req.Header["X-Idempotency-Key"] != nil {
-			req.GetBody = nil
-		}
+		req.Body, req.GetBody = &playhead{tape: tape}, tape.rewind
 	}
+	l.forget() // an editor may have sent before
 	for attempts := 1; ; attempts++ {
 		resp, err := transport.RoundTrip(req)
 		if stale := l.settle(err); !stale || attempts == maxAttempts || req.Context().Err() != nil {
 			return resp, err
 		}
-		body, rewindErr := rewind()
-		if rewindErr != nil {
-			return nil, err
+		if req.Body != nil {
+			body, rewindErr := req.GetBody()
+			if rewindErr != nil {
+				return nil, err
+			}
+			req = req.WithContext(req.Context())
+			req.Body = body
 		}
-		req = req.WithContext(req.Context())
-		req.Body = body
 	}
+}
+
+func (l *link) forget() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.attempt = nil
+}
+
+// vetoRepeat is a transport's Proxy function, the one hook that can stop an
+// attempt. After a connection has failed, net/http sends again whatever it takes
+// for idempotent, even if it has run. HTTP/2 repeats only what was refused unread.
+func vetoRepeat(req *http.Request) (*url.URL, error) {
+	l := req.Context().Value(linkKey{}).(*link)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.attempt.reached() && !l.attempt.multiplexed() {
+		return nil, errMayHaveRun
+	}
+	l.attempt = nil
+	return nil, nil
 }
 
 func (l *link) gotConn(info httptrace.GotConnInfo) {
@@ -66,32 +110,69 @@ func (l *link) gotConn(info httptrace.GotConnInfo) {
 	if l.connected.IsZero() {
 		l.connected = time.Now()
 	}
-	l.attempt = attempt{made: true, reused: info.Reused, conn: rawconn.Under(info.Conn)}
-	if l.attempt.conn != nil {
-		l.attempt.offset = l.attempt.conn.Written()
+	a := &attempt{conn: info.Conn, raw: rawconn.Under(info.Conn), reused: info.Reused}
+	if l.attempt = a; a.raw != nil {
+		a.offset = a.raw.Written()
+		if l.call.upload != nil {
+			a.unwatch = a.raw.OnClose(l.bodyClosed)
+		}
 	}
+}
+
+func (l *link) wroteHeader() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.attempt != nil {
+		l.attempt.wroteHeader = true
+	}
+}
+
+func (l *link) wroteRequest(httptrace.WroteRequestInfo) { l.call.releaseUpload() }
+
+// bodyClosed hears that an attempt takes no more of the body. If it has failed,
+// net/http does not say so while a read waits for the client, who may be waiting for the answer.
+func (l *link) bodyClosed() {
+	c := l.call
+	if c.upload == nil || c.upload.complete.Load() {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	a := l.attempt
+	time.AfterFunc(uploadGrace, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if a != nil && a == l.attempt && !a.answered && c.stall.reading.blocked() {
+			c.upload.abandon()
+		}
+	})
 }
 
 // settle closes an attempt, and says whether it failed on a stale connection.
 func (l *link) settle(err error) (stale bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err == nil {
+	a := l.attempt
+	if a == nil {
 		return false
 	}
-	l.reached = l.attempt.reached()
-	stale = l.attempt.reused && !l.reached
-	l.attempt = attempt{}
-	return stale
+	if a.unwatch != nil {
+		a.unwatch()
+	}
+	if a.answered = err == nil; a.answered {
+		return false
+	}
+	l.reached, l.attempt = a.reached(), nil
+	return a.reused && !l.reached
 }
 
 func (l *link) roundTrip() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.attempt.conn == nil {
+	if l.attempt == nil || l.attempt.raw == nil {
 		return 0
 	}
-	return l.attempt.conn.RoundTrip()
+	return l.attempt.raw.RoundTrip()
 }
 
 func (l *link) connectingAfter(start time.Time) time.Duration {

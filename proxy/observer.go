@@ -48,7 +48,7 @@ const (
 	Unreachable Ending = "unreachable"
 	// NoReply means that the upstream may have run the request. The answer is a 502.
 	NoReply Ending = "no_reply"
-	// Overloaded means that Options.MaxInFlight was reached. The answer is a 503.
+	// Overloaded means that Options.MaxInFlight or Options.Budget was reached. The answer is a 503.
 	Overloaded Ending = "overloaded"
 )
 

@@ -1,5 +1,8 @@
 // Package proxy forwards HTTP to one upstream, byte for byte and as it comes,
 // and shows an observer the bytes with their arrival times.
+//
+// net/http writes to the standard logger what an upstream sends past the end of
+// a reply. A program that must not log traffic has to redirect that logger.
 package proxy
 
 import (
@@ -13,6 +16,8 @@ import (
 	"net/url"
 	"sync/atomic"
 	"time"
+
+	"github.com/tokenpace/tokenpace/internal/budget"
 )
 
 // ErrorHeader marks a reply that the proxy wrote itself. Its value is an Ending.
@@ -48,6 +53,8 @@ type Options struct {
 	// MaxInFlight refuses requests past this many, except those that Vital picks; 0 for no limit.
 	MaxInFlight int
 	Vital       func(*http.Request) bool
+	// Budget bounds the memory of all requests together; nil for no limit.
+	Budget *budget.Budget
 	// ClientStall drops a client that blocks one read or write for this long; 0 for never.
 	ClientStall time.Duration
 
@@ -61,8 +68,9 @@ type Proxy struct {
 	transports   *transports
 	small, large *bufferPool
 	// silent keeps ReverseProxy from logging errors, which can quote traffic.
-	silent   *log.Logger
-	inFlight atomic.Int64
+	silent *log.Logger
+	// admitted leaves out the requests in flight that are being refused.
+	inFlight, admitted atomic.Int64
 }
 
 // New returns a proxy. It connects only once it has a request.
@@ -87,11 +95,7 @@ func (p *Proxy) InFlight() int { return int(p.inFlight.Load()) }
 func (p *Proxy) CloseIdleConnections() { p.transports.closeIdle() }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	inFlight := p.inFlight.Add(1)
+	p.inFlight.Add(1)
 	defer p.inFlight.Add(-1)
-	c := newCall(p, w, r)
-	if limit := int64(p.options.MaxInFlight); limit > 0 && inFlight > limit {
-		c.refused = p.options.Vital == nil || !p.options.Vital(r)
-	}
-	c.serve()
+	newCall(p, w, r).serve()
 }

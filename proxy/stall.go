@@ -23,6 +23,8 @@ func (b *blockage) begin(elapsed time.Duration) { b.since.Store(int64(elapsed) +
 
 func (b *blockage) end() { b.since.Store(0) }
 
+func (b *blockage) blocked() bool { return b.since.Load() != 0 }
+
 func (b *blockage) length(elapsed time.Duration) time.Duration {
 	if since := b.since.Load(); since != 0 {
 		return elapsed - time.Duration(since-1)

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/budget"
 	"github.com/tokenpace/tokenpace/internal/sidecar"
 )
 
 type limitFlags struct {
 	InFlight        int           `name:"limits.in-flight" default:"10000" help:"Answer 503 past this many requests in flight, except on health and metrics routes."`
+	Memory          byteSize      `name:"limits.memory" placeholder:"SIZE" help:"The memory to stay within. As it fills, optional work is given up, and then new requests get a 503. The default is GOMEMLIMIT, or else 80% of the container's limit."`
 	EventSize       byteSize      `name:"limits.event-size" default:"1MiB" help:"A larger event is forwarded but not measured."`
 	HeaderSize      byteSize      `name:"limits.header-size" default:"1MiB" help:"The largest request header."`
 	HeaderTimeout   time.Duration `name:"limits.header-timeout" default:"30s" help:"The time that a client has to send its header."`
@@ -20,6 +22,7 @@ type limitFlags struct {
 func (f limitFlags) apply(o *sidecar.Options) error {
 	o.MaxInFlight, o.MaxEvent, o.MaxHeader = f.InFlight, int(f.EventSize), int(f.HeaderSize)
 	o.HeaderTimeout, o.ClientStall, o.ShutdownDelay, o.ShutdownTimeout = f.HeaderTimeout, f.ClientStall, f.ShutdownDelay, f.ShutdownTimeout
+	o.MaxMemory = cmp.Or(int64(f.Memory), budget.ProcessLimit())
 	if f.ShutdownDelay < 0 || f.ShutdownTimeout < 0 {
 		return usagef("--shutdown.delay and --shutdown.timeout must not be negative")
 	}

@@ -18,9 +18,7 @@ type Conn struct {
 
 	connectTime time.Duration
 	written     atomic.Int64
-	// acknowledged is 1 more than the bytes that the peer had taken when it was
-	// first found closed; 0 until then, and where the system cannot tell.
-	acknowledged atomic.Int64
+	onClose     atomic.Pointer[func()]
 }
 
 func wrap(tcp *net.TCPConn) *Conn {
@@ -28,7 +26,6 @@ func wrap(tcp *net.TCPConn) *Conn {
 	c.open(tcp)
 	return c
 }
-
 // Dial connects to a TCP address.
 func Dial(ctx context.Context, dialer *net.Dialer, address string) (net.Conn, error) {
 	// The clock starts after the name has been resolved, which is no part of the round trip.
@@ -74,9 +71,17 @@ func (c *Conn) CloseWrite() error { return c.Conn.(*net.TCPConn).CloseWrite() }
 // Written counts the bytes written so far.
 func (c *Conn) Written() int64 { return c.written.Load() }
 
-// ClosedBefore says whether the peer is known to have closed the connection
-// without taking any byte after the first offset ones.
-func (c *Conn) ClosedBefore(offset int64) bool {
-	acknowledged := c.acknowledged.Load()
-	return acknowledged > 0 && acknowledged-1 <= offset
+// OnClose has f called if the connection is closed before stop is. It replaces any earlier f.
+func (c *Conn) OnClose(f func()) (stop func()) {
+	c.onClose.Store(&f)
+	return func() { c.onClose.CompareAndSwap(&f, nil) }
+}
+
+// Close implements net.Conn.
+func (c *Conn) Close() error {
+	err := c.close()
+	if f := c.onClose.Swap(nil); f != nil {
+		(*f)()
+	}
+	return err
 }

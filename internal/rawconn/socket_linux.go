@@ -7,10 +7,6 @@ import (
 	"os"
 	"sync"
 	"syscall"
-	"time"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
 )
 
 // socket makes its system calls without telling the Go scheduler. They cannot
@@ -19,6 +15,7 @@ import (
 type socket struct {
 	raw         syscall.RawConn
 	read, write transfer
+	ending      ending
 }
 
 // transfer holds the arguments of a call, so that its callback is made only once.
@@ -36,28 +33,27 @@ func (c *Conn) open(tcp *net.TCPConn) {
 }
 
 // call reads or writes what is left of the buffer, and says whether it would have blocked.
-func (t *transfer) call(trap, fd, flags uintptr) (blocked bool) {
-	rest := t.buffer[t.done:]
+func (t *transfer) call(move func(fd uintptr, p []byte) (int, syscall.Errno), fd uintptr) (blocked bool) {
 	for {
-		n, _, errno := syscall.RawSyscall6(trap, fd, uintptr(unsafe.Pointer(&rest[0])), uintptr(len(rest)), flags, 0, 0)
+		n, errno := move(fd, t.buffer[t.done:])
 		switch errno {
 		case syscall.EINTR:
 			continue
 		case syscall.EAGAIN:
 			return true
 		case 0:
-			t.done += int(n)
+			t.done += n
 		}
 		t.errno = errno
 		return false
 	}
 }
 
-func (c *Conn) attemptRead(fd uintptr) bool { return !c.read.call(unix.SYS_RECVFROM, fd, 0) }
+func (c *Conn) attemptRead(fd uintptr) bool { return !c.read.call(receive, fd) }
 
 func (c *Conn) attemptWrite(fd uintptr) bool {
 	for t := &c.write; t.done < len(t.buffer) && t.errno == 0; {
-		if t.call(unix.SYS_SENDTO, fd, unix.MSG_NOSIGNAL) {
+		if t.call(send, fd) {
 			return false
 		}
 	}
@@ -75,10 +71,11 @@ func (c *Conn) Read(p []byte) (int, error) {
 	err := c.raw.Read(t.attempt)
 	t.buffer = nil
 	if err != nil || t.errno != 0 {
+		c.ending.note(t.errno)
 		return 0, c.opError("read", err, t.errno)
 	}
 	if t.done == 0 {
-		c.noteClosed()
+		c.ending.drained.Store(true)
 		return 0, io.EOF
 	}
 	return t.done, nil
@@ -92,10 +89,8 @@ func (c *Conn) Write(p []byte) (int, error) {
 	err := c.raw.Write(t.attempt)
 	t.buffer = nil
 	c.written.Add(int64(t.done))
-	if t.errno != 0 {
-		c.noteClosed()
-	}
 	if err != nil || t.errno != 0 {
+		c.ending.note(t.errno)
 		return t.done, c.opError("write", err, t.errno)
 	}
 	return t.done, nil
@@ -109,35 +104,4 @@ func (c *Conn) opError(op string, err error, errno syscall.Errno) error {
 		err = os.NewSyscallError(op, errno)
 	}
 	return &net.OpError{Op: op, Net: "tcp", Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: err}
-}
-
-// noteClosed runs after an orderly close, which acknowledges all that the peer
-// had received, or after a failed write, which leaves a request incomplete. A
-// reset proves nothing: it can follow a request that was read but not yet acknowledged.
-func (c *Conn) noteClosed() {
-	if c.connectTime == 0 {
-		return
-	}
-	// The count includes the SYN, which is the 1 that the field asks for.
-	if info := c.info(); info != nil {
-		c.acknowledged.CompareAndSwap(0, int64(info.Bytes_acked))
-	}
-}
-
-func (c *Conn) info() (info *unix.TCPInfo) {
-	_ = c.raw.Control(func(fd uintptr) {
-		if read, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
-			info = read
-		}
-	})
-	return info
-}
-
-// RoundTrip is the least round trip that the kernel has seen lately. Its
-// smoothed figure would also hold the peer's delayed acknowledgements.
-func (c *Conn) RoundTrip() time.Duration {
-	if info := c.info(); info != nil && info.Min_rtt != 0 && info.Min_rtt != ^uint32(0) {
-		return time.Duration(info.Min_rtt) * time.Microsecond
-	}
-	return c.connectTime
 }

@@ -16,8 +16,6 @@ type activeSet struct {
 	exchanges map[*exchange]struct{}
 	// series lists those that show 0 while nothing is in flight.
 	series map[seriesKey]struct{}
-	// lastTraffic is when a client's request last began or ended.
-	lastTraffic time.Time
 }
 
 type seriesKey struct{ model, operation string }
@@ -30,27 +28,12 @@ func (a *activeSet) add(e *exchange) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.exchanges[e] = struct{}{}
-	a.noteTraffic(e)
 }
 
 func (a *activeSet) remove(e *exchange) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	delete(a.exchanges, e)
-	a.noteTraffic(e)
-}
-
-func (a *activeSet) noteTraffic(e *exchange) {
-	if e.probe == nil {
-		a.lastTraffic = time.Now()
-	}
-}
-
-// LastTraffic is when a request that is not a probe last began or ended; zero if none has.
-func (s *Sidecar) LastTraffic() time.Time {
-	s.active.mu.Lock()
-	defer s.active.mu.Unlock()
-	return s.active.lastTraffic
 }
 
 func (a *activeSet) size() int {
@@ -98,10 +81,13 @@ func (e *exchange) countInto(counts map[seriesKey]metrics.Active, now time.Time)
 	}
 	key := seriesKey{e.label, e.operation}
 	c := counts[key]
-	if e.decoding {
+	switch {
+	case e.decoding:
 		c.Decoding++
-	} else {
+	case e.streamed:
 		c.Waiting++
+	default:
+		c.Unstreamed++
 	}
 	if e.decoding && !e.ignored && e.meter.Stalled(now) && !e.sidecar.watchdog.late(now) {
 		c.Stalled++

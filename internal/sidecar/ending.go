@@ -35,6 +35,7 @@ func (e *exchange) End(result proxy.Result) {
 		return
 	}
 	rec.Concurrency = flight.Concurrency
+	e.probe.blameTimeout(rec)
 	e.publish(rec, flight.Finish(result.At, rec, evidence), result.At)
 }
 
@@ -61,6 +62,7 @@ func (e *exchange) measure(result proxy.Result, rec *record.Record) (evidence pi
 	}
 	e.begin()
 	rec.Operation, rec.TraceID, rec.Labels = e.operation, e.trace.id(), e.sidecar.tenants.forLog(e.tenants)
+	evidence.Unreachable = result.Ending == proxy.Unreachable || result.Ending == proxy.NoReply
 	if result.RoundTrip > 0 {
 		evidence.RoundTrip = result.RoundTrip + result.Connecting
 	}

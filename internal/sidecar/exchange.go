@@ -49,6 +49,7 @@ type exchange struct {
 	settings  config.Settings
 	label     string
 	latencies exporter.Series
+	streamed  bool
 	decoding  bool
 }
 
@@ -109,7 +110,7 @@ func (e *exchange) begin() {
 		// An unmeasured stream shows no tokens, which must not read as a wait.
 		Stream: request.Stream && e.settings.Measure, Choices: request.Choices, Bytes: e.size,
 	})
-	e.label = e.flight.Label()
+	e.label, e.streamed = e.flight.Label(), request.Stream
 	s.active.add(e)
 	s.watchdog.rouse()
 }

@@ -11,7 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/inject"
+	"github.com/tokenpace/tokenpace/internal/askusage"
+	"github.com/tokenpace/tokenpace/internal/budget"
 	"github.com/tokenpace/tokenpace/internal/metrics"
 	"github.com/tokenpace/tokenpace/internal/wire"
 	"github.com/tokenpace/tokenpace/proxy"
@@ -32,6 +33,8 @@ type FrontOptions struct {
 	InjectUsage   bool
 	InjectMaxBody int64
 
+	// MaxMemory is what the process must stay within, in bytes; 0 for no limit.
+	MaxMemory     int64
 	MaxInFlight   int
 	MaxEvent      int
 	MaxHeader     int
@@ -54,6 +57,7 @@ func defaultFrontOptions() FrontOptions {
 type front struct {
 	proxy         *proxy.Proxy
 	proxyListener net.Listener
+	budget        *budget.Budget // nil without a limit
 	active        *activeSet
 	watchdog      *watchdog
 
@@ -65,15 +69,16 @@ type front struct {
 func (s *Sidecar) openProxy() (err error) {
 	o := &s.options
 	s.active, s.watchdog = newActiveSet(), newWatchdog(time.Now())
+	s.openBudget()
 	options := proxy.Options{
 		Upstream: o.Upstream, Protocol: o.Protocol, TLS: o.UpstreamTLS, IdleTimeout: o.IdleTimeout, Dial: o.Dial,
-		MaxInFlight: o.MaxInFlight, Vital: isVital, ClientStall: o.ClientStall, Observer: (*observer)(s),
+		MaxInFlight: o.MaxInFlight, Vital: isVital, Budget: s.budget, ClientStall: o.ClientStall, Observer: (*observer)(s),
 	}
 	options.Host, options.KeepHost = o.hostPolicy()
 	if o.InjectUsage {
-		options.Editor = (&inject.Injector{
-			MaxBody: o.InjectMaxBody,
-			Wanted:  func(model string) bool { return s.config.Load().For(model).Measure },
+		options.Editor = (&askusage.Editor{
+			MaxBody: o.InjectMaxBody, Budget: s.budget,
+			Wanted: func(model string) bool { return s.config.Load().For(model).Measure },
 			OnRefusal: func(model string) {
 				s.warnings.warn("the upstream refuses stream_options.include_usage; no longer injecting it", "model", model)
 			},
@@ -88,6 +93,15 @@ func (s *Sidecar) openProxy() (err error) {
 		s.metrics.UpstreamFailures.Add(0, string(ending))
 	}
 	return nil
+}
+
+func (s *Sidecar) openBudget() {
+	s.budget = budget.New(s.options.MaxMemory, func(use budget.Use) { s.metrics.MemoryShed.Add(1, string(use)) })
+	if s.budget != nil {
+		for _, use := range budget.Uses() {
+			s.metrics.MemoryShed.Add(0, string(use))
+		}
+	}
 }
 
 // isVital picks the engine's health and metrics routes. Refusing them under load would get the engine killed.
@@ -127,6 +141,11 @@ func (s *Sidecar) closeFront() {
 func (s *Sidecar) readFront(reading metrics.Reading) {
 	if roundTrip := time.Duration(s.roundTrip.Load()); roundTrip > 0 {
 		reading.Set(s.metrics.RoundTrip, roundTrip.Seconds())
+	}
+	if s.budget != nil {
+		used, size := s.budget.Usage()
+		reading.Set(s.metrics.MemoryUsed, float64(used))
+		reading.Set(s.metrics.MemoryBudget, float64(size))
 	}
 	for key, counts := range s.active.count(time.Now()) {
 		reading.Active(key.model, key.operation, counts)

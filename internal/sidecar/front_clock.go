@@ -53,6 +53,7 @@ func (s *Sidecar) tick(now time.Time) {
 	for _, e := range s.active.list() {
 		e.noteIfHeld(now)
 	}
+	s.budget.Reconcile()
 	s.tenants.expire(now)
 	s.judgeTargets(now)
 }

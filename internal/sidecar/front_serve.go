@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/budget"
 	"github.com/tokenpace/tokenpace/internal/rawconn"
 )
 
@@ -22,7 +23,8 @@ func (s *Sidecar) serveFront(ctx context.Context) (err error) {
 	server := s.proxyServer(requests)
 	served := make(chan error, 1)
 	if s.proxyListener != nil {
-		go func() { served <- serve(server, rawconn.Listener{Listener: s.proxyListener}) }()
+		listener := s.budget.Watch(server, rawconn.Listener{Listener: s.proxyListener})
+		go func() { served <- serve(server, listener) }()
 	}
 	s.options.Logger.Info("tokenpace is listening", "proxy", s.ProxyAddr(), "web", s.WebAddr(), "upstream", s.upstream)
 	select {
@@ -38,10 +40,13 @@ func (s *Sidecar) proxyServer(requests context.Context) *http.Server {
 	protocols.SetHTTP1(true)
 	protocols.SetHTTP2(true)
 	protocols.SetUnencryptedHTTP2(true)
+	http2 := &http.HTTP2Config{
+		MaxConcurrentStreams: s.options.MaxInFlight, MaxReceiveBufferPerConnection: budget.UploadWindow, MaxReadFrameSize: budget.MaxFrame,
+	}
 	return &http.Server{
 		Handler:                      s.proxy,
 		Protocols:                    &protocols,
-		HTTP2:                        &http.HTTP2Config{MaxConcurrentStreams: s.options.MaxInFlight},
+		HTTP2:                        http2,
 		TLSConfig:                    s.options.ListenTLS,
 		ReadHeaderTimeout:            s.options.HeaderTimeout,
 		MaxHeaderBytes:               s.options.MaxHeader,

@@ -32,7 +32,7 @@ func (o *observer) Failed(ending proxy.Ending, cause string) {
 	switch ending {
 	case proxy.Overloaded:
 		o.metrics.Shed.Add(1)
-		o.warnings.warn("refusing requests past --limits.in-flight", "limit", o.options.MaxInFlight)
+		o.warnings.warn("refusing requests past --limits.in-flight or --limits.memory", "cause", cause)
 		return
 	case proxy.Unreachable:
 		o.warnings.warn("cannot reach the upstream", "upstream", o.upstream, "cause", cause)

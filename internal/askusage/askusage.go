@@ -1,14 +1,14 @@
-// Package inject asks OpenAI-style streams for their token usage on the client's behalf.
-package inject
+// Package askusage asks OpenAI-style streams for their token usage on the client's behalf.
+package askusage
 
 import (
-	"bytes"
 	"compress/gzip"
 	"io"
 	"net/http"
 	"strings"
 	"sync"
 
+	"github.com/tokenpace/tokenpace/internal/budget"
 	"github.com/tokenpace/tokenpace/internal/labels"
 	"github.com/tokenpace/tokenpace/internal/wire"
 )
@@ -16,10 +16,12 @@ import (
 // maxRefusals bounds the memory for models whose server refuses the option.
 const maxRefusals = 1024
 
-// Injector edits requests. Its Edit method is a proxy.Editor.
-type Injector struct {
+// Editor edits requests. Its Edit method is a proxy.Editor.
+type Editor struct {
 	// MaxBody is the size of the largest body that is edited.
 	MaxBody int64
+	// Budget bounds the bodies that are held. Past it, a request is sent as it is.
+	Budget *budget.Budget
 	// Wanted says whether a model's requests are being measured.
 	Wanted func(model string) bool
 	// OnRefusal is told of each model for which injecting stops.
@@ -30,15 +32,28 @@ type Injector struct {
 }
 
 // Edit sends req with the usage option, or as it is where that is not safe.
-func (in *Injector) Edit(req *http.Request, send func(*http.Request) (*http.Response, error)) (
+func (e *Editor) Edit(req *http.Request, send func(*http.Request) (*http.Response, error)) (
 	*http.Response, func(io.Reader) io.Reader, error,
 ) {
-	original, edited, model := in.prepare(req)
-	if edited == nil {
+	if req.Method != http.MethodPost || req.Body == nil || req.ContentLength > e.MaxBody ||
+		!wire.MatchRoute(req.URL.Path).TakesUsageOption || isSealed(req) {
 		resp, err := send(req)
 		return resp, nil, err
 	}
-	resp, err := send(withBody(req, edited))
+	body := &heldBody{memory: budget.Account{Budget: e.Budget, Use: budget.Edit}}
+	defer body.release()
+	var change *splice
+	var model string
+	if body.fill(req, e.MaxBody) {
+		change, model = body.askForUsage()
+		model = labels.Clean(model)
+	}
+	if change == nil || !e.wants(model) {
+		resp, err := send(body.passOn(req))
+		return resp, nil, err
+	}
+
+	resp, err := send(body.in(req, *change))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -46,36 +61,17 @@ func (in *Injector) Edit(req *http.Request, send func(*http.Request) (*http.Resp
 		return resp, filterFor(resp), nil
 	}
 	_ = resp.Body.Close()
-	resp, err = send(withBody(req, original))
+	resp, err = send(body.in(req, splice{}))
 	if err == nil && resp.StatusCode < http.StatusMultipleChoices {
-		in.noteRefusal(model)
+		e.noteRefusal(model)
 	}
 	return resp, nil, err
 }
 
-// prepare reads a body that may be edited. If it returns no edit, req still sends the whole body.
-func (in *Injector) prepare(req *http.Request) (original, edited []byte, model string) {
-	if req.Method != http.MethodPost || req.Body == nil || req.ContentLength > in.MaxBody ||
-		!wire.MatchRoute(req.URL.Path).TakesUsageOption || isSealed(req) {
-		return nil, nil, ""
-	}
-	original, err := io.ReadAll(io.LimitReader(req.Body, in.MaxBody+1))
-	req.Body = io.NopCloser(io.MultiReader(bytes.NewReader(original), req.Body))
-	if err != nil || int64(len(original)) > in.MaxBody {
-		return nil, nil, ""
-	}
-	edited, model = wire.AskForUsage(original)
-	model = labels.Clean(model)
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if in.refused[model] || !in.Wanted(model) {
-		return nil, nil, ""
-	}
-	// The request outlives its reply's header; the copies need not.
-	if edited != nil {
-		req.Body = http.NoBody
-	}
-	return original, edited, model
+func (e *Editor) wants(model string) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return !e.refused[model] && e.Wanted(model)
 }
 
 // isSealed says whether the body is encoded, or covered by a digest or a signature.
@@ -86,15 +82,6 @@ func isSealed(req *http.Request) bool {
 		}
 	}
 	return strings.HasPrefix(req.Header.Get("Authorization"), "AWS4-")
-}
-
-func withBody(req *http.Request, body []byte) *http.Request {
-	req = req.WithContext(req.Context())
-	req.Body = io.NopCloser(io.MultiReader(bytes.NewReader(body))) // lets go of body once it is read
-	if req.ContentLength >= 0 {
-		req.ContentLength = int64(len(body))
-	}
-	return req
 }
 
 // filterFor hides the usage chunk, and makes the reply's header true of what is left.
@@ -130,15 +117,15 @@ func (g *gunzipper) Read(p []byte) (n int, err error) {
 	return g.decoded.Read(p)
 }
 
-func (in *Injector) noteRefusal(model string) {
-	in.mu.Lock()
-	known := in.refused[model]
-	if in.refused == nil || len(in.refused) >= maxRefusals {
-		in.refused = map[string]bool{}
+func (e *Editor) noteRefusal(model string) {
+	e.mu.Lock()
+	known := e.refused[model]
+	if e.refused == nil || len(e.refused) >= maxRefusals {
+		e.refused = map[string]bool{}
 	}
-	in.refused[model] = true
-	in.mu.Unlock()
+	e.refused[model] = true
+	e.mu.Unlock()
 	if !known {
-		in.OnRefusal(model)
+		e.OnRefusal(model)
 	}
 }
