@@ -323,7 +323,7 @@ func sidecarMetrics() []Metric {
 		},
 		{
 			Name: "tokenpace_memory_shed_total", OTLPName: "tokenpace.memory.shed", Unit: "{item}", Kind: Counter, Labels: []string{"what"}, minimal: true,
-			Help: "What was given up to stay within that budget: retry_copy, edit, large_event, read_ahead, idle_connection or request.",
+			Help: "What was given up to stay within that budget: retry_copy, edit, large_event, read_ahead, copy_buffer, idle_connection or request.",
 		},
 		{
 			Name: "tokenpace_export_failures_total", OTLPName: "tokenpace.export.failures", Unit: "{failure}", Kind: Counter, Labels: []string{"output"}, minimal: true,

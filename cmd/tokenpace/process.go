@@ -32,6 +32,7 @@ func runProcess(ctx context.Context, con console, options sidecar.Options, flags
 	defer flushLog(lines)
 	options.Logger, options.LostLogLines = flags.logger(lines), lostLines.Load
 	routeTelemetryErrors(options.Logger)
+	configureRuntime(options)
 
 	process, err := open(options)
 	if errors.As(err, &sidecar.OptionError{}) {

@@ -6,5 +6,6 @@ type tools struct {
 	Probe    probeCommand    `cmd:"" help:"Measure any OpenAI-compatible server with requests of its own."`
 	Report   reportCommand   `cmd:"" help:"Turn request logs into tables, JSON or a page with charts."`
 	Replay   replayCommand   `cmd:"" help:"Rerun the phase estimator and the detector over request logs."`
+	Inject   injectCommand   `cmd:"" help:"Add the sidecar to Kubernetes manifests, or remove it."`
 	Estimate estimateCommand `cmd:"" help:"Work out how long a reply, or an agent's loop, will take."`
 }
