@@ -29,19 +29,31 @@ type Estimator struct {
 
 // Request is the estimator's state for one request in flight.
 type Request struct {
-	t0, t1, last float64 // last is the time of its latest output
-	size         float64 // of the prompt in tokens, as far as known on arrival
-	gap          float64 // the latest between its outputs
-	lastNumber   int     // the step of its latest output
+	t0, last   float64 // last is the time of its latest output
+	opened     float64 // when its reply opened with no output, or 0
+	size       float64 // of the prompt in tokens, as far as known on arrival
+	gap        float64 // the latest between its outputs
+	lastNumber int     // the step of its latest output
 
 	waiting, started bool
+	spoke            bool // it has had an Output
 	watcher          bool // counted in timeline.watchers
-	disturbed        bool // its first token was held up on our side
 	busy             bool // another stream was decoding at t0
-	// ahead and behind count the other streams that were waiting at t0 and at t1.
-	ahead, behind int
+	// ahead counts the other streams that were waiting at t0.
+	ahead int
 
-	// The timeline at its first token.
+	sighting
+	// atOpening is the sighting that the first Output has replaced, if any.
+	atOpening *sighting
+}
+
+// sighting is the timeline at what may be the engine's first token for a request.
+type sighting struct {
+	t1        float64
+	sighted   bool
+	disturbed bool // the token was held up on our side
+	behind    int  // other streams that were still waiting
+
 	history        history
 	steps          int // in history
 	pace, runStart float64
@@ -68,11 +80,13 @@ func (e *Estimator) Begin(a traffic.Arrival) *Request {
 	return r
 }
 
-// Output notes a stream's progress. It takes constant time and does not allocate.
+// Output notes a stream's progress. It takes constant time.
 func (e *Estimator) Output(r *Request, o traffic.Output) {
 	now := e.seconds(o.At)
 	switch {
-	case !r.started:
+	case o.Held:
+		e.release(r, now, o.Disturbed)
+	case !r.spoke:
 		e.firstToken(r, now, o.Disturbed)
 	case o.Disturbed:
 		e.setWatcher(r, false)
@@ -84,20 +98,37 @@ func (e *Estimator) Output(r *Request, o traffic.Output) {
 	default:
 		e.token(r, now)
 	}
-	r.last = now
-	if r.started && now-r.t1 > sameRead {
+	if o.Holding {
+		e.setWatcher(r, false)
+	}
+	r.last, r.spoke = now, true
+	if r.sighted && now-r.t1 > sameRead {
 		e.settle(r)
 	}
 }
 
-func (e *Estimator) firstToken(r *Request, now float64, disturbed bool) {
+func (e *Estimator) start(r *Request) {
 	e.stopWaiting(r)
-	e.timeline.decoding++
-	r.t1, r.started, r.behind, r.disturbed, r.settled = now, true, e.waiting, disturbed, disturbed
+	if !r.started {
+		r.started = true
+		e.timeline.decoding++
+	}
+}
+
+func (e *Estimator) firstToken(r *Request, now float64, disturbed bool) {
+	e.start(r)
+	t := &e.timeline
+	if r.sighted && !disturbed {
+		if now-r.t1 <= t.spread() {
+			return // it came with the opening
+		}
+		e.settle(r)
+		r.atOpening = new(r.sighting)
+	}
+	r.t1, r.sighted, r.behind, r.disturbed, r.settled = now, true, e.waiting, disturbed, disturbed
 	if disturbed {
 		return
 	}
-	t := &e.timeline
 	// A request cannot belong to a burst that began before it came.
 	s := t.place(now, r.t0 > t.at(t.newest).opened)
 	if s.firstTokens == 0 || r.t0 < s.oldest {
@@ -148,9 +179,9 @@ func (e *Estimator) settle(r *Request) {
 }
 
 // End notes the end of a request, whatever its outcome, and gives its prefill
-// time where there is evidence for one. The record holds no phases yet, so the
-// estimate owes nothing to the server's report. Transit is the known part of
-// TTFT that was spent outside the engine's queue and prefill, or 0.
+// time where there is evidence for one. The record holds no phase but the held
+// time, which End may supply, so the estimate owes nothing to the server's report.
+// Transit is the known part of TTFT that was spent outside the engine, or 0.
 func (e *Estimator) End(r *Request, at time.Time, rec *record.Record, transit time.Duration) (prefill time.Duration, ok bool) {
 	e.stopWaiting(r)
 	e.setWatcher(r, false)
@@ -163,11 +194,13 @@ func (e *Estimator) End(r *Request, at time.Time, rec *record.Record, transit ti
 	case r.started || rec.Outcome == record.OK:
 		e.timeline.free(e.seconds(at))
 	}
-	wait := r.t1 - r.t0 - transit.Seconds()
-	if !r.started || r.disturbed || rec.HiddenWork || wait <= 0 {
+	if !r.started || !e.findFirstToken(r, rec) {
 		return 0, false
 	}
-	e.settle(r)
+	wait := r.t1 - r.t0 - transit.Seconds()
+	if r.disturbed || wait <= 0 {
+		return 0, false
+	}
 	if r.pace == 0 {
 		r.pace = e.timeline.pace
 	}
@@ -186,7 +219,7 @@ func (e *Estimator) End(r *Request, at time.Time, rec *record.Record, transit ti
 // output. An end token that is counted but never streamed takes one more step.
 func endedWithLastOutput(rec *record.Record) bool {
 	endToken := rec.OutputEvents > 0 && record.Value(rec.OutputTokens) == rec.OutputEvents+1
-	return rec.Outcome == record.OK && !rec.TimingDisturbed && rec.Choices <= 1 && !endToken
+	return rec.Outcome == record.OK && !rec.TimingDisturbed && !rec.HiddenWork && rec.Choices <= 1 && !endToken
 }
 
 func (e *Estimator) seconds(at time.Time) float64 { return at.Sub(e.origin).Seconds() }

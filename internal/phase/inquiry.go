@@ -15,6 +15,9 @@ type inquiry struct {
 }
 
 func (q *inquiry) prefill() (seconds float64, ok bool) {
+	if !q.sighted {
+		return q.fromCurve()
+	}
 	q.mendLateFirstToken()
 	q.noteFelt()
 	switch {

@@ -12,6 +12,8 @@ type server struct {
 	felt poll
 	// plansAhead: did a prompt that had no reason to wait sit out exactly one step?
 	plansAhead poll
+	// opensWithToken: did a reply's opening event come with the engine's first token, and not before?
+	opensWithToken poll
 	// watched says that a stream has been seen token by token.
 	watched bool
 	// restingPace is the timeline's pace when no stream was last waiting.

@@ -46,9 +46,11 @@ func (p *poll) vote(yes bool) {
 	}
 }
 
-// above says whether more than a share of the votes were yes. It starts with a
-// few votes against, so that one accident decides nothing.
-func (p *poll) above(share float64) bool {
-	const doubt = 2
-	return p.yes > share*(p.all+doubt)
-}
+// doubt is the votes against any answer that a poll starts with, so that one accident decides nothing.
+const doubt = 2
+
+// above says whether more than a share of the votes were yes.
+func (p *poll) above(share float64) bool { return p.yes > share*(p.all+doubt) }
+
+// below says whether fewer than a share were.
+func (p *poll) below(share float64) bool { return p.yes+doubt < share*(p.all+doubt) }

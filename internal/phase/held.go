@@ -1,0 +1,69 @@
+package phase
+
+import (
+	"math"
+
+	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/traffic"
+)
+
+// sameMoment is how far a record's time of the first token may be from a sighting of it.
+const sameMoment = 0.003
+
+// Progress notes the opening of a reply. Unless this server is known to send it
+// sooner, it is taken for the engine's first token until the reply's end says otherwise.
+func (e *Estimator) Progress(r *Request, p traffic.Progress) {
+	if p.Opened.IsZero() || r.opened != 0 || r.spoke {
+		return
+	}
+	if r.opened = e.seconds(p.Opened); !e.server.opensWithToken.below(0.5) {
+		e.firstToken(r, r.opened, false)
+	}
+}
+
+// release takes tokens that were made in silence. They come at the end of a step, but do not show where it began.
+func (e *Estimator) release(r *Request, now float64, disturbed bool) {
+	e.start(r)
+	e.setWatcher(r, false)
+	if t := &e.timeline; !disturbed && now-r.last >= sameRead {
+		t.place(now, false).decoded = true
+		r.lastNumber = t.newest
+	}
+}
+
+// findFirstToken makes the request's sighting that of the engine's first token,
+// and says whether the time of that is known. Where only the record knows it,
+// what is left is a time and no sighting.
+func (e *Estimator) findFirstToken(r *Request, rec *record.Record) bool {
+	habit := &e.server.opensWithToken
+	if rec.HiddenWork && rec.Held == nil {
+		if r.opened == 0 || rec.TTFT == nil || !habit.above(0.7) {
+			return false
+		}
+		rec.Held = record.Seconds(record.Span(max(0, *rec.TTFT-(r.opened-r.t0))))
+		e.choose(r, r.opened)
+		return true
+	}
+	at := r.t1
+	if wait, known := rec.FirstToken(); known && (rec.Held != nil || !r.sighted) {
+		at = r.t0 + wait
+	} else if !r.sighted {
+		return false
+	}
+	if r.opened != 0 && !r.disturbed {
+		habit.vote(at-r.opened < sameMoment)
+	}
+	e.choose(r, at)
+	return true
+}
+
+func (e *Estimator) choose(r *Request, at float64) {
+	switch {
+	case r.sighted && math.Abs(r.t1-at) < sameMoment:
+		e.settle(r)
+	case r.atOpening != nil && math.Abs(r.atOpening.t1-at) < sameMoment:
+		r.sighting = *r.atOpening
+	default:
+		r.sighting = sighting{t1: at}
+	}
+}
