@@ -75,6 +75,8 @@ type Record struct {
 	Status    int     `json:"status,omitempty"`
 	Choices   int     `json:"choices,omitempty"`
 	Outcome   Outcome `json:"outcome"`
+	// ProxyError is set where the sidecar wrote the reply itself: the value of its error header.
+	ProxyError string `json:"proxy_error,omitempty"`
 
 	Upstream   string            `json:"upstream,omitempty"`
 	Instance   string            `json:"instance,omitempty"`
