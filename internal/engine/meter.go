@@ -28,6 +28,8 @@ type Interval struct {
 	Census load.Census
 	// Running and Waiting are means over the interval.
 	Running, Waiting float64
+	// Requests counts those that ended, where the engine counts them.
+	Requests float64
 	// TTFTSeconds sums the TTFT of TTFTCount requests.
 	TTFTSeconds, TTFTCount float64
 
@@ -131,6 +133,9 @@ func (m *Meter) measure(c *change) {
 	in.Running, in.Waiting = running, r.Value(Waiting)
 	if r.Has(Gaps) && telling {
 		in.Running = seconds / c.span
+	}
+	if r.Has(Ended) || r.Has(TTFTCount) {
+		in.Requests = ended + c.increase[Errors] + c.increase[Throttled]
 	}
 	arrived := max(started+r.Value(Waiting)-c.before.Value(Waiting), 0)
 	in.model[0] = load.ModelCensus{

@@ -1,5 +1,7 @@
 package engine
 
+import "time"
+
 // Figure is one quantity that an engine may publish.
 type Figure uint8
 
@@ -94,4 +96,26 @@ func gapsFromTPOT(r *Reading) {
 		r.values[DecodeSeconds], r.series[DecodeSeconds] = r.values[TPOTSum], r.series[TPOTSum]
 		r.values[Gaps], r.series[Gaps] = r.values[TPOTCount], r.series[TPOTCount]
 	}
+}
+
+// Scrape is all that one replica said at one moment.
+type Scrape struct {
+	At       time.Time
+	Instance string
+	// Hardware is the operator's name for what it runs on, if any.
+	Hardware string
+	// Readings has one for each model, and at least one.
+	Readings []Reading
+	// Break means that its counters may not follow on from those of the scrape before.
+	Break bool
+}
+
+// Has says whether the scrape has a reading of a model.
+func (s *Scrape) Has(model string) bool {
+	for i := range s.Readings {
+		if s.Readings[i].Model == model {
+			return true
+		}
+	}
+	return false
 }

@@ -1,0 +1,39 @@
+// Package fleet judges replicas by their engines' own metrics: each against its own
+// past, and against its peers. It reads no clock, so that live scrapes and stored
+// history give the same verdicts.
+package fleet
+
+import (
+	"sync"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/engine"
+)
+
+// Config sets up a Fleet.
+type Config struct {
+	Detector drift.Config
+	// MaxModels bounds the models of one replica that are judged; 0 for no bound.
+	MaxModels int
+}
+
+// Fleet is a set of replicas. It and they are safe for concurrent use.
+type Fleet struct {
+	cfg Config
+
+	// mu guards every replica, since each reads its peers' curves.
+	mu     sync.Mutex
+	groups []*peerGroup
+}
+
+// New returns a fleet with no replica.
+func New(cfg Config) *Fleet { return &Fleet{cfg: cfg} }
+
+// Replica returns a replica that has seen nothing. It joins its peers with its first reading.
+func (f *Fleet) Replica(instance string, now time.Time) *Replica {
+	return &Replica{
+		fleet: f, instance: instance, limits: f.cfg.Detector.Limits,
+		health: engine.Health{Instance: instance, Condition: engine.Pending, Since: now},
+	}
+}

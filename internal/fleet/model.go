@@ -1,0 +1,155 @@
+package fleet
+
+import (
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/engine"
+	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/load"
+)
+
+// model is the verdict on one model of one replica: its detector's, unless its peers or a failed scrape say worse.
+type model struct {
+	replica *Replica
+	name    string
+
+	meter    engine.Meter
+	detector *drift.Detector
+	seen     time.Time // the last reading
+	// givesPace is whether that reading had the counters for one, and ranWithout for how many seconds requests have run without them.
+	givesPace  bool
+	ranWithout float64
+
+	group *peerGroup
+	peers peerTest
+
+	own     []drift.Finding // the detector's one
+	finding drift.Finding
+	// status is made when asked for, and stands until the finding changes.
+	status *drift.Status
+}
+
+func newModel(r *Replica, name string) *model {
+	m := &model{replica: r, name: name}
+	m.startAfresh()
+	return m
+}
+
+func (m *model) startAfresh() {
+	r := m.replica
+	m.detector, m.peers, m.status = drift.New(r.fleet.cfg.Detector), peerTest{}, nil
+	m.detector.SetLimits(r.limits, r.byModel)
+	m.detector.Admit(m.name)
+}
+
+// place puts the model among its peers. What it learned on other hardware says nothing of this.
+func (m *model) place(h hardware) {
+	if m.group != nil {
+		if h.cacheSize == 0 {
+			h.cacheSize = m.group.hardware.cacheSize
+		}
+		if m.group.hardware.matches(h, sameCache) {
+			return
+		}
+		if m.group.hardware.replacedBy(h) {
+			m.startAfresh()
+		}
+		m.replica.fleet.leave(m)
+	}
+	m.replica.fleet.join(m, h)
+}
+
+// observe gives nil where nothing is known of the time since the last reading.
+func (m *model) observe(at time.Time, reading *engine.Reading) *engine.Interval {
+	interval := m.meter.Next(at, reading)
+	m.givesPace = reading.GivesPace()
+	switch {
+	case interval != nil:
+		if sample := &interval.Sample; sample.Tokens > 0 {
+			m.detector.Sample(sample)
+			m.compare(sample)
+		}
+		m.detector.Census(&interval.Census)
+		if !m.givesPace && interval.Census.Running > 0 {
+			m.ranWithout += interval.To.Sub(interval.From).Seconds()
+		}
+	case !m.seen.IsZero():
+		m.detector.Gap(m.seen, at)
+	}
+	m.seen = at
+	m.detector.Tick(at)
+	m.own = m.detector.AppendFindings(m.own[:0])
+	m.peers.judge(at, m.window(), m.replica.limitsOf(m.name).UnexplainedRatio)
+	finding := m.own[0]
+	if m.peers.found && finding.State != drift.Contended && finding.State != drift.Idle {
+		m.peers.blame(&finding)
+	} else if m.finding.Cause == drift.SlowerThanPeers {
+		finding.Recovered = m.peers.recovered(at)
+	}
+	m.announce(at, finding)
+	return interval
+}
+
+func (m *model) window() time.Duration { return m.replica.fleet.cfg.Detector.Window }
+
+// lacksPace waits for some traffic, since several engines publish a counter only once it has counted.
+func (m *model) lacksPace() bool { return !m.givesPace && m.ranWithout > 0 }
+
+func (m *model) fail(at, since time.Time, misses int) {
+	m.announce(at, drift.Finding{
+		Model: m.name, State: drift.Failing, Cause: drift.Unreachable, Since: at, Onset: since, Recovered: since,
+		Window: m.finding.Window, Objective: m.finding.Objective, DecodeSeconds: m.finding.DecodeSeconds, DecodeTokens: m.finding.DecodeTokens,
+		Ended: float64(misses), Failed: load.Failures{Unreachable: float64(misses)},
+	})
+}
+
+// announce makes a finding the model's. The detector's times are those of its own
+// state, which may have begun while another was shown.
+func (m *model) announce(at time.Time, f drift.Finding) {
+	was := &m.finding
+	changed := f.State != was.State
+	switch {
+	case !changed:
+		f.Since = was.Since
+	case f.Since.Before(at):
+		f.Since = at
+	}
+	if changed && f.Recovered.Before(was.Since) && was.Cause == drift.Unreachable {
+		f.Recovered = at
+	}
+	f.Instance = m.replica.instance
+	m.finding, m.status = f, nil
+	if changed && !m.replica.hushed {
+		m.noteChange()
+	}
+}
+
+func (m *model) noteChange() {
+	s := m.describe()
+	m.replica.changes = append(m.replica.changes, drift.Change{
+		Time: s.Since, Model: m.name, State: s.State, Cause: s.Cause,
+		DriftRatio: s.DriftRatio, UnexplainedRatio: s.UnexplainedRatio, Evidence: s.Evidence, Finding: s.Finding,
+	})
+}
+
+func (m *model) describe() *drift.Status {
+	if m.status != nil {
+		return m.status
+	}
+	f := &m.finding
+	s := m.detector.Status()[0]
+	if f.Cause == drift.Unreachable {
+		// Only what was learned still holds.
+		s.Pace, s.ExpectedPace, s.DriftRatio, s.UnexplainedRatio, s.Streams, s.QueuePressure, s.Utilization = nil, nil, nil, nil, nil, nil, nil
+	} else if ratio, known := m.peers.ratio(m.replica.limitsOf(m.name).UnexplainedRatio); known {
+		_ = ratio
+	}
+	s.Instance, s.State, s.Cause, s.Since, s.Finding = f.Instance, f.State, f.Cause, f.Since, *f
+	s.Evidence = episode.Evidence(f, episode.Engine, f.Since.Location())
+	if m.lacksPace() && !episode.IsTrouble(f.State) {
+		s.Evidence = "the engine's metrics give no pace, so only its queue is judged, and none has lasted"
+	}
+	m.status = &s
+	return m.status
+}

@@ -1,0 +1,237 @@
+package fleet
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/engine"
+)
+
+// missesToFail is how many scrapes in a row must fail, over a window or more, before a replica is failing.
+const missesToFail = 3
+
+// Replica is one engine. Each model on its page is judged apart, as engines that share a page share no batch.
+type Replica struct {
+	fleet    *Fleet
+	instance string
+	// onInterval, if set, is told of each interval and the finding that followed, under the fleet's lock.
+	onInterval func(*model, *engine.Interval)
+
+	limits  drift.Limits
+	byModel map[string]drift.Limits
+	models  []*model // in order of name
+	// shelved holds the baselines of models that are not being judged.
+	shelved []drift.ModelBaseline
+
+	health    engine.Health
+	misses    int
+	firstMiss time.Time
+	changes   []drift.Change
+	hushed    bool
+}
+
+// Observe takes a scrape, which must be later than the last.
+func (r *Replica) Observe(scrape *engine.Scrape) {
+	r.fleet.mu.Lock()
+	defer r.fleet.mu.Unlock()
+	r.health.NoteReadings(scrape.At, scrape.Readings)
+	r.misses = 0
+	r.shelve(func(m *model) bool { return !scrape.Has(m.name) })
+	for i := range scrape.Readings {
+		reading := &scrape.Readings[i]
+		m := r.model(reading.Model)
+		if m == nil {
+			continue
+		}
+		m.place(hardwareOf(r.instance, scrape.Hardware, reading))
+		if scrape.Break {
+			m.meter.Break()
+		}
+		if interval := m.observe(scrape.At, reading); interval != nil && r.onInterval != nil {
+			r.onInterval(m, interval)
+		}
+		if m.lacksPace() {
+			r.health.Detail = noPace
+		}
+	}
+}
+
+const noPace = "Its metrics give no pace, so only its queue is judged: they have no time per output token, or no count of those tokens."
+
+// Miss takes a scrape that failed.
+func (r *Replica) Miss(at time.Time, err error) {
+	r.fleet.mu.Lock()
+	defer r.fleet.mu.Unlock()
+	r.health.NoteFailure(at, err)
+	if r.misses++; r.misses == 1 {
+		r.firstMiss = at
+	}
+	if r.misses >= missesToFail && at.Sub(r.firstMiss) >= r.fleet.cfg.Detector.Window {
+		for _, m := range r.models {
+			m.fail(at, r.firstMiss, r.misses)
+		}
+	}
+}
+
+// Retire ends the replica's verdicts and takes it from its peers. It keeps the baselines, for its return.
+func (r *Replica) Retire() {
+	r.fleet.mu.Lock()
+	defer r.fleet.mu.Unlock()
+	r.shelve(func(*model) bool { return true })
+	r.changes = nil
+}
+
+// model gives nil if there is no room for another.
+func (r *Replica) model(name string) *model {
+	i, found := slices.BinarySearchFunc(r.models, name, func(m *model, name string) int { return strings.Compare(m.name, name) })
+	if found {
+		return r.models[i]
+	}
+	if limit := r.fleet.cfg.MaxModels; limit > 0 && len(r.models) >= limit {
+		return nil
+	}
+	m := newModel(r, name)
+	if at := r.shelf(name); at >= 0 {
+		m.detector.Restore(drift.Baselines{Models: r.shelved[at : at+1]})
+		r.shelved = slices.Delete(r.shelved, at, at+1)
+	}
+	r.models = slices.Insert(r.models, i, m)
+	return m
+}
+
+func (r *Replica) shelf(name string) int {
+	return slices.IndexFunc(r.shelved, func(b drift.ModelBaseline) bool { return b.Model == name })
+}
+
+func (r *Replica) shelve(which func(*model) bool) {
+	const maxShelved = 64
+	r.models = slices.DeleteFunc(r.models, func(m *model) bool {
+		if !which(m) {
+			return false
+		}
+		r.fleet.leave(m)
+		r.shelved = append(r.shelved, m.detector.Baselines().Models...)
+		return true
+	})
+	r.shelved = slices.Delete(r.shelved, 0, max(len(r.shelved)-maxShelved, 0))
+}
+
+// Hush holds back the replica's changes and statuses, while it takes scrapes of the past.
+func (r *Replica) Hush() {
+	r.fleet.mu.Lock()
+	defer r.fleet.mu.Unlock()
+	r.hushed = true
+}
+
+// Speak ends a Hush, with one change to each model's present state.
+func (r *Replica) Speak() {
+	r.fleet.mu.Lock()
+	defer r.fleet.mu.Unlock()
+	r.hushed = false
+	for _, m := range r.models {
+		m.noteChange()
+	}
+}
+
+// Tick hands over the changes of state since the last call. Verdicts move with scrapes, not with the time given.
+func (r *Replica) Tick(time.Time) []drift.Change {
+	r.fleet.mu.Lock()
+	defer r.fleet.mu.Unlock()
+	changes := r.changes
+	r.changes = nil
+	return changes
+}
+
+// Status describes each model that has had a verdict.
+func (r *Replica) Status() []drift.Status {
+	r.fleet.mu.Lock()
+	defer r.fleet.mu.Unlock()
+	if r.hushed {
+		return nil
+	}
+	return r.statuses()
+}
+
+func (r *Replica) statuses() []drift.Status {
+	var statuses []drift.Status
+	for _, m := range r.models {
+		if m.finding.State != "" {
+			statuses = append(statuses, *m.describe())
+		}
+	}
+	return statuses
+}
+
+// Health tells how the latest scrape went.
+func (r *Replica) Health() engine.Health {
+	r.fleet.mu.Lock()
+	defer r.fleet.mu.Unlock()
+	return r.health
+}
+
+// Hardware names what the replica runs on: the same for those that are compared. It is empty while nothing is known.
+func (r *Replica) Hardware() string {
+	r.fleet.mu.Lock()
+	defer r.fleet.mu.Unlock()
+	if len(r.models) == 0 {
+		return ""
+	}
+	return r.models[0].group.hardware.String()
+}
+
+// SetLimits replaces the default limits and those of single models.
+func (r *Replica) SetLimits(defaults drift.Limits, byModel map[string]drift.Limits) {
+	r.fleet.mu.Lock()
+	defer r.fleet.mu.Unlock()
+	r.limits, r.byModel = defaults, byModel
+	for _, m := range r.models {
+		m.detector.SetLimits(defaults, byModel)
+	}
+}
+
+func (r *Replica) limitsOf(name string) drift.Limits {
+	if limits, ok := r.byModel[name]; ok {
+		return limits
+	}
+	return r.limits
+}
+
+// Baselines returns a copy of what has been learned.
+func (r *Replica) Baselines() drift.Baselines {
+	r.fleet.mu.Lock()
+	defer r.fleet.mu.Unlock()
+	return r.baselines()
+}
+
+func (r *Replica) baselines() drift.Baselines {
+	all := drift.Baselines{Models: slices.Clone(r.shelved)}
+	for _, m := range r.models {
+		all.Models = append(all.Models, m.detector.Baselines().Models...)
+	}
+	return all
+}
+
+// Restore takes stored baselines, each for when its model appears. It keeps those that it has.
+func (r *Replica) Restore(stored drift.Baselines, _ time.Time) {
+	r.fleet.mu.Lock()
+	defer r.fleet.mu.Unlock()
+	for _, b := range stored.Models {
+		if r.shelf(b.Model) < 0 && !slices.ContainsFunc(r.models, func(m *model) bool { return m.name == b.Model }) {
+			r.shelved = append(r.shelved, b)
+		}
+	}
+}
+
+// Reset drops every baseline and returns what was dropped.
+func (r *Replica) Reset(time.Time) drift.Baselines {
+	r.fleet.mu.Lock()
+	defer r.fleet.mu.Unlock()
+	old := r.baselines()
+	r.shelved = nil
+	for _, m := range r.models {
+		m.startAfresh()
+	}
+	return old
+}

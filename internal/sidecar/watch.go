@@ -1,0 +1,162 @@
+package sidecar
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/engine"
+	"github.com/tokenpace/tokenpace/internal/fleet"
+	"github.com/tokenpace/tokenpace/internal/history"
+	"github.com/tokenpace/tokenpace/internal/metrics"
+	"github.com/tokenpace/tokenpace/internal/status"
+)
+
+// WatchOptions say what a Watcher reads: Pages or Prometheus.
+type WatchOptions struct {
+	Pages []Page
+	// Transport fetches the pages.
+	Transport  http.RoundTripper
+	Prometheus *history.Client
+	Interval   time.Duration
+}
+
+// Watcher judges engines by their own metrics, and never touches their traffic.
+type Watcher struct {
+	*process
+	watching WatchOptions
+	fleet    *fleet.Fleet
+
+	mu sync.Mutex
+	// shown are the replicas that the outputs have, by instance.
+	shown map[string]*watched
+	// trouble is shown beside them while Prometheus fails or knows no engine.
+	trouble *engine.Health
+}
+
+type watched struct {
+	*fleet.Replica
+	target *target
+	// logged is the condition and the detail that the log has had last.
+	logged engine.Health
+}
+
+// NewWatcher opens the state and binds the web port. Run serves and releases them.
+func NewWatcher(options Options, watching WatchOptions) (*Watcher, error) {
+	p, err := newProcess(options, manyTargets)
+	if err != nil {
+		return nil, err
+	}
+	w := &Watcher{
+		process: p, watching: watching, shown: map[string]*watched{},
+		fleet: fleet.New(fleet.Config{Detector: options.Pipeline.Drift, MaxModels: options.Pipeline.MaxModels}),
+	}
+	err = p.open(status.Info{Upstream: watching.String()})
+	for i := 0; i < len(watching.Pages) && err == nil; i++ {
+		err = w.show(w.newWatched(watching.Pages[i].Instance))
+	}
+	if err != nil {
+		p.close()
+		return nil, err
+	}
+	return w, nil
+}
+
+func (o WatchOptions) String() string {
+	switch {
+	case o.Prometheus != nil:
+		return "Prometheus at " + o.Prometheus.String()
+	case len(o.Pages) == 1:
+		return o.Pages[0].Instance
+	}
+	return fmt.Sprintf("%d engines", len(o.Pages))
+}
+
+// Run watches until ctx ends.
+func (w *Watcher) Run(ctx context.Context) error {
+	defer w.close()
+	w.options.Logger.Info("tokenpace is watching", "engines", w.watching.String(), "web", w.WebAddr(), "interval", w.watching.Interval)
+	return w.run(ctx, func(ctx context.Context) error {
+		var reading sync.WaitGroup
+		defer reading.Wait()
+		if w.watching.Prometheus != nil {
+			reading.Go(func() { w.followPrometheus(ctx) })
+		}
+		for i, page := range w.watching.Pages {
+			reading.Go(func() { w.followPage(ctx, page, i) })
+		}
+		w.safely(w.publish)
+		w.every(ctx, time.Second, w.publish)
+		return nil
+	})
+}
+
+func (w *Watcher) newWatched(instance string) *watched {
+	replica := w.fleet.Replica(instance, time.Now())
+	return &watched{Replica: replica, target: &target{instance: instance, judge: replica, engine: func() metrics.Engine {
+		health := replica.Health()
+		return metrics.Engine{
+			Up: health.Condition == engine.Up, Running: health.Running, Waiting: health.Waiting, KVCacheUsage: health.KVCacheUsage, Preemptions: health.Preemptions,
+		}
+	}}}
+}
+
+// show gives a replica its stored baselines and a place in the outputs.
+func (w *Watcher) show(r *watched) error {
+	if err := w.addTarget(r.target); err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.shown[r.target.instance] = r
+	return nil
+}
+
+func (w *Watcher) hide(r *watched) {
+	r.Retire()
+	w.removeTarget(r.target)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.shown, r.target.instance)
+}
+
+// lookUp gives nil for a replica that is not shown.
+func (w *Watcher) lookUp(instance string) *watched {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.shown[instance]
+}
+
+func (w *Watcher) publish() {
+	w.judgeTargets(time.Now())
+	w.health()
+}
+
+// health lists every replica's, and logs what has changed.
+func (w *Watcher) health() []engine.Health {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	all := make([]engine.Health, 0, len(w.shown)+1)
+	if w.trouble != nil {
+		all = append(all, *w.trouble)
+	}
+	for _, r := range w.shown {
+		health := r.Health()
+		// An error's text has ports and times in it, so only a new condition is news.
+		switch log := w.options.Logger; {
+		case health.Condition == engine.Pending:
+		case health.Condition == engine.Up && (r.logged.Condition != engine.Up || r.logged.Detail != health.Detail):
+			log.Info(cmp.Or(health.Detail, "reading an engine"), "instance", health.Instance, "engine", health.Engine)
+		case health.Condition != r.logged.Condition:
+			log.Warn("cannot read an engine", "instance", health.Instance, "condition", health.Condition, "cause", health.Detail)
+		}
+		r.logged, all = health, append(all, health)
+	}
+	slices.SortFunc(all, func(a, b engine.Health) int { return strings.Compare(a.Instance, b.Instance) })
+	return all
+}
