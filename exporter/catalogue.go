@@ -250,6 +250,10 @@ func verdictMetrics() []Metric {
 			Name: "tokenpace_decode_tokens_total", OTLPName: "tokenpace.decode_tokens", Unit: "{token}", Kind: Counter, Labels: perModel(), minimal: true,
 			Help: "Tokens decoded in that time, counted while streams run.",
 		},
+		{
+			Name: "tokenpace_baseline_info", OTLPName: "tokenpace.baseline.info", Kind: Gauge, Labels: []string{"baseline_id"}, minimal: true,
+			Help: "Always 1. baseline_id is --baseline.id, or default. Under watch it also tells kinds of hardware apart.",
+		},
 	}
 }
 
@@ -296,10 +300,6 @@ func sidecarMetrics() []Metric {
 		{
 			Name: "tokenpace_build_info", OTLPName: "tokenpace.build.info", Kind: Gauge, Labels: []string{"version", "revision", "goversion"}, minimal: true,
 			Help: "Always 1; the labels name the build.",
-		},
-		{
-			Name: "tokenpace_baseline_info", OTLPName: "tokenpace.baseline.info", Kind: Gauge, Labels: []string{"baseline_id"}, minimal: true,
-			Help: "Always 1. baseline_id is --baseline.id, or default.",
 		},
 		{
 			Name: "tokenpace_measure_failures_total", OTLPName: "tokenpace.measure.failures", Unit: "{failure}", Kind: Counter, Labels: []string{"reason"}, minimal: true,

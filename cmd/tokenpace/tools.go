@@ -3,6 +3,7 @@ package main
 // tools are the commands beside serve.
 type tools struct {
 	Demo     demoCommand     `cmd:"" help:"See it work in three minutes, on a simulated engine."`
+	Watch    watchCommand    `cmd:"" help:"Judge engines by their own metrics, without touching their traffic."`
 	Probe    probeCommand    `cmd:"" help:"Measure any OpenAI-compatible server with requests of its own."`
 	Report   reportCommand   `cmd:"" help:"Turn request logs into tables, JSON or a page with charts."`
 	Replay   replayCommand   `cmd:"" help:"Rerun the phase estimator and the detector over request logs."`

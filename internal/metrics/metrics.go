@@ -66,12 +66,14 @@ func (s *Set) OnRead(read func(Reading)) {
 // ForgetModel removes a model's series.
 func (s *Set) ForgetModel(model string) { s.Store.Forget(modelLabel, model) }
 
-// Identity reports the build and the baseline's id.
-func (r Reading) Identity(baselineID string) {
+// Build reports the version.
+func (r Reading) Build() {
 	build := buildinfo.Read()
 	r.give(r.set.build, 1, build.Version, build.Revision, build.GoVersion)
-	r.give(r.set.baselineID, 1, baselineID)
 }
+
+// BaselineID reports the name of a target's hardware and engine.
+func (r Reading) BaselineID(id string) { r.give(r.set.baselineID, 1, id) }
 
 // LostLogLines reports the lines that the process's own log has dropped.
 func (r Reading) LostLogLines(lines int64) { r.give(r.set.lostLines, float64(lines), "log") }

@@ -18,7 +18,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/tokenpace/tokenpace/exporter"
-	"github.com/tokenpace/tokenpace/internal/baseline"
 	"github.com/tokenpace/tokenpace/internal/buildinfo"
 	"github.com/tokenpace/tokenpace/internal/config"
 	"github.com/tokenpace/tokenpace/internal/metrics"
@@ -160,6 +159,9 @@ func (p *process) close(flushes ...func(context.Context)) {
 			_ = listener.Close()
 		}
 	}
+	for _, t := range p.listTargets() {
+		_ = t.keeper.Close()
+	}
 	flushing.Wait()
 }
 
@@ -172,7 +174,7 @@ func (p *process) onRead(read func(metrics.Reading)) {
 }
 
 func (p *process) readOwn(reading metrics.Reading) {
-	reading.Identity(cmp.Or(p.options.BaselineID, baseline.DefaultID))
+	reading.Build()
 	if p.configFile != nil {
 		reading.SetIf(p.metrics.ConfigReloaded, !p.configRefused.Load())
 	}

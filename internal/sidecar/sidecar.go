@@ -57,10 +57,7 @@ func (s *Sidecar) openTarget() error {
 	t := &target{judge: s.pipeline}
 	if page := s.options.EngineMetrics; page != nil {
 		s.engine = engine.NewReader(page, s.options.UpstreamTLS)
-		t.engine = func() metrics.Engine {
-			reading, preemptions, up := s.engine.Latest()
-			return metrics.Engine{Up: up, Running: reading.Running, Waiting: reading.Waiting, KVCacheUsage: reading.KVCacheUsage, Preemptions: preemptions}
-		}
+		t.engine = func() metrics.Engine { return engineMetrics(s.engine.Health()) }
 	}
 	return s.addTarget(t)
 }
@@ -104,12 +101,14 @@ func (s *Sidecar) followEngine(ctx context.Context) {
 	if s.engine == nil {
 		return
 	}
+	var notice engineNotice
 	read := func() {
 		reading, err := s.engine.Read(ctx)
 		if s.warnIf("cannot read --upstream.metrics-url", err); err == nil {
 			// An engine without a waiting gauge must not read as one with no queue.
 			s.pipeline.Engine(traffic.Engine{At: time.Now(), Running: *reading.Running, Waiting: *cmp.Or(reading.Waiting, new(math.NaN()))})
 		}
+		notice.show(s)
 	}
 	s.safely(read)
 	s.every(ctx, s.options.EngineInterval, read)
@@ -125,5 +124,11 @@ func (s *Sidecar) InFlight() int { return s.pipeline.InFlight() }
 func (s *Sidecar) ReopenLog() {
 	if s.requestLog != nil {
 		s.requestLog.Reopen()
+	}
+}
+
+func engineMetrics(health engine.Health) metrics.Engine {
+	return metrics.Engine{
+		Up: health.Condition == engine.Up, Running: health.Running, Waiting: health.Waiting, KVCacheUsage: health.KVCacheUsage, Preemptions: health.Preemptions,
 	}
 }

@@ -1,7 +1,10 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"net/url"
 	"path/filepath"
 	"slices"
@@ -31,7 +34,9 @@ type target struct {
 	judge    judge
 	// engine gives the engine's own gauges; nil where they are not read.
 	engine func() metrics.Engine
-	keeper *baseline.Keeper
+	// hardware tells apart replicas that are not to be compared; nil for a sidecar.
+	hardware func() string
+	keeper   *baseline.Keeper
 }
 
 // addTarget gives a target its settings and stored baselines, and a place in every output.
@@ -39,7 +44,7 @@ func (p *process) addTarget(t *target) (err error) {
 	o := &p.options
 	dir := o.StateDir
 	if dir != "" && t.instance != "" {
-		dir = filepath.Join(dir, "replica-"+url.QueryEscape(t.instance))
+		dir = filepath.Join(dir, replicaDir(t.instance))
 	}
 	p.targetsMu.Lock()
 	defer p.targetsMu.Unlock()
@@ -53,9 +58,21 @@ func (p *process) addTarget(t *target) (err error) {
 	return nil
 }
 
+// replicaDir names a folder that stays inside the state directory, and within a file system's bound on names.
+func replicaDir(instance string) string {
+	const longest = 100
+	name := url.QueryEscape(instance)
+	if len(name) > longest {
+		digest := sha256.Sum256([]byte(instance))
+		name = fmt.Sprintf("%s-%x", name[:longest], digest[:8])
+	}
+	return "replica-" + name
+}
+
 // removeTarget saves what a target has learned, and takes it out of every output.
 func (p *process) removeTarget(t *target) {
 	p.save(t)
+	_ = t.keeper.Close()
 	p.targetsMu.Lock()
 	defer p.targetsMu.Unlock()
 	p.targets = slices.DeleteFunc(slices.Clone(p.targets), func(other *target) bool { return other == t })
@@ -115,6 +132,7 @@ func changeAttributes(change *drift.Change) (attributes []any) {
 func (p *process) readTargets(reading metrics.Reading) {
 	for _, t := range p.listTargets() {
 		replica := reading.Of(t.instance)
+		replica.BaselineID(p.baselineID(t))
 		if t.engine != nil {
 			replica.Engine(t.engine())
 		}
@@ -122,6 +140,14 @@ func (p *process) readTargets(reading metrics.Reading) {
 			replica.Verdict(&status)
 		}
 	}
+}
+
+func (p *process) baselineID(t *target) string {
+	id := p.options.BaselineID
+	if t.hardware != nil {
+		id = strings.Trim(id+"/"+t.hardware(), "/")
+	}
+	return cmp.Or(id, baseline.DefaultID)
 }
 
 func (p *process) keepState(ctx context.Context) {
