@@ -54,7 +54,9 @@ func (q *inquiry) head() bool { return q.t0 <= q.first.oldest }
 func (q *inquiry) groupTokens() float64 { return q.tokens + max(0, q.first.size-q.size) }
 
 // sinceArrival is the prefill of a request that an idle engine took at once.
-func (q *inquiry) sinceArrival() float64 { return max(q.wait-q.server.overhead(), q.wait*2/3) }
+func (q *inquiry) sinceArrival() float64 {
+	return max(q.wait-q.server.scheduler.frontEnd(), q.wait*2/3)
+}
 
 // mendLateFirstToken joins a few short steps to a long one before them: the
 // first token came from that one, and was slower on its way than the others.

@@ -9,17 +9,14 @@ type server struct {
 	// overtaken: did a later request get its first token in an earlier step?
 	overtaken poll
 	// felt: did the streams slow down before a first token?
-	felt poll
-	// plansAhead: did a prompt that had no reason to wait sit out exactly one step?
-	plansAhead poll
+	felt      poll
+	scheduler scheduler
 	// opensWithToken: did a reply's opening event come with the engine's first token, and not before?
 	opensWithToken poll
 	// watched says that a stream has been seen token by token.
 	watched bool
 	// restingPace is the timeline's pace when no stream was last waiting.
 	restingPace float64
-	// frontEnd holds lower and upper bounds on the time from t0 to the scheduler.
-	frontEnd window
 
 	// The latest t0 with a first token in the given step, and in those before it.
 	servedStep             int
@@ -63,10 +60,6 @@ func (s *server) noteFirstToken(t0 float64, step int) {
 	const together = 0.025
 	s.overtaken.vote(t0 < s.servedSince-together)
 }
-
-// overhead is the time that a request takes to reach the scheduler, beyond the
-// known transit. The median of all bounds is the value that breaks them least.
-func (s *server) overhead() float64 { return max(0, s.frontEnd.quantile(0.5)) }
 
 // promptTokens gives the tokens that the server had to compute, or 0 if unknown.
 func (s *server) promptTokens(rec *record.Record) float64 {

@@ -127,7 +127,7 @@ func (q *inquiry) fullStep() float64 {
 
 // mayPlanAhead takes it that the scheduler plans ahead, as those of vLLM, SGLang
 // and TensorRT-LLM do, unless watched steps have shown otherwise.
-func (q *inquiry) mayPlanAhead() bool { return !q.server.watched || q.server.plansAhead.above(0.7) }
+func (q *inquiry) mayPlanAhead() bool { return !q.server.watched || q.server.scheduler.plansAhead() }
 
 // beganUnwatched serves a prefill whose last steps were watched. The step before
 // them gave the witness its own first token, and may have held a piece of this prompt.

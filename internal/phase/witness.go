@@ -26,7 +26,7 @@ func (q *inquiry) witnessed() float64 {
 	case q.head() && steps < q.steps && !q.history[steps].watched:
 		return q.beganUnwatched(steps)
 	default:
-		q.noteArrival(steps)
+		q.noteStart(steps)
 		if q.first.firstTokens == 1 && seconds > heavyRatio*q.server.restingPace {
 			q.model.curve.learn(sample{q.tokens, seconds})
 		}
@@ -35,7 +35,7 @@ func (q *inquiry) witnessed() float64 {
 	if expected, _ := q.model.curve.seconds(q.tokens); q.head() && q.tokens > 0 && seconds > 0.7*expected {
 		q.model.perStep.add(q.tokens / float64(steps))
 	}
-	if q.server.plansAhead.above(0.7) && q.hadArrived(steps) && q.history[steps].watched {
+	if q.server.scheduler.plansAhead() && q.hadArrived(steps) && q.history[steps].watched {
 		return q.lasted(steps + 1)
 	}
 	return seconds
@@ -105,7 +105,7 @@ func (q *inquiry) fits(room float64, step pastStep) bool {
 // sharedStep says whether the prefill began in a step that finished the
 // previous prompt. It did if the request could run then, and so filled the step.
 func (q *inquiry) sharedStep(step int, l levels) bool {
-	if q.began(step) > q.wait-q.server.overhead() {
+	if q.began(step) > q.wait-q.server.scheduler.frontEnd() {
 		return false
 	}
 	// The shares of a full step's length that count as full: in general, and
@@ -145,30 +145,4 @@ func (q *inquiry) levels() levels {
 		}
 	}
 	return levels{quantile(watched, 0.2), quantile(prefilling, 0.5), quantile(prefilling, 0.9)}
-}
-
-// noteArrival learns from how soon a request with nobody ahead of it was started.
-func (q *inquiry) noteArrival(steps int) {
-	if q.ahead > 0 || steps+1 >= q.steps || !q.history[steps].watched || q.history[steps].freed ||
-		q.length(steps-1) < chunkRatio*q.length(steps) {
-		return
-	}
-	// A boundary this long after t0 was not missed by a slow front end.
-	const ample = 0.005
-	switch {
-	case !q.hadArrived(steps):
-		if q.wait-q.began(steps-1) > ample {
-			q.server.plansAhead.vote(false)
-		}
-	case q.wait-q.began(steps) > ample:
-		q.server.plansAhead.vote(!q.hadArrived(steps + 1))
-	}
-	if q.server.plansAhead.above(0.7) {
-		steps++
-	}
-	const longestFrontEnd = 0.1
-	if missed := q.wait - q.began(steps); missed < longestFrontEnd {
-		q.server.frontEnd.add(missed)
-		q.server.frontEnd.add(q.wait - q.began(steps-1))
-	}
 }

@@ -36,17 +36,14 @@ func TestSimulatedChunkedPrefill(t *testing.T) {
 // Wherever steps can be seen, the bar for chunked prefill holds too.
 func TestOtherServers(t *testing.T) {
 	s := simulation{os.Getenv(sim.DataVariable), 400, []uint64{13}}
-	hard := regexp.MustCompile("asynchronous|flush|not reported|no token times|replicas|remote")
+	hard := regexp.MustCompile("flush|not reported|no token times|engines|replicas|remote")
 	var rows []row
 	for _, v := range variants() {
 		if !hard.MatchString(v.name) {
 			rows = append(rows, s.atBothLoads(v.name, bar{0.05, 0.20}, v.scenario())...)
 		}
 	}
-	// The scheduler's habit is learned from requests that find no queue.
-	sc := usual()
-	sc.engine.PlansAhead, sc.load = true, light
-	holdToBars(t, append(rows, s.row("asynchronous scheduler", bar{0.05, 0.20}, sc)))
+	holdToBars(t, rows)
 }
 
 func TestUnsplitRequestsMissTheBar(t *testing.T) {

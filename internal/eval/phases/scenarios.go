@@ -46,6 +46,11 @@ func variants() []variant {
 		{"budget of 8,192 tokens, code", func(sc *scenario) { sc.engine.Budget, sc.kind = 8192, sim.Code }},
 		{"whole prefill", func(sc *scenario) { sc.engine.Prefill = sim.Whole }},
 		{"asynchronous scheduler", func(sc *scenario) { sc.engine.PlansAhead = true }},
+		{"10 ms a token, front end of 12 ms", quickSteps},
+		{"10 ms a token, front end of 12 ms, asynchronous scheduler", func(sc *scenario) {
+			quickSteps(sc)
+			sc.engine.PlansAhead = true
+		}},
 		{"1 slot", func(sc *scenario) { sc.engine.Slots = 1 }},
 		{"8 slots", func(sc *scenario) { sc.engine.Slots = 8 }},
 		{"256 slots", func(sc *scenario) { sc.engine.Slots = 256 }},
@@ -74,6 +79,10 @@ func variants() []variant {
 		{"30% from a hidden tenant", func(sc *scenario) {
 			sc.edit = func(r *sim.Request, random *rand.Rand) { r.Hidden = random.Float64() < 0.3 }
 		}},
+		{"2 engines behind one address", func(sc *scenario) { sc.engines = 2 }},
+		{"2 engines, no token times, asynchronous scheduler", func(sc *scenario) {
+			sc.engines, sc.blind, sc.engine.PlansAhead = 2, dropGaps, true
+		}},
 		{"4 replicas behind one address", func(sc *scenario) { sc.engines = 4 }},
 		{"4 replicas, code", func(sc *scenario) { sc.engines, sc.kind = 4, sim.Code }},
 		{"remote prefill", func(sc *scenario) { sc.engine.Prefill = sim.Remote }},
@@ -84,6 +93,11 @@ func (v variant) scenario() scenario {
 	sc := usual()
 	v.change(&sc)
 	return sc
+}
+
+// quickSteps makes the way to the scheduler longer than a step.
+func quickSteps(sc *scenario) {
+	sc.engine.Steps, sc.delay = sim.H100().AtPace(10*time.Millisecond), 12*time.Millisecond
 }
 
 // sharePrefix puts one of a few system prompts before half of the requests.

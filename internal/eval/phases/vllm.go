@@ -1,6 +1,7 @@
 package main
 
 import (
+	"compress/gzip"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -10,17 +11,50 @@ import (
 	"github.com/tokenpace/tokenpace/internal/record"
 )
 
-// vllmRows are two runs of vLLM 0.19 from casys-kaist/LLMServingSim (MIT).
+// vllmRows are two runs of vLLM 0.19 from casys-kaist/LLMServingSim (MIT), and
+// three logs of a sidecar before the vLLM of e2e/vllm.
 func vllmRows(dataDir string) []row {
 	run := func(name string) func() ([]trial, error) {
 		return func() ([]trial, error) {
 			return readVLLM(filepath.Join(dataDir, "traces", "vllm-"+name+"-llama8b.requests.jsonl"))
 		}
 	}
+	logged := func(name string) func() ([]trial, error) {
+		return func() ([]trial, error) { return readLogged(filepath.Join(dataDir, "vllm-logs", name+".jsonl.gz")) }
+	}
 	return []row{
 		{"vLLM, RTX PRO 6000, no token times", bar{median: 0.25}, run("rtxpro6000")},
 		{"vLLM, RTX 4090, no token times, starts overloaded", bar{median: 0.35}, run("rtx4090")},
+		{"vLLM, made-up steps, synchronous, light", bar{0.05, 0.35}, logged("sync-light")},
+		{"vLLM, made-up steps, asynchronous, light", bar{0.05, 0.35}, logged("async-light")},
+		{"vLLM, made-up steps, asynchronous, overloaded", bar{0.05, 0.35}, logged("async-overloaded")},
 	}
+}
+
+// readLogged reads a sidecar's log to which the engine's own times have been added.
+func readLogged(path string) ([]trial, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := gzip.NewReader(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	var trials []trial
+	for lines := json.NewDecoder(text); lines.More(); {
+		var r struct {
+			record.Record
+			Queue   float64 `json:"true_queue_seconds"`
+			Prefill float64 `json:"true_prefill_seconds"`
+		}
+		if err := lines.Decode(&r); err != nil {
+			return nil, fmt.Errorf("%s: request %d: %w", path, len(trials)+1, err)
+		}
+		trials = append(trials, trial{&r.Record, r.Queue, r.Prefill})
+	}
+	return estimate(trials), nil
 }
 
 func readVLLM(path string) ([]trial, error) {
