@@ -1,8 +1,8 @@
 // Command phases prints how far the estimated prefill is from the engine's own
 // figure, as a Markdown table. It exits with 1 if a bar is missed.
 //
-// The llama.cpp rows need llama-server on PATH, and the vLLM rows the public
-// traces. Without those, the simulator is given synthetic traffic.
+// The vLLM rows need the recorded data. Without it, the simulator is given
+// synthetic traffic. e2e/accuracy/table does the same for running engines.
 package main
 
 import (
@@ -13,7 +13,6 @@ import (
 	"io"
 	"math"
 	"os"
-	"os/exec"
 	"os/signal"
 	"regexp"
 	"syscall"
@@ -34,12 +33,11 @@ func main() {
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	flags := flag.NewFlagSet("phases", flag.ContinueOnError)
 	flags.SetOutput(stderr)
-	dataDir := flags.String("data", os.Getenv(sim.DataVariable), "directory whose traces/ holds the public data; the default is $"+sim.DataVariable)
+	dataDir := flags.String("data", os.Getenv(sim.DataVariable), "directory that holds traces/ and vllm-logs/; the default is $"+sim.DataVariable)
 	only := flags.String("only", "", "regular expression that chooses rows by name")
 	others := flags.Bool("variants", false, "print the table of other simulated servers instead")
 	firstSeed := flags.Uint64("seed", 101, "first seed")
 	seeds := flags.Uint64("seeds", 5, "simulated runs, of 1,000 requests, in each row")
-	llamaRequests := flags.Int("llama-requests", 80, "requests in each llama.cpp row")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -59,13 +57,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	}
 
 	var rows []row
-	if _, err := exec.LookPath(llamaServer); err != nil {
-		fmt.Fprintln(stderr, "No "+llamaServer+" on PATH: its rows are left out.")
-	} else {
-		rows = llamaRows(ctx, *llamaRequests, *firstSeed)
-	}
 	if *dataDir != "" {
-		rows = append(rows, vllmRows(*dataDir)...)
+		rows = vllmRows(*dataDir)
 	}
 	return printRows(ctx, stdout, append(rows, s.chunkedRows()...), chosen)
 }

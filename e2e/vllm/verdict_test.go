@@ -1,0 +1,63 @@
+package vllm_test
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/tokenpace/tokenpace/e2e/harness"
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/eval/testmodel"
+	"github.com/tokenpace/tokenpace/internal/record"
+)
+
+func shortChat(random *rand.Rand) harness.Chat {
+	return harness.Chat{Prompt: testmodel.Prompt(20+random.IntN(60), random.Uint64()), MaxTokens: 20 + random.IntN(40)}
+}
+
+// staysIn fails if the verdict leaves the states within a time.
+func staysIn(t *testing.T, s *harness.Sidecar, span time.Duration, states ...drift.State) {
+	t.Helper()
+	for deadline := time.Now().Add(span); time.Now().Before(deadline); time.Sleep(250 * time.Millisecond) {
+		if got := s.Verdict(); !slices.Contains(states, got.State) {
+			t.Fatalf("want %v, got %s %s: %s", states, got.State, got.Cause, got.Evidence)
+		}
+	}
+}
+
+// Only the window is not the default.
+func TestVerdicts(t *testing.T) {
+	const window, clients = 4 * time.Second, 6
+	v := servers.Take(t, harness.Asynchronous)
+	s := harness.Serve(t, v.URL, "--verdict.window", window.String())
+
+	harness.Clients(t, clients, func(random *rand.Rand) harness.Request {
+		if random.Float64() < 0.4 {
+			return shortChat(random).CallingTool(1 + random.IntN(10)).To(s.URL)
+		}
+		return shortChat(random).To(s.URL)
+	})
+	s.AwaitVerdict(drift.Healthy, "")
+	staysIn(t, s, 4*window, drift.Healthy)
+
+	v.SetSteps(harness.Steps{Slowdown: 1.3})
+	s.AwaitVerdict(drift.Contended, drift.SlowDecode)
+	staysIn(t, s, window, drift.Contended)
+	v.SetSteps(harness.Steps{})
+	s.AwaitVerdict(drift.Healthy, "")
+
+	const unstreamed = 4 * harness.VLLMSlots
+	stop := harness.Clients(t, unstreamed, func(random *rand.Rand) harness.Request { return shortChat(random).Unstreamed().To(s.URL) })
+	s.AwaitVerdict(drift.Saturated, drift.OwnQueue)
+	staysIn(t, s, 3*window, drift.Saturated)
+	got := s.Verdict()
+	wantNear(t, "streams", record.Value(got.Streams), harness.VLLMSlots, 0.35)
+	wantNear(t, "queue", record.Value(got.QueuePressure), clients+unstreamed-harness.VLLMSlots, 0.35)
+	stop()
+	s.AwaitVerdict(drift.Healthy, "")
+
+	v.Kill()
+	s.AwaitVerdict(drift.Failing, drift.Unreachable)
+	s.AwaitSum(1, "tokenpace_capacity_state", "state=failing")
+}
