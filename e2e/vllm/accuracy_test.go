@@ -51,10 +51,10 @@ func TestFiguresAreVLLMsOwn(t *testing.T) {
 // wantSameTotals holds the sidecar's /metrics to the rise in vLLM's.
 func wantSameTotals(t *testing.T, ours harness.Metrics, rise func(name string) float64) {
 	t.Helper()
-	const tokens, phases = "gen_ai_client_token_usage_sum", "tokenpace_phase_duration_seconds_sum"
+	const phases = "tokenpace_phase_duration_seconds_sum"
 	wantNear(t, "requests", ours.Sum("tokenpace_requests_total", "outcome=ok"), rise("vllm:request_success_total"), 0)
-	wantNear(t, "input tokens", ours.Sum(tokens, "gen_ai_token_type=input"), rise("vllm:prompt_tokens_total"), 0)
-	wantNear(t, "output tokens", ours.Sum(tokens, "gen_ai_token_type=output"), rise("vllm:generation_tokens_total"), 0)
+	wantNear(t, "input tokens", ours.Sum("tokenpace_input_tokens_total"), rise("vllm:prompt_tokens_total"), 0)
+	wantNear(t, "output tokens", ours.Sum("tokenpace_output_tokens_total"), rise("vllm:generation_tokens_total"), 0)
 	wantNear(t, "prefill seconds", ours.Sum(phases, "phase=prefill"), rise("vllm:request_prefill_time_seconds_sum"), 0.15)
 	wantNear(t, "held and decode seconds", ours.Sum(phases, "phase=held")+ours.Sum(phases, "phase=decode"),
 		rise("vllm:request_decode_time_seconds_sum"), 0.1)
