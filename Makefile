@@ -37,6 +37,7 @@ fuzz:
 
 accuracy:
 	go run ./internal/eval/phases $(ARGS)
+	cd e2e && go run ./accuracy/table
 
 verdicts:
 	go run ./internal/eval/verdicts $(ARGS)
