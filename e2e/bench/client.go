@@ -63,18 +63,38 @@ func (c *connection) Read(p []byte) (n int, err error) {
 	return n, nil
 }
 
+// post sends a chat request with more header lines, and returns with the reply's header and the time of asking.
+func (c *connection) post(header, body string) (response *http.Response, asked int64, err error) {
+	request := fmt.Appendf(nil, "POST /v1/chat/completions HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\n%sContent-Length: %d\r\n\r\n%s",
+		c.RemoteAddr(), header, len(body), body)
+	asked = time.Now().UnixNano()
+	if _, err := c.Write(request); err != nil {
+		return nil, 0, err
+	}
+	response, err = http.ReadResponse(c.reader, nil)
+	return response, asked, err
+}
+
+// ask makes a short unstreamed request, and returns the time to its last byte.
+func (c *connection) ask() (time.Duration, error) {
+	response, asked, err := c.post("", fmt.Sprintf(`{"model":"bench","messages":[{"role":"user","content":%q}]}`, strings.Repeat("bad ", 25)))
+	if err != nil {
+		return 0, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && string(body) != shortReply {
+		err = fmt.Errorf("status %d and %q", response.StatusCode, body)
+	}
+	return time.Duration(c.arrival - asked), err
+}
+
 // chat requests a stream and reads it to its end. For each output event it calls
 // seen with the time since the engine sent it and the time since the request was sent.
 func (c *connection) chat(s *stream, seen func(delay, sinceRequest time.Duration)) error {
-	body := fmt.Sprintf(`{"model":"bench","messages":[{"role":"user","content":%q}],"stream":true,"stream_options":{"include_usage":true},"user":%q}`,
-		strings.Repeat("bad ", 250), s.id)
-	request := fmt.Appendf(nil, "POST /v1/chat/completions HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
-		c.RemoteAddr(), len(body), body)
-	asked := time.Now().UnixNano()
-	if _, err := c.Write(request); err != nil {
-		return err
-	}
-	response, err := http.ReadResponse(c.reader, nil)
+	body := fmt.Sprintf(`{"model":%q,"messages":[{"role":"user","content":%q}],"stream":true,"stream_options":{"include_usage":true},"user":%q}`,
+		cmp.Or(s.model, "bench"), strings.Repeat("bad ", 250), s.id)
+	response, asked, err := c.post(s.header, body)
 	if err != nil {
 		return err
 	}

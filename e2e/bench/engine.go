@@ -15,6 +15,10 @@ import (
 // eventSize is the mean size of an output event, in bytes.
 const eventSize = 220
 
+const shortReply = `{"id":"chatcmpl-00000001","object":"chat.completion","created":1790000000,"model":"bench",` +
+	`"choices":[{"index":0,"message":{"role":"assistant","content":"The stream keeps its pace."},"finish_reason":"stop"}],` +
+	`"usage":{"prompt_tokens":25,"completion_tokens":6,"total_tokens":31}}`
+
 // stream is what the engine and the client know of one request. They share a
 // process, so send times need not travel in the events, which stay like a real engine's.
 type stream struct {
@@ -22,6 +26,8 @@ type stream struct {
 	tokens int // 0: until the engine is stopped
 	gap    time.Duration
 	offset time.Duration // of its events within each gap
+	// model and header, if set, are the request's model and its further header lines.
+	model, header string
 
 	count     atomic.Int64
 	firstSent atomic.Int64      // Unix nanoseconds
@@ -68,9 +74,15 @@ func outputEvents(id string) (events [][]byte) {
 
 func (e *engine) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
+	if !gjson.GetBytes(body, "stream").Bool() {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, shortReply) // to a health check too
+		return
+	}
 	planned, ok := e.streams.Load(gjson.GetBytes(body, "user").Str)
 	if !ok {
-		return // a health check
+		http.Error(w, "no such stream is planned", http.StatusBadRequest)
+		return
 	}
 	s := planned.(*stream)
 	w.Header().Set("Content-Type", "text/event-stream")

@@ -18,6 +18,8 @@ type load struct {
 	streams int
 	clients sync.WaitGroup
 	lost    atomic.Int64
+	// answered counts the unstreamed requests.
+	answered atomic.Int64
 
 	mu        sync.Mutex
 	recording bool
@@ -87,13 +89,17 @@ func (l *load) record(on bool) {
 }
 
 // watch notes the delay of every event for a while.
-func (l *load) watch(duration time.Duration) (delays []float64) {
+func (l *load) watch(duration time.Duration) []float64 {
 	l.record(true)
 	time.Sleep(duration)
+	return l.takeDelays()
+}
+
+func (l *load) takeDelays() (delays []float64) {
 	l.record(false)
 	delays, l.delays = l.delays, nil
 	if len(delays) == 0 {
-		l.t.Fatalf("no event arrived in %v", duration)
+		l.t.Fatalf("nothing arrived")
 	}
 	return delays
 }
@@ -134,9 +140,48 @@ func (l *load) firstTokens(n int) (waits []float64) {
 		harness.Check(l.t, c.chat(l.engine.plan(1, 0, 0), func(_, wait time.Duration) {
 			waits = append(waits, microseconds(wait))
 		}))
-		time.Sleep(2 * time.Millisecond)
+		time.Sleep(time.Millisecond)
 	}
 	return waits
+}
+
+// The load of short requests, which leaves the machine far from full.
+const (
+	requestClients = 8
+	requestEvery   = 4 * time.Millisecond
+)
+
+// requests gives the cost of short unstreamed requests, which come at a steady rate for a while.
+func (l *load) requests(duration time.Duration) figures {
+	var running sync.WaitGroup
+	l.record(true)
+	before := l.readClocks()
+	for i := range requestClients {
+		running.Add(1)
+		l.client(func(c *connection) error {
+			for due := requestEvery * time.Duration(i) / requestClients; max(due, time.Since(before.at)) < duration; due += requestEvery {
+				time.Sleep(due - time.Since(before.at))
+				took, err := c.ask()
+				if err != nil {
+					return err
+				}
+				l.answered.Add(1)
+				l.note(took)
+			}
+			return nil
+		}, running.Done)
+	}
+	running.Wait()
+	after := l.readClocks()
+	took := l.takeDelays()
+	f := figures{
+		requests: float64(len(took)), requestP50: harness.Quantile(took, .5), requestP99: harness.Quantile(took, .99),
+		otherLoad: after.otherLoad(before), lostStreams: float64(l.lost.Swap(0)),
+	}
+	if l.process != nil {
+		f[cpuPerRequest] = microseconds(after.proxy-before.proxy) / float64(len(took))
+	}
+	return f
 }
 
 // finish ends the streams and returns how many did not arrive whole.
@@ -149,7 +194,7 @@ func (l *load) finish() float64 {
 	}()
 	harness.Receive(l.t, done, "the streams to end")
 	if l.sidecar != nil && l.lost.Load() == 0 {
-		l.sidecar.AwaitSum(float64(l.engine.nextID.Load()), "tokenpace_requests_total", "outcome=ok")
+		l.sidecar.AwaitSum(float64(l.engine.nextID.Load()+l.answered.Load()), "tokenpace_requests_total", "outcome=ok")
 	}
 	return float64(l.lost.Load())
 }

@@ -51,17 +51,17 @@ func repeated(into *[]string) func(string) error {
 func parse(args []string) (options, error) {
 	var o options
 	set := flag.NewFlagSet("bench", flag.ExitOnError)
-	choice(set, &o.targets, "targets", direct, nginx, haproxy, stock, tokenpace)
-	choice(set, &o.parts, "parts", "overhead", "accuracy", "scale")
-	set.IntVar(&o.rounds, "rounds", 3, "turns that each target gets")
-	set.DurationVar(&o.duration, "duration", 3*time.Second, "measured time of one turn")
+	choice(set, &o.targets, "targets", direct, nginx, haproxy, stock, tokenpace, watched)
+	choice(set, &o.parts, "parts", "overhead", "requests", "accuracy", "scale")
+	set.IntVar(&o.rounds, "rounds", 5, "turns that each target gets")
+	set.DurationVar(&o.duration, "duration", 2*time.Second, "measured time of one turn")
 	set.IntVar(&o.streams, "streams", 256, "open streams in the overhead part")
 	set.DurationVar(&o.gap, "gap", 20*time.Millisecond, "time between the events of one of those streams")
 	set.IntVar(&o.few, "scale.few", 500, "the smaller number of streams in the scale part")
 	set.IntVar(&o.many, "scale.many", 5000, "the larger number of streams in the scale part")
 	set.Func("env", "`NAME=value` for tokenpace's environment; may be repeated", repeated(&o.env))
 	set.Func("flag", "`--name=value` for tokenpace; may be repeated", repeated(&o.flags))
-	set.StringVar(&o.cpuProfile, "cpuprofile", "", "write tokenpace's CPU profile under the overhead part's load to `file`")
+	set.StringVar(&o.cpuProfile, "cpuprofile", "", "write tokenpace's CPU profile to `file`: under the requests part's load if that part comes first, else under the overhead part's")
 	set.StringVar(&o.heapProfile, "heapprofile", "", "write its heap profile under that load to `file`")
 	set.BoolVar(&o.strict, "strict", false, "exit with 1 if a bar is missed")
 	_ = set.Parse(args) // exits on an error
@@ -86,7 +86,7 @@ func main() {
 	}
 	out := &report{to: os.Stdout}
 	out.machine(o)
-	parts := map[string]func(options, *report){"overhead": overhead, "accuracy": accuracy, "scale": scale}
+	parts := map[string]func(options, *report){"overhead": overhead, "requests": shortRequests, "accuracy": accuracy, "scale": scale}
 	for _, part := range o.parts {
 		parts[part](o, out)
 	}

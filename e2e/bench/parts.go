@@ -30,26 +30,50 @@ func overhead(o options, out *report) {
 	}
 	all := inRounds(o, rows, func(t harness.T, name string) figures {
 		l := startLoad(t, o, name, o.streams)
+		if name == watched {
+			return l.measureWatched(o)
+		}
 		l.open(o.gap)
 		f := l.measure(o.duration)
-		if l.sidecar != nil {
-			f[allocsPerEvent] = l.allocations(o.duration)
-		}
-		waits := l.firstTokens(500)
+		waits := l.firstTokens(1000)
 		f[firstP50], f[firstP99] = harness.Quantile(waits, .5), harness.Quantile(waits, .99)
+		if l.sidecar != nil {
+			f[allocsPerEvent] = l.allocations(time.Second)
+		}
 		f[lostStreams] = l.finish()
 		return f
 	})
 	all.subtract(direct, delayP50, delayP99, firstP50, firstP99)
 
 	out.heading("Overhead: %d streams of %d-byte events every %v. A proxy's delays are what it adds to direct's.", o.streams, eventSize, o.gap)
-	out.table(all, rows, cpuPerEvent, delayP50, delayP99, firstP50, firstP99, memoryPerStream, memoryIdle, memoryLoaded, eventRate, otherLoad, lostStreams)
-	out.bar("CPU per event over the stock proxy's", all.ratio(cpuPerEvent, tokenpace, stock), 1)
+	out.table(all, rows, cpuPerEvent, delayP50, delayP99, firstP50, firstP99, memoryPerStream, memoryIdle, memoryLoaded, eventRate, series, otherLoad, lostStreams)
+	out.bar("CPU per event over the stock proxy's", all.ratio(cpuPerEvent, tokenpace, stock), 0.95)
 	out.bar("added delay at p50 over nginx's", all.ratio(delayP50, tokenpace, nginx), 1.2)
-	out.bar("KiB a stream", all.figure(tokenpace, memoryPerStream), 64)
+	out.bar("an event's added delay at p99 over the stock proxy's", all.ratio(delayP99, tokenpace, stock), 1.1)
+	out.bar("the same while watched", all.ratio(delayP99, watched, stock), 2)
+	out.bar("the first token's added delay at p99 over the stock proxy's", all.ratio(firstP99, tokenpace, stock), 1.5)
+	out.bar("KiB a stream", all.figure(tokenpace, memoryPerStream), 48)
 	out.bar("MiB idle", all.figure(tokenpace, memoryIdle), 30)
 	// Work done once a second allocates a little, however many events pass.
 	out.bar("allocations per event", all.figure(tokenpace, allocsPerEvent), 0.02)
+}
+
+func shortRequests(o options, out *report) {
+	rows := slices.DeleteFunc(slices.Clone(o.targets), func(name string) bool { return name == watched })
+	all := inRounds(o, rows, func(t harness.T, name string) figures {
+		l := startLoad(t, o, name, requestClients)
+		l.requests(o.duration / 8)
+		return l.requests(o.duration / 2)
+	})
+	out.heading("Requests: %d clients, each with a short unstreamed request every %v.", requestClients, requestEvery)
+	out.table(all, rows, cpuPerRequest, requestP50, requestP99, requests, otherLoad, lostStreams)
+	out.bar("CPU per short request over the stock proxy's", all.ratio(cpuPerRequest, tokenpace, stock), 1.5)
+}
+
+// fewerRounds is for parts that compare with no other program.
+func fewerRounds(o options) options {
+	o.rounds = min(o.rounds, 3)
+	return o
 }
 
 func accuracy(o options, out *report) {
@@ -57,7 +81,7 @@ func accuracy(o options, out *report) {
 	if !slices.Contains(o.targets, tokenpace) {
 		return
 	}
-	all := inRounds(o, []string{tokenpace}, func(t harness.T, name string) figures {
+	all := inRounds(fewerRounds(o), []string{tokenpace}, func(t harness.T, name string) figures {
 		l := startLoad(t, o, name, streams)
 		var running sync.WaitGroup
 		for range streams {
@@ -97,32 +121,20 @@ func accuracy(o options, out *report) {
 }
 
 func scale(o options, out *report) {
-	type setting struct {
-		name    string
-		streams int
+	if !slices.Contains(o.targets, tokenpace) {
+		return
 	}
-	label := func(name string, streams int) string { return fmt.Sprintf("%s, %d", name, streams) }
-	var rows []string
-	settings := map[string]setting{}
-	for _, name := range o.targets {
-		for _, streams := range []int{o.few, o.many} {
-			if name != direct {
-				rows = append(rows, label(name, streams))
-				settings[label(name, streams)] = setting{name, streams}
-			}
-		}
-	}
-	all := inRounds(o, rows, func(t harness.T, row string) figures {
-		s := settings[row]
-		l := startLoad(t, o, s.name, s.streams)
-		l.open(o.gap * time.Duration(s.streams) / time.Duration(o.streams))
+	few, many := fmt.Sprint(o.few, " streams"), fmt.Sprint(o.many, " streams")
+	rows, streams := []string{few, many}, map[string]int{few: o.few, many: o.many}
+	all := inRounds(fewerRounds(o), rows, func(t harness.T, row string) figures {
+		l := startLoad(t, o, tokenpace, streams[row])
+		l.open(o.gap * time.Duration(streams[row]) / time.Duration(o.streams))
 		f := l.measure(o.duration)
 		f[lostStreams] = l.finish()
 		return f
 	})
-	out.heading("Scale: %d against %d streams, at the same number of events a second.", o.few, o.many)
+	out.heading("Scale: tokenpace with %d against %d streams, at the same number of events a second.", o.few, o.many)
 	out.table(all, rows, cpuPerEvent, memoryPerStream, memoryLoaded, eventRate, otherLoad, lostStreams)
-	few, many := label(tokenpace, o.few), label(tokenpace, o.many)
 	out.bar(fmt.Sprintf("streams lost of %d", o.many), all.figure(many, lostStreams), 0)
 	out.bar(fmt.Sprintf("CPU per event at %d over that at %d", o.many, o.few), all.ratio(cpuPerEvent, many, few), 1)
 	out.bar(fmt.Sprintf("memory a stream at %d over that at %d", o.many, o.few), all.ratio(memoryPerStream, many, few), 1)
@@ -134,14 +146,19 @@ func profile(t harness.T, o options) {
 		o.env = append([]string{"GODEBUG=memprofilerate=512"}, o.env...) // the default samples too few of a stream's objects
 	}
 	l := startLoad(t, o, tokenpace, o.streams)
-	l.open(o.gap)
+	profiled := o.duration * time.Duration(o.rounds)
+	if o.parts[0] == "requests" {
+		l.clients.Go(func() { l.requests(profiled) })
+	} else {
+		l.open(o.gap)
+	}
 	save := func(file, page string) {
 		if file != "" {
 			harness.Check(t, os.WriteFile(file, harness.Get(t, l.sidecar.WebURL+"/debug/pprof/"+page), 0o644))
 			t.Logf("wrote %s", file)
 		}
 	}
-	save(o.cpuProfile, fmt.Sprintf("profile?seconds=%.0f", math.Ceil(o.duration.Seconds()*float64(o.rounds))))
+	save(o.cpuProfile, fmt.Sprintf("profile?seconds=%.0f", math.Ceil(profiled.Seconds())))
 	save(o.heapProfile, "heap?gc=1")
 	l.finish()
 }

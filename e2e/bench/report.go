@@ -43,6 +43,9 @@ func number(value float64) string {
 	return strconv.FormatFloat(value, 'g', 3, 64)
 }
 
+// withRange are the columns whose rounds differ most, and so also show the least and the greatest.
+var withRange = []column{cpuPerEvent, cpuPerRequest, delayP99, firstP99}
+
 func (r *report) table(all results, rows []string, columns ...column) {
 	table := tabwriter.NewWriter(r.to, 0, 0, 2, ' ', tabwriter.AlignRight)
 	text := "\t"
@@ -53,7 +56,7 @@ func (r *report) table(all results, rows []string, columns ...column) {
 		text += "\n" + row + "\t"
 		for _, c := range columns {
 			text += number(all.figure(row, c))
-			if samples := all.samples(row, c); c == cpuPerEvent && len(samples) > 1 {
+			if samples := all.samples(row, c); slices.Contains(withRange, c) && len(samples) > 1 {
 				text += fmt.Sprintf(" (%s–%s)", number(slices.Min(samples)), number(slices.Max(samples)))
 			}
 			text += "\t"

@@ -11,6 +11,10 @@ type column string
 
 const (
 	cpuPerEvent     column = "CPU µs/event"
+	cpuPerRequest   column = "CPU µs/request"
+	requestP50      column = "request p50 µs"
+	requestP99      column = "request p99 µs"
+	series          column = "series"
 	delayP50        column = "delay p50 µs"
 	delayP99        column = "delay p99 µs"
 	firstP50        column = "first token p50 µs"
@@ -82,7 +86,9 @@ func (r results) subtract(base string, columns ...column) {
 		}
 		for i, round := range rounds {
 			for _, c := range columns {
-				round[c] -= r[base][i][c]
+				if _, measured := round[c]; measured {
+					round[c] -= r[base][i][c]
+				}
 			}
 		}
 	}

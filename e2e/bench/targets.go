@@ -18,6 +18,8 @@ const (
 	haproxy   = "haproxy"
 	stock     = "stock"
 	tokenpace = "tokenpace"
+	// watched is tokenpace while it is scraped and its status page is open. Only the overhead part has it.
+	watched = "watched"
 )
 
 // stockCommand, as the first argument, makes this program the stock proxy.
@@ -73,8 +75,11 @@ func startTarget(t harness.T, o options, name, upstream string, streams int) tar
 	switch name {
 	case direct:
 		return target{addr: upstream}
-	case tokenpace:
+	case tokenpace, watched:
 		args := slices.Concat([]string{"serve", "--upstream", upstream, "--web.enable-pprof"}, o.flags)
+		if name == watched {
+			args = append(args, watchedFlags...)
+		}
 		s := harness.StartSidecar(t, harness.Command{Args: args, Env: o.env})
 		return target{strings.TrimPrefix(s.URL, "http://"), s.Process, s}
 	case nginx:
