@@ -10,7 +10,7 @@ import (
 
 type limitFlags struct {
 	InFlight        int           `name:"limits.in-flight" default:"10000" help:"Answer 503 past this many requests in flight, except on health and metrics routes."`
-	Memory          byteSize      `name:"limits.memory" placeholder:"SIZE" help:"The memory to stay within. As it fills, optional work is given up, and then new requests get a 503. The default is GOMEMLIMIT, or else 80% of the container's limit."`
+	Memory          memorySize    `name:"limits.memory" placeholder:"SIZE" help:"The memory to stay within. As it fills, optional work is given up, and then new requests get a 503. The default is GOMEMLIMIT, or else 80% of the container's limit."`
 	EventSize       byteSize      `name:"limits.event-size" default:"1MiB" help:"A larger event is forwarded but not measured."`
 	HeaderSize      byteSize      `name:"limits.header-size" default:"1MiB" help:"The largest request header."`
 	HeaderTimeout   time.Duration `name:"limits.header-timeout" default:"30s" help:"The time that a client has to send its header."`

@@ -22,6 +22,11 @@ func (e *exchange) End(result proxy.Result) {
 		Upstream: s.upstream, Instance: s.options.Instance, BaselineID: s.options.BaselineID, Probe: e.probe != nil,
 		RequestBytes: e.size, Duration: *record.Seconds(result.At.Sub(e.start)),
 	}
+	switch result.Ending {
+	case proxy.Unreachable, proxy.NoReply, proxy.Overloaded:
+		rec.ProxyError = string(result.Ending)
+	default:
+	}
 	evidence, measured := e.measure(result, rec)
 	flight := e.flight
 	if flight == nil {
