@@ -17,14 +17,14 @@ import (
 type proxy struct {
 	world    *world
 	history  *history
-	pipeline *pipeline.Pipeline
+	pipeline *pipeline.Pipeline // nil saves its time, where only other judges are scored
 	random   *rand.Rand
 	rivals   rivals
 	nextTick time.Duration
 	// lagging holds the slow streams that the engine has finished, in order of their end.
 	lagging []*stream
 	log     []*record.Record
-	queues  []time.Duration // the true queue time of each record
+	queues  []span // when each request truly queued
 	// recent holds the engine's gauges over the last minute.
 	recent []sim.Gauges
 }
@@ -38,17 +38,20 @@ type stream struct {
 	record *record.Record
 }
 
-func newProxy(w *world, h *history, p *pipeline.Pipeline) *proxy {
-	return &proxy{world: w, history: h, pipeline: p, random: rand.New(rand.NewPCG(w.seed, 1)), rivals: rivals{timelines: &h.timelines}}
+func newProxy(w *world, h *history) *proxy {
+	return &proxy{world: w, history: h, random: rand.New(rand.NewPCG(w.seed, 1)), rivals: rivals{timelines: &h.timelines}}
 }
 
 func (p *proxy) Begin(j *sim.Job) {
 	p.advance(j.At)
-	s := &stream{flight: p.pipeline.Begin(j.Arrival()), index: len(p.log), slow: p.random.Float64() < p.world.slowClients}
-	if p.world.server.Needed(j) {
+	s := &stream{index: len(p.log), slow: p.random.Float64() < p.world.slowClients}
+	j.Tag, p.log, p.queues = s, append(p.log, nil), append(p.queues, span{})
+	if p.pipeline == nil {
+		return
+	}
+	if s.flight = p.pipeline.Begin(j.Arrival()); p.world.server.Needed(j) {
 		s.reply = p.world.server.Begin(j, s.flight)
 	}
-	j.Tag, p.log, p.queues = s, append(p.log, nil), append(p.queues, 0)
 }
 
 func (p *proxy) Output(j *sim.Job, o traffic.Output) {
@@ -64,6 +67,7 @@ func (p *proxy) Output(j *sim.Job, o traffic.Output) {
 		s.last = j.Last
 	}
 	switch {
+	case s.flight == nil:
 	case s.reply != nil:
 		s.reply.Output(j, o)
 	case first || !s.slow:
@@ -79,9 +83,12 @@ func (p *proxy) Output(j *sim.Job, o traffic.Output) {
 func (p *proxy) End(j *sim.Job) {
 	p.advance(j.Last)
 	s, end := j.Tag.(*stream), sim.Epoch().Add(j.Last)
-	p.queues[s.index] = j.Queue
+	p.queues[s.index] = span{j.At, j.At + j.Queue}
 	if j.At < tenantEnd {
 		p.history.tenantGone = max(p.history.tenantGone, tenantEnd, j.At+j.Queue)
+	}
+	if s.flight == nil {
+		return
 	}
 	if s.reply != nil {
 		rec, evidence := s.reply.End()
@@ -114,7 +121,7 @@ func (p *proxy) End(j *sim.Job) {
 func (p *proxy) readEngine(now time.Duration, g sim.Gauges) {
 	const longQueue, readings = 16, int(time.Minute / gaugeEvery)
 	p.advance(now)
-	if p.world.gauges {
+	if p.world.gauges && p.pipeline != nil {
 		p.pipeline.Engine(traffic.Engine{At: sim.Epoch().Add(now), Running: float64(g.Running), Waiting: float64(g.Waiting)})
 	}
 	if g.Waiting < longQueue {
@@ -130,17 +137,21 @@ func (p *proxy) readEngine(now time.Duration, g sim.Gauges) {
 		mean.waiting += float64(g.Waiting) / float64(readings)
 	}
 	p.recent, p.history.engine = p.recent[:0], append(p.history.engine, mean)
-	p.history.figures[live] = append(p.history.figures[live], loadOf(p.pipeline, now))
+	if p.pipeline != nil {
+		p.history.figures[live] = append(p.history.figures[live], loadOf(p.pipeline.Status(), now))
+	}
 }
 
 // advance plays the ticks, and the ends of slow streams, up to now.
 func (p *proxy) advance(now time.Duration) {
 	for ; p.nextTick <= now; p.nextTick += time.Second {
+		if p.rivals.tick(p.nextTick); p.pipeline == nil {
+			continue
+		}
 		p.endLagging(p.nextTick)
 		for _, change := range p.pipeline.Tick(sim.Epoch().Add(p.nextTick)) {
 			p.history.timelines[live].add(change)
 		}
-		p.rivals.tick(p.nextTick)
 	}
 	p.endLagging(now)
 }
@@ -159,9 +170,9 @@ func (p *proxy) finish() {
 		p.advance(p.nextTick)
 	}
 	var since time.Duration
-	for i, rec := range p.log {
-		switch at := rec.Start.Sub(sim.Epoch()); {
-		case at < p.world.onset || p.queues[i] < time.Second:
+	for _, queue := range p.queues {
+		switch at := queue.from; {
+		case at < p.world.onset || queue.to-at < time.Second:
 			since = 0
 		case since == 0:
 			since = at

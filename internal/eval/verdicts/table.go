@@ -21,9 +21,14 @@ func printRow(out io.Writer, s scenario, runs []run, sitting []int, explain bool
 	var failed strings.Builder
 	fmt.Fprintf(out, "| %s | %s |", s.title, s.must)
 	for _, judge := range sitting {
+		check := s.checkFor(judge)
+		if check == nil {
+			fmt.Fprint(out, " cannot see |")
+			continue
+		}
 		outcomes := make([]outcome, len(runs))
 		for i, r := range runs {
-			if outcomes[i] = s.check(r.history, judge); explain && judge < paceByLoad && !outcomes[i].passed {
+			if outcomes[i] = check(r.history, judge); explain && judge < paceByLoad && !outcomes[i].passed {
 				fmt.Fprintf(&failed, "  seed %d, %s: %v; queued from %v\n", r.rig.seed, judgeNames[judge], r.rig, r.queuedAt)
 				printTimeline(&failed, r.timelines[judge])
 				for i, said := range r.figures[judge] {

@@ -16,6 +16,8 @@ import (
 const (
 	live = iota
 	replayed
+	watched // metrics alone, as `watch` reads them
+	audited // and as Prometheus keeps them
 	paceByLoad
 	fixedThreshold
 	lastHour
@@ -24,8 +26,8 @@ const (
 
 // judgeNames are as the -judges flag takes them, and judgeTitles head the table.
 var (
-	judgeNames  = [judges]string{"live", "replayed", "table", "fixed", "hour"}
-	judgeTitles = [judges]string{"Live", "Replayed", "Table of pace by load", "Fixed threshold", "Against the last hour"}
+	judgeNames  = [judges]string{"live", "replayed", "watch", "history", "table", "fixed", "hour"}
+	judgeTitles = [judges]string{"Live", "Replayed", "Metrics each 5 s", "Metrics each 30 s", "Table of pace by load", "Fixed threshold", "Against the last hour"}
 )
 
 // gaugeEvery is how often the engine's own figures are read.
@@ -68,9 +70,9 @@ type load struct {
 	running, waiting float64
 }
 
-func loadOf(p *pipeline.Pipeline, at time.Duration) load {
+func loadOf(statuses []drift.Status, at time.Duration) load {
 	l := load{at: at}
-	for _, status := range p.Status() {
+	for _, status := range statuses {
 		l.running, l.waiting = max(l.running, record.Value(status.Streams)), max(l.waiting, record.Value(status.QueuePressure))
 	}
 	return l
@@ -82,6 +84,8 @@ type panel struct {
 	sitting []int // the judges that are scored
 }
 
+func (p panel) has(judge int) bool { return slices.Contains(p.sitting, judge) }
+
 func (p panel) pipeline(partial bool) *pipeline.Pipeline {
 	cfg := pipeline.DefaultConfig()
 	cfg.Drift, cfg.VerdictsOnly = p.drift, true
@@ -91,7 +95,16 @@ func (p panel) pipeline(partial bool) *pipeline.Pipeline {
 
 func (w *world) run(panel panel) *history {
 	h := &history{}
-	p := newProxy(w, h, panel.pipeline(w.partial))
+	p := newProxy(w, h)
+	if panel.has(live) || panel.has(replayed) {
+		p.pipeline = panel.pipeline(w.partial)
+	}
+	var scrapers []*scraper
+	for judge, every := range map[int]time.Duration{watched: gaugeEvery, audited: 30 * time.Second} {
+		if panel.has(judge) {
+			scrapers = append(scrapers, newScraper(judge, every, panel.drift, w, h))
+		}
+	}
 	var cluster *sim.Cluster
 	engines := slices.Clone(w.engines)
 	for i := range engines {
@@ -108,9 +121,12 @@ func (w *world) run(panel panel) *history {
 	cluster.Route = w.route
 	for at, counters := range cluster.Scrapes(w.workload, gaugeEvery) {
 		p.readEngine(at, counters[0].Gauges)
+		for _, s := range scrapers {
+			s.read(at, counters)
+		}
 	}
 	p.finish()
-	if slices.Contains(panel.sitting, replayed) {
+	if panel.has(replayed) {
 		h.replay(p.log, panel.pipeline(w.partial))
 	}
 	return h
@@ -122,7 +138,7 @@ func (h *history) replay(log []*record.Record, p *pipeline.Pipeline) {
 	for _, rec := range log {
 		replayer.Add(rec)
 		for due := h.engine[len(h.figures[replayed]):]; len(due) > 0 && due[0].at <= rec.Start.Sub(sim.Epoch()); due = due[1:] {
-			h.figures[replayed] = append(h.figures[replayed], loadOf(p, due[0].at))
+			h.figures[replayed] = append(h.figures[replayed], loadOf(p.Status(), due[0].at))
 		}
 	}
 	replayer.Finish()
