@@ -13,6 +13,8 @@ type Limits struct {
 	UnexplainedRatio float64
 	// PinnedTPOT is a promised pace that stands in for a learned baseline; 0 for none.
 	PinnedTPOT time.Duration
+	// Stall is the silence from which a stream has stalled; 0 means a second.
+	Stall time.Duration
 	// CapacityStreams is the capacity that the operator states; 0 for none.
 	CapacityStreams float64
 }

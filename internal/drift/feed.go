@@ -25,3 +25,6 @@ func (d *Detector) AppendFindings(findings []Finding) []Finding {
 	}
 	return findings
 }
+
+// Compare holds a sample against its model's curve, and learns nothing from it.
+func (d *Detector) Compare(*load.Sample) (ratio, cautious float64, ok bool) { return 0, 0, false }

@@ -27,6 +27,8 @@ const (
 	LimitSlots Limit = "slots"
 	// LimitKVMemory is one that forms when the KV cache is full.
 	LimitKVMemory Limit = "kv_memory"
+	// LimitThroughput is one that forms with neither at a ceiling, as when prefill takes the engine's time.
+	LimitThroughput Limit = "throughput"
 	// LimitTPOT is where the pace curve crosses the TPOT objective.
 	LimitTPOT Limit = "tpot_objective"
 	// LimitStated is the operator's figure.
@@ -37,6 +39,7 @@ const (
 type Change struct {
 	Time             time.Time `json:"time"`
 	Model            string    `json:"model"`
+	Instance         string    `json:"instance,omitempty"`
 	State            State     `json:"state"`
 	Cause            Cause     `json:"cause,omitempty"`
 	DriftRatio       *float64  `json:"drift_ratio,omitempty"`
@@ -78,6 +81,8 @@ type Status struct {
 	Utilization *float64 `json:"utilization_ratio,omitempty"`
 	// Carried is the most streams that the upstream has carried well for some time.
 	Carried *float64 `json:"carried_streams,omitempty"`
+	// PeerRatio is the pace over that of other replicas at the same load. The detector leaves it empty.
+	PeerRatio *float64 `json:"peer_ratio,omitempty"`
 	// Stability is the pace of the slowest hour of the day over that of the fastest.
 	Stability *float64 `json:"stability_ratio,omitempty"`
 	// Hours is the pace by hour of the day, in UTC.

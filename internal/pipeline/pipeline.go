@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/labels"
 	"github.com/tokenpace/tokenpace/internal/phase"
 	"github.com/tokenpace/tokenpace/internal/traffic"
@@ -23,6 +24,9 @@ type Config struct {
 	MaxModels int
 	// ModelTTL is how long an unused model keeps them.
 	ModelTTL time.Duration
+	// Source and Zone, which may be nil for UTC, pick the wording of the evidence.
+	Source episode.Source
+	Zone   *time.Location
 	// OnDrop, if set, is told of each model that loses its label. It must not call the pipeline.
 	OnDrop func(model string)
 }
