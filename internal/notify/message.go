@@ -1,0 +1,108 @@
+package notify
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/human"
+	"github.com/tokenpace/tokenpace/internal/labels"
+)
+
+// Event says why a message was posted.
+type Event string
+
+// The events.
+const (
+	Started Event = "started"
+	Ended   Event = "ended"
+	// Digest is several of those at once.
+	Digest Event = "digest"
+)
+
+const (
+	maxDigestLines = 10
+	maxQuotedIDs   = 3
+)
+
+// notice is one thing to tell.
+type notice struct {
+	Event   Event           `json:"event"`
+	Episode episode.Episode `json:"episode"`
+	// Untold counts the episodes of the same kind before it that were not posted, as they came too often.
+	Untold int `json:"untold_episodes,omitempty"`
+}
+
+// message is the body of a post. A digest has the first notice's episode, and all in Notices.
+type message struct {
+	// Text is what Slack and Mattermost show.
+	Text string `json:"text"`
+	notice
+	Notices []notice `json:"notices,omitempty"`
+}
+
+func compose(notices []notice, source episode.Source, zone *time.Location) message {
+	for i := range notices {
+		notices[i].Episode = notices[i].Episode.In(time.UTC)
+	}
+	if len(notices) == 1 {
+		return message{Text: notices[0].text(source, zone), notice: notices[0]}
+	}
+	lines := []string{fmt.Sprintf("%d episodes have started or ended:", len(notices))}
+	for _, n := range notices[:min(len(notices), maxDigestLines)] {
+		e := asText(n.Episode, source)
+		lines = append(lines, n.headline(&e, zone))
+	}
+	if more := len(notices) - maxDigestLines; more > 0 {
+		lines = append(lines, fmt.Sprintf("And %d more, which the status page lists.", more))
+	}
+	return message{Text: strings.Join(lines, "\n"), notice: notice{Event: Digest, Episode: notices[0].Episode}, Notices: notices}
+}
+
+func (n notice) headline(e *episode.Episode, zone *time.Location) string {
+	mark := "🔴 "
+	if n.Event == Ended {
+		mark = "✅ Over: "
+	}
+	return mark + e.Headline() + ", " + e.When(zone) + "."
+}
+
+func (n notice) text(source episode.Source, zone *time.Location) string {
+	e := asText(n.Episode, source)
+	lines := []string{n.headline(&e, zone), e.Summary}
+	if n.Untold > 0 {
+		lines = append(lines, "It comes and goes: "+human.Plural(n.Untold, "earlier episode")+" like it had no message.")
+	}
+	if n.Event == Started {
+		lines = append(lines, e.Advice)
+	}
+	var ids []string
+	for _, example := range e.Examples {
+		if example.RequestID != "" && len(ids) < maxQuotedIDs {
+			ids = append(ids, quote(example.RequestID))
+		}
+	}
+	if len(ids) > 0 {
+		lines = append(lines, "Requests: "+strings.Join(ids, ", "))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// asText words an episode anew with its names quoted.
+func asText(e episode.Episode, source episode.Source) episode.Episode {
+	for _, name := range []*string{&e.Model, &e.Instance, &e.Upstream, &e.OtherModel} {
+		if *name != "" {
+			*name = quote(*name)
+		}
+	}
+	e.Word(source)
+	return e
+}
+
+// quote makes a name from outside a span of code, in which Markdown means nothing. Slack reads
+// <!channel>, entities and links even there, and other receivers @all, so those get look-alikes.
+func quote(name string) string {
+	inert := strings.NewReplacer("`", "'", "<", "‹", ">", "›", "@", "＠", "&", "＆", "://", "꞉//", "\u2028", " ", "\u2029", " ")
+	return "`" + inert.Replace(labels.Clean(name)) + "`"
+}

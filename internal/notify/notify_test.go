@@ -1,0 +1,256 @@
+package notify
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/episode"
+)
+
+const secretURL = "https://s3cret.hooks.example/services/s3cret?key=s3cret"
+
+// rig runs a notifier on the fake clock against a receiver in memory.
+type rig struct {
+	*Notifier
+	start time.Time
+	stop  func()
+
+	mu     sync.Mutex
+	answer func(*http.Request, *httptest.ResponseRecorder) error
+	posts  []message
+	times  []time.Duration
+	losses []string
+}
+
+func newRig(t *testing.T) *rig {
+	address, err := ParseURL(secretURL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := &rig{start: time.Now()}
+	r.Notifier = New(Options{URL: address, After: time.Minute, Zone: time.FixedZone("CET", 3600), OnLoss: func(n int, cause error) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.losses = append(r.losses, fmt.Sprint(n, ": ", cause))
+	}})
+	r.webhook.client.Transport = r
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { r.Run(ctx) })
+	r.stop = func() { cancel(); running.Wait() }
+	t.Cleanup(r.stop)
+	return r
+}
+
+func (r *rig) RoundTrip(request *http.Request) (*http.Response, error) {
+	var m message
+	if err := json.NewDecoder(request.Body).Decode(&m); err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	r.posts, r.times = append(r.posts, m), append(r.times, time.Since(r.start))
+	r.mu.Unlock()
+	w := httptest.NewRecorder()
+	if r.answer != nil {
+		if err := r.answer(request, w); err != nil {
+			return nil, err
+		}
+	}
+	return w.Result(), nil
+}
+
+func slowdown(model string, from time.Time) episode.Episode {
+	return episode.Episode{
+		From: from, To: time.Now(), Ongoing: true, Model: model, Upstream: "gpu-1:8000", State: drift.Contended, Cause: drift.SlowDecode,
+		SlowdownRatio: 1.6, PeakRatio: 2, UsualPace: 0.02, Requests: 9, Hurt: 8, Examples: []episode.Example{{RequestID: "chatcmpl-1"}},
+	}
+}
+
+// suffer plays an episode of each model, a tick a second, and then a calm time.
+func (r *rig) suffer(length, calm time.Duration, models ...string) {
+	for from := time.Now(); time.Since(from) < length+calm; synctest.Wait() {
+		time.Sleep(time.Second)
+		var episodes []episode.Episode
+		for _, model := range models {
+			if e := slowdown(model, from); e.Length() <= length {
+				e.Ongoing = e.Length() < length
+				episodes = append(episodes, e)
+			}
+		}
+		r.Update(time.Now(), episodes)
+	}
+}
+
+func TestAnEpisodeIsPostedOnceItHasLastedAndAtItsEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.suffer(59*time.Second, time.Second, "llama")
+		r.suffer(5*time.Minute, time.Minute, "llama")
+		if want := []time.Duration{2 * time.Minute, 6 * time.Minute}; !slices.Equal(r.times, want) {
+			t.Fatalf("posts at %v, want %v", r.times, want)
+		}
+		const summary = "Decode was 60% slower than this server's usual 20 ms a token, and 100% slower at the peak. It hurt 8 of 9 requests.\n"
+		for i, want := range []string{
+			"🔴 `llama` at `gpu-1:8000` is contended (slow decode), since Jan 1, 01:01 CET (1 min).\n" + summary +
+				episode.Advice(drift.Contended, drift.SlowDecode, false, episode.Traffic) + "\nRequests: `chatcmpl-1`",
+			"✅ Over: `llama` at `gpu-1:8000` was contended (slow decode), Jan 1, 01:01 to 01:06 CET (5 min).\n" + summary + "Requests: `chatcmpl-1`",
+		} {
+			if m := r.posts[i]; m.Text != want || m.Event != []Event{Started, Ended}[i] || m.Episode.Model != "llama" || m.Episode.Ongoing != (i == 0) {
+				t.Errorf("got %+v, want the text %s", m, want)
+			}
+		}
+		if r.suffer(0, time.Hour); len(r.subjects) > 0 {
+			t.Error("a calm model is remembered")
+		}
+	})
+}
+
+func TestAFlappingServerDoesNotFloodAndNoEpisodeGoesUncounted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		const flaps = 30
+		for range flaps {
+			r.suffer(90*time.Second, 30*time.Second, "llama")
+		}
+		r.suffer(0, repeatEvery)
+		counted := 0
+		for _, m := range r.posts {
+			if counted += m.Untold; m.Event == Ended {
+				counted++
+			}
+		}
+		if len(r.posts) > 12 || counted != flaps || r.posts[len(r.posts)-1].Event != Ended || !strings.Contains(r.posts[4].Text, "comes and goes") {
+			t.Errorf("%d posts tell of %d episodes: %+v", len(r.posts), counted, r.posts)
+		}
+	})
+}
+
+func TestALastingEpisodeAfterFlapsIsStillPosted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		for range 3 {
+			r.suffer(90*time.Second, 30*time.Second, "llama")
+		}
+		r.suffer(time.Hour, 0, "llama")
+		if len(r.posts) != 6 || r.posts[4].Event != Started || r.posts[4].Untold != 1 || r.times[4] > 6*time.Minute+repeatEvery {
+			t.Errorf("got %+v at %v", r.posts, r.times)
+		}
+	})
+}
+
+func TestAFleetInTroubleIsOneDigest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		var models []string
+		for i := range 200 {
+			models = append(models, fmt.Sprint("m", i))
+		}
+		r.suffer(70*time.Second, 0, models...)
+		if len(r.posts) != 2 || r.posts[0].Event != Digest || len(r.posts[1].Notices) != 200 || !strings.HasSuffix(r.posts[0].Text, "And 190 more, which the status page lists.") {
+			t.Errorf("%d posts, the first %s", len(r.posts), r.posts[0].Text)
+		}
+	})
+}
+
+func TestNamesCannotMentionLinkOrFormat(t *testing.T) {
+	const hostile = "` <!channel> <@U1> @here &lt; [x](https://evil.example)\n# @all"
+	e := slowdown(hostile, time.Now())
+	e.Instance, e.Upstream, e.OtherModel, e.Cause, e.Examples[0].RequestID = hostile, hostile, hostile, drift.OwnOtherModel, hostile
+	one := notice{Event: Started, Episode: e}
+	for _, notices := range [][]notice{{one}, {one, one}} {
+		m := compose(notices, episode.Traffic, time.UTC)
+		if strings.ContainsAny(m.Text, "<>@&") || strings.Contains(m.Text, "://") || strings.Contains(m.Text, "\n#") || m.Episode.Model != hostile {
+			t.Errorf("got %+v", m)
+		}
+		for i, part := range strings.Split(m.Text, "`") {
+			if strings.Contains(part, "channel") != (i%2 == 1) {
+				t.Errorf("%q is on the wrong side of the quotes in %s", part, m.Text)
+			}
+		}
+	}
+}
+
+func TestRetriesAreBoundedAndErrorsKeepTheURLSecret(t *testing.T) {
+	status := func(code int, header ...string) func(*http.Request, *httptest.ResponseRecorder) error {
+		return func(_ *http.Request, w *httptest.ResponseRecorder) error {
+			if header != nil {
+				w.Header().Set(header[0], header[1])
+			}
+			w.WriteHeader(code)
+			return nil
+		}
+	}
+	for want, answer := range map[string]func(*http.Request, *httptest.ResponseRecorder) error{
+		"[1m0s 1m1s 1m5s 1m21s] [1: it answered 503 Service Unavailable]": status(503),
+		"[1m0s 2m0s 3m0s 4m0s] [1: it answered 429 Too Many Requests]":    status(429, "Retry-After", "86400"),
+		"[1m0s] [1: it answered 404 Not Found]":                           status(404),
+		"[1m0s] [1: it answered 307 Temporary Redirect]":                  status(307, "Location", "/elsewhere"),
+		"[1m0s 1m1s 1m5s 1m21s] [1: its host name cannot be resolved]": func(r *http.Request, _ *httptest.ResponseRecorder) error {
+			return &net.DNSError{Name: r.URL.Host}
+		},
+		"[1m0s 1m11s 1m25s 1m51s] [1: it did not answer in time]": func(r *http.Request, _ *httptest.ResponseRecorder) error {
+			<-r.Context().Done()
+			return r.Context().Err()
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t)
+			r.answer = answer
+			time.Sleep(time.Minute)
+			r.Update(time.Now(), []episode.Episode{slowdown("llama", r.start)})
+			time.Sleep(time.Hour)
+			if r.stop(); fmt.Sprint(r.times, r.losses) != want {
+				t.Errorf("got %v %v, want %s", r.times, r.losses, want)
+			}
+		})
+	}
+	for _, bad := range []string{"s3cret", "ftp://s3cret", "https://", "https://s3cret:x/", "https://host/%s3cret"} {
+		if _, err := ParseURL(bad); err == nil || strings.Contains(err.Error(), "s3cret") {
+			t.Errorf("%s: %v", bad, err)
+		}
+	}
+}
+
+func TestADeadReceiverHoldsUpNeitherTicksNorTheExit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.answer = func(request *http.Request, _ *httptest.ResponseRecorder) error {
+			<-request.Context().Done()
+			return request.Context().Err()
+		}
+		for i := range 2 * maxWaiting {
+			r.Update(time.Now(), []episode.Episode{slowdown(fmt.Sprint(i), r.start.Add(-time.Hour))})
+			synctest.Wait()
+		}
+		if time.Since(r.start) != 0 || len(r.waiting) != maxWaiting {
+			t.Errorf("%d wait after %v", len(r.waiting), time.Since(r.start))
+		}
+		if r.stop(); time.Since(r.start) != lastPostWithin {
+			t.Errorf("the exit took %v", time.Since(r.start))
+		}
+	})
+}
+
+func TestWhatWaitsIsPostedAtTheExit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		for i := range postBurst + 2 {
+			r.Update(time.Now(), []episode.Episode{slowdown(fmt.Sprint(i), r.start.Add(-time.Hour))})
+			synctest.Wait()
+		}
+		if r.stop(); len(r.posts) != postBurst+1 || len(r.posts[postBurst].Notices) != 2 {
+			t.Errorf("got %d posts", len(r.posts))
+		}
+	})
+}
