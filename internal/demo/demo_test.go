@@ -40,7 +40,7 @@ func (p pipes) dial(context.Context, string, string) (net.Conn, error) {
 type throughSidecar struct{ *sidecar.Sidecar }
 
 func (s throughSidecar) RoundTrip(r *http.Request) (*http.Response, error) {
-	_, _, err := s.Probe(r)
+	err := s.Probe(r).Err
 	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, err
 }
 

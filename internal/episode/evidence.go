@@ -2,7 +2,6 @@ package episode
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
@@ -79,11 +78,11 @@ func symptom(f *drift.Finding, source Source) string {
 	case f.QueuedShare > 0 && f.State == drift.Contended:
 		text := fmt.Sprintf("%.0f%% of requests queue for %s with %s running", 100*f.QueuedShare, seconds(f.Wait), streams(f.Streams))
 		if f.Carried > 0 {
-			text += ", where this server has run " + count(f.Carried) + " without a queue"
+			text += ", where this server has run " + human.Mean(f.Carried) + " without a queue"
 		}
 		return text
 	}
-	return fmt.Sprintf("a queue of %s waits behind %s", count(f.Queued), streams(f.Streams))
+	return fmt.Sprintf("a queue of %s waits behind %s", human.Mean(f.Queued), streams(f.Streams))
 }
 
 func slow(f *drift.Finding) string {
@@ -125,7 +124,7 @@ func attribution(f *drift.Finding, source Source) string {
 	case f.Partial && source != Engine:
 		return "; only part of the traffic passes here, so the cause is not known"
 	case f.Bypassing > 0:
-		return "; the engine runs " + count(f.Bypassing) + " more than the requests in flight here, so traffic is going around the proxy"
+		return "; the engine runs " + human.Mean(f.Bypassing) + " more than the requests in flight here, so traffic is going around the proxy"
 	case f.Cause == drift.OwnOtherModel:
 		return "; it came with " + streams(f.OtherStreams) + " of " + otherModel(f.OtherModel) + " on the same server"
 	case f.State == drift.Saturated || f.Cause == drift.SlowerThanPeers || f.Cause == drift.BelowPromise:
@@ -167,7 +166,7 @@ func LimitName(limit drift.Limit) string {
 	case drift.LimitStated:
 		return "as stated"
 	}
-	return "limited by slots"
+	return "limited by " + string(limit)
 }
 
 func reference(r drift.Reference, pace float64) string {
@@ -191,30 +190,23 @@ func otherModel(name string) string {
 
 func slower(ratio float64) string { return fmt.Sprintf("%.0f%% slower", 100*(ratio-1)) }
 
-// seconds and count round harder than a table does, as they stand in sentences.
+// seconds rounds harder than a table does, as it stands in a sentence.
 func seconds(s float64) string {
 	switch {
 	case s == 0:
 		return "0 s"
 	case s < 0.9995:
-		return count(s*1000) + " ms"
+		return human.Mean(s*1000) + " ms"
 	case s < 120:
-		return count(s) + " s"
+		return human.Mean(s) + " s"
 	case s < 2*3600:
-		return count(s/60) + " min"
+		return human.Mean(s/60) + " min"
 	}
-	return count(s/3600) + " h"
-}
-
-func count(value float64) string {
-	if value >= 9.95 {
-		return fmt.Sprintf("%.0f", value)
-	}
-	return strings.TrimSuffix(fmt.Sprintf("%.1f", value), ".0")
+	return human.Mean(s/3600) + " h"
 }
 
 func streams(n float64) string {
-	if text := count(n); text != "1" {
+	if text := human.Mean(n); text != "1" {
 		return text + " streams"
 	}
 	return "1 stream"

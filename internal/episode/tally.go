@@ -27,7 +27,7 @@ type Ending struct {
 }
 
 // EndingOf gives a record's ending.
-func EndingOf(rec *record.Record) Ending { return Ending{rec.Outcome, rec.Status, ""} }
+func EndingOf(rec *record.Record) Ending { return Ending{rec.Outcome, rec.Status, rec.ProxyError} }
 
 // IsFailure says whether the server failed the request. A rejected or cancelled one is the client's doing.
 func (e Ending) IsFailure() bool {

@@ -1,13 +1,13 @@
 package episode
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/human"
+	"github.com/tokenpace/tokenpace/internal/record"
 )
 
 // Word fills in Summary and Advice, which hold no time and not the model's name.
@@ -24,8 +24,11 @@ func (e *Episode) Text(zone *time.Location) string {
 // Headline names the model, the server and the state: "llama on gpu-1:8000 is contended (slow decode)".
 func (e *Episode) Headline() string {
 	where, verb := human.Name(e.Model), "was"
-	if server := cmp.Or(e.Instance, e.Upstream); server != "" {
-		where += " on " + server
+	if e.Upstream != "" {
+		where += " at " + e.Upstream
+	}
+	if e.Instance != "" {
+		where += " on " + e.Instance
 	}
 	if e.Ongoing {
 		verb = "is"
@@ -66,7 +69,7 @@ func (e *Episode) symptom(source Source) string {
 	}
 	switch {
 	case e.Cause == drift.Bypass:
-		text += ", while the engine ran " + count(e.Bypassing) + " requests that went around the proxy"
+		text += ", while the engine ran " + human.Mean(e.Bypassing) + " requests that went around the proxy"
 	case e.Cause == drift.OwnOtherModel:
 		text += ", under your own load on " + otherModel(e.OtherModel)
 	}
@@ -95,7 +98,7 @@ func (e *Episode) queue() string {
 	if e.State == drift.Contended {
 		return text + ", though your own load left room"
 	}
-	return text + " behind " + streams(e.Streams) + ", with up to " + count(e.PeakQueued) + " waiting"
+	return text + " behind " + streams(e.Streams) + ", with up to " + human.Mean(e.PeakQueued) + " waiting"
 }
 
 func failedHow(cause drift.Cause) string {
@@ -132,6 +135,21 @@ func (e *Episode) FailureList() string {
 		kinds[i] = human.Count(f.Requests) + " × " + f.String()
 	}
 	return strings.Join(kinds, ", ")
+}
+
+// Figures tells how a request fared: "312 ms to the first token, 80.1 ms a token".
+func (x Example) Figures() string {
+	var parts []string
+	if x.Outcome != record.OK {
+		parts = append(parts, x.Ending.String())
+	}
+	if x.TTFT > 0 {
+		parts = append(parts, human.Seconds(x.TTFT)+" to the first token")
+	}
+	if x.TPOT > 0 {
+		parts = append(parts, human.Seconds(x.TPOT)+" a token")
+	}
+	return strings.Join(append(parts, human.Seconds(x.Duration)+" in all"), ", ")
 }
 
 // CauseName names a cause in a few words.

@@ -115,3 +115,11 @@ func Sentence(clause string) string {
 	first, size := utf8.DecodeRuneInString(clause)
 	return string(unicode.ToUpper(first)) + clause[size:] + "."
 }
+
+// Mean writes a count that may be a mean: whole from ten on, and below that with a decimal unless it is 0.
+func Mean(n float64) string {
+	if n >= 9.95 {
+		return Count(int64(math.Round(n)))
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", n), ".0")
+}

@@ -2,66 +2,93 @@
 package status
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/engine"
+	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/record"
 )
 
 const (
-	maxRequests = 10
-	maxChanges  = 20
-	// maxUnlisted bounds the histories of models that the detector has not named yet.
+	maxChanges = 20
+	// maxUnlisted bounds the models that have a past here before the detector names them.
 	maxUnlisted = 8
-	// slowestFor is how long a request can count among the slowest, in two halves.
-	slowestFor = time.Hour
+	// maxPastCap bounds the names that are kept of models past the cap.
+	maxPastCap = 5
 )
 
-// Info describes the sidecar.
+// Info describes the process.
 type Info struct {
 	Version      string `json:"version"`
 	Upstream     string `json:"upstream"`
 	ProxyAddress string `json:"proxy_address,omitempty"`
-	BaselineID   string `json:"baseline_id,omitempty"`
+	ProxyTLS     bool   `json:"-"`
+	// Watching says what `watch` reads, such as "3 engines". It is empty where requests are measured.
+	Watching string `json:"watching,omitempty"`
+	// Instance names a sidecar in its episodes, as it does in its request log.
+	Instance   string `json:"-"`
+	BaselineID string `json:"baseline_id,omitempty"`
+	// MaxModels is the most models that get a verdict; 0 for no limit.
+	MaxModels int `json:"-"`
 	// Simulated says that the upstream is the demo's engine.
 	Simulated bool `json:"simulated"`
 }
 
-// Snapshot is the body of /api/v1/status. Its lists of requests and changes have the newest, or slowest, first.
-type Snapshot struct {
-	Info
-	Time     time.Time        `json:"time"`
-	Requests int64            `json:"requests_total"`
-	Models   []drift.Status   `json:"models"`
-	Changes  []drift.Change   `json:"changes"`
-	Recent   []*record.Record `json:"recent_requests"`
-	Slowest  []*record.Record `json:"slowest_requests"`
+// Source is what the verdicts rest on.
+func (i Info) Source() episode.Source {
+	switch {
+	case i.Watching != "":
+		return episode.Engine
+	case i.ProxyAddress == "":
+		return episode.Probes
+	}
+	return episode.Traffic
 }
 
-// Board is safe for concurrent use, and its memory is bounded.
+// Activity counts requests in flight by stage.
+type Activity struct {
+	// Waiting are streamed and have had no output yet.
+	Waiting    float64 `json:"waiting"`
+	Decoding   float64 `json:"decoding"`
+	Unstreamed float64 `json:"unstreamed"`
+}
+
+// key names a model on a replica. A sidecar's models have no instance.
+type key struct{ instance, model string }
+
+func keyOf(s *drift.Status) key { return key{s.Instance, s.Model} }
+
+// past is what the board keeps of one model, or of all together.
+type past struct {
+	history  history
+	requests requestLists
+}
+
+// Board is safe for concurrent use, and its memory is bounded. Its lock is
+// taken at a request's end and held only to copy, never to word or draw a page.
 type Board struct {
 	info Info
 	site *site
 
-	mu        sync.Mutex
-	now       time.Time
-	requests  int64
-	models    []drift.Status
-	histories map[string]*history
-	changes   []drift.Change
-	recent    []*record.Record
-	slowest   []*record.Record
-	// slowestBefore holds those of the half that ended at slowestSince.
-	slowestBefore []*record.Record
-	slowestSince  time.Time
+	mu       sync.Mutex
+	now      time.Time
+	models   []drift.Status
+	targets  []engine.Health
+	activity map[string]Activity
+	all      past
+	pasts    map[key]*past
+	changes  []drift.Change
+	episodes episodeLog
+	upstream upstreamWatch
+	pastCap  PastCap
 }
 
 // NewBoard returns a board that has seen nothing.
 func NewBoard(info Info) *Board {
-	return &Board{info: info, site: newSite(), histories: map[string]*history{}}
+	return &Board{info: info, site: newSite(), pasts: map[key]*past{}, episodes: episodeLog{info: info, trackers: map[string]*episode.Tracker{}}}
 }
 
 // AddRecord notes a request that has ended.
@@ -69,70 +96,120 @@ func (b *Board) AddRecord(rec *record.Record) {
 	kept := detach(rec)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.requests++
-	b.recent = insert(b.recent, 0, kept, maxRequests)
-	if waitIsKnown(kept) && kept.Outcome != record.Rejected && kept.Outcome != record.Throttled {
-		place, _ := slices.BinarySearchFunc(b.slowest, kept, slowerFirst)
-		b.slowest = insert(b.slowest, place, kept, maxRequests)
+	b.upstream.addRecord(kept)
+	b.episodes.tracker("").AddRecord(kept)
+	b.all.add(kept)
+	k := key{model: kept.Model}
+	if b.pasts[k] == nil && len(b.pasts) < len(b.models)+maxUnlisted {
+		b.pasts[k] = &past{}
 	}
-	if kept.Outcome != record.OK || kept.TTFT == nil {
-		return
+	if p := b.pasts[k]; p != nil {
+		p.add(kept)
 	}
-	if b.histories[kept.Model] == nil && len(b.histories) < len(b.models)+maxUnlisted {
-		b.histories[kept.Model] = newHistory()
-	}
-	if h := b.histories[kept.Model]; h != nil {
-		h.addRecord(kept)
+	if b.info.MaxModels > 0 && len(b.models) >= b.info.MaxModels && kept.Outcome == record.OK && !b.isListed(kept.Model) {
+		b.pastCap.add(kept.Model)
 	}
 }
 
-// AddTick notes the detector's view, which the board keeps: the caller must not change it afterwards.
-func (b *Board) AddTick(now time.Time, models []drift.Status, changes []drift.Change) {
+func (p *past) add(rec *record.Record) {
+	p.history.addRecord(rec)
+	p.requests.add(rec)
+}
+
+func (b *Board) isListed(model string) bool {
+	for i := range b.models {
+		if b.models[i].Model == model {
+			return true
+		}
+	}
+	return false
+}
+
+// AddRequests counts requests of which an engine's metrics tell only that they ended.
+func (b *Board) AddRequests(at time.Time, instance, model string, count int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.episodes.tracker(instance).AddRequests(at, model, count)
+}
+
+// UpstreamFailed notes that a request got no reply: for want of a connection, or on one.
+func (b *Board) UpstreamFailed(at time.Time, unreachable bool, reason string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.upstream.failed(at, unreachable, reason)
+}
+
+// SetActivity notes the requests in flight, by model, for the ticks that follow. The board keeps the map.
+func (b *Board) SetActivity(byModel map[string]Activity) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.activity = byModel
+}
+
+// SetTargets notes how the engines' metrics can be read. The board keeps the slice.
+func (b *Board) SetTargets(targets []engine.Health) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.targets = targets
+}
+
+// AddTick notes the detector's view, which the board keeps: the caller must not change
+// it afterwards. It returns the episodes that ended with it, then those that go on.
+func (b *Board) AddTick(now time.Time, models []drift.Status, changes []drift.Change) []episode.Episode {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.now, b.models = now, models
-	listed := make(map[string]*history, len(models))
+	listed := make(map[key]*past, len(models))
 	for i := range models {
-		h := b.histories[models[i].Model]
-		if h == nil {
-			h = newHistory()
+		s := &models[i]
+		p := b.pasts[keyOf(s)]
+		if p == nil {
+			p = &past{}
 		}
-		h.addStatus(now, &models[i])
-		listed[models[i].Model] = h
+		p.history.addStatus(s)
+		p.tick(now, b.activityOf(s))
+		listed[keyOf(s)] = p
 	}
-	b.histories = listed
+	b.pasts = listed
+	b.all.tick(now, b.inFlight())
+	b.upstream.tick(now, b.inFlight())
+	b.pastCap.Models = slices.DeleteFunc(b.pastCap.Models, b.isListed)
 	for _, change := range changes {
 		b.changes = insert(b.changes, 0, change, maxChanges)
 	}
-	if b.slowestSince.IsZero() {
-		b.slowestSince = now
-	} else if now.Sub(b.slowestSince) >= slowestFor/2 {
-		b.slowestBefore, b.slowest, b.slowestSince = b.slowest, nil, now
-	}
+	return b.episodes.tick(now, models, func(k key) bool { return listed[k] != nil })
 }
 
-// Snapshot returns the present state.
-func (b *Board) Snapshot() Snapshot {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	slowest := append(append([]*record.Record{}, b.slowest...), b.slowestBefore...)
-	slices.SortStableFunc(slowest, slowerFirst)
-	return Snapshot{
-		Info: b.info, Time: b.now.UTC(), Requests: b.requests,
-		Models:  append([]drift.Status{}, b.models...),
-		Changes: append([]drift.Change{}, b.changes...),
-		Recent:  append([]*record.Record{}, b.recent...),
-		Slowest: slowest[:min(len(slowest), maxRequests)],
-	}
+func (p *past) tick(now time.Time, activity Activity) {
+	p.history.tick(now, activity)
+	p.requests.tick(now)
 }
 
-func (b *Board) historyOf(model string) history {
+func (b *Board) activityOf(s *drift.Status) Activity {
+	if b.info.Source() == episode.Engine {
+		return Activity{Waiting: s.Finding.Queued, Decoding: max(s.Finding.InFlight-s.Finding.Queued, 0)}
+	}
+	return b.activity[s.Model]
+}
+
+func (b *Board) inFlight() (all Activity) {
+	for _, a := range b.activity {
+		all = Activity{all.Waiting + a.Waiting, all.Decoding + a.Decoding, all.Unstreamed + a.Unstreamed}
+	}
+	return all
+}
+
+// pastOf copies a model's past; that of all models for nil.
+func (b *Board) pastOf(k *key) past {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if h := b.histories[model]; h != nil {
-		return history{step: h.step, bins: slices.Clone(h.bins)}
+	p := &b.all
+	if k != nil {
+		if p = b.pasts[*k]; p == nil {
+			return past{}
+		}
 	}
-	return *newHistory()
+	return past{history{halvings: p.history.halvings, bins: slices.Clone(p.history.bins)}, p.requests.clone()}
 }
 
 func insert[T any](list []T, place int, item T, limit int) []T {
@@ -140,34 +217,4 @@ func insert[T any](list []T, place int, item T, limit int) []T {
 		return list
 	}
 	return slices.Insert(list[:min(len(list), limit-1)], place, item)
-}
-
-func waitIsKnown(rec *record.Record) bool { return rec.TTFT != nil || !rec.TimingDisturbed }
-
-// wait is how long a client saw no output.
-func wait(rec *record.Record) float64 {
-	if rec.TTFT != nil {
-		return *rec.TTFT
-	}
-	return rec.Duration
-}
-
-func slowerFirst(a, b *record.Record) int { return cmp.Compare(wait(b), wait(a)) }
-
-// detach copies what the board shows of a record.
-func detach(r *record.Record) *record.Record {
-	return &record.Record{
-		V: r.V, Start: r.Start, Model: r.Model, Operation: r.Operation, Stream: r.Stream, Status: r.Status, Outcome: r.Outcome,
-		Probe: r.Probe, RequestID: r.RequestID, TraceID: r.TraceID, Concurrency: r.Concurrency, TimingDisturbed: r.TimingDisturbed,
-		InputTokens: clone(r.InputTokens), OutputTokens: clone(r.OutputTokens), TokenSource: r.TokenSource,
-		TTFT: clone(r.TTFT), Decode: clone(r.Decode), Duration: r.Duration, TPOT: clone(r.TPOT),
-		Transit: clone(r.Transit), ModelLoad: clone(r.ModelLoad), Queue: clone(r.Queue), Prefill: clone(r.Prefill), PhaseSource: r.PhaseSource,
-	}
-}
-
-func clone[T any](field *T) *T {
-	if field == nil {
-		return nil
-	}
-	return new(*field)
 }

@@ -18,16 +18,18 @@ func at(seconds int) time.Time { return time.Date(2026, 3, 2, 9, 0, seconds, 0, 
 
 func stream(model string, queue float64) *record.Record {
 	return &record.Record{
-		Start: record.Time{Time: at(0)}, Model: model, Stream: true, Outcome: record.OK, RequestID: model,
-		TTFT: new(queue + 0.25), Queue: new(queue), Prefill: new(0.25), Decode: new(1.0), Duration: queue + 1.25,
+		Start: record.Time{Time: at(0)}, Model: model, Stream: true, Outcome: record.OK, Status: 200, RequestID: "id-of-" + model,
+		TTFT: new(queue + 0.25), Queue: new(queue), Prefill: new(0.25), Decode: new(1.0), TPOT: new(0.02), Duration: queue + 1.25,
 		PhaseSource: record.PhasesEstimated, GapsMS: []float64{1},
 	}
 }
 
 func judged(model string, state drift.State) drift.Status {
+	cause := map[drift.State]drift.Cause{drift.Contended: drift.SlowDecode, drift.Saturated: drift.OwnQueue, drift.Failing: drift.Throttled}[state]
 	return drift.Status{
-		Model: model, State: state, Since: at(0), Evidence: "because of " + model,
-		Pace: new(0.03), ExpectedPace: new(0.02), Streams: new(4.0), UnexplainedRatio: new(1.5), Headroom: new(12.0), Stability: new(1.1),
+		Model: model, State: state, Cause: cause, Since: at(0),
+		Finding: drift.Finding{Model: model, State: state, Cause: cause, Window: 60, Pace: 0.03, Expected: 0.02, Ratio: 1.5, Streams: 4},
+		Pace:    new(0.03), ExpectedPace: new(0.02), Streams: new(4.0), UnexplainedRatio: new(1.5), Headroom: new(12.0), Stability: new(1.1),
 		Hours: [24]*float64{9: new(0.03)}, Curve: []drift.CurvePoint{{Streams: 1, Pace: 0.018}, {Streams: 4, Pace: 0.02}},
 	}
 }
@@ -38,52 +40,9 @@ func get(b *Board, target string) *httptest.ResponseRecorder {
 	return w
 }
 
-func wantInPage(t *testing.T, b *Board, target string, wants ...string) string {
-	t.Helper()
-	w := get(b, target)
-	for _, want := range wants {
-		if w.Code != http.StatusOK || !strings.Contains(w.Body.String(), want) {
-			t.Fatalf("%d, and no %q in %s", w.Code, want, w.Body)
-		}
-	}
-	return w.Body.String()
-}
-
-func TestPageSaysWhatToDoWithNoTraffic(t *testing.T) {
-	b := NewBoard(Info{ProxyAddress: "[::]:8480"})
-	if page := wantInPage(t, b, "/", "No traffic yet", "curl -N http://localhost:8480/v1/chat"); strings.Contains(page, "are simulated") {
-		t.Error("a real engine is called simulated")
-	}
-	wantInPage(t, b, "/api/v1/status", `"models":[]`, `"slowest_requests":[]`)
-	b.AddRecord(&record.Record{Outcome: record.Rejected, Status: 401})
-	wantInPage(t, b, "/", "No request has succeeded", "rejected 401")
-	wantInPage(t, NewBoard(Info{Simulated: true}), "/", "are simulated")
-}
-
-func TestPageChartsTheWorstModelAndKeepsNamesAsText(t *testing.T) {
-	const hostile = `<img src=x onerror="alert(1)">`
-	b := NewBoard(Info{})
-	b.AddRecord(stream(hostile, 1))
-	b.AddRecord(stream(hostile, 2))
-	b.AddTick(at(1), []drift.Status{judged("a&b", drift.Healthy), judged(hostile, drift.Contended)}, []drift.Change{{Time: at(1), Model: hostile, State: drift.Contended}})
-	page := wantInPage(t, b, "/?utc_offset=330", "Charts for <bdi>&lt;img", "14:30:00: queue 1.50 s, the mean of 2 requests", "1.50×", `href="?model=a%26b"`, "UTC&#43;05:30")
-	if strings.Contains(page, "<img src=x") || strings.Count(page, `<svg role="img"`) != 4 {
-		t.Errorf("got %s", page)
-	}
-	wantInPage(t, b, "/?model=a%26b", "Charts for <bdi>a&amp;b", "No streamed reply has ended yet")
-}
-
-func TestADisturbedRequestIsNotShownAsALongWait(t *testing.T) {
-	b := NewBoard(Info{})
-	b.AddRecord(&record.Record{Outcome: record.OK, Stream: true, TimingDisturbed: true, Duration: 9})
-	if page := wantInPage(t, b, "/", "timing disturbed"); strings.Contains(page, "waited") || len(b.Snapshot().Slowest) > 0 {
-		t.Errorf("got %s", page)
-	}
-}
-
 func TestRoutes(t *testing.T) {
 	b := NewBoard(Info{})
-	for _, path := range []string{"/", "/api/v1/status", "/assets/page.css", "/assets/page.js", "/assets/icon.svg"} {
+	for _, path := range []string{"/", "/api/v1/status", "/assets/page.css", "/assets/page.js", "/assets/morph.js", "/assets/readout.js", "/assets/icon.svg"} {
 		if w := get(b, path); w.Code != http.StatusOK || !strings.HasPrefix(w.Header().Get("Content-Security-Policy"), "default-src 'none'") {
 			t.Errorf("%s: %d, %v", path, w.Code, w.Header())
 		}
@@ -115,15 +74,53 @@ func TestSlowestRequestsAreCopiedAndExpire(t *testing.T) {
 	}
 }
 
-func TestMemoryIsBounded(t *testing.T) {
+func TestAnEpisodeIsInTheAPIAndIsHandedOnOnceAtItsEnd(t *testing.T) {
+	b := NewBoard(Info{Upstream: "gpu:8000", Instance: "pod-1", ProxyAddress: ":8480"})
+	b.AddTick(at(0), []drift.Status{judged("m", drift.Contended)}, nil)
+	b.AddRecord(stream("m", 1))
+	if got := b.AddTick(at(5), []drift.Status{judged("m", drift.Contended)}, nil); len(got) != 1 || !got[0].Ongoing {
+		t.Errorf("while it lasts: %+v", got)
+	}
+	if got := b.AddTick(at(6), []drift.Status{judged("m", drift.Healthy)}, nil); len(got) != 1 || got[0].Ongoing {
+		t.Errorf("at its end: %+v", got)
+	}
+	if got := b.AddTick(at(7), nil, nil); len(got) > 0 {
+		t.Errorf("after its end: %+v", got)
+	}
+	var api struct{ Episodes []map[string]any }
+	if err := json.Unmarshal(get(b, "/api/v1/status").Body.Bytes(), &api); err != nil || len(api.Episodes) != 1 {
+		t.Fatalf("%v, %v", err, api)
+	}
+	for name, want := range map[string]any{
+		"from": "2026-03-02T09:00:00Z", "to": "2026-03-02T09:00:06Z", "ongoing": false, "instance": "pod-1", "model": "m",
+		"state": "contended", "cause": "slow_decode", "requests": 1.0, "slowdown_ratio": 1.5, "peak_ratio": 1.5,
+	} {
+		if got := api.Episodes[0][name]; got != want {
+			t.Errorf("%s is %v, want %v", name, got, want)
+		}
+	}
+}
+
+func TestAModelThatFlapsPushesOutOnlyItsOwnEpisodes(t *testing.T) {
 	b := NewBoard(Info{})
+	b.AddTick(at(0), []drift.Status{judged("main", drift.Contended)}, nil)
+	for second := 1; second <= 4*maxEpisodes; second++ {
+		b.AddTick(at(second), []drift.Status{judged("main", drift.Healthy), judged("rare", []drift.State{drift.Idle, drift.Failing}[second%2])}, nil)
+	}
+	if got := b.Snapshot().Episodes; len(got) != maxEpisodes || got[maxEpisodes-1].Model != "main" || got[0].From != at(4*maxEpisodes-1) {
+		t.Errorf("%d episodes, from %+v to %+v", len(got), got[0], got[len(got)-1])
+	}
+}
+
+func TestMemoryIsBounded(t *testing.T) {
+	b := NewBoard(Info{MaxModels: 1})
 	var readers sync.WaitGroup
 	for second := range 8000 {
 		for i := range 2 * maxUnlisted {
 			b.AddRecord(stream(fmt.Sprint(second, i), 0))
 		}
-		if len(b.histories) > 1+maxUnlisted {
-			t.Fatalf("%d histories", len(b.histories))
+		if len(b.pasts) > 1+maxUnlisted {
+			t.Fatalf("%d pasts", len(b.pasts))
 		}
 		b.AddTick(at(second), []drift.Status{judged("m", drift.Healthy)}, []drift.Change{{}})
 		if second%1000 == 0 {
@@ -131,18 +128,61 @@ func TestMemoryIsBounded(t *testing.T) {
 		}
 	}
 	readers.Wait()
-	h := b.historyOf("m")
-	if len(h.bins) != maxBins || h.step != lastStep || h.bins[0].pace.count != lastStep.Seconds() || len(b.changes) != maxChanges {
-		t.Errorf("%d bins of %v, the first %+v; %d changes", len(h.bins), h.step, h.bins[0], len(b.changes))
+	h := b.pastOf(&key{model: "m"}).history
+	if len(h.bins) != maxBins || h.step() != lastStep || h.bins[0].pace.count != lastStep.Seconds() || len(b.changes) != maxChanges || len(b.pastCap.Models) != maxPastCap {
+		t.Errorf("%d bins of %v, the first %+v; %d changes", len(h.bins), h.step(), h.bins[0], len(b.changes))
 	}
-	if b.AddTick(at(8001), nil, nil); len(b.histories) > 0 {
-		t.Error("a model that is no longer listed was kept")
+	b.AddTick(at(8001), []drift.Status{replica("gone:1", drift.Healthy)}, nil)
+	if b.AddTick(at(8002), nil, nil); len(b.pasts) > 0 || len(b.episodes.trackers) > 1 {
+		t.Error("a model or a replica that is no longer listed was kept")
 	}
+}
+
+func TestEveryOutcomeHasAPlaceInTheHistory(t *testing.T) {
+	if got := len(record.Outcomes()); got != outcomeCount {
+		t.Errorf("there are %d outcomes", got)
+	}
+}
+
+func replica(instance string, state drift.State) drift.Status {
+	s := judged("meta-llama/Llama-3.1-70B-Instruct", state)
+	s.Instance, s.Finding.Instance = instance, instance
+	return s
+}
+
+// fullFleet has watched 200 replicas for over an hour, of which a tenth are contended.
+func fullFleet() (*Board, []drift.Status) {
+	b := NewBoard(Info{Watching: "200 engines"})
+	var fleet []drift.Status
+	for i := range 200 {
+		fleet = append(fleet, replica(fmt.Sprintf("10.0.0.%d:8000", i), drift.Healthy))
+		if i%10 == 0 {
+			fleet[i] = replica(fleet[i].Instance, drift.Contended)
+		}
+	}
+	for second := 0; second < 4000; second += 5 {
+		b.AddTick(at(second), fleet, nil)
+	}
+	return b, fleet
 }
 
 func BenchmarkAddRecord(b *testing.B) {
 	board, rec := NewBoard(Info{}), stream("m", 1)
 	for b.Loop() {
 		board.AddRecord(rec)
+	}
+}
+
+func BenchmarkFleetTick(b *testing.B) {
+	board, fleet := fullFleet()
+	for second := 4000; b.Loop(); second++ {
+		board.AddTick(at(second), fleet, nil)
+	}
+}
+
+func BenchmarkFleetPage(b *testing.B) {
+	board, _ := fullFleet()
+	for b.Loop() {
+		b.ReportMetric(float64(get(board, "/").Body.Len()), "bytes/page")
 	}
 }

@@ -6,11 +6,14 @@ import (
 	"encoding/json"
 	"html/template"
 	"net/http"
+	"net/url"
+	"path"
 	"strconv"
 	"sync"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/chart"
+	"github.com/tokenpace/tokenpace/internal/labels"
 )
 
 //go:embed web
@@ -25,7 +28,7 @@ type site struct {
 
 func newSite() *site {
 	return &site{page: sync.OnceValue(func() *template.Template {
-		return template.Must(template.New("page.html").Funcs(templateFuncs()).ParseFS(web, "web/page.html"))
+		return template.Must(template.New("page.html").Funcs(templateFuncs()).ParseFS(web, "web/*.html"))
 	})}
 }
 
@@ -45,9 +48,9 @@ func (b *Board) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		contentType = "text/css; charset=utf-8"
 		body, err = web.ReadFile("web/page.css")
 		body = append([]byte(chart.Style), body...)
-	case "/assets/page.js":
+	case "/assets/page.js", "/assets/morph.js", "/assets/readout.js":
 		contentType = "text/javascript; charset=utf-8"
-		body, err = web.ReadFile("web/page.js")
+		body, err = web.ReadFile("web/" + path.Base(r.URL.Path))
 	case "/assets/icon.svg":
 		contentType = "image/svg+xml"
 		body, err = web.ReadFile("web/icon.svg")
@@ -73,12 +76,29 @@ func (b *Board) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (b *Board) page(r *http.Request) ([]byte, error) {
 	query := r.URL.Query()
-	zone := time.UTC
+	kept, _ := url.ParseQuery(query.Get("keep"))
+	var page bytes.Buffer
+	err := b.site.page().Execute(&page, b.view(wish{chosen: keyIn(query), kept: keyIn(kept), zone: zoneIn(query)}))
+	return page.Bytes(), err
+}
+
+func keyIn(query url.Values) *key {
+	if !query.Has("model") {
+		return nil
+	}
+	return &key{labels.Clean(query.Get("instance")), labels.Clean(query.Get("model"))}
+}
+
+// zoneIn gives the reader's zone: by its name where that is known here, which holds across a change of the clocks, or else by its offset.
+func zoneIn(query url.Values) *time.Location {
+	if name := query.Get("tz"); name != "" {
+		if zone, err := time.LoadLocation(name); err == nil {
+			return zone
+		}
+	}
 	const minutesInDay = 24 * 60
 	if east, err := strconv.Atoi(query.Get("utc_offset")); err == nil && east > -minutesInDay && east < minutesInDay && east != 0 {
-		zone = time.FixedZone("", east*60)
+		return time.FixedZone("", east*60)
 	}
-	var page bytes.Buffer
-	err := b.site.page().Execute(&page, b.view(query.Get("model"), query.Has("model"), zone))
-	return page.Bytes(), err
+	return time.UTC
 }

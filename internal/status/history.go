@@ -16,15 +16,19 @@ const (
 	lastStep  = 32 * time.Second
 )
 
-// The parts of the wait for a first token, in the order in which they pass.
+// The parts of the wait for a first output, in the order in which they pass.
 const (
 	partTransit = iota
 	partModelLoad
 	partQueue
 	partPrefill
+	partHeld
 	partUnsplit
 	partCount
 )
+
+// outcomeCount is the length of record.Outcomes.
+const outcomeCount = 6
 
 type mean struct{ sum, count float64 }
 
@@ -40,62 +44,87 @@ func (m mean) value() float64 { return m.sum / m.count }
 
 // bin sums up one step of time.
 type bin struct {
-	start                   time.Time
-	state                   drift.State // at its end
-	pace, expected, streams mean
-	ttft                    [partCount]mean
+	start                         time.Time
+	pace, expected, streams       mean
+	waiting, decoding, unstreamed mean
+	// ttft sums the parts of the waits of timed requests.
+	ttft  [partCount]float64
+	timed float64
+	ended [outcomeCount]float64
 }
 
-func (b *bin) merge(later bin) {
-	b.state = later.state
+func (b *bin) merge(later *bin) {
 	b.pace.merge(later.pace)
 	b.expected.merge(later.expected)
 	b.streams.merge(later.streams)
+	b.waiting.merge(later.waiting)
+	b.decoding.merge(later.decoding)
+	b.unstreamed.merge(later.unstreamed)
+	b.timed += later.timed
 	for i := range b.ttft {
-		b.ttft[i].merge(later.ttft[i])
+		b.ttft[i] += later.ttft[i]
+	}
+	for i := range b.ended {
+		b.ended[i] += later.ended[i]
 	}
 }
 
-// history is the recent past of one model.
+// history is the recent past of one model. Its zero value is empty.
 type history struct {
-	step time.Duration
-	bins []bin
-	open bin // the requests that have ended since the last tick
+	halvings int
+	bins     []bin
+	open     bin // what has come since the last tick
 }
 
-func newHistory() *history { return &history{step: firstStep} }
+func (h *history) step() time.Duration { return firstStep << h.halvings }
 
 func (h *history) addRecord(rec *record.Record) {
-	for i, seconds := range splitWait(rec) {
-		h.open.ttft[i].add(&seconds)
+	if i := slices.Index(record.Outcomes(), rec.Outcome); i >= 0 {
+		h.open.ended[i]++
+	}
+	if rec.Outcome == record.OK && rec.TTFT != nil {
+		h.open.timed++
+		for i, seconds := range splitWait(rec) {
+			h.open.ttft[i] += seconds
+		}
 	}
 }
 
-func (h *history) addStatus(now time.Time, status *drift.Status) {
-	next := h.open
-	h.open = bin{}
-	next.start, next.state = now, status.State
-	next.pace.add(status.Pace)
-	next.expected.add(status.ExpectedPace)
+func (h *history) addStatus(status *drift.Status) {
+	h.open.pace.add(status.Pace)
+	h.open.expected.add(status.ExpectedPace)
 	if status.Pace != nil {
-		next.streams.add(status.Streams)
+		h.open.streams.add(status.Streams)
 	}
-	h.append(next)
-	if len(h.bins) > maxBins && h.step < lastStep {
+}
+
+func (h *history) tick(now time.Time, activity Activity) {
+	// Bins are void if the clock was set back.
+	for len(h.bins) > 0 && h.bins[len(h.bins)-1].start.After(now) {
+		h.bins = h.bins[:len(h.bins)-1]
+	}
+	h.open.start = now
+	h.open.waiting.add(&activity.Waiting)
+	h.open.decoding.add(&activity.Decoding)
+	h.open.unstreamed.add(&activity.Unstreamed)
+	h.append(h.open)
+	h.open = bin{}
+	if len(h.bins) > maxBins && h.step() < lastStep {
 		fine := h.bins
-		h.step, h.bins = 2*h.step, nil
+		h.halvings, h.bins = h.halvings+1, h.bins[:0]
 		for _, b := range fine {
 			h.append(b)
 		}
 	}
-	// Bins are too old once they have scrolled off, and void if the clock was set back.
-	h.bins = slices.DeleteFunc(h.bins, func(b bin) bool { return now.Sub(b.start) >= maxBins*lastStep || b.start.After(now) })
+	if young := slices.IndexFunc(h.bins, func(b bin) bool { return now.Sub(b.start) < maxBins*lastStep }); young > 0 {
+		h.bins = slices.Delete(h.bins, 0, young)
+	}
 }
 
 func (h *history) append(b bin) {
-	b.start = b.start.Truncate(h.step)
+	b.start = b.start.Truncate(h.step())
 	if last := len(h.bins) - 1; last >= 0 && h.bins[last].start.Equal(b.start) {
-		h.bins[last].merge(b)
+		h.bins[last].merge(&b)
 		return
 	}
 	h.bins = append(h.bins, b)
@@ -105,10 +134,14 @@ func (h *history) append(b bin) {
 func splitWait(rec *record.Record) [partCount]float64 {
 	parts := [partCount]float64{
 		partTransit: record.Value(rec.Transit), partModelLoad: record.Value(rec.ModelLoad),
-		partQueue: record.Value(rec.Queue), partPrefill: record.Value(rec.Prefill),
+		partQueue: record.Value(rec.Queue), partPrefill: record.Value(rec.Prefill), partHeld: record.Value(rec.Held),
+	}
+	rest := wait(rec)
+	for _, seconds := range parts {
+		rest -= seconds
 	}
 	const rounding = 1e-6
-	if rest := wait(rec) - parts[partTransit] - parts[partModelLoad] - parts[partQueue] - parts[partPrefill]; rest > rounding {
+	if rest > rounding {
 		parts[partUnsplit] = rest
 	}
 	return parts

@@ -1,53 +1,185 @@
 package status
 
 import (
+	"cmp"
 	"html/template"
 	"net"
+	"net/url"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/chart"
 	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/human"
-	"github.com/tokenpace/tokenpace/internal/record"
 )
+
+// wish is what a reader asks of the page.
+type wish struct {
+	// chosen narrows everything to one model. Without it, lists hold all models and charts the
+	// kept one, which the page's script names so that they do not jump, or else the worst.
+	chosen, kept *key
+	zone         *time.Location
+}
 
 // view is what the page's template is given.
 type view struct {
 	Snapshot
 	zone *time.Location
-	// Shown is the model that the charts describe, or nil.
-	Shown                    *drift.Status
-	Pace, TTFT, Curve, Hours chart.Chart
+
+	// Rows has every model and replica, worst first.
+	Rows []row
+	// Shown is the one that the verdict and the charts describe, or nil.
+	Shown *row
+	// Chosen is the only one that the lists hold, or nil. It may no longer be listed, and so not Shown.
+	Chosen *key
+
+	// Lead comes before the episodes, and Panels after them.
+	Lead, Panels []panel
+	Lists        requestView
 }
 
-// view charts the named model or, failing that, the one in the worst state.
-func (b *Board) view(model string, named bool, zone *time.Location) view {
-	v := view{Snapshot: b.Snapshot(), zone: zone}
-	if len(v.Models) == 0 {
+func (b *Board) view(w wish) *view {
+	v := &view{Snapshot: b.Snapshot(), zone: w.zone, Chosen: w.chosen}
+	v.Rows = v.rows()
+	v.show(cmp.Or(w.chosen, w.kept))
+	if v.Chosen != nil {
+		v.Episodes = v.episodesOf(*v.Chosen)
+		v.Changes = slices.DeleteFunc(v.Changes, func(c drift.Change) bool { return (key{c.Finding.Instance, c.Model}) != *v.Chosen })
+	}
+	listed := b.pastOf(v.Chosen)
+	v.Lists = v.requestView(&listed.requests)
+	t := timeline{history: listed.history, now: v.Time.In(w.zone)}
+	if v.Shown == nil {
+		if v.Chosen == nil && (v.Requests > 0 || v.InFlight != (Activity{})) {
+			v.Lead = []panel{t.inFlight(v.Source()), t.outcomes()}
+		}
 		return v
 	}
-	urgency := []drift.State{drift.Contended, drift.Saturated, drift.Healthy, drift.Learning, drift.Idle}
-	slices.SortStableFunc(v.Models, func(a, b drift.Status) int { return slices.Index(urgency, a.State) - slices.Index(urgency, b.State) })
-	v.Shown = &v.Models[max(0, slices.IndexFunc(v.Models, func(s drift.Status) bool { return named && s.Model == model }))]
-	t := timeline{b.historyOf(v.Shown.Model), v.Time.In(zone)}
-	v.Pace, v.TTFT, v.Curve, v.Hours = t.pace(), t.ttft(), t.curve(v.Shown), hoursChart(v.Shown)
+	status := &v.Shown.Model.Status
+	t.history, t.episodes = b.pastOf(&v.Shown.key).history, v.episodesOf(v.Shown.key)
+	switch {
+	case v.Source() == episode.Engine:
+		v.Lead = []panel{t.pace(), t.inFlight(v.Source())}
+	case v.Problem != nil || status.State == drift.Failing:
+		v.Lead, v.Panels = []panel{t.inFlight(v.Source()), t.outcomes()}, []panel{t.pace(), t.ttft()}
+	default:
+		v.Lead, v.Panels = []panel{t.pace(), t.ttft()}, []panel{t.inFlight(v.Source()), t.outcomes()}
+	}
+	v.Panels = append(v.Panels, t.curve(status), t.hours(status))
 	return v
 }
 
+// show picks the wanted model or, unless that was the reader's choice, the worst.
+func (v *view) show(wanted *key) {
+	i := slices.IndexFunc(v.Rows, func(r row) bool { return r.Model != nil && wanted != nil && r.key == *wanted })
+	if i < 0 && v.Chosen == nil {
+		i = slices.IndexFunc(v.Rows, func(r row) bool { return r.Model != nil })
+	}
+	if i >= 0 {
+		v.Shown = &v.Rows[i]
+		v.Shown.IsShown = true
+	}
+}
+
+func (v *view) episodesOf(k key) (own []episode.Episode) {
+	for i := range v.Episodes {
+		if v.keyOfEpisode(&v.Episodes[i]) == k {
+			own = append(own, v.Episodes[i])
+		}
+	}
+	return own
+}
+
+func (v *view) keyOfEpisode(e *episode.Episode) key {
+	if v.Source() == episode.Engine {
+		return key{e.Instance, e.Model}
+	}
+	return key{model: e.Model}
+}
+
+func (k key) String() string {
+	if k.instance == "" {
+		return human.Name(k.model)
+	}
+	return human.Name(k.model) + " on " + k.instance
+}
+
+// query names a model in the page's address.
+func (k key) query() string {
+	values := url.Values{"model": {k.model}}
+	if k.instance != "" {
+		values.Set("instance", k.instance)
+	}
+	return values.Encode()
+}
+
+// Title is the tab's: the worst that the page knows.
+func (v *view) Title() string {
+	switch {
+	case v.Problem != nil:
+		return v.Problem.label() + " · tokenpace"
+	case len(v.Rows) > 0:
+		return v.Rows[0].Label + " · tokenpace"
+	}
+	return "tokenpace"
+}
+
+func (p *Problem) label() string {
+	if p.Kind == Unreachable {
+		return "unreachable"
+	}
+	return "no answer"
+}
+
+// IsFleet says whether there is more than one model or replica to list.
+func (v *view) IsFleet() bool {
+	return len(v.Rows) > 1 || len(v.Rows) == 1 && (v.Watching != "" || v.Shown == nil)
+}
+
+// ListsMany says whether the episodes and requests are those of several models.
+func (v *view) ListsMany() bool { return v.Chosen == nil && (len(v.Rows) > 1 || v.Shown == nil) }
+
 // Clock writes an instant in the reader's zone.
-func (v view) Clock(t time.Time) string {
+func (v *view) Clock(t time.Time) string {
 	if v.Time.Sub(t) > 12*time.Hour {
 		return t.In(v.zone).Format("Jan 2 15:04")
 	}
 	return t.In(v.zone).Format(time.TimeOnly)
 }
 
+// Zone names the zone of the page's clock times.
+func (v *view) Zone() string { return zoneName(v.Time.In(v.zone)) }
+
 // Age writes the time since t.
-func (v view) Age(t time.Time) string { return human.Span(v.Time.Sub(t)) }
+func (v *view) Age(t time.Time) string { return human.Span(v.Time.Sub(t)) }
+
+// Evidence words a finding in the reader's zone.
+func (v *view) Evidence(f drift.Finding) string {
+	return human.Sentence(episode.Evidence(&f, v.Source(), v.zone))
+}
+
+// Unanswered counts the requests that the upstream keeps waiting or has failed, as a sentence.
+func (v *view) Unanswered() string {
+	var parts []string
+	if waiting := int64(v.InFlight.Waiting + v.InFlight.Unstreamed); waiting > 0 {
+		parts = append(parts, human.Plural(waiting, "request")+" in flight with no output")
+	}
+	if p := v.Problem; p != nil && p.Failed > 0 && p.Kind == Silent {
+		parts = append(parts, human.Plural(p.Failed, "request")+" given up by the client")
+	} else if p != nil && p.Failed > 0 {
+		parts = append(parts, human.Plural(p.Failed, "request")+" failed")
+	}
+	return human.Sentence(strings.Join(parts, "; "))
+}
 
 // ProxyURL is where clients send their requests.
-func (v view) ProxyURL() string { return LocalURL(v.ProxyAddress) }
+func (v *view) ProxyURL() string {
+	if v.ProxyTLS {
+		return strings.Replace(LocalURL(v.ProxyAddress), "http:", "https:", 1)
+	}
+	return LocalURL(v.ProxyAddress)
+}
 
 // LocalURL is how the same machine reaches a listening address.
 func LocalURL(address string) string {
@@ -61,71 +193,23 @@ func LocalURL(address string) string {
 	return "http://" + net.JoinHostPort(host, port)
 }
 
-// Advice gives the operator's move in a state.
-func (view) Advice(state drift.State) string {
-	switch state {
-	case drift.Contended:
-		return "Call the provider, or check the GPU."
-	case drift.Saturated:
-		return "Overbooked by the load seen here. Add replicas, or admit less."
-	case drift.Idle:
-		return "Too little traffic to judge. With --probe.every the sidecar keeps measuring."
-	case drift.Learning:
-		return "There is no baseline yet. Keep the traffic coming."
-	}
-	return ""
-}
-
-type requestRow struct {
-	*record.Record
-	Clock string
-	// Wait is nil where a slow client or a starved sidecar hid it.
-	Wait *float64
-	Bar  template.HTML
-}
-
-// Rows draws requests as bars on one scale.
-func (v view) Rows(records []*record.Record) []requestRow {
-	longest := 0.0
-	for _, rec := range records {
-		longest = max(longest, rec.Duration)
-	}
-	var rows []requestRow
-	for _, rec := range records {
-		var parts []chart.Part
-		add := func(look partLook, seconds float64) {
-			parts = append(parts, chart.Part{Colour: look.colour, Seconds: seconds, Tip: look.name + " " + human.Seconds(seconds)})
-		}
-		for i, seconds := range splitWait(rec) {
-			add(partLooks()[i], seconds)
-		}
-		if rec.TTFT != nil {
-			add(partLook{"decode", "decode"}, record.Value(rec.Decode))
-		}
-		row := requestRow{Record: rec, Clock: v.Clock(rec.Start.Time), Bar: chart.Strip(parts, longest)}
-		if waitIsKnown(rec) {
-			row.Wait = new(wait(rec))
-		}
-		rows = append(rows, row)
-	}
-	return rows
-}
-
 func templateFuncs() template.FuncMap {
 	maybe := func(format func(float64) string) func(*float64) string {
 		return func(figure *float64) string { return human.Maybe(figure, format) }
 	}
 	return template.FuncMap{
-		"seconds": maybe(human.Seconds), "ratio": maybe(human.Ratio), "number": maybe(human.Number),
-		"latency": human.Seconds, "name": human.Name, "plural": human.Plural[int64],
-		"speed": maybe(func(pace float64) string { return human.Number(1 / pace) }),
+		"seconds": maybe(human.Seconds), "ratio": maybe(human.Ratio), "mean": maybe(human.Mean), "share": maybe(wholePercent),
+		"speed":   maybe(func(pace float64) string { return human.Number(1 / pace) }),
+		"latency": latency, "name": human.Name, "plural": human.Plural[int64], "sentence": human.Sentence, "cause": episode.CauseName,
 	}
 }
 
-// Zone names the zone of the page's clock times.
-func (v view) Zone() string {
-	if v.zone == time.UTC {
-		return "UTC"
+// latency writes a time of which 0 means that it was not observed.
+func latency(seconds float64) string {
+	if seconds == 0 {
+		return human.Missing
 	}
-	return v.Time.In(v.zone).Format("UTC-07:00")
+	return human.Seconds(seconds)
 }
+
+func wholePercent(share float64) string { return human.Count(int64(100*share+0.5)) + "%" }

@@ -1,0 +1,224 @@
+package episode
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/record"
+)
+
+func at(seconds int) time.Time { return time.Date(2026, 3, 2, 9, 0, seconds, 0, time.UTC) }
+
+func finding(state drift.State, cause drift.Cause, ratio float64) drift.Finding {
+	return drift.Finding{
+		Model: "m", State: state, Cause: cause, Window: 60, Objective: record.Objective{TTFT: 2 * time.Second, TPOT: 100 * time.Millisecond},
+		Ratio: ratio, Expected: 0.02, Pace: 0.02 * ratio, Reference: drift.Usual, Streams: 8,
+	}
+}
+
+// reply starts at a second and ends within it.
+func reply(second int, tpot float64) *record.Record {
+	return &record.Record{
+		Start: record.Time{Time: at(second)}, Model: "m", Stream: true, Outcome: record.OK, Status: 200,
+		RequestID: fmt.Sprint("id-", second), TTFT: new(0.1), TPOT: &tpot, Duration: 0.5,
+	}
+}
+
+func collect(t *Tracker) *[]Episode {
+	var ended []Episode
+	t.OnEnd = func(e Episode) { ended = append(ended, e) }
+	return &ended
+}
+
+func near(got, want, within float64) bool { return math.Abs(got-want) <= within }
+
+// The verdict comes 45 s after the slowdown begins, and goes 90 s after it ends.
+func TestAnEpisodeIsTheSlowdownAndNotTheVerdict(t *testing.T) {
+	for _, length := range []int{120, 4 * 3600} {
+		const from, peakAt = 300, 360
+		to := from + length
+		var tracker Tracker
+		ended := collect(&tracker)
+		for second := range to + 300 {
+			ratio := 1.0
+			if second >= from && second < to {
+				ratio = 1.6
+			}
+			if second == peakAt {
+				ratio = 3.99
+			}
+			f := finding(drift.Healthy, "", ratio)
+			if f.Recovered = at(to); second >= from+45 && second < to+90 {
+				f.State, f.Cause, f.Onset = drift.Contended, drift.SlowDecode, at(from)
+			}
+			tracker.Observe(at(second), &f)
+			tracker.AddRecord(reply(second, 0.02*ratio))
+			if second == from+100 {
+				if e := tracker.Ongoing(); len(e) != 1 || !e[0].Ongoing || e[0].To != at(second) || e[0].Requests != 101 {
+					t.Errorf("while it lasts: %+v", e)
+				}
+			}
+		}
+		if len(*ended) != 1 || len(tracker.Ongoing()) > 0 {
+			t.Fatalf("got %+v", *ended)
+		}
+		e := (*ended)[0]
+		if e.From != at(from) || e.To != at(to) || e.Ongoing || !near(e.SlowdownRatio, 1.6, 0.005) || e.PeakRatio != 3.99 || !near(e.Pace, 0.032, 1e-4) {
+			t.Errorf("got %+v", e)
+		}
+		if e.Requests != int64(length) || e.Hurt != int64(length) || len(e.Examples) != maxExamples || e.Examples[0].RequestID != "id-360" {
+			t.Errorf("of %d requests: %+v", length, e)
+		}
+		if tr := tracker.tracks["m"]; len(tr.slices) > maxSlices {
+			t.Errorf("%d slices", len(tr.slices))
+		}
+	}
+}
+
+func TestSparseFailuresAreCountedByStatusFromTheFirst(t *testing.T) {
+	tracker := Tracker{Source: Probes}
+	ended := collect(&tracker)
+	for probe, status := range []int{200, 429, 429, 503, 429, 0, 200, 200} {
+		rec, f := reply(600*probe, 0.02), finding(drift.Healthy, "", 0)
+		switch rec.Probe, rec.Status = true, status; status {
+		case 429:
+			rec.Outcome = record.Throttled
+		case 503:
+			rec.Outcome = record.Error
+		case 0:
+			rec.Outcome, rec.Status, rec.ProxyError, rec.RequestID = record.Error, 503, "unreachable", ""
+		}
+		if f.Recovered = at(3600); probe >= 3 && probe <= 6 {
+			f.State, f.Cause, f.Onset = drift.Failing, drift.Throttled, at(600)
+		}
+		tracker.AddRecord(rec)
+		tracker.Observe(at(600*probe+1), &f)
+	}
+	e := (*ended)[0]
+	const want = "m was failing (throttled), Mar 2, 10:10 to 11:00 CET (50 min). The server refused requests as too many. " +
+		"5 of 5 requests failed: 3 × throttled 429, 1 × error 503, 1 × unreachable. Send less or retry later, or ask for a higher rate limit or quota."
+	if got := e.Text(time.FixedZone("CET", 3600)); got != want || e.SlowdownRatio != 0 {
+		t.Errorf("got %s", got)
+	}
+	if e.Examples[0].RequestID != "id-600" || e.Examples[4].RequestID != "" {
+		t.Errorf("examples with an id do not come first: %+v", e.Examples)
+	}
+}
+
+func TestARequestThatAStallHeldCountsThoughItEndsLater(t *testing.T) {
+	var tracker Tracker
+	ended := collect(&tracker)
+	stalled, healthy := finding(drift.Contended, drift.Stalled, 0), finding(drift.Healthy, "", 1)
+	stalled.Onset, stalled.Silence, healthy.Recovered = at(10), 50, at(60)
+	tracker.Observe(at(60), &stalled)
+	held := reply(5, 0.6)
+	held.Duration = 60
+	tracker.AddRecord(held)
+	tracker.AddRecord(reply(80, 0.02))
+	tracker.Observe(at(90), &healthy)
+	if e := (*ended)[0]; e.Summary != "Every stream stopped, for up to 50 s. It hurt 1 of 1 request." || e.Examples[0].RequestID != "id-5" {
+		t.Errorf("got %+v", e)
+	}
+}
+
+func TestOneStateIsOneEpisodeOfItsLongestCauseAndEpisodesNeverOverlap(t *testing.T) {
+	var tracker Tracker
+	ended := collect(&tracker)
+	for second := range 400 {
+		f := finding(drift.Contended, drift.SlowDecode, 1.5)
+		switch {
+		case second >= 300:
+			f = finding(drift.Saturated, drift.OwnQueue, 1)
+			f.Recovered, f.Onset, f.Queued, f.Wait = at(280), at(0), float64(second-300), 4
+		case second >= 50:
+			f.Cause, f.Bypassing = drift.Bypass, 7
+		}
+		tracker.Observe(at(second), &f)
+		rec := reply(second, 0.02)
+		rec.TTFT = new(float64(second%350) / 100)
+		tracker.AddRecord(rec)
+	}
+	tracker.Keep(func(string) bool { return false })
+	if len(*ended) != 2 || len(tracker.tracks) > 0 {
+		t.Fatalf("got %+v", *ended)
+	}
+	first, second := (*ended)[0], (*ended)[1]
+	if first.Cause != drift.Bypass || first.Bypassing != 7 || first.To != at(280) || second.From != at(280) || second.To != at(399) || second.Ongoing {
+		t.Errorf("got %+v and %+v", first, second)
+	}
+	if second.PeakQueued != 99 || second.Examples[0].RequestID != "id-349" {
+		t.Errorf("a queue's examples are not its longest waits: %+v", second)
+	}
+}
+
+func TestRequestsKnownOnlyByNumber(t *testing.T) {
+	tracker := Tracker{Source: Engine}
+	f := finding(drift.Contended, drift.SlowDecode, 1.3)
+	f.Onset = at(100)
+	tracker.AddRequests(at(90), "m", 7)
+	tracker.AddRequests(at(120), "m", 1200)
+	tracker.Observe(at(150), &f)
+	if got := tracker.Ongoing()[0].Summary; got != "Decode was 30% slower than this server's usual 20 ms a token. 1,200 requests ran in that time." {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestMadeUpNamesAndStatusesAreBounded(t *testing.T) {
+	var tracker Tracker
+	f := finding(drift.Failing, drift.ServerError, 0)
+	tracker.Observe(at(0), &f)
+	for i := range 1000 {
+		rec := reply(0, 0)
+		rec.Outcome, rec.Status = record.Error, 500+i
+		tracker.AddRecord(rec)
+		rec.Model = fmt.Sprint(i)
+		tracker.AddRecord(rec)
+	}
+	e := tracker.Ongoing()[0]
+	if len(tracker.tracks) != 1+maxUnjudged || len(e.Failures) != maxEndings+1 || e.Failed() != 1000 {
+		t.Errorf("%d tracks, and %+v", len(tracker.tracks), e.Failures)
+	}
+}
+
+func TestWhoIsHurt(t *testing.T) {
+	var got []bool
+	for _, change := range []func(*record.Record){
+		func(*record.Record) {},
+		func(r *record.Record) { r.Outcome = record.Rejected },
+		func(r *record.Record) { r.Outcome = record.Cancelled },
+		func(r *record.Record) { r.Outcome = record.Interrupted },
+		func(r *record.Record) { r.TPOT = new(0.025) },
+		func(r *record.Record) { r.TTFT = new(3.0) },
+		func(r *record.Record) { r.TTFT, r.Probe = new(3.0), true },
+	} {
+		rec := reply(0, 0.023)
+		change(rec)
+		got = append(got, IsHurt(rec, finding("", "", 0).Objective, 0.02))
+	}
+	if want := []bool{false, false, false, true, true, true, true}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func BenchmarkAddRecord(b *testing.B) {
+	var tracker Tracker
+	f, rec := finding(drift.Contended, drift.SlowDecode, 1.5), reply(0, 0.03)
+	tracker.Observe(at(0), &f)
+	for b.Loop() {
+		rec.Start.Time = rec.Start.Add(600 * time.Millisecond)
+		tracker.AddRecord(rec)
+	}
+}
+
+func BenchmarkObserve(b *testing.B) {
+	var tracker Tracker
+	f, now := finding(drift.Contended, drift.SlowDecode, 1.5), at(0)
+	for b.Loop() {
+		now = now.Add(time.Second)
+		tracker.Observe(now, &f)
+	}
+}

@@ -1,0 +1,84 @@
+package status
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/engine"
+	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/record"
+)
+
+// Snapshot is the body of /api/v1/status. Its lists of episodes, requests and changes have the newest, or slowest, first.
+type Snapshot struct {
+	Info
+	Time     time.Time `json:"time"`
+	Requests int64     `json:"requests_total"`
+	InFlight Activity  `json:"in_flight,omitzero"`
+	// Problem is set while the upstream cannot be reached or does not answer.
+	Problem  *Problem          `json:"upstream_problem,omitempty"`
+	Targets  []engine.Health   `json:"targets,omitempty"`
+	Models   []Model           `json:"models"`
+	PastCap  *PastCap          `json:"past_model_cap,omitempty"`
+	Episodes []episode.Episode `json:"episodes"`
+	Changes  []drift.Change    `json:"changes"`
+	Recent   []*record.Record  `json:"recent_requests"`
+	// Slowest waited longest for output, and SlowestPace took longest for each token.
+	Slowest     []*record.Record `json:"slowest_requests"`
+	SlowestPace []*record.Record `json:"slowest_pace_requests"`
+}
+
+// Model is a model's status, with the sentences that go with it.
+type Model struct {
+	drift.Status
+	Advice       string `json:"advice,omitempty"`
+	CapacityText string `json:"capacity,omitempty"`
+}
+
+// PastCap tells of the models that have no verdict because there are too many.
+type PastCap struct {
+	Requests int64 `json:"requests_total"`
+	// Models are the last few.
+	Models []string `json:"models"`
+}
+
+func (p *PastCap) add(model string) {
+	p.Requests++
+	if !slices.Contains(p.Models, model) {
+		p.Models = insert(p.Models, 0, model, maxPastCap)
+	}
+}
+
+// Snapshot returns the present state.
+func (b *Board) Snapshot() Snapshot {
+	s, statuses := b.copyState()
+	s.Models = make([]Model, len(statuses))
+	for i := range statuses {
+		m := &statuses[i]
+		s.Models[i] = Model{*m, episode.Advice(m.State, m.Cause, m.Finding.Partial, b.info.Source()), episode.Capacity(m, 0)}
+	}
+	slices.SortStableFunc(s.Episodes, newerFirst)
+	for i := range s.Episodes {
+		s.Episodes[i] = s.Episodes[i].In(time.UTC)
+	}
+	return s
+}
+
+func (b *Board) copyState() (Snapshot, []drift.Status) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	requests := &b.all.requests
+	s := Snapshot{
+		Info: b.info, Time: b.now.UTC(), Requests: requests.count, InFlight: b.inFlight(), Targets: b.targets,
+		Episodes: append(append([]episode.Episode{}, b.episodes.ongoing...), b.episodes.ended...),
+		Changes:  append([]drift.Change{}, b.changes...),
+		Recent:   append([]*record.Record{}, requests.recent...),
+		Slowest:  requests.byWait.list(longerWait), SlowestPace: requests.byPace.list(slowerPace),
+	}
+	s.Problem = b.upstream.problem(b.now, b.info.Upstream, s.InFlight)
+	if len(b.pastCap.Models) > 0 && len(b.models) >= b.info.MaxModels {
+		s.PastCap = &PastCap{b.pastCap.Requests, slices.Clone(b.pastCap.Models)}
+	}
+	return s, b.models
+}

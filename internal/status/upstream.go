@@ -1,0 +1,135 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/human"
+	"github.com/tokenpace/tokenpace/internal/record"
+)
+
+const (
+	// A server is silent after this long with requests in flight and no output, or after twice the
+	// longest that it has taken and still answered. A call that is not streamed shows nothing until its end.
+	silentAfter           = 10 * time.Second
+	silentAfterUnstreamed = 30 * time.Second
+	// forgetAfter ends a silence with nothing in flight, and a failure of only such calls as health checks, whose success is not seen.
+	forgetAfter = 30 * time.Second
+	// retriedWithin is how soon after a failure streams that still run say nothing of new connections.
+	retriedWithin = 3 * time.Second
+)
+
+// The kinds of Problem.
+const (
+	Unreachable = "unreachable"
+	NoReply     = "no_reply"
+	Silent      = "silent"
+)
+
+// Problem says that the upstream gives no answers. It is known at once, before any verdict.
+type Problem struct {
+	Kind    string    `json:"kind"`
+	Since   time.Time `json:"since"`
+	Message string    `json:"message"`
+	Advice  string    `json:"advice"`
+	// Failed counts the calls of a model that have failed or been given up since.
+	Failed int64 `json:"failed_requests"`
+}
+
+// upstreamWatch knows whether the latest news of the upstream is an answer.
+type upstreamWatch struct {
+	// The failures since the last answer.
+	firstFailure, lastFailure time.Time
+	unreachable               bool
+	reason                    string
+	failures                  int64
+
+	// silentSince is since when requests have been in flight with no output, and lastBusy when they last were.
+	silentSince, lastBusy time.Time
+	givenUp               int64
+	// patience is the longest time without output that ended in an answer. It fades with each faster one.
+	patience time.Duration
+}
+
+func (u *upstreamWatch) failed(at time.Time, unreachable bool, reason string) {
+	u.firstFailure, u.lastFailure = cmp.Or(u.firstFailure, at), at
+	u.unreachable, u.reason = unreachable, strings.TrimPrefix(reason, "connect: ")
+}
+
+func (u *upstreamWatch) addRecord(rec *record.Record) {
+	switch {
+	case rec.ProxyError == Unreachable || rec.ProxyError == NoReply:
+		u.failures++
+	case rec.ProxyError != "": // the proxy's own refusal says nothing of the server
+	case rec.Outcome == record.Cancelled && rec.TTFT == nil:
+		u.givenUp++
+	case rec.Outcome != record.Cancelled:
+		u.answered(rec)
+	}
+}
+
+func (u *upstreamWatch) answered(rec *record.Record) {
+	if rec.Start.After(u.lastFailure) {
+		u.clearFailures()
+	}
+	u.silentSince, u.givenUp = time.Time{}, 0
+	if rec.Outcome == record.OK {
+		const fading = 0.99
+		u.patience = max(time.Duration(fading*float64(u.patience)), record.Span(*cmp.Or(rec.TTFT, &rec.Duration)))
+	}
+}
+
+func (u *upstreamWatch) clearFailures() { u.firstFailure, u.failures = time.Time{}, 0 }
+
+func (u *upstreamWatch) tick(now time.Time, inFlight Activity) {
+	quiet := now.Sub(u.lastFailure)
+	if inFlight.Decoding > 0 && quiet > retriedWithin || u.failures == 0 && quiet > forgetAfter {
+		u.clearFailures()
+	}
+	switch {
+	case inFlight.Decoding == 0 && inFlight.Waiting+inFlight.Unstreamed > 0:
+		u.silentSince, u.lastBusy = cmp.Or(u.silentSince, now), now
+	case inFlight.Decoding > 0 || u.givenUp == 0 || now.Sub(u.lastBusy) > forgetAfter:
+		u.silentSince, u.givenUp = time.Time{}, 0
+	}
+}
+
+func (u *upstreamWatch) problem(now time.Time, host string, inFlight Activity) *Problem {
+	limit := silentAfter
+	if inFlight.Waiting == 0 && u.givenUp == 0 {
+		limit = silentAfterUnstreamed
+	}
+	switch silence := u.lastBusy.Sub(u.silentSince); {
+	case !u.silentSince.IsZero() && silence >= max(limit, 2*u.patience) && u.lastFailure.Before(u.silentSince):
+		return &Problem{
+			Kind: Silent, Since: u.silentSince.UTC(), Failed: u.givenUp,
+			Message: fmt.Sprintf("no answer from %s for %s", host, human.Span(now.Sub(u.silentSince))),
+			Advice:  "It may be loading a model, or stuck. Look in its log, and check that --upstream names the right port.",
+		}
+	case u.firstFailure.IsZero():
+		return nil
+	case u.unreachable:
+		return &Problem{Kind: Unreachable, Since: u.firstFailure.UTC(), Failed: u.failures, Message: "cannot reach " + host + ": " + u.reason, Advice: reachAdvice(u.reason)}
+	}
+	return &Problem{
+		Kind: NoReply, Since: u.firstFailure.UTC(), Failed: u.failures, Message: "no reply from " + host + ": " + u.reason,
+		Advice: "It takes connections and does not answer. Look in its log for a crash, and check that --upstream has the right port and scheme.",
+	}
+}
+
+func reachAdvice(reason string) string {
+	has := func(text string) bool { return strings.Contains(reason, text) }
+	switch {
+	case has("certificate"):
+		return "Check the name in --upstream against the certificate, or give its authority with --upstream.ca-file."
+	case has("TLS"):
+		return "Give --upstream as http://, or turn TLS on in the server."
+	case has("lookup"):
+		return "Check the host name in --upstream."
+	case has("refused"):
+		return "Nothing listens there. Start the server, or correct the port in --upstream."
+	}
+	return "Check that the server is running, that --upstream is right, and that no firewall is in the way."
+}

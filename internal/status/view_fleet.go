@@ -1,0 +1,160 @@
+package status
+
+import (
+	"cmp"
+	"html/template"
+	"slices"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/engine"
+	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/human"
+	"github.com/tokenpace/tokenpace/internal/record"
+)
+
+// The classes of a row that has no verdict to show: one that needs a look, and one that is only not read yet.
+const (
+	classUnknown = "unknown"
+	classPending = "idle"
+)
+
+// row is one model on one server, or a target that has shown no model.
+type row struct {
+	key key
+	// Model is nil for a target that has shown none.
+	Model *Model
+	// Label is the state, or what keeps a calm verdict from being believed. Class is its colour.
+	Label, Class string
+	// Text is the evidence or the trouble, and Note what else is known of the target.
+	Text, Note string
+	// Stale says that the model's figures are from before the trouble.
+	Stale           bool
+	Running, Queued *float64
+	IsShown         bool
+	urgency         int
+}
+
+// rows lists every model and target, worst first.
+func (v *view) rows() []row {
+	health := map[string]*engine.Health{}
+	if v.Watching != "" {
+		for i := range v.Targets {
+			health[v.Targets[i].Instance] = &v.Targets[i]
+		}
+	}
+	var rows []row
+	hasModel := map[string]bool{}
+	for i := range v.Models {
+		m := &v.Models[i]
+		hasModel[m.Instance] = true
+		r := row{
+			key: keyOf(&m.Status), Model: m, Label: string(m.State), Class: string(m.State), Text: v.Evidence(m.Finding),
+			Running: m.Streams, Queued: m.QueuePressure, urgency: urgencyOf(m.State),
+		}
+		if v.Problem != nil && !episode.IsTrouble(m.State) {
+			r.Label, r.Class, r.Stale = v.Problem.label(), classUnknown, true
+			r.Text = "The server gives no answers, so nothing can be judged."
+		}
+		r.takeHealth(health[m.Instance])
+		rows = append(rows, r)
+	}
+	for instance, h := range health {
+		if !hasModel[instance] {
+			r := row{key: key{instance: instance}, Label: "no verdict", Class: classPending, Running: h.Running, Queued: h.Waiting, urgency: urgencyOf(drift.Idle)}
+			r.takeHealth(h)
+			r.Text, r.Note = cmp.Or(r.Text, r.Note, "It has shown no model yet."), ""
+			rows = append(rows, r)
+		}
+	}
+	slices.SortFunc(rows, func(a, b row) int {
+		return cmp.Or(b.urgency-a.urgency, cmp.Compare(b.severity(), a.severity()), cmp.Compare(a.key.instance, b.key.instance), cmp.Compare(a.key.model, b.key.model))
+	})
+	return rows
+}
+
+func urgencyOf(state drift.State) int {
+	return slices.Index([]drift.State{drift.Idle, drift.Learning, drift.Healthy, drift.Saturated, drift.Contended, drift.Failing}, state)
+}
+
+func (r *row) takeHealth(h *engine.Health) {
+	switch {
+	case h == nil:
+	case h.Condition == engine.Up:
+		r.Note = asSentence(h.Detail)
+	case h.Condition == engine.Pending:
+		r.Label, r.Class, r.Text = string(h.Condition), classPending, "Its metrics have not been read yet."
+	default:
+		r.Label, r.Class, r.Text, r.Stale = string(h.Condition), classUnknown, asSentence(h.Detail), true
+		r.Running, r.Queued, r.urgency = nil, nil, urgencyOf(drift.Failing)+1
+	}
+}
+
+// asSentence takes a clause or a sentence.
+func asSentence(text string) string {
+	if text != "" && text[len(text)-1] == '.' {
+		text = text[:len(text)-1]
+	}
+	return human.Sentence(text)
+}
+
+// severity orders the rows of one state. Calm ones go by name, so that they keep their places.
+func (r *row) severity() float64 {
+	switch {
+	case r.Model == nil || r.Stale:
+		return 0
+	case r.Model.State == drift.Saturated:
+		return record.Value(r.Queued)
+	case r.Model.State == drift.Contended:
+		return r.Model.Finding.Ratio
+	}
+	return record.Value(r.FailedShare())
+}
+
+// FailedShare is the share of recent requests that failed, while the model is failing.
+func (r *row) FailedShare() *float64 {
+	if f := &r.Model.Finding; r.Model.State == drift.Failing && f.Ended > 0 && r.key.instance == "" {
+		return new(min(f.Failed.Total()/f.Ended, 1))
+	}
+	return nil
+}
+
+// Unstreamed counts the calls in flight that show nothing until their end, where there are any.
+func (r *row) Unstreamed() *float64 {
+	if n := r.Model.Finding.Unstreamed; n >= 0.05 {
+		return &n
+	}
+	return nil
+}
+
+// Instance names the replica; it is empty for a sidecar's model.
+func (r *row) Instance() string { return r.key.instance }
+
+// Query names the row in the page's address.
+func (r *row) Query() template.URL { return template.URL(r.key.query()) }
+
+// tally counts the rows with one label.
+type tally struct {
+	Label, Class string
+	Count        int
+}
+
+// Tallies sums up the rows, worst first.
+func (v *view) Tallies() (all []tally) {
+	for i := range v.Rows {
+		r := &v.Rows[i]
+		place := slices.IndexFunc(all, func(t tally) bool { return t.Label == r.Label })
+		if place < 0 {
+			place, all = len(all), append(all, tally{Label: r.Label, Class: r.Class})
+		}
+		all[place].Count++
+	}
+	return all
+}
+
+// EngineNote is what there is to say of a sidecar's --upstream.metrics-url.
+func (v *view) EngineNote() string {
+	if v.Watching != "" || len(v.Targets) == 0 || v.Problem != nil {
+		return ""
+	}
+	return asSentence(v.Targets[0].Detail)
+}

@@ -1,0 +1,142 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"html/template"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/chart"
+	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/human"
+	"github.com/tokenpace/tokenpace/internal/record"
+)
+
+const (
+	// firstEpisodes are shown at once; the rest are folded away.
+	firstEpisodes = 5
+	// slowestRows is the length of each of the two lists of slow requests.
+	slowestRows = 5
+)
+
+type requestView struct {
+	Count                  int64
+	Recent, ByPace, ByWait []requestRow
+}
+
+type requestRow struct {
+	*record.Record
+	Ending episode.Ending
+	// Key lets the page's script tell the row from others.
+	Key, Clock string
+	// Waited is set where the wait for output has no split to show.
+	Waited    *float64
+	Bar       template.HTML
+	ShowModel bool
+}
+
+func (v *view) requestView(l *requestLists) requestView {
+	first := func(records []*record.Record) []requestRow {
+		return v.requestRows(records[:min(len(records), slowestRows)])
+	}
+	return requestView{l.count, v.requestRows(l.recent), first(l.byPace.list(slowerPace)), first(l.byWait.list(longerWait))}
+}
+
+// requestRows draws requests as bars on one scale.
+func (v *view) requestRows(records []*record.Record) (rows []requestRow) {
+	longest := 0.0
+	for _, rec := range records {
+		longest = max(longest, rec.Duration)
+	}
+	for _, rec := range records {
+		row := requestRow{
+			Record: rec, Ending: episode.EndingOf(rec), Key: strconv.FormatInt(rec.Start.UnixNano(), 36) + rec.RequestID,
+			Clock: v.Clock(rec.Start.Time), Bar: chart.Strip(stripParts(rec), longest),
+			ShowModel: v.ListsMany() || v.Shown != nil && rec.Model != v.Shown.key.model,
+		}
+		if waitIsKnown(rec) && rec.Queue == nil {
+			row.Waited = new(wait(rec))
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func stripParts(rec *record.Record) (parts []chart.Part) {
+	add := func(l look, seconds float64) {
+		parts = append(parts, chart.Part{Colour: l.colour, Seconds: seconds, Tip: l.name + " " + human.Seconds(seconds)})
+	}
+	for i, seconds := range splitWait(rec) {
+		add(partLooks()[i], seconds)
+	}
+	if rec.TTFT != nil {
+		add(look{"decode", "decode"}, record.Value(rec.Decode))
+	} else {
+		add(look{"unstreamed", "unstreamed"}, rec.Duration-wait(rec))
+	}
+	return parts
+}
+
+type episodeRow struct {
+	episode.Episode
+	view *view
+	// Open says that its requests are unfolded at first.
+	Open bool
+}
+
+// EpisodeRows gives the newest episodes, and the rest.
+func (v *view) EpisodeRows() (parts struct{ First, Rest []episodeRow }) {
+	rows := make([]episodeRow, len(v.Episodes))
+	for i, e := range v.Episodes {
+		rows[i] = episodeRow{e, v, i == 0}
+	}
+	parts.First, parts.Rest = rows[:min(len(rows), firstEpisodes)], rows[min(len(rows), firstEpisodes):]
+	return parts
+}
+
+// Key lets the page's script tell the episode from others.
+func (e episodeRow) Key() string {
+	return fmt.Sprint(e.From.UnixNano(), e.State, e.view.keyOfEpisode(&e.Episode))
+}
+
+// Name names the model where the list holds several.
+func (e episodeRow) Name() string {
+	if !e.view.ListsMany() {
+		return ""
+	}
+	return e.view.keyOfEpisode(&e.Episode).String()
+}
+
+// Query names the episode's model in the page's address.
+func (e episodeRow) Query() template.URL {
+	return template.URL(e.view.keyOfEpisode(&e.Episode).query())
+}
+
+// Span writes the episode's times in the reader's zone.
+func (e episodeRow) Span() string {
+	if e.Ongoing {
+		return "since " + e.Clock(e.From)
+	}
+	return e.Clock(e.From) + " to " + e.Clock(e.To)
+}
+
+// Lasted writes the episode's length.
+func (e episodeRow) Lasted() string { return human.Span(e.Length()) }
+
+// Clock writes an instant in the reader's zone.
+func (e episodeRow) Clock(t time.Time) string { return e.view.Clock(t) }
+
+// Quote is the episode as text for a ticket, whose reader needs the zone's name.
+func (e episodeRow) Quote() string {
+	zone := e.view.zone
+	if name, east := e.From.In(zone).Zone(); name == "" {
+		zone = time.FixedZone(e.view.Zone(), east)
+	}
+	lines := []string{e.Headline() + ", " + e.When(zone) + ". " + e.Summary}
+	for _, x := range e.Examples {
+		lines = append(lines, fmt.Sprintf("%s  %s  %s", x.Start.In(zone).Format(time.RFC3339), cmp.Or(x.RequestID, "(no id)"), x.Figures()))
+	}
+	return strings.Join(lines, "\n")
+}
