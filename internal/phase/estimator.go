@@ -22,7 +22,8 @@ type Estimator struct {
 	origin   time.Time
 	timeline timeline
 	server   server
-	models   models
+	models   models[model]
+	sizes    Sizes
 	// waiting counts the streams that have no first token yet.
 	waiting int
 }
@@ -65,6 +66,9 @@ type sighting struct {
 // NewEstimator returns an estimator that has seen nothing.
 func NewEstimator() *Estimator { return &Estimator{} }
 
+// Sizes is the estimator's own, which its caller teaches and may use too.
+func (e *Estimator) Sizes() *Sizes { return &e.sizes }
+
 // Begin notes a request at t0.
 func (e *Estimator) Begin(a traffic.Arrival) *Request {
 	if e.origin.IsZero() {
@@ -72,7 +76,7 @@ func (e *Estimator) Begin(a traffic.Arrival) *Request {
 	}
 	r := &Request{t0: e.seconds(a.At), ahead: e.waiting, busy: e.timeline.decoding > 0, waiting: a.Stream}
 	if r.size = float64(a.InputTokens - a.CachedTokens); r.size <= 0 {
-		r.size = e.server.tokensIn(a.Bytes)
+		r.size = e.sizes.TokensIn(a.Model, a.Bytes)
 	}
 	if r.waiting {
 		e.waiting++
@@ -206,7 +210,7 @@ func (e *Estimator) End(r *Request, at time.Time, rec *record.Record, transit ti
 	}
 	q := inquiry{
 		Request: r, server: &e.server, model: e.models.get(rec.Model), counted: rec.InputTokens != nil, distant: transit > nearby,
-		wait: wait, tokens: e.server.promptTokens(rec),
+		wait: wait, tokens: e.sizes.uncached(rec),
 	}
 	seconds, ok := q.prefill()
 	if !ok {

@@ -37,6 +37,7 @@ func (l *live) End(j *sim.Job) {
 	if l.edit != nil {
 		l.edit(rec)
 	}
+	l.estimator.Sizes().Learn(rec)
 	if prefill, ok := l.estimator.End(j.Tag.(*Request), sim.Epoch().Add(j.Last), rec, l.transit); ok {
 		l.estimates[j] = prefill
 	}

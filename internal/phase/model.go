@@ -15,37 +15,41 @@ type model struct {
 	fullStep window
 	// leavesRoom: was a step short of full, though a request was waiting for it?
 	leavesRoom poll
-	used       int
 }
 
-// models keeps the most recently used.
-type models struct {
-	byName map[string]*model
+// models keeps a T for each of the most recently used names.
+type models[T any] struct {
+	byName map[string]*entry[T]
 	uses   int
 }
 
-func (ms *models) get(name string) *model {
-	m := ms.byName[name]
-	if m == nil {
+type entry[T any] struct {
+	value T
+	used  int
+}
+
+func (ms *models[T]) get(name string) *T {
+	e := ms.byName[name]
+	if e == nil {
 		if ms.byName == nil {
-			ms.byName = map[string]*model{}
+			ms.byName = map[string]*entry[T]{}
 		}
 		if len(ms.byName) == maxModels {
 			ms.dropOldest()
 		}
-		m = &model{}
-		ms.byName[strings.Clone(name)] = m
+		e = &entry[T]{}
+		ms.byName[strings.Clone(name)] = e
 	}
 	ms.uses++
-	m.used = ms.uses
-	return m
+	e.used = ms.uses
+	return &e.value
 }
 
-func (ms *models) dropOldest() {
+func (ms *models[T]) dropOldest() {
 	oldest, used := "", ms.uses+1
-	for name, m := range ms.byName {
-		if m.used < used {
-			oldest, used = name, m.used
+	for name, e := range ms.byName {
+		if e.used < used {
+			oldest, used = name, e.used
 		}
 	}
 	delete(ms.byName, oldest)

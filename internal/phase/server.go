@@ -1,7 +1,5 @@
 package phase
 
-import "github.com/tokenpace/tokenpace/internal/record"
-
 // server is what has been learned of how the upstream schedules, whatever the model.
 type server struct {
 	// lonelyStall: did other streams go on while one stalled?
@@ -21,8 +19,6 @@ type server struct {
 	// The latest t0 with a first token in the given step, and in those before it.
 	servedStep             int
 	servedNow, servedSince float64
-
-	bytes, tokens float64 // decaying sums over prompts with both
 }
 
 // oneEngine says whether streams and prompts share their steps. They do not
@@ -59,25 +55,4 @@ func (s *server) noteFirstToken(t0 float64, step int) {
 	// Requests that come almost together may swap places on their way.
 	const together = 0.025
 	s.overtaken.vote(t0 < s.servedSince-together)
-}
-
-// promptTokens gives the tokens that the server had to compute, or 0 if unknown.
-func (s *server) promptTokens(rec *record.Record) float64 {
-	input := record.Value(rec.InputTokens)
-	if input <= 0 {
-		return s.tokensIn(rec.RequestBytes)
-	}
-	if rec.RequestBytes > 0 {
-		const keep = 1 - 1.0/windowSize
-		s.bytes, s.tokens = s.bytes*keep+float64(rec.RequestBytes), s.tokens*keep+float64(input)
-	}
-	return float64(max(1, input-record.Value(rec.CachedTokens)))
-}
-
-func (s *server) tokensIn(bytes int64) float64 {
-	const usualTokensPerByte = 0.25
-	if s.bytes == 0 {
-		return float64(max(bytes, 0)) * usualTokensPerByte
-	}
-	return float64(max(bytes, 0)) * s.tokens / s.bytes
 }
