@@ -143,7 +143,7 @@ func burstThenOverload(r *rig) *world {
 func (r *rig) smallModel(pace time.Duration) {
 	r.pace = pace
 	r.setShape("straight", 1)
-	r.engine.Steps = sim.StepModel{Base: pace.Seconds(), PerStream: 20e-6, PerContext: 40e-9, PerPrompt: 37e-6}
+	r.engine.Steps = sim.StepModel{Base: pace.Seconds(), PerStream: 60e-6, PerContext: 40e-9, PerPrompt: 37e-6}
 	r.engine.Prefill, r.engine.Budget, r.engine.Slots = sim.Chunked, pick(r, 2048, 8192), 256
 }
 
@@ -156,7 +156,7 @@ func (r *rig) poisson(rate sim.Rate, end time.Duration, edit edit) *world {
 func longPrompts(r *rig) *world {
 	r.smallModel(7 * time.Millisecond)
 	return r.poisson(sim.During(0, cleanStart, 12.0, 6), tenantEnd, func(request *sim.Request, random *rand.Rand) {
-		request.Input, request.Output = 1000, 64
+		request.Input, request.Output = 1000, 128
 		if request.At >= cleanStart && random.Float64() < 0.5 {
 			request.Input = 4096
 		}
@@ -208,10 +208,11 @@ func ignoredChoices(r *rig) *world {
 	})
 }
 
-// heavyTenant takes our streams from about 24 to all 87 slots, at the same rate.
+// heavyTenant takes our streams from about 24 to all 87 slots, at the same rate. With them, decode is 3.7 times slower.
 func heavyTenant(r *rig) *world {
 	r.smallModel(55 * time.Millisecond)
-	r.engine.Slots, r.engine.Slowdown = 87, sim.During(cleanStart, tenantEnd, 3.7, 1)
+	r.engine.Steps.PerStream = 250e-6
+	r.engine.Slots, r.engine.Slowdown = 87, sim.During(cleanStart, tenantEnd, 2.9, 1)
 	return r.poisson(sim.Steady(6), tenantEnd+10*time.Minute, func(request *sim.Request, _ *rand.Rand) {
 		request.Input, request.Output = 250, 64
 	})
