@@ -74,7 +74,7 @@ func (s scenario) checkFor(judge int) check {
 		return s.check
 	}
 	switch s.name {
-	case "tenant", "backlog":
+	case "tenant", "heavy-prompts", "backlog":
 		return staysQuiet
 	case "queue", "errors", "throttled", "probe", "second-model":
 		return nil

@@ -36,6 +36,7 @@ func productionScenarios() []scenario {
 		row("choices", "Two choices, of which the first ends early", healthy, twoChoices, staysHealthy),
 		row("ignored-n", "The server ignores n = 8, then halves its speed", "`contended` in 2 min, clear in 5", ignoredChoices, slowed),
 		row("heavy-tenant", "A tenant slows decode 3.7-fold, so that own load queues", "`contended` throughout", heavyTenant, blamesTenant),
+		row("heavy-prompts", "The same, by a tenant's long prompts", "`contended` throughout", heavyPrompts, blamesTenant),
 		row("probe", "A lone probe waits on a provider", "no `saturated`", loneProbe, never(drift.Saturated)),
 		row("second-model", "Our second model floods the same GPU", saturated, secondModel, findsFlood),
 		row("backlog", "A tenant tips a slow server into a long backlog", "one `contended` episode, clear in 5 min", backlog, oneEpisode),
@@ -208,14 +209,34 @@ func ignoredChoices(r *rig) *world {
 	})
 }
 
-// heavyTenant takes our streams from about 24 to all 87 slots, at the same rate. With them, decode is 3.7 times slower.
-func heavyTenant(r *rig) *world {
-	r.smallModel(55 * time.Millisecond)
-	r.engine.Steps.PerStream = 250e-6
-	r.engine.Slots, r.engine.Slowdown = 87, sim.During(cleanStart, tenantEnd, 2.9, 1)
-	return r.poisson(sim.Steady(6), tenantEnd+10*time.Minute, func(request *sim.Request, _ *rand.Rand) {
-		request.Input, request.Output = 250, 64
+// busy has six requests a second, which are about 24 streams. In every other
+// run, the 63 more that a pace 3.7 times slower comes to arrive as it begins.
+func (r *rig) busy() *world {
+	w := r.poisson(sim.Steady(6), tenantEnd+10*time.Minute, func(request *sim.Request, _ *rand.Rand) {
+		request.Input, request.Output = 250, 144
 	})
+	if r.seed%2 == 0 {
+		w.workload = sim.Merge(w.workload, slices.Values(slices.Repeat([]sim.Request{{At: cleanStart, Input: 250, Output: 144}}, 63)))
+	}
+	return w
+}
+
+// heavyTenant shares the GPU, so that our streams rise to all 87 slots at the same rate.
+func heavyTenant(r *rig) *world {
+	r.smallModel(24 * time.Millisecond)
+	r.engine.Slots, r.engine.Slowdown = 87, sim.During(cleanStart, tenantEnd, 3.0, 1)
+	return r.busy()
+}
+
+// heavyPrompts does as much by filling every step of our engine with a tenant's prompts.
+func heavyPrompts(r *rig) *world {
+	r.smallModel(24 * time.Millisecond)
+	r.engine.Budget = 2048
+	w := r.busy()
+	tenant := sim.Load{Trace: sim.Trace{{Input: 4096, Output: 8}}, Rate: sim.Steady(4.3), Poisson: true, From: cleanStart, To: tenantEnd}
+	tenant.Seed, tenant.Edit = ^r.seed, sim.Hide
+	w.workload = sim.Merge(w.workload, tenant.Requests)
+	return w
 }
 
 // loneProbe has one request at a time. For half of each hour the provider makes it wait for up to a minute and a half.
