@@ -192,7 +192,7 @@ func verdictMetrics() []Metric {
 		},
 		{
 			Name: "tokenpace_capacity_limit", OTLPName: "tokenpace.capacity.limit", Kind: Gauge, Labels: perModel("limit"), minimal: true,
-			Help: "1 for what sets the capacity: slots, kv_memory, tpot_objective or stated.",
+			Help: "1 for what sets the capacity: slots, kv_memory, throughput, tpot_objective or stated.",
 		},
 		{
 			Name: "tokenpace_capacity_utilization_ratio", OTLPName: "tokenpace.capacity.utilization_ratio", Kind: Gauge, Labels: perModel(), minimal: true,
@@ -327,7 +327,7 @@ func sidecarMetrics() []Metric {
 		},
 		{
 			Name: "tokenpace_export_failures_total", OTLPName: "tokenpace.export.failures", Unit: "{failure}", Kind: Counter, Labels: []string{"output"}, minimal: true,
-			Help: "Losses by output: request_log (records), log (lines), otlp_metrics (exports), otlp_traces (spans) or state (saves).",
+			Help: "Losses by output: request_log (records), log (lines), otlp_metrics (exports), otlp_traces (spans), webhook (messages) or state (saves).",
 		},
 		{
 			Name: "tokenpace_config_reload_successful", OTLPName: "tokenpace.config.reload_successful", Kind: Gauge, minimal: true,

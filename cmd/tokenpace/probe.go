@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"slices"
 	"time"
 
@@ -56,6 +57,8 @@ func (c *probeCommand) validate() error {
 		return usagef("--every must be at least %v", minProbeEvery)
 	case c.Search && (c.Every != 0 || !slices.Equal(c.Concurrency, []int{1})):
 		return usagef("--search chooses the concurrency itself, once: leave out --concurrency and --every")
+	case c.Every == 0 && c.Output.Webhook != "" && c.Output.Webhook != os.Getenv("TOKENPACE_NOTIFY_WEBHOOK"):
+		return usagef("--notify.webhook needs --every: a single table has no episodes")
 	case c.Every != 0 && c.JSON:
 		return usagef("--json is for the table; with --every, use --request-log -")
 	case c.JSON && c.Output.RequestLog == stdoutPath:
@@ -114,7 +117,7 @@ func (c *probeCommand) announce(s *sidecar.Sidecar, log *slog.Logger, shapes []p
 
 func (c *probeCommand) survey(ctx context.Context, con console, options sidecar.Options, config probe.Config, shapes []probe.Shape) error {
 	// A look of a few seconds is no baseline, and must not replace that of a sidecar with the same environment.
-	options.StateDir = ""
+	options.StateDir, options.Webhook = "", nil
 	if c.Output.LogLevel == slog.LevelInfo {
 		c.Output.LogLevel = slog.LevelWarn
 	}

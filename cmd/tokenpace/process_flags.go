@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/labels"
+	"github.com/tokenpace/tokenpace/internal/notify"
 	"github.com/tokenpace/tokenpace/internal/sidecar"
 )
 
@@ -36,16 +37,26 @@ func (f stateFlags) apply(o *sidecar.Options) error {
 
 // processFlags are the outputs of every command that keeps running.
 type processFlags struct {
-	Instance  string        `placeholder:"NAME" help:"Names this process in the log and in OTLP. The default is the host name."`
-	Provider  string        `default:"self_hosted" help:"The value of gen_ai.provider.name."`
-	Profile   string        `name:"metrics.profile" enum:"full,minimal" default:"full" help:"full, or minimal for fewer series."`
-	MaxModels int           `name:"metrics.max-models" default:"32" help:"Models with a label and a verdict of their own. The rest share _other."`
-	SeriesTTL time.Duration `name:"metrics.series-ttl" default:"24h" help:"Forget the series of a model or label value that has been unused for this long."`
-	LogFormat string        `name:"log.format" enum:"text,json" default:"text" help:"Format of tokenpace's own log on stderr: text or json."`
-	LogLevel  slog.Level    `name:"log.level" default:"info" help:"debug, info, warn or error."`
+	Instance    string        `placeholder:"NAME" help:"Names this process in the log and in OTLP. The default is the host name."`
+	Provider    string        `default:"self_hosted" help:"The value of gen_ai.provider.name."`
+	Profile     string        `name:"metrics.profile" enum:"full,minimal" default:"full" help:"full, or minimal for fewer series."`
+	MaxModels   int           `name:"metrics.max-models" default:"32" help:"Models with a label and a verdict of their own. The rest share _other."`
+	SeriesTTL   time.Duration `name:"metrics.series-ttl" default:"24h" help:"Forget the series of a model or label value that has been unused for this long."`
+	Webhook     string        `name:"notify.webhook" placeholder:"URL" help:"Post to this URL when an episode has lasted --notify.after, and when it ends. Slack and Mattermost show the text. The URL is a secret: prefer the environment variable."`
+	NotifyAfter time.Duration `name:"notify.after" default:"2m" help:"How long an episode must have lasted to be posted."`
+	LogFormat   string        `name:"log.format" enum:"text,json" default:"text" help:"Format of tokenpace's own log on stderr: text or json."`
+	LogLevel    slog.Level    `name:"log.level" default:"info" help:"debug, info, warn or error."`
 }
 
-func (f processFlags) apply(o *sidecar.Options) error {
+func (f processFlags) apply(o *sidecar.Options) (err error) {
+	if o.NotifyAfter = f.NotifyAfter; f.NotifyAfter < 0 {
+		return usagef("--notify.after must not be negative")
+	}
+	if f.Webhook != "" {
+		if o.Webhook, err = notify.ParseURL(f.Webhook); err != nil {
+			return usagef("--notify.webhook: %w", err)
+		}
+	}
 	hostname, _ := os.Hostname()
 	o.Instance, o.Provider, o.MinimalMetrics = labels.Clean(cmp.Or(f.Instance, hostname)), labels.Clean(f.Provider), f.Profile == "minimal"
 	o.Pipeline.MaxModels, o.Pipeline.ModelTTL = f.MaxModels, f.SeriesTTL

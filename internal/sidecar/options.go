@@ -47,6 +47,9 @@ type Options struct {
 	RequestLog string
 	Stdout     io.Writer
 	LogGaps    bool
+	// Webhook gets the episodes that have lasted NotifyAfter; nil for none. It is a secret.
+	Webhook     *url.URL
+	NotifyAfter time.Duration
 
 	Pipeline       pipeline.Config
 	StallThreshold time.Duration

@@ -21,6 +21,7 @@ import (
 	"github.com/tokenpace/tokenpace/internal/buildinfo"
 	"github.com/tokenpace/tokenpace/internal/config"
 	"github.com/tokenpace/tokenpace/internal/metrics"
+	"github.com/tokenpace/tokenpace/internal/notify"
 	"github.com/tokenpace/tokenpace/internal/status"
 )
 
@@ -51,6 +52,7 @@ type process struct {
 	otlp                        *exporter.OTLP
 	tracer                      trace.Tracer // nil while traces are off
 	board                       *status.Board
+	notifier                    *notify.Notifier // nil without a webhook
 	webListener, healthListener net.Listener
 	draining                    atomic.Bool
 
@@ -97,7 +99,15 @@ func (p *process) open(info status.Info) (err error) {
 		return err
 	}
 	info.Version, info.BaselineID, info.Simulated = buildinfo.Read().Version, o.BaselineID, o.Simulated
+	info.Instance, info.MaxModels = o.Instance, o.Pipeline.MaxModels
 	p.board = status.NewBoard(info)
+	if o.Webhook != nil {
+		p.metrics.ExportFailures.Add(0, "webhook")
+		p.notifier = notify.New(notify.Options{URL: o.Webhook, After: o.NotifyAfter, Source: info.Source(), Zone: time.Local, OnLoss: func(messages int, cause error) {
+			p.metrics.ExportFailures.Add(float64(messages), "webhook")
+			p.warnings.warn("cannot post to --notify.webhook", "cause", cause)
+		}})
+	}
 	otlp, err := exporter.StartOTLP(context.Background(), p.metrics.Store, o.Instance, info.Version)
 	if err != nil {
 		return err
@@ -118,6 +128,9 @@ func (p *process) run(ctx context.Context, work func(context.Context) error, loo
 	defer running.Wait()
 	defer stop()
 	defer fail()
+	if p.notifier != nil {
+		loops = append(loops, p.notifier.Run)
+	}
 	for _, loop := range append(loops, p.followConfig, p.keepState) {
 		running.Go(func() { loop(alive) })
 	}

@@ -36,7 +36,9 @@ func New(options Options) (*Sidecar, error) {
 	}
 	s := &Sidecar{process: p, upstream: hostPort(options.Upstream)}
 	s.tenants = newHeaderLabels(options.HeaderLabels, options.MaxLabelValues, options.Pipeline.ModelTTL, s.metrics.Store.ForgetMatching)
-	openOutputs := func() error { return s.open(status.Info{Upstream: s.upstream, ProxyAddress: s.ProxyAddr()}) }
+	openOutputs := func() error {
+		return s.open(status.Info{Upstream: s.upstream, ProxyAddress: s.ProxyAddr(), ProxyTLS: options.ListenTLS != nil})
+	}
 	for _, step := range []func() error{s.openProxy, s.listenFront, openOutputs, s.openTarget, s.openRequestLog} {
 		if err := step(); err != nil {
 			s.release()

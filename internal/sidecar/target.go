@@ -109,24 +109,33 @@ func (p *process) judgeTargets(now time.Time) {
 		changes = append(changes, t.judge.Tick(now)...)
 		models = append(models, t.judge.Status()...)
 	}
-	p.board.AddTick(now, models, changes)
+	episodes := p.board.AddTick(now, models, changes)
+	if p.notifier != nil {
+		p.notifier.Update(now, episodes)
+	}
+	for i := range episodes {
+		if e := &episodes[i]; !e.Ongoing {
+			p.options.Logger.Info("episode ended", append(subject(e.Instance, e.Model, e.State, e.Cause), "lasted", e.Length().Round(time.Second), "summary", e.Summary)...)
+		}
+	}
 	for _, change := range changes {
-		p.options.Logger.Info("state changed", changeAttributes(&change)...)
+		p.options.Logger.Info("state changed", append(subject(change.Finding.Instance, change.Model, change.State, change.Cause), "evidence", change.Evidence)...)
 		if p.options.OnChange != nil {
 			p.options.OnChange(change)
 		}
 	}
 }
 
-func changeAttributes(change *drift.Change) (attributes []any) {
-	if instance := change.Finding.Instance; instance != "" {
+// subject gives the attributes that say what a line of the log is about.
+func subject(instance, model string, state drift.State, cause drift.Cause) (attributes []any) {
+	if instance != "" {
 		attributes = append(attributes, "instance", instance)
 	}
-	attributes = append(attributes, "model", change.Model, "state", change.State)
-	if change.Cause != "" {
-		attributes = append(attributes, "cause", change.Cause)
+	attributes = append(attributes, "model", model, "state", state)
+	if cause != "" {
+		attributes = append(attributes, "cause", cause)
 	}
-	return append(attributes, "evidence", change.Evidence)
+	return attributes
 }
 
 func (p *process) readTargets(reading metrics.Reading) {
