@@ -94,5 +94,8 @@ func (s *Scraper) fetch(ctx context.Context, page string) ([]Reading, error) {
 	if resp.StatusCode != http.StatusOK {
 		return nil, statusError(resp.StatusCode)
 	}
+	if resp.ContentLength > maxPage {
+		return nil, errHugePage
+	}
 	return ParsePage(resp.Body)
 }

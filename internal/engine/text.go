@@ -20,6 +20,7 @@ const (
 
 var (
 	errHuge     = errors.New("the page is too large")
+	errHugePage = fmt.Errorf("%w: more than %d MiB", errHuge, maxPage>>20)
 	errNoEngine = errors.New("the page has no gauge of running requests from vLLM, SGLang, TensorRT-LLM, TGI, llama.cpp, Dynamo or NIM")
 )
 
@@ -73,7 +74,7 @@ func wantedLines(text io.Reader) (*bytes.Buffer, error) {
 	}
 	switch err := lines.Err(); {
 	case limited.N == 0:
-		return nil, fmt.Errorf("%w: more than %d MiB", errHuge, maxPage>>20)
+		return nil, errHugePage
 	case errors.Is(err, bufio.ErrTooLong):
 		return nil, fmt.Errorf("%w: a line has more than %d MiB", errHuge, maxLine>>20)
 	default:
