@@ -147,6 +147,10 @@ func (m *Meter) measure(c *change) {
 		At: in.To, Running: running, Context: running * m.length.value, CacheShare: r.Value(CacheShare),
 		Arrived: arrived, ArrivedTokens: arrived * m.uncached.value, Models: in.model[:],
 	}
+	// Clients that wait for their replies keep the number in flight the same.
+	if r.Value(Running)+r.Value(Waiting) == c.before.Value(Running)+c.before.Value(Waiting) && running > 0 {
+		in.Census.Chained = arrived
+	}
 	if m.silence > 0 && running > 0 {
 		in.Census.Silence, in.model[0].Stalled = m.silence, running
 	}

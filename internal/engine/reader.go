@@ -45,9 +45,3 @@ func (r *Reader) Health() Health {
 	defer r.mu.Unlock()
 	return r.health
 }
-
-// Latest gives the last gauges, which are empty unless up, and the preemptions since the first.
-func (r *Reader) Latest() (gauges Gauges, preemptions *float64, up bool) {
-	health := r.Health()
-	return health.Gauges, health.Preemptions, health.Condition == Up
-}

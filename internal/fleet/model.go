@@ -143,7 +143,7 @@ func (m *model) describe() *drift.Status {
 		// Only what was learned still holds.
 		s.Pace, s.ExpectedPace, s.DriftRatio, s.UnexplainedRatio, s.Streams, s.QueuePressure, s.Utilization = nil, nil, nil, nil, nil, nil, nil
 	} else if ratio, known := m.peers.ratio(m.replica.limitsOf(m.name).UnexplainedRatio); known {
-		_ = ratio
+		s.PeerRatio = &ratio
 	}
 	s.Instance, s.State, s.Cause, s.Since, s.Finding = f.Instance, f.State, f.Cause, f.Since, *f
 	s.Evidence = episode.Evidence(f, episode.Engine, f.Since.Location())

@@ -32,7 +32,7 @@ func (m *model) compare(s *load.Sample) {
 		if len(peer.own) > 0 && peer.own[0].State == drift.Contended {
 			continue
 		}
-		if ratio, cautious, ok := compare(peer.detector, s); ok && ratio > 0 {
+		if ratio, cautious, ok := peer.detector.Compare(s); ok && ratio > 0 {
 			opinions = append(opinions, opinion{ratio, cautious})
 		}
 	}
@@ -127,13 +127,4 @@ func (t *peerTest) recovered(now time.Time) time.Time {
 		return now
 	}
 	return cmp.Or(t.ended, now)
-}
-
-func compare(d any, s *load.Sample) (ratio, cautious float64, ok bool) {
-	if c, is := d.(interface {
-		Compare(*load.Sample) (float64, float64, bool)
-	}); is {
-		return c.Compare(s)
-	}
-	return 0, 0, false
 }

@@ -56,7 +56,7 @@ func NewWatcher(options Options, watching WatchOptions) (*Watcher, error) {
 		process: p, watching: watching, shown: map[string]*watched{},
 		fleet: fleet.New(fleet.Config{Detector: options.Pipeline.Drift, MaxModels: options.Pipeline.MaxModels}),
 	}
-	err = p.open(status.Info{Upstream: watching.String()})
+	err = p.open(status.Info{Watching: watching.String()})
 	for i := 0; i < len(watching.Pages) && err == nil; i++ {
 		err = w.show(w.newWatched(watching.Pages[i].Instance))
 	}
@@ -98,12 +98,10 @@ func (w *Watcher) Run(ctx context.Context) error {
 
 func (w *Watcher) newWatched(instance string) *watched {
 	replica := w.fleet.Replica(instance, time.Now())
-	return &watched{Replica: replica, target: &target{instance: instance, judge: replica, engine: func() metrics.Engine {
-		health := replica.Health()
-		return metrics.Engine{
-			Up: health.Condition == engine.Up, Running: health.Running, Waiting: health.Waiting, KVCacheUsage: health.KVCacheUsage, Preemptions: health.Preemptions,
-		}
-	}}}
+	return &watched{Replica: replica, target: &target{
+		instance: instance, judge: replica, hardware: replica.Hardware,
+		engine: func() metrics.Engine { return engineMetrics(replica.Health()) },
+	}}
 }
 
 // show gives a replica its stored baselines and a place in the outputs.
@@ -134,7 +132,7 @@ func (w *Watcher) lookUp(instance string) *watched {
 
 func (w *Watcher) publish() {
 	w.judgeTargets(time.Now())
-	w.health()
+	w.board.SetTargets(w.health())
 }
 
 // health lists every replica's, and logs what has changed.

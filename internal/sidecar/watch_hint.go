@@ -33,4 +33,5 @@ func (n *engineNotice) show(s *Sidecar) {
 			health.Detail = watchHint
 		}
 	}
+	s.board.SetTargets([]engine.Health{health})
 }

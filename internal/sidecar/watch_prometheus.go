@@ -3,6 +3,9 @@ package sidecar
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/engine"
@@ -15,6 +18,8 @@ const (
 	catchUpWindows = 15
 	// pollTimeout bounds one poll with its retries.
 	pollTimeout = time.Minute
+	// keepStateFor is how long the stored baselines of a replica that has gone are kept. Pods seldom return under one name.
+	keepStateFor = 30 * 24 * time.Hour
 )
 
 var errScrapeFails = errors.New("the scrape by Prometheus fails")
@@ -26,7 +31,8 @@ type follower struct {
 	// known also has the replicas that have gone, whose baselines wait for their return.
 	known map[string]*followed
 	// readTo is the end of the last poll that went well.
-	readTo time.Time
+	readTo   time.Time
+	prunedAt time.Time
 }
 
 type followed struct {
@@ -83,6 +89,10 @@ func (f *follower) poll(running context.Context, now time.Time) {
 		f.options.Logger.Warn(warning)
 	}
 	f.noteTrouble(from, now, err)
+	if err == nil && now.Sub(f.prunedAt) > 24*time.Hour {
+		f.prunedAt = now
+		f.pruneState(now)
+	}
 }
 
 // replica gives nil if its state cannot be opened.
@@ -136,4 +146,24 @@ func (f *follower) noteTrouble(from, now time.Time, err error) {
 		f.options.Logger.Warn("nothing to judge by", "cause", err)
 	}
 	trouble.Detail, f.trouble = human.Sentence(err.Error()), trouble
+}
+
+// pruneState deletes the folders of replicas that have long gone. Each save renews a folder's time.
+func (f *follower) pruneState(now time.Time) {
+	if f.options.StateDir == "" {
+		return
+	}
+	inUse := map[string]bool{}
+	for instance := range f.known {
+		inUse[replicaDir(instance)] = true
+	}
+	entries, _ := os.ReadDir(f.options.StateDir)
+	for _, entry := range entries {
+		info, err := entry.Info()
+		if err != nil || !entry.IsDir() || !strings.HasPrefix(entry.Name(), replicaDir("")) || inUse[entry.Name()] || now.Sub(info.ModTime()) < keepStateFor {
+			continue
+		}
+		f.options.Logger.Info("deleting the baselines of a replica that has long gone", "folder", entry.Name())
+		f.warnIf("cannot delete a replica's baselines", os.RemoveAll(filepath.Join(f.options.StateDir, entry.Name())))
+	}
 }
