@@ -92,15 +92,6 @@ func headerCost(req *http.Request) int64 {
 	return int64(size)
 }
 
-// take draws optional memory until the request ends.
-func (c *call) take(use budget.Use, n int64) bool {
-	ok := c.proxy.options.Budget.Take(use, n)
-	if ok {
-		c.admission.held += n
-	}
-	return ok
-}
-
 // uploadsThrough is told the size of the first read, which shows what buffer HTTP/2 has chosen for this upstream.
 func (c *call) uploadsThrough(size int) {
 	a := &c.admission

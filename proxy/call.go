@@ -3,7 +3,6 @@ package proxy
 import (
 	"io"
 	"net/http"
-	"net/http/httputil"
 	"sync"
 	"time"
 )
@@ -12,20 +11,15 @@ import (
 type call struct {
 	proxy   *Proxy
 	writer  http.ResponseWriter
-	control *http.ResponseController
+	control http.ResponseController
 	in      *http.Request
 	arrived time.Time
 
-	forwarder httputil.ReverseProxy
 	admission admission
 	upload    *upload
-	download  *download
 	link      link
 	stall     stallGuard
-	filter    func(io.Reader) io.Reader
 	result    Result
-	// answeredItself says that the reply is an error of the proxy's own.
-	answeredItself bool
 
 	// mu orders the calls to exchange, since the transport reads the request on a goroutine of its own.
 	mu       sync.Mutex
@@ -34,7 +28,7 @@ type call struct {
 }
 
 func newCall(p *Proxy, w http.ResponseWriter, r *http.Request) *call {
-	c := &call{proxy: p, writer: w, control: http.NewResponseController(w), in: r, arrived: time.Now()}
+	c := &call{proxy: p, writer: w, control: *http.NewResponseController(w), in: r, arrived: time.Now()}
 	c.link.call = c
 	return c
 }
@@ -42,61 +36,54 @@ func newCall(p *Proxy, w http.ResponseWriter, r *http.Request) *call {
 func (c *call) serve() {
 	// Without this, HTTP/1 discards the rest of an upload once the reply starts.
 	_ = c.control.EnableFullDuplex()
-	c.stall.watch(c.control, c.proxy.options.ClientStall, c.arrived)
-	// ReverseProxy leaves by a panic when a transfer breaks, so that the client sees it broken too.
-	returned := false
-	defer func() { c.end(returned) }()
-	c.forwarder = httputil.ReverseProxy{
-		Rewrite:        c.rewrite,
-		Transport:      c,
-		ModifyResponse: c.reply,
-		ErrorHandler:   c.fail,
-		FlushInterval:  -1,
-		ErrorLog:       c.proxy.silent,
-	}
-	writer := c.writer
-	if !c.in.ProtoAtLeast(1, 1) {
-		writer = finalOnly{writer}
-	}
-	c.forwarder.ServeHTTP(writer, c.in)
-	returned = true
-}
-
-// finalOnly drops 1xx replies, which an HTTP/1.0 client would take for the final one.
-type finalOnly struct{ http.ResponseWriter }
-
-func (w finalOnly) WriteHeader(status int) {
-	if status >= http.StatusOK {
-		w.ResponseWriter.WriteHeader(status)
-	}
-}
-
-func (w finalOnly) Unwrap() http.ResponseWriter { return w.ResponseWriter }
-
-func (c *call) rewrite(r *httputil.ProxyRequest) {
-	options := &c.proxy.options
-	options.address(r.In, r.Out)
-	if options.Observer != nil {
-		c.exchange = options.Observer.Observe(r.Out)
-	}
-	if r.Out.Body == nil {
-		c.requestData(nil, true, c.arrived)
+	c.stall.watch(&c.control, c.proxy.options.ClientStall, c.arrived)
+	c.result.Ending = ClientLeft // unless something else is found
+	defer c.end()
+	resp, filter, err := c.roundTrip(c.outgoing())
+	if err != nil {
+		c.fail(err)
 		return
 	}
-	c.upload = &upload{call: c, body: r.In.Body, lastByte: c.arrived}
-	r.Out.Body, r.Out.GetBody = c.upload, nil
+	defer c.closeReply(resp.Body)
+	c.result.Status, c.result.RoundTrip = resp.StatusCode, c.link.roundTrip()
+	if resp.StatusCode == http.StatusSwitchingProtocols {
+		c.tunnel(resp)
+	} else {
+		c.relay(resp, filter)
+	}
 }
 
-// RoundTrip implements http.RoundTripper.
-func (c *call) RoundTrip(req *http.Request) (resp *http.Response, err error) {
+// abort makes the client see a broken transfer. Returning would end the reply as if it were whole.
+func (c *call) abort() {
+	if c.in.Context().Value(http.ServerContextKey) != nil {
+		panic(http.ErrAbortHandler)
+	}
+}
+
+func (c *call) outgoing() *http.Request {
+	options := &c.proxy.options
+	out := options.rewrite(c.in)
+	if options.Observer != nil {
+		c.exchange = options.Observer.Observe(out)
+	}
+	if c.in.ContentLength == 0 || c.in.Body == nil {
+		c.requestData(nil, true, c.arrived)
+	} else {
+		c.upload = &upload{call: c, body: c.in.Body, lastByte: c.arrived}
+		out.Body = c.upload
+	}
+	return out
+}
+
+func (c *call) roundTrip(req *http.Request) (resp *http.Response, filter func(io.Reader) io.Reader, err error) {
 	if err := c.admit(req); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if editor := c.proxy.options.Editor; editor != nil {
-		resp, c.filter, err = editor(req, c.send)
-		return resp, err
+		return editor(req, c.send)
 	}
-	return c.send(req)
+	resp, err = c.send(req)
+	return resp, nil, err
 }
 
 func (c *call) send(req *http.Request) (*http.Response, error) {
@@ -126,32 +113,21 @@ func (c *call) startAt(at time.Time) {
 	}
 }
 
-func (c *call) reply(resp *http.Response) error {
-	c.result.Status, c.result.RoundTrip = resp.StatusCode, c.link.roundTrip()
+func (c *call) replied(resp *http.Response) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.exchange != nil {
 		c.startAt(c.arrived)
 		c.exchange.Reply(resp.StatusCode, resp.Header)
 	}
-	// The body of an upgrade must stay the writable connection that it is.
-	if resp.StatusCode == http.StatusSwitchingProtocols {
-		return nil
+}
+
+// closeReply ends the upload first. HTTP/2 would wait for its next bytes, which a client that has its answer never sends.
+func (c *call) closeReply(body io.Closer) {
+	if c.upload != nil && c.result.Status != http.StatusSwitchingProtocols {
+		c.upload.abandon()
 	}
-	// A nil entry stops net/http from making up a header that the upstream did not send.
-	for _, name := range [...]string{"Content-Type", "Date"} {
-		c.writer.Header()[name] = nil
-	}
-	c.closeIfUploading()
-	c.download = &download{call: c, body: resp.Body, buffers: c.buffersFor(resp)}
-	c.forwarder.BufferPool, resp.Body = c.download, c.download
-	if c.filter != nil {
-		resp.Body = struct {
-			io.Reader
-			io.Closer
-		}{c.filter(resp.Body), resp.Body}
-	}
-	return nil
+	_ = body.Close()
 }
 
 // closeIfUploading keeps the unread rest of an HTTP/1 body from being taken for the next request.
@@ -161,21 +137,17 @@ func (c *call) closeIfUploading() {
 	}
 }
 
-func (c *call) end(returned bool) {
+func (c *call) end() {
 	c.stall.stop()
-	if c.result.Ending == "" {
-		if c.result.Ending = Complete; !returned {
-			c.result.Ending = ClientLeft
-		}
-	}
 	c.release()
 	c.endExchange()
-	if c.upload != nil && c.result.Status != http.StatusSwitchingProtocols {
-		if c.answeredItself {
-			c.upload.linger()
-		}
-		c.upload.abandon()
+	if c.upload == nil || c.result.Status == http.StatusSwitchingProtocols {
+		return
 	}
+	if c.result.Ending != ClientLeft {
+		c.upload.linger()
+	}
+	c.upload.abandon()
 }
 
 func (c *call) endExchange() {

@@ -3,8 +3,6 @@ package proxy
 import (
 	"errors"
 	"io"
-	"net/http"
-	"strings"
 	"sync"
 	"time"
 
@@ -12,9 +10,9 @@ import (
 )
 
 const (
-	// smallBuffer holds several events, yet costs little for each of thousands of open streams.
+	// smallBuffer holds several events.
 	smallBuffer = 2 << 10
-	// largeBuffer is for bulk transfers.
+	// largeBuffer is for as long as reads fill the small one.
 	largeBuffer = 32 << 10
 )
 
@@ -31,58 +29,96 @@ func (b *bufferPool) get() *[]byte {
 	return new(make([]byte, b.size))
 }
 
-func (c *call) buffersFor(resp *http.Response) *bufferPool {
-	kind := resp.Header.Get("Content-Type")
-	if strings.Contains(kind, "event-stream") || strings.Contains(kind, "ndjson") ||
-		0 <= resp.ContentLength && resp.ContentLength <= smallBuffer || !c.take(budget.CopyBuffer, largeBuffer) {
-		return c.proxy.small
-	}
-	return c.proxy.large
-}
-
 // download is the reply's body on its way to the client. What one Read
 // returns is written and flushed before the next, so the time between them is the write's.
 type download struct {
-	call    *call
-	body    io.ReadCloser
-	buffers *bufferPool
-	buffer  *[]byte
+	call *call
+	body io.Reader
+	// stopWaiting is set while the header waits for the first piece.
+	stopWaiting func()
+	filtered    bool
+	// bulky says that the last read filled a small buffer, and large that the budget has granted the other.
+	bulky, large bool
 	// pending is the piece being written, which is observed afterwards so as not to delay it.
 	pending []byte
 }
 
-// Get and Put implement httputil.BufferPool.
-func (d *download) Get() []byte {
-	d.buffer = d.buffers.get()
-	return *d.buffer
+func (d *download) copy(filter func(io.Reader) io.Reader) Ending {
+	defer d.resize(false)
+	defer d.claimWriter()
+	var source io.Reader = d
+	if filter != nil {
+		source, d.filtered = filter(d), true
+	}
+	for {
+		var readErr, writeErr error
+		// An empty read of a chunked or an HTTP/2 body waits for its next bytes. Of any other, it does nothing.
+		if !d.filtered {
+			_, readErr = d.body.Read(nil)
+		}
+		if readErr == nil {
+			readErr, writeErr = d.copyPiece(source)
+		}
+		switch {
+		case writeErr != nil:
+			return ClientLeft
+		case readErr == nil:
+		case errors.Is(readErr, io.EOF):
+			return Complete
+		case d.call.clientGone():
+			return ClientLeft
+		default:
+			return UpstreamBroke
+		}
+	}
 }
 
-func (d *download) Put([]byte) {
-	d.written() // the last piece is still in the buffer
-	d.buffers.pool.Put(d.buffer)
+func (d *download) copyPiece(source io.Reader) (readErr, writeErr error) {
+	c := d.call
+	buffers := c.proxy.small
+	if d.large {
+		buffers = c.proxy.large
+	}
+	buffer := buffers.get()
+	n, readErr := source.Read(*buffer)
+	if n > 0 {
+		d.claimWriter()
+		if _, writeErr = c.writer.Write((*buffer)[:n]); writeErr == nil {
+			_ = c.control.Flush()
+		}
+	}
+	d.written()
+	buffers.pool.Put(buffer)
+	d.resize(n >= smallBuffer && readErr == nil)
+	return readErr, writeErr
+}
+
+func (d *download) claimWriter() {
+	if d.stopWaiting != nil {
+		d.stopWaiting()
+		d.stopWaiting = nil
+	}
+}
+
+func (d *download) resize(bulky bool) {
+	memory := d.call.proxy.options.Budget
+	switch {
+	case bulky && !d.bulky:
+		d.large = memory.Take(budget.CopyBuffer, largeBuffer)
+	case !bulky && d.large:
+		d.large = false
+		memory.Give(largeBuffer)
+	}
+	d.bulky = bulky
 }
 
 func (d *download) Read(p []byte) (int, error) {
-	c := d.call
-	d.written()
+	d.written() // a filter may read again without having written
 	n, err := d.body.Read(p)
 	if n > 0 {
 		d.arrived(p[:n])
 	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		if c.result.Ending = UpstreamBroke; c.clientGone() {
-			c.result.Ending = ClientLeft
-		}
-	}
 	return n, err
-}
-
-// Close ends the upload first. HTTP/2 would wait for its next bytes, which a client that has its answer never sends.
-func (d *download) Close() error {
-	if upload := d.call.upload; upload != nil {
-		upload.abandon()
-	}
-	return d.body.Close()
 }
 
 func (d *download) arrived(p []byte) {
@@ -93,11 +129,10 @@ func (d *download) arrived(p []byte) {
 	if c.exchange == nil {
 		return
 	}
-	if c.filter == nil {
-		d.pending = p
-	} else {
-		d.pending = append(d.pending, p...) // a filter may write over p
+	if d.filtered {
+		p = append(d.pending, p...) // the filter may write over p
 	}
+	d.pending = p
 	c.exchange.ReplyArrived(len(p), now)
 }
 
@@ -111,5 +146,7 @@ func (d *download) written() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.exchange.ReplyData(d.pending, now)
-	d.pending = d.pending[:0]
+	if d.pending = d.pending[:0]; !d.filtered || cap(d.pending) > smallBuffer {
+		d.pending = nil
+	}
 }

@@ -11,13 +11,10 @@ import (
 )
 
 // fail answers a request that got no reply from the upstream.
-func (c *call) fail(w http.ResponseWriter, _ *http.Request, err error) {
+func (c *call) fail(err error) {
 	if c.clientGone() {
 		c.result.Ending = ClientLeft
-		// Returning would send an empty 200 to a client that is only half closed.
-		if c.in.Context().Value(http.ServerContextKey) != nil {
-			panic(http.ErrAbortHandler)
-		}
+		c.abort() // a client that is only half closed would get an empty 200
 		return
 	}
 	ending, status, message := Unreachable, http.StatusServiceUnavailable, "the upstream cannot be reached"
@@ -27,7 +24,7 @@ func (c *call) fail(w http.ResponseWriter, _ *http.Request, err error) {
 	case c.link.reached || c.result.Status != 0:
 		ending, status, message = NoReply, http.StatusBadGateway, "the upstream gave no usable reply"
 	}
-	c.result.Ending, c.result.Status, c.answeredItself = ending, status, true
+	c.result.Ending, c.result.Status = ending, status
 	reason := cause(err)
 	if observer := c.proxy.options.Observer; observer != nil {
 		observer.Failed(ending, reason)
@@ -39,6 +36,7 @@ func (c *call) fail(w http.ResponseWriter, _ *http.Request, err error) {
 	body, _ := json.Marshal(map[string]any{"error": map[string]any{
 		"message": "tokenpace: " + message + ": " + reason, "type": "server_error", "param": nil, "code": ending,
 	}})
+	w := c.writer
 	header := w.Header()
 	header.Set(ErrorHeader, string(ending))
 	header.Set("Content-Type", "application/json")

@@ -4,9 +4,11 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"net/textproto"
 	"net/url"
 	"sync"
 	"time"
@@ -59,7 +61,7 @@ type linkKey struct{}
 // send tries again only where the upstream had closed an idle connection and
 // so provably never received the request: nothing can run twice.
 func (l *link) send(transport *http.Transport, req *http.Request) (*http.Response, error) {
-	trace := &httptrace.ClientTrace{GotConn: l.gotConn, WroteHeaders: l.wroteHeader, WroteRequest: l.wroteRequest}
+	trace := &httptrace.ClientTrace{GotConn: l.gotConn, WroteHeaders: l.wroteHeader, WroteRequest: l.wroteRequest, Got1xxResponse: l.informed}
 	req = req.WithContext(httptrace.WithClientTrace(context.WithValue(req.Context(), linkKey{}, l), trace))
 	// An editor that holds the whole body gives a GetBody of its own.
 	if req.Body != nil && req.GetBody == nil {
@@ -128,6 +130,20 @@ func (l *link) wroteHeader() {
 }
 
 func (l *link) wroteRequest(httptrace.WroteRequestInfo) { l.call.releaseUpload() }
+
+// informed passes on a 1xx reply. An HTTP/1.0 client would take it for the final one.
+func (l *link) informed(status int, header textproto.MIMEHeader) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c := l.call; l.attempt != nil && !l.attempt.answered && c.in.ProtoAtLeast(1, 1) {
+		maps.Copy(c.writer.Header(), header)
+		c.writer.WriteHeader(status)
+		for name := range header {
+			delete(c.writer.Header(), name)
+		}
+	}
+	return nil
+}
 
 // bodyClosed hears that an attempt takes no more of the body. If it has failed,
 // net/http does not say so while a read waits for the client, who may be waiting for the answer.

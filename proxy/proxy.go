@@ -9,8 +9,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"io"
-	"log"
 	"net"
 	"net/http"
 	"net/url"
@@ -67,8 +65,6 @@ type Proxy struct {
 	options      Options
 	transports   *transports
 	small, large *bufferPool
-	// silent keeps ReverseProxy from logging errors, which can quote traffic.
-	silent *log.Logger
 	// admitted leaves out the requests in flight that are being refused.
 	inFlight, admitted atomic.Int64
 }
@@ -83,7 +79,7 @@ func New(options Options) (*Proxy, error) {
 		return nil, errors.New("h2c needs an http upstream; over https, HTTP/2 is negotiated")
 	}
 	return &Proxy{
-		options: options, transports: newTransports(options), silent: log.New(io.Discard, "", 0),
+		options: options, transports: newTransports(options),
 		small: &bufferPool{size: smallBuffer}, large: &bufferPool{size: largeBuffer},
 	}, nil
 }

@@ -4,30 +4,52 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"golang.org/x/net/http/httpguts"
 )
 
-// address points out at the upstream, and undoes what ReverseProxy changes on its own.
-func (o *Options) address(in, out *http.Request) {
-	out.URL = o.target(in)
-	if out.Host = o.Host; o.KeepHost {
-		out.Host = in.Host
+// rewrite gives the request for the upstream, without its body.
+func (o *Options) rewrite(in *http.Request) *http.Request {
+	// The copy shares the map of trailers, whose values arrive later.
+	out := in.WithContext(in.Context())
+	out.URL, out.Header, out.Body, out.GetBody, out.Close = o.target(in), in.Header.Clone(), nil, nil, false
+	if out.Header == nil {
+		out.Header = http.Header{}
 	}
-	for _, name := range [...]string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
-		if values, ok := in.Header[name]; ok {
-			out.Header[name] = values
-		}
+	if !o.KeepHost {
+		out.Host = o.Host
+	}
+	removeHopHeaders(out.Header)
+	if httpguts.HeaderValuesContainsToken(in.Header["Te"], "trailers") {
+		out.Header.Set("Te", "trailers")
 	}
 	// An offer of h2c is for this hop. Passed on, it would turn the connection into a tunnel.
-	if strings.EqualFold(out.Header.Get("Upgrade"), "h2c") {
-		out.Header.Del("Upgrade")
-		out.Header.Del("Connection")
+	if to := in.Header.Get("Upgrade"); to != "" && !strings.EqualFold(to, "h2c") && httpguts.HeaderValuesContainsToken(in.Header["Connection"], "Upgrade") {
+		out.Header.Set("Connection", "Upgrade")
+		out.Header.Set("Upgrade", to)
+	}
+	if out.Header["User-Agent"] == nil {
+		out.Header.Set("User-Agent", "") // or net/http would send its own
 	}
 	if user := o.Upstream.User; user != nil && out.Header.Get("Authorization") == "" {
 		password, _ := user.Password()
 		out.SetBasicAuth(user.Username(), password)
 	}
-	// The values of trailers arrive later, in the incoming request's map.
-	out.Trailer = in.Trailer
+	return out
+}
+
+// removeHopHeaders removes what is meant for one connection only (RFC 9110, section 7.6.1).
+func removeHopHeaders(header http.Header) {
+	for _, value := range header["Connection"] {
+		for name := range strings.SplitSeq(value, ",") {
+			header.Del(strings.TrimSpace(name))
+		}
+	}
+	for _, name := range [...]string{
+		"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade",
+	} {
+		delete(header, name)
+	}
 }
 
 // target keeps the path and the query exactly as the client wrote them, and never its host.

@@ -22,6 +22,8 @@ const (
 	// continueTimeout lets an upstream refuse an upload before it starts, yet costs little where it ignores Expect.
 	continueTimeout = 250 * time.Millisecond
 	maxIdleConns    = 512
+	// headerBuffer holds the usual request's header. A body does not pass through it.
+	headerBuffer = 1 << 10
 
 	// An HTTP/2 connection that has been silent for pingAfter is pinged, and given up after pingTimeout more.
 	pingAfter   = 10 * time.Second
@@ -84,7 +86,7 @@ func newTransport(options Options) *http.Transport {
 		TLSClientConfig:       options.TLS.Clone(),
 		TLSHandshakeTimeout:   connectTimeout,
 		ReadBufferSize:        smallBuffer,
-		WriteBufferSize:       smallBuffer,
+		WriteBufferSize:       headerBuffer,
 		DisableCompression:    true,
 		MaxIdleConnsPerHost:   maxIdleConns,
 		IdleConnTimeout:       cmp.Or(options.IdleTimeout, defaultIdleTimeout),

@@ -78,10 +78,10 @@ func (u *upload) drain() {
 	}
 }
 
-// linger discards more of it after that answer. Most HTTP/1 clients read
-// nothing until they have sent everything, and would see only a reset.
+// linger discards more of it after that answer, unless it has been abandoned.
+// Most HTTP/1 clients read nothing until they have sent everything, and would see only a reset.
 func (u *upload) linger() {
-	control := u.call.control
+	control := &u.call.control
 	if u.awaited() && u.call.in.ProtoMajor == 1 && control.Flush() == nil && control.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
 		_, _ = io.Copy(io.Discard, u)
 	}

@@ -1,6 +1,7 @@
 package rawconn
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -81,15 +82,32 @@ func (c *Conn) ClosedBefore(offset int64) bool {
 	return c.written.Load() <= offset || sawFIN && e.acknowledged > 0 && e.acknowledged-1 <= offset
 }
 
+// roundTripLife is how long a reading serves. It changes slowly, and the call would delay each reply.
+const roundTripLife = time.Second
+
+// roundTrip is the last reading of the kernel's figure.
+type roundTrip struct {
+	mu    sync.Mutex
+	least time.Duration
+	at    time.Time
+}
+
 // RoundTrip is the least round trip that the kernel has seen lately. Its
 // smoothed figure would also hold the peer's delayed acknowledgements.
 func (c *Conn) RoundTrip() time.Duration {
-	least := c.connectTime
-	_ = c.raw.Control(func(fd uintptr) {
-		info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)
-		if err == nil && info.Min_rtt != 0 && info.Min_rtt != ^uint32(0) {
-			least = time.Duration(info.Min_rtt) * time.Microsecond
-		}
-	})
-	return least
+	r := &c.roundTrip
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if time.Since(r.at) >= roundTripLife {
+		r.at = time.Now()
+		_ = c.raw.Control(r.read)
+	}
+	return cmp.Or(r.least, c.connectTime)
+}
+
+func (r *roundTrip) read(fd uintptr) {
+	info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)
+	if err == nil && info.Min_rtt != ^uint32(0) {
+		r.least = time.Duration(info.Min_rtt) * time.Microsecond
+	}
 }

@@ -16,6 +16,7 @@ type socket struct {
 	raw         syscall.RawConn
 	read, write transfer
 	ending      ending
+	roundTrip   roundTrip
 }
 
 // transfer holds the arguments of a call, so that its callback is made only once.

@@ -3,6 +3,8 @@ package sidecar
 import (
 	"context"
 	"time"
+
+	"github.com/tokenpace/tokenpace/internal/status"
 )
 
 // keepTime runs the watchdog and, each second, the detector. They share a
@@ -55,5 +57,18 @@ func (s *Sidecar) tick(now time.Time) {
 	}
 	s.budget.Reconcile()
 	s.tenants.expire(now)
+	s.board.SetActivity(s.activityByModel(now))
 	s.judgeTargets(now)
+}
+
+func (s *Sidecar) activityByModel(now time.Time) map[string]status.Activity {
+	byModel := map[string]status.Activity{}
+	for key, counts := range s.active.count(now) {
+		sum := byModel[key.model]
+		sum.Waiting += counts.Waiting
+		sum.Decoding += counts.Decoding
+		sum.Unstreamed += counts.Unstreamed
+		byModel[key.model] = sum
+	}
+	return byModel
 }

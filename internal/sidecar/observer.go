@@ -2,6 +2,7 @@ package sidecar
 
 import (
 	"net/http"
+	"time"
 
 	"github.com/tokenpace/tokenpace/internal/wire"
 	"github.com/tokenpace/tokenpace/proxy"
@@ -39,5 +40,6 @@ func (o *observer) Failed(ending proxy.Ending, cause string) {
 	default:
 		o.warnings.warn("the upstream gave no reply", "upstream", o.upstream, "cause", cause)
 	}
+	o.board.UpstreamFailed(time.Now(), ending == proxy.Unreachable, cause)
 	o.metrics.UpstreamFailures.Add(1, string(ending))
 }
