@@ -12,6 +12,7 @@ import (
 	"github.com/tokenpace/tokenpace/internal/human"
 	"github.com/tokenpace/tokenpace/internal/record"
 	"github.com/tokenpace/tokenpace/internal/report"
+	"github.com/tokenpace/tokenpace/internal/spread"
 )
 
 type estimateCommand struct {
@@ -107,7 +108,7 @@ func (c *estimateCommand) Run(ctx context.Context, con console) error {
 
 // measure fills in the figures of the one group in the logs that has a pace.
 func (c *estimateCommand) measure(ctx context.Context, con console, e *estimate) error {
-	result, err := c.Only.build(ctx, con, c.From, report.Options{Detector: drift.DefaultConfig(), Zone: time.UTC, SkipEpisodes: true})
+	result, err := c.Only.build(ctx, con, c.From, report.Options{Detector: drift.DefaultConfig(), Zone: time.UTC, By: report.ByUpstream, GroupsOnly: true})
 	if err != nil {
 		return err
 	}
@@ -127,7 +128,7 @@ func (c *estimateCommand) measure(ctx context.Context, con console, e *estimate)
 		return usagef("--from: choose one of these with --model and --upstream: %s", report.ListKeys(keys))
 	}
 	g := groups[0]
-	pick := func(s *report.Spread) float64 { return map[int]float64{50: s.P50, 90: s.P90, 99: s.P99}[c.Percentile] }
+	pick := func(s *spread.Spread) float64 { return map[int]float64{50: s.P50, 90: s.P90, 99: s.P99}[c.Percentile] }
 	e.TTFT, e.TPOT = pick(g.TTFT), pick(g.TPOT)
 	if g.OutputTokens != nil {
 		e.Tokens = int64(math.Round(g.OutputTokens.P50))

@@ -1,15 +1,18 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"net/url"
-	"strings"
+	"os"
+	"slices"
 	"time"
-	_ "time/tzdata" // small containers have no zone files
+
+	"github.com/alecthomas/kong"
 
 	"github.com/tokenpace/tokenpace/internal/buildinfo"
+	"github.com/tokenpace/tokenpace/internal/fleet"
+	"github.com/tokenpace/tokenpace/internal/history"
 	"github.com/tokenpace/tokenpace/internal/logfile"
 	"github.com/tokenpace/tokenpace/internal/report"
 )
@@ -35,39 +38,48 @@ func (f groupFlags) build(ctx context.Context, con console, logs []string, optio
 }
 
 type reportCommand struct {
-	Logs     []string `arg:"" name:"log" help:"Request logs, in any order, plain or gzip; - is standard input."`
+	Logs     []string `arg:"" optional:"" name:"log" help:"Request logs, in any order, plain or gzip; - is standard input."`
 	JSON     bool     `env:"TOKENPACE_REPORT_JSON" help:"Print JSON in place of tables."`
 	HTML     string   `env:"TOKENPACE_REPORT_HTML" placeholder:"FILE" help:"Also write one self-contained page with charts; - is standard output."`
 	Timezone string   `aliases:"tz" default:"UTC" help:"Zone for times and hours of the day: a name such as Europe/Berlin, an offset such as +05:30, or Local."`
+	Since    string   `env:"TOKENPACE_REPORT_SINCE" placeholder:"WHEN" help:"Start here: a time such as 2026-03-02T14:00, or so long ago, such as 168h or 7d. With --prometheus the default is 24h."`
+	Until    string   `env:"TOKENPACE_REPORT_UNTIL" placeholder:"WHEN" help:"Stop here: a time, or so long ago."`
+	By       string   `env:"TOKENPACE_REPORT_BY" placeholder:"NAME" help:"Split and compare by instance, baseline_id or a label's name; upstream merges replicas that share an address."`
 	ITL      bool     `name:"itl-with-first-token" help:"Also give (TTFT + decode) ÷ tokens, which some benchmark tools call ITL."`
 
-	Only  groupFlags   `embed:""`
-	Judge verdictFlags `embed:""`
+	Only    groupFlags      `embed:""`
+	Judge   verdictFlags    `embed:""`
+	History prometheusFlags `embed:""`
 }
 
 func (*reportCommand) Help() string {
-	return `For each model and upstream: percentiles, goodput, the hours of the day, and the episodes of overbooking. Slow minutes are held to --baseline.tpot, or else to --slo.tpot.
+	return `What happened, and the evidence: episodes with their causes, percentiles, the hours of the day and capacity. It reads request logs, or the engines' own metrics from a Prometheus.
 
 Examples:
 
-	tokenpace report requests.jsonl*
+	tokenpace report --prometheus http://prometheus:9090 --since 168h
+	tokenpace report requests.jsonl* --by baseline_id
 	kubectl logs deploy/vllm -c tokenpace | tokenpace report - --json
 	tokenpace report probes.jsonl --baseline.tpot 20ms --timezone Europe/Berlin --html evidence.html`
 }
 
-func (c *reportCommand) Run(ctx context.Context, con console) (err error) {
-	options := report.Options{ITLWithFirstToken: c.ITL}
-	if options.Detector, err = c.Judge.config(); err != nil {
+func (c *reportCommand) Run(ctx context.Context, con console, parsed *kong.Context) error {
+	options, err := c.options(time.Now())
+	if err != nil {
 		return err
 	}
-	if options.Zone, err = parseZone(c.Timezone); err != nil {
+	options.FixedWindow = wasGiven(parsed, "verdict.window")
+	client, err := c.History.client()
+	switch {
+	case err != nil:
 		return err
-	}
-	if c.JSON && c.HTML == stdoutPath {
+	case client == nil && len(c.Logs) == 0:
+		return usagef("name a request log, or give --prometheus URL")
+	case client != nil && len(c.Logs) > 0:
+		return usagef("give request logs or --prometheus, not both")
+	case c.JSON && c.HTML == stdoutPath:
 		return usagef("--json and --html cannot both use standard output")
-	}
-	// `--html *.jsonl` would otherwise make the first log the output.
-	if logfile.HoldsRecords(c.HTML) {
+	case logfile.HoldsRecords(c.HTML): // `--html *.jsonl` would otherwise make the first log the output
 		return usagef("--html %s would overwrite a request log: name another file", c.HTML)
 	}
 	page, err := openOutput("--html", c.HTML, c.Logs, con)
@@ -75,7 +87,12 @@ func (c *reportCommand) Run(ctx context.Context, con console) (err error) {
 		return err
 	}
 	defer page.close()
-	result, err := c.Only.build(ctx, con, c.Logs, options)
+	var result *report.Report
+	if client != nil {
+		result, err = c.audit(ctx, con, client, options)
+	} else {
+		result, err = c.Only.build(ctx, con, c.Logs, options)
+	}
 	if err != nil {
 		return err
 	}
@@ -89,20 +106,64 @@ func (c *reportCommand) Run(ctx context.Context, con console) (err error) {
 	return result.WriteText(con.stdout)
 }
 
-func parseZone(name string) (*time.Location, error) {
-	if strings.EqualFold(name, "local") {
-		return time.Local, nil
+func (c *reportCommand) options(now time.Time) (options report.Options, err error) {
+	options.By, options.ITLWithFirstToken = c.By, c.ITL
+	if options.Detector, err = c.Judge.config(); err != nil {
+		return options, err
 	}
-	offset := strings.TrimPrefix(strings.ToUpper(name), "UTC")
-	for _, layout := range []string{"Z07:00", "Z0700", "Z07"} {
-		if t, err := time.Parse(layout, cmp.Or(offset, "Z")); err == nil {
-			_, east := t.Zone()
-			return time.FixedZone(strings.TrimSuffix(t.Format("UTCZ07:00"), "Z"), east), nil
-		}
+	if options.Zone, err = parseZone(c.Timezone); err != nil {
+		return options, err
 	}
-	zone, err := time.LoadLocation(name)
+	if options.Since, err = parseWhen("--since", c.Since, now, options.Zone); err != nil {
+		return options, err
+	}
+	if options.Until, err = parseWhen("--until", c.Until, now, options.Zone); err != nil {
+		return options, err
+	}
+	if c.Until != "" && !options.Since.Before(options.Until) {
+		return options, usagef("--since %s is not before --until %s", c.Since, c.Until)
+	}
+	return options, nil
+}
+
+// audit reports on the history that a Prometheus holds.
+func (c *reportCommand) audit(ctx context.Context, con console, client *history.Client, options report.Options) (*report.Report, error) {
+	const defaultSpan = 24 * time.Hour
+	if now := time.Now(); options.Until.IsZero() || options.Until.After(now) {
+		options.Until = now
+	}
+	if options.Since.IsZero() {
+		options.Since = options.Until.Add(-defaultSpan)
+	}
+	switch {
+	case !options.Since.Before(options.Until):
+		return nil, usagef("--since %s lies in the future", c.Since)
+	case c.By != "" && c.By != report.ByInstance:
+		return nil, usagef("--by %s needs request logs: an engine's metrics can be split only by instance", c.By)
+	case c.Only.Upstream != "":
+		return nil, usagef("--upstream needs request logs: with --prometheus, --selector picks the engines")
+	}
+	sums := report.NewHistory(client.String(), options)
+	progress := newProgress(con)
+	replicas, warnings, err := fleet.Audit(ctx, client, fleet.AuditOptions{
+		From: options.Since, To: options.Until, Detector: options.Detector, Zone: options.Zone, Model: c.Only.Model,
+		OnStep: sums.Add, OnProgress: func(share float64) { progress.show("reading history", share) },
+	})
+	progress.clear()
 	if err != nil {
-		return nil, usagef("--timezone %q is not known: use a name such as Europe/Berlin, or an offset such as +05:30", name)
+		return nil, err
 	}
-	return zone, nil
+	result := sums.Finish(replicas, warnings)
+	warn(con, result.Warnings...)
+	return result, nil
+}
+
+// wasGiven says whether a flag was on the command line or in the environment.
+func wasGiven(parsed *kong.Context, name string) bool {
+	if slices.ContainsFunc(parsed.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == name }) {
+		return true
+	}
+	return slices.ContainsFunc(parsed.Flags(), func(f *kong.Flag) bool {
+		return f.Name == name && slices.ContainsFunc(f.Envs, func(env string) bool { return os.Getenv(env) != "" })
+	})
 }

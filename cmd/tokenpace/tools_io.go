@@ -25,26 +25,43 @@ func isTerminal(stream any) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
+// progress is one line on a terminal. It is nil, and shows nothing, where standard error is no terminal.
+type progress struct {
+	out   io.Writer
+	drawn time.Time
+}
+
+func newProgress(con console) *progress {
+	if !isTerminal(con.stderr) {
+		return nil
+	}
+	return &progress{con.stderr, time.Now()}
+}
+
+// show tells of a stage, and of the share of it that is done unless that is negative.
+func (p *progress) show(stage string, share float64) {
+	const redrawEvery = 200 * time.Millisecond
+	if p == nil || time.Since(p.drawn) < redrawEvery {
+		return
+	}
+	if p.drawn = time.Now(); share >= 0 {
+		stage += fmt.Sprintf(", %.0f%%", 100*share)
+	}
+	_, _ = io.WriteString(p.out, clearLine+stage)
+}
+
+func (p *progress) clear() {
+	if p != nil {
+		_, _ = io.WriteString(p.out, clearLine)
+	}
+}
+
 // logSource reads paths, with progress on a terminal. Call done before printing anything.
 func logSource(paths []string, con console) (source logfile.Source, done func()) {
-	source = logfile.Source{Paths: paths, Stdin: con.stdin}
-	if !isTerminal(con.stderr) {
-		return source, func() {}
-	}
-	const redrawEvery = 200 * time.Millisecond
-	drawn := time.Now()
-	source.OnProgress = func(stage string, records int64, share float64) {
-		if time.Since(drawn) < redrawEvery {
-			return
-		}
-		drawn = time.Now()
-		line := fmt.Sprintf("%s: %d records", stage, records)
-		if share >= 0 {
-			line += fmt.Sprintf(", %.0f%%", 100*share)
-		}
-		_, _ = io.WriteString(con.stderr, clearLine+line)
-	}
-	return source, func() { _, _ = io.WriteString(con.stderr, clearLine) }
+	p := newProgress(con)
+	return logfile.Source{Paths: paths, Stdin: con.stdin, OnProgress: func(stage string, records int64, share float64) {
+		p.show(fmt.Sprintf("%s: %d records", stage, records), share)
+	}}, p.clear
 }
 
 func warn(con console, warnings ...string) {

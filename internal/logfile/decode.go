@@ -96,6 +96,8 @@ func (d *decoder) field() {
 		if r.Outcome = record.Outcome(d.text()); !slices.Contains(record.Outcomes(), r.Outcome) {
 			d.want(fmt.Sprint("one of ", record.Outcomes()))
 		}
+	case "proxy_error":
+		r.ProxyError = d.text()
 	case "upstream":
 		r.Upstream = d.text()
 	case "instance":
@@ -199,6 +201,11 @@ func (d *decoder) text() string {
 	if !ok {
 		d.want("a string")
 	}
+	return clean(text)
+}
+
+// clean spares plain ASCII the copy that labels.Clean makes.
+func clean(text string) string {
 	for i := range len(text) {
 		if text[i] < ' ' || text[i] > '~' || i >= labels.MaxBytes {
 			return labels.Clean(text)
@@ -254,8 +261,15 @@ func (d *decoder) instant() time.Time {
 
 func (d *decoder) labels() map[string]string {
 	found := map[string]string{}
-	for name, value := range gjson.Parse(d.value).Map() {
-		found[labels.Clean(name)] = labels.Clean(value.String())
+	if d.value[0] == '{' {
+		eachMember(d.value, func(key, value string) {
+			name, _ := unquote(key)
+			if text, isString := unquote(value); isString {
+				found[clean(name)] = clean(text)
+			} else if value != "null" {
+				found[clean(name)] = clean(value)
+			}
+		})
 	}
 	return found
 }

@@ -3,210 +3,185 @@ package report
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/labels"
 	"github.com/tokenpace/tokenpace/internal/logfile"
-	"github.com/tokenpace/tokenpace/internal/pipeline"
 	"github.com/tokenpace/tokenpace/internal/record"
 )
 
+// maxPeriods bounds the points of a chart over time.
+const maxPeriods = 200
+
+// The values of Options.By that are not the name of a label.
 const (
-	// maxGroups bounds memory. The least used of any more are reported together, as labels.Other.
-	maxGroups = 64
-	// maxCensus bounds the names that are counted to choose those groups.
-	maxCensus = 20000
-	// maxPeriods bounds the points of a chart over time.
-	maxPeriods = 100
+	ByInstance   = "instance"
+	ByBaselineID = "baseline_id"
+	// ByUpstream splits no further, even where replicas share an address.
+	ByUpstream = "upstream"
 )
 
 // Options say what to report.
 type Options struct {
 	Detector drift.Config
-	Zone     *time.Location
-	// Model and Upstream (a host, with or without its port), where set, keep only their requests. The others still count as load.
-	Model, Upstream   string
+	// FixedWindow keeps the detector's window. Otherwise it follows the data.
+	FixedWindow bool
+	Zone        *time.Location
+	// Model, Upstream (a host, with or without its port), Since and Until, where set, keep only
+	// their requests. The others still count as load, and towards the usual pace.
+	Model, Upstream string
+	Since, Until    time.Time
+	// By splits each group. Without it, sidecars that each call their own server by one loopback address are split by instance.
+	By                string
 	ITLWithFirstToken bool
-	// SkipEpisodes saves the time of a replay.
-	SkipEpisodes bool
+	// GroupsOnly saves the time of judging.
+	GroupsOnly bool
 }
 
-// Build reads the logs and sums them up.
-func Build(ctx context.Context, source logfile.Source, options Options) (*Report, error) {
-	limits := options.Detector.Limits
-	b := &builder{Options: options, census: map[Key]*int64{}, lastSeen: map[modelAt]time.Time{}, report: &Report{
-		TimeZone:      options.Zone.String(),
-		TTFTObjective: limits.Objective.TTFT.Seconds(), TPOTObjective: limits.Objective.TPOT.Seconds(),
-		PromisedPace: cmp.Or(limits.PinnedTPOT, limits.Objective.TPOT).Seconds(),
-	}}
-	config := pipeline.DefaultConfig()
-	config.Drift, config.VerdictsOnly = options.Detector, true
-	b.judge = newJudge(config)
-	sorted, err := source.Sort(ctx, b.survey)
-	if err != nil {
-		return nil, err
-	}
-	defer sorted.Close()
-	err = sorted.Each(ctx, "replaying", b.add)
-	b.report.Input = sorted.Summary
-	verdicts := b.judge.finish()
-	if err != nil {
-		return nil, err
-	}
-	for _, t := range b.tallies {
-		b.report.Groups = append(b.report.Groups, t.finish())
-	}
-	slices.SortFunc(b.report.Groups, func(a, b *Group) int { return a.compare(b.Key) })
-	b.report.Episodes = b.episodes(verdicts)
-	return b.report, nil
-}
-
-type modelAt struct {
-	logfile.Origin
-	model string
-}
-
-type builder struct {
-	Options
-	report *Report
-	// census counts ok requests by group. passedOver holds a few of the groups that were filtered out.
-	census     map[Key]*int64
-	passedOver []Key
-	tallies    map[Key]*tally
-	judge      *judge
-	lastSeen   map[modelAt]time.Time
-}
-
-func (k Key) compare(other Key) int {
-	return cmp.Or(cmp.Compare(k.Model, other.Model), cmp.Compare(k.Upstream, other.Upstream), cmp.Compare(k.String(), other.String()))
-}
-
-func (o Options) keeps(model, upstream string) bool {
+func (o *Options) keepsServer(model, upstream string) bool {
 	rest, sameStart := strings.CutPrefix(upstream, o.Upstream)
 	sameUpstream := sameStart && (rest == "" || rest[0] == ':')
 	return (o.Model == "" || o.Model == model) && (o.Upstream == "" || sameUpstream)
 }
 
-// survey sees each record before they are sorted, to find the span of time and the groups.
-func (b *builder) survey(buffer []byte, rec *record.Record, _ string) []byte {
-	key := Key{rec.Model, rec.Upstream, rec.Probe}
-	if !b.keeps(rec.Model, rec.Upstream) {
-		if len(b.passedOver) < maxListed && !slices.Contains(b.passedOver, key) {
-			b.passedOver = append(b.passedOver, key)
-		}
-		return appendCompact(buffer, rec)
-	}
-	if r := b.report; len(b.census) == 0 || rec.Start.Before(r.From) {
-		r.From = rec.Start.In(b.Zone)
-	}
-	if end := rec.End(); end.After(b.report.To) {
-		b.report.To = end.In(b.Zone)
-	}
-	// Names that never succeed get only half the room, so that they cannot keep a real one out.
-	count, ok := b.census[key], rec.Outcome == record.OK
-	if count == nil && (len(b.census) < maxCensus/2 || (ok && len(b.census) < maxCensus)) {
-		count = new(int64)
-		// The names are pieces of a line of the log, which may be long.
-		b.census[Key{strings.Clone(key.Model), strings.Clone(key.Upstream), key.Probe}] = count
-	}
-	if count != nil && ok {
-		*count++
-	}
-	return appendCompact(buffer, rec)
+func (o *Options) keepsTime(start time.Time) bool {
+	return !start.Before(o.Since) && (o.Until.IsZero() || start.Before(o.Until))
 }
 
-func (b *builder) begin() error {
-	if len(b.census) == 0 {
-		return fmt.Errorf("no record has that model and upstream; the logs hold %s", ListKeys(b.passedOver))
+func (o *Options) keeps(rec *record.Record) bool {
+	return o.keepsServer(rec.Model, rec.Upstream) && o.keepsTime(rec.Start.Time)
+}
+
+func isLabel(by string) bool {
+	return by != "" && by != ByInstance && by != ByBaselineID && by != ByUpstream
+}
+
+// Build reads the logs and sums them up.
+func Build(ctx context.Context, source logfile.Source, options Options) (*Report, error) {
+	survey := newSurvey(&options)
+	sorted, err := source.Sort(ctx, survey.keep)
+	if err != nil {
+		return nil, err
 	}
-	if b.Zone == time.Local {
+	defer sorted.Close()
+	if err := survey.check(); err != nil {
+		return nil, err
+	}
+	r := newReport(&options, survey.kept.Interval)
+	groups := survey.groups(r)
+	var judges judges
+	if !options.GroupsOnly {
+		judges = survey.judges()
+	}
+	err = judges.run(ctx, sorted, "judging", func(e entry) {
+		if options.keeps(e.Record) {
+			groups.tallyOf(e).add(e.Record)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	r.Input = sorted.Summary
+	for _, t := range groups.tallies {
+		r.Groups = append(r.Groups, t.finish())
+	}
+	if again := judges.startOver(); len(again) > 0 {
+		if err := again.run(ctx, sorted, "judging again", func(entry) {}); err != nil {
+			return nil, err
+		}
+	}
+	for _, j := range judges {
+		j.conclude(r, survey.models)
+	}
+	if err := r.gatherEvidence(ctx, sorted, &options, groups); err != nil {
+		return nil, err
+	}
+	r.finish()
+	return r, nil
+}
+
+func newReport(options *Options, span Interval) *Report {
+	limits := options.Detector.Limits
+	r := &Report{
+		TimeZone:      options.Zone.String(),
+		TTFTObjective: limits.Objective.TTFT.Seconds(), TPOTObjective: limits.Objective.TPOT.Seconds(),
+		PromisedPace: cmp.Or(limits.PinnedTPOT, limits.Objective.TPOT).Seconds(),
+		Groups:       []*Group{}, Servers: []*Server{}, Episodes: []Episode{},
+		zone: options.Zone, limits: limits, step: periodFor(span.Length()),
+	}
+	r.setSpan(span)
+	return r
+}
+
+func (r *Report) setSpan(span Interval) {
+	r.From, r.To = span.From.In(r.zone), span.To.In(r.zone)
+	if r.zone == time.Local {
 		// The reader of a report may be somewhere else.
-		b.report.TimeZone = b.report.From.Format("the local zone, UTC-07:00 at the start")
-	}
-	b.report.step = periodFor(b.report.To.Sub(b.report.From))
-	keys := slices.SortedFunc(maps.Keys(b.census), func(x, y Key) int { return cmp.Or(cmp.Compare(*b.census[y], *b.census[x]), x.compare(y)) })
-	b.tallies = map[Key]*tally{}
-	for _, key := range keys[:min(len(keys), maxGroups)] {
-		b.tallies[key] = newTally(key, b.Options, b.report)
-	}
-	return nil
-}
-
-func (b *builder) add(compact []byte) error {
-	if b.tallies == nil {
-		if err := b.begin(); err != nil {
-			return err
-		}
-	}
-	rec := expandCompact(compact)
-	if b.keeps(rec.Model, rec.Upstream) {
-		key := Key{rec.Model, rec.Upstream, rec.Probe}
-		t := b.tallies[key]
-		if t != nil {
-			b.see(rec)
-		} else if key = (Key{Model: labels.Other, Probe: rec.Probe}); b.tallies[key] == nil {
-			b.tallies[key] = newTally(key, b.Options, b.report)
-		}
-		cmp.Or(t, b.tallies[key]).add(rec)
-	}
-	if !b.SkipEpisodes {
-		b.judge.add(rec)
-	}
-	return nil
-}
-
-func (b *builder) see(rec *record.Record) {
-	at := modelAt{logfile.OriginOf(rec), rec.Model}
-	if end := rec.End(); end.After(b.lastSeen[at]) {
-		b.lastSeen[at] = end
+		r.TimeZone = r.From.Format("the local zone, UTC-07:00 at the start")
 	}
 }
 
-func (b *builder) episodes(verdicts []Verdict) []Episode {
-	episodes := []Episode{}
-	open := map[modelAt]int{}
-	for _, v := range verdicts {
-		at, now := modelAt{v.Origin, v.Model}, v.Time.In(b.Zone)
-		if i, ok := open[at]; ok {
-			episodes[i].To, episodes[i].Ongoing = now, false
-			delete(open, at)
+// finish orders and words what has been gathered.
+func (r *Report) finish() {
+	slices.SortFunc(r.Groups, func(a, b *Group) int {
+		if r.By == ByBaselineID {
+			return cmp.Or(a.whole().compare(b.whole()), a.From.Compare(b.From), a.compare(b.Key))
 		}
-		if (v.State != drift.Saturated && v.State != drift.Contended) || !b.keeps(v.Model, v.Upstream) {
-			continue
-		}
-		end := now
-		if last := b.lastSeen[at]; last.After(now) {
-			end = last.In(b.Zone)
-		}
-		open[at] = len(episodes)
-		episodes = append(episodes, Episode{
-			Interval: Interval{now, end}, Origin: v.Origin, Model: v.Model, State: v.State, Ongoing: true,
-			DriftRatio: v.DriftRatio, UnexplainedRatio: v.UnexplainedRatio, Evidence: v.Evidence,
-		})
+		return a.compare(b.Key)
+	})
+	slices.SortFunc(r.Servers, func(a, b *Server) int { return a.at().compare(b.at()) })
+	instances := map[string]string{}
+	for _, s := range r.Servers {
+		other, seen := instances[s.Upstream]
+		r.severalInstances, instances[s.Upstream] = r.severalInstances || seen && other != s.Instance, s.Instance
 	}
-	return episodes
+	slices.SortFunc(r.Episodes, func(a, b Episode) int {
+		return cmp.Or(a.From.Compare(b.From), a.at().compare(b.at()), cmp.Compare(a.State, b.State))
+	})
+	for i := range r.Episodes {
+		e := &r.Episodes[i]
+		e.Episode = e.In(r.zone)
+		e.Word(e.source)
+		e.Evidence = e.When(r.zone) + ": " + e.Summary
+	}
+	if r.By != "" && r.Prometheus == "" {
+		r.compareParts()
+	}
+	r.Findings = r.findings()
+}
+
+// addEpisode adds the part of a server's episode that lies in the time asked for.
+func (r *Report) addEpisode(e Episode, s *Server, options *Options) {
+	if e.To.Before(options.Since) || e.To.Equal(options.Since) || !options.Until.IsZero() && !e.From.Before(options.Until) {
+		return
+	}
+	if e.From.Before(options.Since) {
+		e.From = options.Since
+	}
+	if !options.Until.IsZero() && e.To.After(options.Until) {
+		e.To, e.Ongoing = options.Until, true
+	}
+	e.Instance, e.Upstream, e.BaselineID = s.Instance, s.Upstream, s.BaselineID
+	if e.SlowdownRatio > 0 {
+		e.UnexplainedRatio = new(e.SlowdownRatio)
+	}
+	if usual := record.Value(s.UsualPace); usual > 0 && e.Pace > 0 {
+		e.DriftRatio = new(e.Pace / usual)
+	}
+	r.Episodes = append(r.Episodes, e)
+}
+
+func (at modelAt) compare(other modelAt) int {
+	return cmp.Or(cmp.Compare(at.model, other.model), at.Compare(other.Origin))
 }
 
 func periodFor(span time.Duration) time.Duration {
-	for _, seconds := range []time.Duration{1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 21600} {
+	for _, seconds := range []time.Duration{2, 5, 15, 60, 300, 900, 1800, 3600, 7200, 21600} {
 		if span < maxPeriods*seconds*time.Second {
 			return seconds * time.Second
 		}
 	}
-	const day = 24 * time.Hour
 	return (span/maxPeriods/day + 1) * day
-}
-
-// ListKeys names groups in a message.
-func ListKeys(keys []Key) string {
-	var names []string
-	for _, key := range keys {
-		names = append(names, key.String())
-	}
-	return strings.Join(names, ", ")
 }

@@ -11,8 +11,8 @@ import (
 // A compact record holds what a report and a replay without gaps need, in a
 // quarter of the bytes of its JSON. It lasts only while the logs are sorted.
 
-func texts(r *record.Record) [10]*string {
-	return [...]*string{&r.Model, &r.Upstream, &r.Instance, &r.Operation, (*string)(&r.Outcome), &r.TokenSource, &r.PhaseSource, &r.RequestID, &r.BaselineID, &r.TPOTSource}
+func texts(r *entry) [12]*string {
+	return [...]*string{&r.Model, &r.Upstream, &r.Instance, &r.Operation, (*string)(&r.Outcome), &r.TokenSource, &r.PhaseSource, &r.RequestID, &r.BaselineID, &r.TPOTSource, &r.ProxyError, &r.label}
 }
 
 func flags(r *record.Record) [4]*bool {
@@ -27,12 +27,20 @@ func times(r *record.Record) [10]**float64 {
 	return [...]**float64{&r.TTFT, &r.FirstAnswer, &r.Decode, &r.TPOT, &r.MaxGap, &r.Transit, &r.ModelLoad, &r.Queue, &r.Prefill, &r.Held}
 }
 
-func appendCompact(out []byte, r *record.Record) []byte {
-	for _, n := range [...]int64{r.Start.UnixNano(), int64(r.Status), int64(r.Choices), int64(r.Concurrency), r.RequestBytes, r.OutputEvents} {
+// entry is a record with the value of the one label that the report is split by.
+type entry struct {
+	*record.Record
+	label string
+}
+
+func appendCompact(out []byte, e entry) []byte {
+	r := e.Record
+	out = binary.LittleEndian.AppendUint64(out, uint64(r.Start.UnixNano()))
+	out = binary.LittleEndian.AppendUint64(out, math.Float64bits(r.Duration))
+	for _, n := range [...]int64{int64(r.Status), int64(r.Choices), int64(r.Concurrency), r.RequestBytes, r.OutputEvents} {
 		out = binary.AppendUvarint(out, uint64(n))
 	}
-	out = binary.LittleEndian.AppendUint64(out, math.Float64bits(r.Duration))
-	for _, text := range texts(r) {
+	for _, text := range texts(&e) {
 		out = append(binary.AppendUvarint(out, uint64(len(*text))), *text...)
 	}
 	for _, flag := range flags(r) {
@@ -58,14 +66,20 @@ func appendFlag(out []byte, flag bool) []byte {
 	return append(out, 0)
 }
 
-func expandCompact(in []byte) *record.Record {
+// spanOfCompact gives a record's start and end, in Unix nanoseconds, for less than it costs to expand it.
+func spanOfCompact(in []byte) (start, end int64) {
+	start = int64(binary.LittleEndian.Uint64(in))
+	return start, start + int64(record.Span(math.Float64frombits(binary.LittleEndian.Uint64(in[8:]))))
+}
+
+func expandCompact(in []byte) entry {
 	// One allocation holds the record and all that it points to.
 	whole := new(struct {
 		record.Record
 		counts [4]int64
 		times  [10]float64
 	})
-	r, text, at := &whole.Record, string(in), 0
+	r, text, at := entry{Record: &whole.Record}, string(in), 8
 	number := func() int64 {
 		n, size := binary.Uvarint(in[at:])
 		at += size
@@ -75,22 +89,22 @@ func expandCompact(in []byte) *record.Record {
 		at += 8
 		return math.Float64frombits(binary.LittleEndian.Uint64(in[at-8:]))
 	}
-	r.V, r.Start.Time = record.Version, time.Unix(0, number()).UTC()
+	r.V, r.Start.Time, r.Duration = record.Version, time.Unix(0, int64(binary.LittleEndian.Uint64(in))).UTC(), float()
 	r.Status, r.Choices, r.Concurrency = int(number()), int(number()), int(number())
-	r.RequestBytes, r.OutputEvents, r.Duration = number(), number(), float()
-	for _, field := range texts(r) {
+	r.RequestBytes, r.OutputEvents = number(), number()
+	for _, field := range texts(&r) {
 		size := int(number())
 		*field, at = text[at:at+size], at+size
 	}
-	for _, flag := range flags(r) {
+	for _, flag := range flags(r.Record) {
 		*flag = number() == 1
 	}
-	for i, field := range counts(r) {
+	for i, field := range counts(r.Record) {
 		if number() == 1 {
 			whole.counts[i], *field = number(), &whole.counts[i]
 		}
 	}
-	for i, field := range times(r) {
+	for i, field := range times(r.Record) {
 		if number() == 1 {
 			whole.times[i], *field = float(), &whole.times[i]
 		}

@@ -1,70 +1,122 @@
 package report
 
 import (
-	"runtime"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
 
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/human"
 	"github.com/tokenpace/tokenpace/internal/logfile"
-	"github.com/tokenpace/tokenpace/internal/pipeline"
 	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/report/hindsight"
 )
 
-const judgeBatch = 512
+// loneStreams is the load below which an episode of the detector's rests on requests that ran alone.
+const loneStreams = 1.5
 
-// judge replays records beside the sums, which take less time, and shares the origins out among the processors.
+// judge finds the episodes of one origin: by the detector where requests run
+// side by side, and by hindsight where they run one at a time.
 type judge struct {
-	config  pipeline.Config
-	workers []*judgeWorker
-	of      map[logfile.Origin]*judgeWorker
+	origin     logfile.Origin
+	options    *Options
+	config     drift.Config
+	probesOnly bool
+	worker     int
+
+	// Either may be nil.
+	replay *detectorRun
+	lone   *hindsight.Log
+
+	busiest busiestHour
+	// repeating means that only the replay has still to see the records.
+	repeating bool
 }
 
-type judgeWorker struct {
-	batch    []*record.Record
-	batches  chan []*record.Record
-	verdicts chan []Verdict
+func (j *judge) startReplay() { j.replay = newDetectorRun(j.config) }
+
+func (j *judge) finishReplay() {
+	if j.replay != nil {
+		j.replay.finish()
+	}
 }
 
-func newJudge(config pipeline.Config) *judge {
-	return &judge{config: config, of: map[logfile.Origin]*judgeWorker{}}
-}
-
-// add takes over the record.
 func (j *judge) add(rec *record.Record) {
-	origin := logfile.OriginOf(rec)
-	w := j.of[origin]
-	if w == nil {
-		if len(j.workers) < runtime.GOMAXPROCS(0) {
-			j.workers = append(j.workers, startJudgeWorker(j.config))
-		}
-		w = j.workers[len(j.of)%len(j.workers)]
-		j.of[origin] = w
+	if !j.repeating && j.lone != nil {
+		j.lone.Add(rec)
 	}
-	if w.batch = append(w.batch, rec); len(w.batch) == judgeBatch {
-		w.batches <- w.batch
-		w.batch = make([]*record.Record, 0, judgeBatch)
+	if !j.repeating && j.options.keepsTime(rec.Start.Time) {
+		j.busiest.add(rec.Start.Time, rec.End(), 1)
+	}
+	if j.replay != nil {
+		j.replay.add(rec)
 	}
 }
 
-func startJudgeWorker(config pipeline.Config) *judgeWorker {
-	w := &judgeWorker{batches: make(chan []*record.Record, 2), verdicts: make(chan []Verdict)}
-	go func() {
-		fleet := NewFleet(config, nil)
-		for batch := range w.batches {
-			for _, rec := range batch {
-				fleet.Add(rec)
-			}
+// conclude adds the origin's servers and episodes to a report.
+func (j *judge) conclude(r *Report, models map[logfile.Origin]map[string]*count) {
+	counts := models[j.origin]
+	// Made-up names are many, and seldom succeed.
+	names := slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
+		return cmp.Or(cmp.Compare(counts[b].ok, counts[a].ok), cmp.Compare(counts[b].failed, counts[a].failed), cmp.Compare(a, b))
+	})
+	for _, model := range names[:min(len(names), maxGroups)] {
+		s := &Server{Origin: j.origin, Model: model, Method: ByDetector, requests: counts[model].requests}
+		source := episode.Traffic
+		if c := counts[model]; c.probes == c.requests {
+			source = episode.Probes
 		}
-		w.verdicts <- fleet.Finish()
-	}()
-	return w
+		for _, e := range j.judge(s, counts[model]) {
+			e.Partial = j.config.PartialVisibility
+			r.addEpisode(Episode{Episode: e, source: source}, s, j.options)
+		}
+		r.Servers = append(r.Servers, s)
+	}
 }
 
-// finish must be called, once.
-func (j *judge) finish() (verdicts []Verdict) {
-	for _, w := range j.workers {
-		w.batches <- w.batch
-		close(w.batches)
-		verdicts = append(verdicts, <-w.verdicts...)
+func (j *judge) judge(s *Server, c *count) (episodes []episode.Episode) {
+	var judged bool
+	if j.replay != nil {
+		s.Window = j.config.Window.Seconds()
+		judged, episodes = j.replay.judged[s.Model], j.replay.episodesOf(s.Model)
+		if status := j.replay.statusOf(s.Model); status != nil {
+			s.setStatus(status, j.busiest.load())
+		}
 	}
-	SortVerdicts(verdicts)
-	return verdicts
+	var lone *hindsight.Result
+	if j.lone != nil {
+		lone = j.lone.Judge(s.Model, j.config.Limits)
+	}
+	if lone != nil {
+		episodes = slices.DeleteFunc(episodes, func(e episode.Episode) bool {
+			slow := e.Cause == drift.SlowDecode || e.Cause == drift.BelowPromise
+			return e.State == drift.Failing || slow && lone.Pace > 0 && e.Streams < loneStreams || hindsight.Overlaps(&e, lone.Episodes)
+		})
+		episodes = append(episodes, lone.Episodes...)
+		if lone.Pace > 0 {
+			judged, s.UsualPace = true, &lone.Pace
+		}
+		if lone.Pace > 0 || j.replay == nil {
+			s.Method, s.Window = ByHindsight, 0
+		}
+	}
+	if !judged {
+		s.NotJudged = whyNotJudged(c, lone)
+	}
+	return episodes
+}
+
+func whyNotJudged(c *count, lone *hindsight.Result) string {
+	switch {
+	case c.ok == 0:
+		return "no request succeeded"
+	case c.paced == 0:
+		return "no reply has a time per token, which takes streaming or the server's own timings, and their durations did not show one"
+	case lone != nil:
+		return fmt.Sprintf("it takes %d replies of like size to show a pace, and there are %d", lone.Needed, lone.Compared)
+	}
+	return fmt.Sprintf("%s in %s were too few, or too often queued, to learn the usual pace; --baseline.tpot states it",
+		human.Plural(c.ok, "request"), human.Span(c.Length()))
 }

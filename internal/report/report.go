@@ -1,12 +1,14 @@
-// Package report turns request logs into tables, JSON and a page of evidence.
+// Package report turns request logs, or the history of engines' metrics, into tables, JSON and a page of evidence.
 package report
 
 import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/logfile"
 	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/spread"
 )
 
 // Report is the output of `tokenpace report --json`. A nil field was not observed.
@@ -19,11 +21,25 @@ type Report struct {
 	TPOTObjective float64 `json:"slo_tpot_seconds"`
 	PromisedPace  float64 `json:"promised_pace_seconds"`
 
-	Input    logfile.Summary `json:"input"`
-	Groups   []*Group        `json:"groups"`
-	Episodes []Episode       `json:"episodes"`
+	// Prometheus is where the history came from; empty for logs. It holds no single
+	// requests, so the percentiles of a history are those of means over scrape intervals.
+	Prometheus string          `json:"prometheus,omitempty"`
+	Input      logfile.Summary `json:"input"`
+	Warnings   []string        `json:"warnings,omitempty"`
+	// By is what the groups are split by, besides model and upstream.
+	By string `json:"by,omitempty"`
 
-	step time.Duration // of each group's timeline
+	Findings    []Finding    `json:"findings"`
+	Groups      []*Group     `json:"groups"`
+	Comparisons []Comparison `json:"comparisons,omitempty"`
+	Servers     []*Server    `json:"servers"`
+	Episodes    []Episode    `json:"episodes"`
+
+	zone   *time.Location
+	limits drift.Limits
+	step   time.Duration // of each group's timeline
+	// severalInstances says that an upstream was seen from more than one.
+	severalInstances bool
 }
 
 // Key names a group. Probes are never mixed with users' requests.
@@ -31,31 +47,44 @@ type Key struct {
 	Model    string `json:"model"`
 	Upstream string `json:"upstream"`
 	Probe    bool   `json:"probe"`
+	// At most one of these is set: the one that Report.By names.
+	Instance   string `json:"instance,omitempty"`
+	BaselineID string `json:"baseline_id,omitempty"`
+	Label      string `json:"label,omitempty"`
 }
 
-// Group is one model on one upstream. Its percentiles are those of ok requests.
+// Group is one model on one upstream, or one part of that. Its percentiles are those of ok requests.
 type Group struct {
 	Key
+	// Interval runs from its first request to its last.
+	Interval
 	Requests int64                    `json:"requests"`
 	Outcomes map[record.Outcome]int64 `json:"outcomes"`
+	Failures []episode.Failure        `json:"failures,omitempty"`
 	Goodput  Goodput                  `json:"goodput"`
+	Load     *Load                    `json:"load,omitempty"`
+	// Stability is the median TPOT of the slowest hour of the day over that of the fastest.
+	Stability *float64 `json:"stability_ratio,omitempty"`
 
-	TTFT      *Spread `json:"ttft_seconds,omitempty"`
-	Transit   *Spread `json:"transit_seconds,omitempty"`
-	ModelLoad *Spread `json:"model_load_seconds,omitempty"`
-	Queue     *Spread `json:"queue_seconds,omitempty"`
-	Prefill   *Spread `json:"prefill_seconds,omitempty"`
-	Decode    *Spread `json:"decode_seconds,omitempty"`
-	Duration  *Spread `json:"duration_seconds,omitempty"`
-	TPOT      *Spread `json:"tpot_seconds,omitempty"`
+	TTFT      *spread.Spread `json:"ttft_seconds,omitempty"`
+	Transit   *spread.Spread `json:"transit_seconds,omitempty"`
+	ModelLoad *spread.Spread `json:"model_load_seconds,omitempty"`
+	Queue     *spread.Spread `json:"queue_seconds,omitempty"`
+	Prefill   *spread.Spread `json:"prefill_seconds,omitempty"`
+	Held      *spread.Spread `json:"held_seconds,omitempty"`
+	Decode    *spread.Spread `json:"decode_seconds,omitempty"`
+	Duration  *spread.Spread `json:"duration_seconds,omitempty"`
+	TPOT      *spread.Spread `json:"tpot_seconds,omitempty"`
 	// Speed is 1 ÷ TPOT at each percentile, so that p99 is the slow end here too.
-	Speed *Spread `json:"output_tokens_per_second,omitempty"`
+	Speed *spread.Spread `json:"output_tokens_per_second,omitempty"`
 	// ITLWithFirstToken is (TTFT + decode) ÷ output tokens.
-	ITLWithFirstToken *Spread `json:"itl_with_first_token_seconds,omitempty"`
-	OutputTokens      *Spread `json:"output_tokens,omitempty"`
-	// PhaseSources and TokenSources count ok requests by where those figures came from.
+	ITLWithFirstToken *spread.Spread `json:"itl_with_first_token_seconds,omitempty"`
+	OutputTokens      *spread.Spread `json:"output_tokens,omitempty"`
+	InputTokens       *spread.Spread `json:"input_tokens,omitempty"`
+	// PhaseSources, TokenSources and TPOTSources count ok requests by where those figures came from.
 	PhaseSources map[string]int64 `json:"phase_sources"`
 	TokenSources map[string]int64 `json:"token_sources"`
+	TPOTSources  map[string]int64 `json:"tpot_sources"`
 
 	Hours    []Hour   `json:"hours"`
 	Slow     Slow     `json:"slow_minutes"`
@@ -65,6 +94,63 @@ type Group struct {
 	SlowestTTFT []Example `json:"slowest_by_ttft"`
 
 	timeline []period
+	spacing  *spread.Spread // between starts, in seconds
+	gap      time.Duration  // the shortest silence that is a gap in coverage
+	covered  float64        // seconds outside the gaps
+}
+
+// Load is what a group's requests asked of the server, failed ones included.
+type Load struct {
+	// Seconds is their time in flight, added up.
+	Seconds      float64 `json:"in_flight_seconds"`
+	InputTokens  int64   `json:"input_tokens"`
+	OutputTokens int64   `json:"output_tokens"`
+	// Share is the part of Seconds among the groups that it is compared with.
+	Share *float64 `json:"share,omitempty"`
+}
+
+// Comparison holds one part of a group against another. Differences are those of medians, in seconds.
+type Comparison struct {
+	Key
+	Reference Key                `json:"reference"`
+	TPOT      *spread.Difference `json:"tpot_seconds,omitempty"`
+	TTFT      *spread.Difference `json:"ttft_seconds,omitempty"`
+	Duration  *spread.Difference `json:"duration_seconds,omitempty"`
+
+	part, reference *Group
+}
+
+// The values of Server.Method.
+const (
+	// ByDetector is the sidecar's own detector, run over the log or the history.
+	ByDetector = "detector"
+	// ByHindsight compares requests that ran one at a time with all the others.
+	ByHindsight = "hindsight"
+)
+
+// Server is what was made of one model at one origin.
+type Server struct {
+	logfile.Origin
+	Model string `json:"model"`
+	// Engine and Note are those of a history.
+	Engine string `json:"engine,omitempty"`
+	Note   string `json:"note,omitempty"`
+	Method string `json:"method"`
+	// Window is the detector's, in seconds.
+	Window float64 `json:"window_seconds,omitempty"`
+	// NotJudged says why nothing is known of slowdowns.
+	NotJudged string `json:"not_judged,omitempty"`
+	// UsualPace is the promised one, if that is given.
+	UsualPace *float64 `json:"usual_pace_seconds,omitempty"`
+
+	Capacity *float64    `json:"capacity_streams,omitempty"`
+	Limit    drift.Limit `json:"capacity_limit,omitempty"`
+	Carried  *float64    `json:"carried_streams,omitempty"`
+	// Utilization is the mean of requests in flight in the busiest hour, over Capacity.
+	Utilization *float64 `json:"utilization_ratio,omitempty"`
+
+	capacity string // in words
+	requests int64
 }
 
 // Goodput counts the requests that met both objectives.
@@ -77,11 +163,13 @@ type Goodput struct {
 
 // Hour is one hour of the day, over all days.
 type Hour struct {
-	Hour     int     `json:"hour"`
-	Requests int64   `json:"requests"`
-	TTFT     *Spread `json:"ttft_seconds,omitempty"`
-	TPOT     *Spread `json:"tpot_seconds,omitempty"`
-	Goodput  Goodput `json:"goodput"`
+	Hour     int            `json:"hour"`
+	Requests int64          `json:"requests"`
+	TTFT     *spread.Spread `json:"ttft_seconds,omitempty"`
+	TPOT     *spread.Spread `json:"tpot_seconds,omitempty"`
+	Duration *spread.Spread `json:"duration_seconds,omitempty"`
+	Failed   int64          `json:"failed"`
+	Goodput  Goodput        `json:"goodput"`
 }
 
 // Slow counts the minutes whose requests decoded more slowly than promised.
@@ -125,15 +213,44 @@ type Example struct {
 	TPOT      *float64  `json:"tpot_seconds,omitempty"`
 }
 
-// Episode is a time in which the detector found a model overbooked. Its ratios are those at its start.
+// Episode is an episode with what only a report knows of it.
 type Episode struct {
-	Interval
-	logfile.Origin
-	Model string      `json:"model"`
-	State drift.State `json:"state"`
-	// Ongoing says that the log ends before the episode does.
-	Ongoing          bool     `json:"ongoing"`
+	episode.Episode
+	BaselineID string `json:"baseline_id,omitempty"`
+	// DriftRatio is the typical pace over the usual one at the usual load. UnexplainedRatio is SlowdownRatio.
 	DriftRatio       *float64 `json:"drift_ratio,omitempty"`
 	UnexplainedRatio *float64 `json:"unexplained_ratio,omitempty"`
-	Evidence         string   `json:"evidence"`
+	// Evidence is its time and Summary.
+	Evidence string `json:"evidence"`
+	// Labels has the values of the label that the report is split by, those with the most load first.
+	Labels []LabelShare `json:"labels,omitempty"`
+
+	source episode.Source
+}
+
+// LabelShare is the part that the requests with one value of a label had in an episode.
+type LabelShare struct {
+	Label string `json:"label"`
+	// Share is their part of the time that requests were in flight.
+	Share    float64 `json:"load_share"`
+	Requests int64   `json:"requests"`
+	Hurt     int64   `json:"hurt_requests"`
+}
+
+// modelAt is one model at one origin.
+type modelAt struct {
+	logfile.Origin
+	model string
+}
+
+func (s *Server) at() modelAt { return modelAt{s.Origin, s.Model} }
+
+func (e *Episode) at() modelAt {
+	return modelAt{logfile.Origin{Instance: e.Instance, Upstream: e.Upstream, BaselineID: e.BaselineID}, e.Model}
+}
+
+// holds says whether a group has, or may have, requests of a model at an origin.
+func (k Key) holds(at modelAt) bool {
+	return k.Model == at.model && k.Upstream == at.Upstream &&
+		(k.Instance == "" || k.Instance == at.Instance) && (k.BaselineID == "" || k.BaselineID == at.BaselineID)
 }

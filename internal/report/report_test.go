@@ -137,7 +137,7 @@ func TestHTMLIsSelfContainedAndKeepsNamesAsText(t *testing.T) {
 	if err := build(t, defaults(), a, b).WriteHTML(&page, "v1"); err != nil {
 		t.Fatal(err)
 	}
-	for text, want := range map[string]int{"<script": 0, "<img": 0, "<link": 0, "http://": 0, "https://": 0, "ZgotmplZ": 0, "&lt;img src=x&gt;": 2, `<svg role="img"`: 8, ">250 ms<": 4, "Gaps in coverage": 2} {
+	for text, want := range map[string]int{"<script": 0, "<img": 0, "<link": 0, "http://": 0, "https://": 0, "ZgotmplZ": 0, "&lt;img src=x&gt;": 2, `<svg role="img"`: 7, ">250 ms<": 3, "Gaps in coverage": 2} {
 		if got := strings.Count(page.String(), text); got != want {
 			t.Errorf("%q occurs %d times, want %d", text, got, want)
 		}
@@ -154,10 +154,11 @@ func TestCompactRecordsKeepWhatIsUsed(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		got := expandCompact(appendCompact(nil, want))
+		want.BaselineID, want.TPOTSource, want.ProxyError, want.Held = "v2", record.TPOTFromServer, "no_reply", new(0.25)
+		got := expandCompact(appendCompact(nil, entry{want, "search"}))
 		want.TraceID, want.Labels, want.GapsMS = "", nil, nil
 		want.Jitter, want.Stalls, want.StallTime, want.Fluidity, want.SlowdownRatio = nil, nil, nil, nil, nil
-		if !reflect.DeepEqual(got, want) {
+		if !reflect.DeepEqual(got, entry{want, "search"}) {
 			t.Errorf("got  %+v\nwant %+v", got, want)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -61,16 +62,36 @@ func TestEpisodesFollowTheSlowdownsOfOneUpstream(t *testing.T) {
 	}
 }
 
-func TestOneProbeAMinuteFindsASlowAfternoon(t *testing.T) {
-	var probes []*record.Record
-	for minute := range time.Duration(6 * 60) {
-		probe := stream(minute*time.Minute, 0.2, sim.During(4*time.Hour, 5*time.Hour, 0.03, 0.02)(minute*time.Minute)+float64(minute%3)/2000)
-		probe.Probe = true
-		probes = append(probes, probe)
-	}
-	episodes := build(t, defaults(), probes...).Episodes
-	if len(episodes) != 1 || episodes[0].From.Sub(at(4*time.Hour)).Abs() > 15*time.Minute || episodes[0].To.Sub(at(5*time.Hour)).Abs() > 15*time.Minute {
+func TestBusyLogThatStartsInTheSlowHours(t *testing.T) {
+	var log strings.Builder
+	simulate(&log, 0.5, 3*time.Hour, sim.During(0, 40*time.Minute, 1.6, 1))
+	episodes := buildText(t, defaults(), log.String()).Episodes
+	if len(episodes) != 1 || episodes[0].From.Sub(sim.Epoch()) > 5*time.Minute || (episodes[0].Length()-40*time.Minute).Abs() > 7*time.Minute ||
+		math.Abs(episodes[0].SlowdownRatio-1.6) > 0.1 {
 		t.Errorf("got %+v", episodes)
+	}
+}
+
+func TestWindowFollowsTheData(t *testing.T) {
+	for _, c := range []struct {
+		length, spacing, reply, want time.Duration
+	}{
+		{3 * time.Minute, 300 * time.Millisecond, 2 * time.Second, 4 * time.Second},
+		{3 * time.Minute, 100 * time.Millisecond, 10 * time.Second, 20 * time.Second},
+		{3 * time.Minute, 2 * time.Second, time.Second, 24 * time.Second},
+		{day, time.Second, 5 * time.Second, time.Minute},
+		{day, 2 * time.Minute, 5 * time.Second, 6 * time.Minute},
+		{3 * day, time.Hour, 5 * time.Second, maxWindow},
+	} {
+		s := newSurvey(new(defaults()))
+		var rec *record.Record
+		for offset := time.Duration(0); offset < c.length; offset += c.spacing {
+			rec = &record.Record{Start: record.Time{Time: at(offset)}, Duration: c.reply.Seconds()}
+			s.countOrigin(rec)
+		}
+		if got := s.origins[logfile.OriginOf(rec)].window(time.Minute); got != c.want {
+			t.Errorf("%+v: got %v", c, got)
+		}
 	}
 }
 

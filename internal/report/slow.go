@@ -12,7 +12,7 @@ type run struct {
 }
 
 func (r *run) merge(later run) {
-	if r.Requests == 0 {
+	if r.tokens == 0 {
 		*r = later
 		return
 	}
@@ -28,10 +28,11 @@ func (r *run) merge(later run) {
 type slowMinutes struct {
 	result          *Slow
 	promised        float64
+	gap             time.Duration // ends a run
 	minute, stretch run
 }
 
-func (s *slowMinutes) add(request Example, decodeSeconds float64) {
+func (s *slowMinutes) add(request Example, decodeSeconds float64, requests int64) {
 	if *request.TPOT <= 0 {
 		return
 	}
@@ -39,16 +40,16 @@ func (s *slowMinutes) add(request Example, decodeSeconds float64) {
 	if !from.Equal(s.minute.From) {
 		s.closeMinute()
 	}
-	s.minute.merge(run{Stretch{Interval: Interval{from, from.Add(time.Minute)}, Requests: 1, Example: request}, decodeSeconds, decodeSeconds / *request.TPOT})
+	s.minute.merge(run{Stretch{Interval: Interval{from, from.Add(time.Minute)}, Requests: requests, Example: request}, decodeSeconds, decodeSeconds / *request.TPOT})
 }
 
 func (s *slowMinutes) closeMinute() {
-	if s.minute.Requests == 0 {
+	if s.minute.tokens == 0 {
 		return
 	}
 	const rounding = 1 + 1e-9
 	slow := s.minute.seconds/s.minute.tokens > s.promised*rounding
-	if !slow || s.minute.From.Sub(s.stretch.To) > minGap {
+	if !slow || s.minute.From.Sub(s.stretch.To) > s.gap {
 		s.closeStretch()
 	}
 	s.result.Measured++
@@ -61,7 +62,7 @@ func (s *slowMinutes) closeMinute() {
 }
 
 func (s *slowMinutes) closeStretch() {
-	if s.stretch.Requests > 0 {
+	if s.stretch.tokens > 0 {
 		s.stretch.Pace = s.stretch.seconds / s.stretch.tokens
 		s.result.Longest = keepHighest(s.result.Longest, s.stretch.Stretch, maxListed, func(s Stretch) float64 { return float64(s.Minutes) })
 	}

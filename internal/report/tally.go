@@ -4,87 +4,124 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/spread"
 )
 
 const (
 	// maxListed bounds each list of stretches and gaps; maxExamples, each list of requests.
 	maxListed   = 10
 	maxExamples = 5
-	// minGap is the shortest silence that is a gap in coverage, or that ends a run of slow minutes.
+	// minGap is the shortest silence that can be a gap in coverage, or end a run of slow minutes.
 	minGap = 5 * time.Minute
+	// minHourSamples is the fewest that give an hour of the day a pace to compare.
+	minHourSamples = 3
+
+	day = 24 * time.Hour
 )
 
 // slice gathers the requests of one hour of the day, or of one period.
 type slice struct {
-	requests   int64
-	goodput    Goodput
-	ttft, tpot Samples
+	requests, failed     int64
+	goodput              Goodput
+	ttft, tpot, duration spread.Samples
 }
 
 // period is one point of a chart over time.
 type period struct {
-	start      time.Time
-	ttft, tpot *Spread
+	start                time.Time
+	ttft, tpot, duration *spread.Spread
+	outcomes             map[record.Outcome]int64
+	// A history has the seconds that it covers, and the requests that ran and waited, times those.
+	seconds, running, waiting float64
 }
 
-// tally builds one Group from its records, in order of start.
+// tally builds one Group from its records, or the steps of its history, in order of start.
 type tally struct {
 	group   *Group
-	options Options
+	options *Options
 	report  *Report
 
-	all, period slice
-	periodStart time.Time
+	all, recent slice
+	period      period // the one that recent gathers
 	hours       [24]slice
 	slow        slowMinutes
-	covered     time.Time // the latest end so far
+	failures    episode.Tally
+	lastStart   time.Time
 
-	transit, modelLoad, queue, prefill, decode, duration, itl, outputTokens Samples
+	transit, modelLoad, queue, prefill, held, decode, itl, inputTokens, outputTokens, spacing spread.Samples
 }
 
-func newTally(key Key, options Options, report *Report) *tally {
+func newTally(key Key, options *Options, report *Report, gap time.Duration) *tally {
 	group := &Group{
-		Key: key, Outcomes: map[record.Outcome]int64{}, PhaseSources: map[string]int64{}, TokenSources: map[string]int64{},
+		Key: key, Outcomes: map[record.Outcome]int64{}, gap: gap,
+		PhaseSources: map[string]int64{}, TokenSources: map[string]int64{}, TPOTSources: map[string]int64{},
 		Slow: Slow{Longest: []Stretch{}}, Coverage: Coverage{Longest: []Interval{}}, SlowestTPOT: []Example{}, SlowestTTFT: []Example{},
 	}
-	return &tally{group: group, options: options, report: report, covered: report.From, slow: slowMinutes{result: &group.Slow, promised: report.PromisedPace}}
+	if report.Prometheus == "" {
+		group.Load = &Load{}
+	}
+	return &tally{group: group, options: options, report: report, slow: slowMinutes{result: &group.Slow, promised: report.PromisedPace, gap: gap}}
 }
+
+// begin notes a stretch of time that was observed, and gives the slices that it falls in.
+func (t *tally) begin(start, end time.Time) [3]*slice {
+	g := t.group
+	if t.lastStart.IsZero() {
+		g.Interval = Interval{start, start}
+		if t.sharesSpan() {
+			t.noteGap(Interval{t.report.From, start})
+		}
+	} else {
+		t.noteGap(Interval{g.To, start})
+		t.spacing.Add(new(start.Sub(t.lastStart).Seconds()), 0)
+	}
+	if t.lastStart = start; end.After(g.To) {
+		g.To = end.In(t.options.Zone)
+	}
+	if start.Sub(t.period.start) >= t.report.step {
+		t.closePeriod()
+		t.period = period{start: start.Truncate(t.report.step), outcomes: map[record.Outcome]int64{}}
+	}
+	return [...]*slice{&t.all, &t.recent, &t.hours[start.Hour()]}
+}
+
+// sharesSpan says whether the group is missed before its first request and after its last. A replica or a set-up has a life of its own.
+func (t *tally) sharesSpan() bool { return t.group.Instance == "" && t.group.BaselineID == "" }
 
 func (t *tally) add(rec *record.Record) {
 	start := rec.Start.In(t.options.Zone)
 	minute := start.Unix() / 60
-	t.cover(start, rec.End())
-	if start.Sub(t.periodStart) >= t.report.step {
-		t.closePeriod()
-		t.periodStart = start.Truncate(t.report.step)
-	}
-	t.group.Outcomes[rec.Outcome]++
-	counted, good := t.judge(rec)
-	for _, s := range [...]*slice{&t.all, &t.period, &t.hours[start.Hour()]} {
+	// Probes are held to the objectives too: they are in a group of their own.
+	asUser := *rec
+	asUser.Probe = false
+	counted, good := t.report.limits.Objective.Judge(&asUser)
+	failed := episode.EndingOf(rec).IsFailure()
+	for _, s := range t.begin(start, rec.End()) {
 		s.requests++
 		s.goodput.add(counted, good)
-		if rec.Outcome == record.OK {
+		if failed {
+			s.failed++
+		} else if rec.Outcome == record.OK {
 			s.ttft.Add(rec.TTFT, minute)
 			s.tpot.Add(rec.TPOT, minute)
+			if !rec.TimingDisturbed {
+				s.duration.Add(&rec.Duration, minute)
+			}
 		}
 	}
-	if rec.Outcome == record.OK {
+	t.period.outcomes[rec.Outcome]++
+	load := t.group.Load
+	load.Seconds += rec.Duration
+	load.InputTokens += record.Value(rec.InputTokens)
+	load.OutputTokens += record.Value(rec.OutputTokens)
+	if failed {
+		t.failures.Add(rec, true)
+	} else if rec.Outcome == record.OK {
 		t.addFigures(rec, minute)
 		t.addExample(rec, Example{start, rec.RequestID, rec.TTFT, rec.TPOT})
 	}
-}
-
-// judge holds probes to the objectives too: they are in a group of their own.
-func (t *tally) judge(rec *record.Record) (counted, good bool) {
-	objective := t.options.Detector.Limits.Objective
-	if rec.Probe && rec.Outcome == record.Cancelled {
-		// It timed out, which is a miss even after a prompt first token, or else the prober was stopped.
-		return rec.Duration > objective.TTFT.Seconds()+float64(record.Value(rec.OutputTokens))*objective.TPOT.Seconds(), false
-	}
-	asUser := *rec
-	asUser.Probe = false
-	return objective.Judge(&asUser)
 }
 
 func (t *tally) addFigures(rec *record.Record, minute int64) {
@@ -92,9 +129,12 @@ func (t *tally) addFigures(rec *record.Record, minute int64) {
 	t.modelLoad.Add(rec.ModelLoad, minute)
 	t.queue.Add(rec.Queue, minute)
 	t.prefill.Add(rec.Prefill, minute)
+	t.held.Add(rec.Held, minute)
 	if !rec.TimingDisturbed {
 		t.decode.Add(rec.Decode, minute)
-		t.duration.Add(&rec.Duration, minute)
+	}
+	if tokens := float64(record.Value(rec.InputTokens)); tokens > 0 {
+		t.inputTokens.Add(&tokens, minute)
 	}
 	if tokens := float64(record.Value(rec.OutputTokens)); tokens > 0 {
 		t.outputTokens.Add(&tokens, minute)
@@ -108,6 +148,11 @@ func (t *tally) addFigures(rec *record.Record, minute int64) {
 	if rec.TokenSource != "" {
 		t.group.TokenSources[rec.TokenSource]++
 	}
+	if rec.TPOT != nil && rec.TPOTSource == record.TPOTFromServer {
+		t.group.TPOTSources[record.TPOTFromServer]++
+	} else if rec.TPOT != nil {
+		t.group.TPOTSources[record.TPOTFromWire]++
+	}
 }
 
 func (t *tally) addExample(rec *record.Record, example Example) {
@@ -117,47 +162,72 @@ func (t *tally) addExample(rec *record.Record, example Example) {
 	}
 	if rec.TPOT != nil {
 		g.SlowestTPOT = keepHighest(g.SlowestTPOT, example, maxExamples, func(e Example) float64 { return *e.TPOT })
-		t.slow.add(example, max(record.Value(rec.Decode), *rec.TPOT))
+		t.slow.add(example, max(record.Value(rec.Decode), *rec.TPOT), 1)
 	}
 }
 
-func (t *tally) cover(start, end time.Time) {
-	if gap := (Interval{t.covered.In(t.options.Zone), start}); gap.Length() > minGap {
+func (t *tally) noteGap(gap Interval) {
+	if gap.Length() > t.group.gap {
 		c := &t.group.Coverage
 		c.Gaps, c.GapSeconds = c.Gaps+1, c.GapSeconds+gap.Length().Seconds()
 		c.Longest = keepHighest(c.Longest, gap, maxListed, func(i Interval) float64 { return i.Length().Seconds() })
 	}
-	if end.After(t.covered) {
-		t.covered = end
-	}
 }
 
 func (t *tally) closePeriod() {
-	if t.period.requests > 0 {
-		t.group.timeline = append(t.group.timeline, period{t.periodStart, t.period.ttft.Spread(), t.period.tpot.Spread()})
+	if p := t.period; !p.start.IsZero() {
+		p.ttft, p.tpot, p.duration = t.recent.ttft.Spread(), t.recent.tpot.Spread(), t.recent.duration.Spread()
+		t.group.timeline = append(t.group.timeline, p)
+		for outcome, count := range p.outcomes {
+			t.group.Outcomes[outcome] += count
+		}
 	}
-	t.period = slice{}
+	t.recent = slice{}
 }
 
 func (t *tally) finish() *Group {
 	t.closePeriod()
 	t.slow.finish()
-	t.cover(t.report.To, t.report.To)
 	g := t.group
+	span := g.Length()
+	if t.sharesSpan() {
+		t.noteGap(Interval{g.To, t.report.To})
+		span = t.report.To.Sub(t.report.From)
+	}
 	slices.SortFunc(g.Coverage.Longest, func(a, b Interval) int { return a.From.Compare(b.From) })
 	g.Requests, g.Goodput = t.all.requests, t.all.goodput.withRatio()
-	if seconds := t.report.To.Sub(t.report.From).Seconds() - g.Coverage.GapSeconds; seconds > 0 && g.Goodput.Counted > 0 {
-		g.Goodput.PerSecond = new(float64(g.Goodput.Good) / seconds)
+	if g.covered = span.Seconds() - g.Coverage.GapSeconds; g.covered > 0 && g.Goodput.Counted > 0 {
+		g.Goodput.PerSecond = new(float64(g.Goodput.Good) / g.covered)
 	}
-	g.TTFT, g.TPOT, g.Decode, g.Duration = t.all.ttft.Spread(), t.all.tpot.Spread(), t.decode.Spread(), t.duration.Spread()
-	g.Transit, g.ModelLoad, g.Queue, g.Prefill = t.transit.Spread(), t.modelLoad.Spread(), t.queue.Spread(), t.prefill.Spread()
-	g.Speed, g.ITLWithFirstToken, g.OutputTokens = g.TPOT.Inverse(), t.itl.Spread(), t.outputTokens.Spread()
+	var failed episode.Episode
+	failed.SetRequests(&t.failures)
+	g.Failures = failed.Failures
+	g.TTFT, g.TPOT, g.Decode, g.Duration = t.all.ttft.Spread(), t.all.tpot.Spread(), t.decode.Spread(), t.all.duration.Spread()
+	g.Transit, g.ModelLoad, g.Queue, g.Prefill, g.Held = t.transit.Spread(), t.modelLoad.Spread(), t.queue.Spread(), t.prefill.Spread(), t.held.Spread()
+	g.Speed, g.ITLWithFirstToken, g.spacing = g.TPOT.Inverse(), t.itl.Spread(), t.spacing.Spread()
+	g.InputTokens, g.OutputTokens = t.inputTokens.Spread(), t.outputTokens.Spread()
+	var paces []float64
 	for hour := range t.hours {
-		if s := &t.hours[hour]; s.requests > 0 {
-			g.Hours = append(g.Hours, Hour{hour, s.requests, s.ttft.Spread(), s.tpot.Spread(), s.goodput.withRatio()})
+		s := &t.hours[hour]
+		h := Hour{hour, s.requests, s.ttft.Spread(), s.tpot.Spread(), s.duration.Spread(), s.failed, s.goodput.withRatio()}
+		if h.Requests > 0 || h.TPOT != nil {
+			g.Hours = append(g.Hours, h)
+		}
+		if h.TPOT != nil && h.TPOT.Count >= minHourSamples && h.TPOT.P50 > 0 {
+			paces = append(paces, h.TPOT.P50)
 		}
 	}
+	if len(paces) > 1 {
+		g.Stability = new(slices.Max(paces) / slices.Min(paces))
+	}
 	return g
+}
+
+func (g *Group) failed() (count int64) {
+	for _, failure := range g.Failures {
+		count += failure.Requests
+	}
+	return count
 }
 
 func (g *Goodput) add(counted, good bool) {

@@ -3,42 +3,75 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/tokenpace/tokenpace/internal/human"
 )
 
-// NoEpisodes is said in place of an empty list of episodes.
-func (*Report) NoEpisodes() string {
-	return "None found. The detector learns the usual pace from the logs, so it cannot see a slowdown that lasts through all of them; --baseline.tpot sets a promised pace."
+const indent = "  "
+
+// terminal lays out a report's text. Sentences stay on one line, for grep and for pasting.
+type terminal struct{ strings.Builder }
+
+func (t *terminal) lines(heading string, lines ...string) {
+	if len(lines) > 0 {
+		t.WriteString("\n" + heading + "\n" + indent + strings.Join(lines, "\n"+indent) + "\n")
+	}
+}
+
+func (t *terminal) table(heading string, table human.Table) {
+	if len(table.Rows) > 0 {
+		t.WriteString(heading + "\n" + table.Text(indent))
+	}
 }
 
 // WriteText writes the report for a terminal.
 func (r *Report) WriteText(w io.Writer) error {
-	const indent = "  "
-	var text strings.Builder
-	addTable := func(table human.Table) {
-		if len(table.Rows) > 0 {
-			text.WriteString("\n" + table.Text(indent))
-		}
+	t := &terminal{}
+	t.WriteString(r.Span() + "\n\n")
+	for _, f := range r.Findings {
+		t.WriteString(f.Text + "\n")
 	}
-	text.WriteString(r.Span() + "\n")
+	t.table("\nSummary", r.Overview())
+	t.table("\nCompared by "+r.By, r.ComparisonTable())
+	t.table("\nLoad by "+r.By, r.LoadTable())
+	t.lines("Capacity", r.Capacities()...)
+	t.lines("Episodes", r.episodeLines()...)
+	var moves []string
+	for _, move := range r.Advice() {
+		moves = append(moves, move[0]+": "+move[1])
+	}
+	t.lines("What to do", moves...)
 	for _, g := range r.Groups {
-		_, _ = fmt.Fprintf(&text, "\n%s\n", g)
+		var facts []string
 		for _, fact := range r.Facts(g) {
-			_, _ = fmt.Fprintf(&text, "%s%-13s %s\n", indent, fact[0], fact[1])
+			facts = append(facts, fmt.Sprintf("%-13s %s", fact[0], fact[1]))
 		}
-		addTable(g.Percentiles())
-		addTable(g.HourTable())
+		t.lines(g.String(), facts...)
+		t.table("", g.Percentiles())
+		t.table("", g.HourTable())
 	}
-	if len(r.Groups) > 1 {
-		text.WriteString("\nSide by side")
-		addTable(r.Overview())
-	}
-	text.WriteString("\nOverbooking episodes")
-	if addTable(r.EpisodeTable()); len(r.Episodes) == 0 {
-		text.WriteString("\n" + indent + strings.ReplaceAll(r.NoEpisodes(), ", so ", ",\n"+indent+"so ") + "\n")
-	}
-	_, err := io.WriteString(w, text.String())
+	t.lines("How this was measured", r.Method()...)
+	_, err := io.WriteString(w, t.String())
 	return err
+}
+
+func (r *Report) episodeLines() (lines []string) {
+	for _, v := range r.episodeViews() {
+		lines = append(lines, fmt.Sprintf("%s (%s): %s, %s. %s", v.Times, v.Lasted, v.State, v.Cause, v.Where), indent+strings.TrimSpace(v.Summary+" "+v.Shares))
+		var ids []string
+		for _, example := range v.Examples[:len(v.Requests.Rows)] {
+			if example.RequestID != "" {
+				ids = append(ids, example.RequestID)
+			}
+		}
+		if len(ids) > 0 {
+			lines = append(lines, indent+"Request ids: "+strings.Join(ids, " "))
+		}
+	}
+	if none := r.NoEpisodes(); none != "" {
+		lines = append(lines, none)
+	}
+	return slices.Concat(lines, r.NotJudged(), r.Notes())
 }

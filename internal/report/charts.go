@@ -1,0 +1,236 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/chart"
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/human"
+	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/spread"
+)
+
+const (
+	// maxSharingScale is the most groups whose charts share a scale. More are seldom alike.
+	maxSharingScale = 4
+	// minHoursCharted is the fewest hours of the day that make a chart.
+	minHoursCharted = 3
+
+	paceLabel     = "Time per output token"
+	waitLabel     = "Time to first token"
+	durationLabel = "Duration of a request"
+	outcomesLabel = "Requests by outcome"
+	loadLabel     = "Requests in the engine"
+)
+
+type titledChart struct {
+	chart.Chart
+	Note string
+}
+
+// figure is one thing that charts can show, and where to find it.
+type figure struct {
+	label, name string
+	inPeriod    func(*period) *spread.Spread
+	inHour      func(*Hour) *spread.Spread
+}
+
+// figures gives those that a group has. Durations stand in where replies were not streamed.
+func (g *Group) figures() (all []figure) {
+	if g.TPOT != nil {
+		all = append(all, figure{paceLabel, "TPOT", func(p *period) *spread.Spread { return p.tpot }, func(h *Hour) *spread.Spread { return h.TPOT }})
+	}
+	if g.TTFT != nil {
+		all = append(all, figure{waitLabel, "TTFT", func(p *period) *spread.Spread { return p.ttft }, func(h *Hour) *spread.Spread { return h.TTFT }})
+	}
+	if g.Duration != nil && (g.TTFT == nil || g.TTFT.Count < g.Duration.Count/2) {
+		all = append(all, figure{durationLabel, "Duration", func(p *period) *spread.Spread { return p.duration }, func(h *Hour) *spread.Spread { return h.Duration }})
+	}
+	return all
+}
+
+// charts draws what a group has, and no empty box.
+func (r *Report) charts(g *Group) (charts []titledChart) {
+	steps := "In steps of " + human.Span(r.step) + "."
+	for _, f := range g.figures() {
+		c := r.overTime(f.label, g)
+		c.Series = append(c.Series,
+			r.line(g, chart.Series{Name: "p90", Kind: chart.Dashed, Colour: "tail"}, func(p *period) (float64, bool) { return quantile(f.inPeriod(p), 90) }),
+			r.line(g, chart.Series{Name: "p50", Kind: chart.Line, Colour: "observed"}, func(p *period) (float64, bool) { return quantile(f.inPeriod(p), 50) }),
+		)
+		charts = append(charts, titledChart{c, steps})
+	}
+	if len(g.Hours) >= minHoursCharted {
+		for _, f := range g.figures() {
+			charts = append(charts, titledChart{r.byHour(f, g), "The median over all days, with its 95% interval."})
+		}
+	}
+	switch {
+	case g.Load == nil:
+		return append(charts, titledChart{r.engineLoad(g), "Means. " + steps})
+	case g.Probe && g.Outcomes[record.OK] == g.Requests && len(charts) > 0:
+		return charts // an even block would tell nothing
+	}
+	return append(charts, titledChart{r.outcomes(g), steps})
+}
+
+func quantile(s *spread.Spread, percent int) (value float64, ok bool) {
+	switch {
+	case s == nil:
+		return 0, false
+	case percent == 50:
+		return s.P50, true
+	}
+	return s.P90, true
+}
+
+// overTime starts a chart with a group's episodes and gaps.
+func (r *Report) overTime(label string, g *Group) chart.Chart {
+	c := r.withLimit(chart.Chart{Label: label, X: chart.Clock(r.From.Truncate(r.step), r.To.Truncate(r.step).Add(r.step))}, label, g)
+	for _, gap := range g.Coverage.Longest {
+		if gap.Length() > r.step {
+			c.Bands = append(c.Bands, chart.Band{From: chart.Unix(gap.From), To: chart.Unix(gap.To), State: "gap", Label: "no data"})
+		}
+	}
+	for _, e := range r.episodesOf(g) {
+		c.Bands = append(c.Bands, chart.Band{From: chart.Unix(e.From), To: chart.Unix(e.To), State: string(e.State)})
+	}
+	return c
+}
+
+// withLimit adds the line that a figure is held to.
+func (r *Report) withLimit(c chart.Chart, label string, g *Group) chart.Chart {
+	name := "objective"
+	switch servers := r.serversOf(g); {
+	case label == waitLabel:
+		c.Limit = r.TTFTObjective
+	case label != paceLabel:
+	case r.limits.PinnedTPOT > 0:
+		c.Limit, name = r.PromisedPace, "promised"
+	case len(servers) == 1 && servers[0].Method == ByHindsight && servers[0].UsualPace != nil:
+		// It runs through the figures, where a label would hide them, so the legend names it.
+		usual := *servers[0].UsualPace
+		c.Series = append(c.Series, chart.Series{
+			Name: "usual: " + human.Seconds(usual), Kind: chart.Dashed, Colour: "unsplit", Points: []chart.Point{{X: c.X.Min, Y: usual}, {X: c.X.Max, Y: usual}},
+		})
+	default:
+		c.Limit = r.TPOTObjective
+	}
+	c.LimitName = name + ": " + human.Seconds(c.Limit)
+	return c
+}
+
+func (r *Report) line(g *Group, s chart.Series, value func(*period) (float64, bool)) chart.Series {
+	var previous time.Time
+	for i := range g.timeline {
+		p := &g.timeline[i]
+		if y, ok := value(p); ok {
+			s.Points = append(s.Points, chart.Point{X: chart.Unix(p.start.Add(r.step / 2)), Y: y, AfterGap: p.start.Sub(previous) > max(r.step, g.gap)})
+			previous = p.start
+		}
+	}
+	return s
+}
+
+func (r *Report) byHour(f figure, g *Group) chart.Chart {
+	c := r.withLimit(chart.Chart{Label: f.name + " by hour of the day", X: chart.HoursOfDay(r.TimeZone)}, f.label, g)
+	series := chart.Series{Name: "p50", Kind: chart.Dots, Colour: "observed"}
+	for _, h := range g.Hours {
+		if s := f.inHour(&h); s != nil {
+			p := chart.Point{X: float64(h.Hour) + 0.5, Y: s.P50, Tip: fmt.Sprintf("%02d:00: %s, from %s", h.Hour, human.Seconds(s.P50), human.Plural(s.Count, "sample"))}
+			if s.P50Interval != nil {
+				p.Low, p.High = s.P50Interval[0], s.P50Interval[1]
+			}
+			series.Points = append(series.Points, p)
+		}
+	}
+	c.Series = append(c.Series, series)
+	return c
+}
+
+func (r *Report) outcomes(g *Group) chart.Chart {
+	c := r.overTime(outcomesLabel, g)
+	c.Unit = chart.Count
+	below := make([]float64, len(g.timeline))
+	for _, outcome := range record.Outcomes() {
+		series := chart.Series{Name: string(outcome), Kind: chart.Bars, Colour: string(outcome)}
+		for i, p := range g.timeline {
+			if count := float64(p.outcomes[outcome]); count > 0 {
+				series.Points = append(series.Points, chart.Point{X: chart.Unix(p.start.Add(r.step / 2)), Width: r.step.Seconds(), Low: below[i], Y: below[i] + count})
+				below[i] += count
+			}
+		}
+		if len(series.Points) > 0 {
+			c.Series = append(c.Series, series)
+		}
+	}
+	return c
+}
+
+func (r *Report) engineLoad(g *Group) chart.Chart {
+	c := r.overTime(loadLabel, g)
+	c.Unit = chart.Rate
+	c.Series = []chart.Series{
+		r.line(g, chart.Series{Name: "running", Kind: chart.Line, Colour: "decoding"}, func(p *period) (float64, bool) { return p.running / p.seconds, p.seconds > 0 }),
+		r.line(g, chart.Series{Name: "waiting", Kind: chart.Line, Colour: "waiting"}, func(p *period) (float64, bool) { return p.waiting / p.seconds, p.seconds > 0 }),
+	}
+	if servers := r.serversOf(g); len(servers) == 1 && servers[0].Capacity != nil {
+		c.Limit, c.LimitName = *servers[0].Capacity, fmt.Sprintf("capacity: %.0f", *servers[0].Capacity)
+	}
+	return c
+}
+
+// shareScales gives like charts of a few groups one scale.
+func shareScales(sections []section) {
+	if len(sections) > maxSharingScale {
+		return
+	}
+	tops := map[string]float64{}
+	for _, s := range sections {
+		for _, c := range s.Charts {
+			tops[c.Label] = max(tops[c.Label], c.Highest())
+		}
+	}
+	for _, s := range sections {
+		for i := range s.Charts {
+			s.Charts[i].Top = tops[s.Charts[i].Label]
+		}
+	}
+}
+
+// leadChart picks the group and the chart that show the first finding best.
+func (r *Report) leadChart() (*Group, titledChart) {
+	first := r.Findings[0]
+	if c := first.comparison; c != nil {
+		return c.part, r.comparisonChart(c)
+	}
+	groups := slices.DeleteFunc(slices.Clone(r.Groups), func(g *Group) bool { return first.episode != nil && !g.holds(first.episode.at()) })
+	if len(groups) == 0 {
+		groups = r.Groups
+	}
+	g := slices.MaxFunc(groups, func(a, b *Group) int { return cmp.Compare(a.Requests, b.Requests) })
+	wanted := paceLabel
+	if e := first.episode; e != nil && e.State == drift.Failing {
+		wanted = outcomesLabel
+	} else if e != nil && (e.Cause == drift.OwnQueue || e.Cause == drift.ForeignQueue) {
+		wanted = waitLabel
+	}
+	charts := r.charts(g)
+	return g, charts[max(slices.IndexFunc(charts, func(c titledChart) bool { return c.Label == wanted }), 0)]
+}
+
+func (r *Report) comparisonChart(c *Comparison) titledChart {
+	name := c.contrasts()[0].name
+	figures := slices.Concat(c.part.figures(), c.reference.figures())
+	f := figures[max(slices.IndexFunc(figures, func(f figure) bool { return f.name == name }), 0)]
+	median := func(p *period) (float64, bool) { return quantile(f.inPeriod(p), 50) }
+	both := r.overTime(f.label, c.part)
+	both.Limit, both.Series = 0, []chart.Series{
+		r.line(c.reference, chart.Series{Name: c.reference.part(), Kind: chart.Line, Colour: "unsplit"}, median),
+		r.line(c.part, chart.Series{Name: c.part.part(), Kind: chart.Line, Colour: "observed"}, median),
+	}
+	return titledChart{both, "Medians, in steps of " + human.Span(r.step) + "."}
+}

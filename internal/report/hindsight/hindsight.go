@@ -1,0 +1,260 @@
+// Package hindsight finds episodes among requests that run one at a time, such as probes.
+//
+// They meet no load of ours, so they need no load model, and they are too few
+// for a window. With all of them at hand, the usual pace comes from the whole
+// log, and an episode starts and ends at a request.
+package hindsight
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/record"
+)
+
+const (
+	// minSamples is the fewest requests that show a usual level and its noise.
+	minSamples = 12
+	// loneShare is the part of a model's requests that must run alone, unless all are probes.
+	loneShare = 0.8
+	// minTokens is the shortest reply whose pace is compared.
+	minTokens = 8
+	// Requests are alike within sizeRatio of the median size. Below smallContext tokens, size barely moves the pace.
+	sizeRatio    = 1.5
+	smallContext = 8192
+	// A wait is long from waitRatio times the usual, and minExtraWait seconds more.
+	waitRatio    = 2
+	minExtraWait = 1.0
+	// failingShare is the part of the requests that fail in a failing stretch.
+	failingShare = 0.2
+	// No episode spans a silence of gapSpacings times the usual spacing, and at least minGap.
+	gapSpacings = 10
+	minGap      = 30 * time.Minute
+	// maxLoad is where the count of requests in flight stops.
+	maxLoad = math.MaxUint8
+)
+
+// request is what is kept of a record. Figures are 0 where not observed.
+type request struct {
+	start, end     int64 // Unix nanoseconds
+	pace, wait     float32
+	input, context float32
+	// load is the most requests in flight at once during this one, itself included.
+	load              uint8
+	ok, failed, probe bool
+}
+
+// Log holds the requests to one server. Its zero value is empty.
+type Log struct {
+	byModel  map[string][]*request
+	inFlight []*request
+}
+
+// Add takes a record. Records must come in order of start.
+func (l *Log) Add(rec *record.Record) {
+	r := &request{
+		start: rec.Start.UnixNano(), end: rec.End().UnixNano(), probe: rec.Probe, load: maxLoad,
+		ok: rec.Outcome == record.OK, failed: episode.EndingOf(rec).IsFailure(),
+	}
+	l.inFlight = slices.DeleteFunc(l.inFlight, func(other *request) bool { return other.end <= r.start })
+	if len(l.inFlight) < maxLoad {
+		r.load, l.inFlight = 0, append(l.inFlight, r)
+		for _, other := range l.inFlight {
+			other.load = max(other.load, uint8(len(l.inFlight)))
+		}
+	}
+	if !r.ok && !r.failed {
+		return
+	}
+	if r.ok && rec.Choices <= 1 {
+		r.input = float32(record.Value(rec.InputTokens))
+		r.context = r.input + float32(record.Value(rec.OutputTokens))/2
+		if rec.OutputTokens == nil || *rec.OutputTokens >= minTokens {
+			r.pace = float32(record.Value(rec.TPOT))
+		}
+		// Only a probe's wait is comparable: no cache holds its prompt.
+		if wait, known := rec.FirstToken(); known && rec.Probe {
+			r.wait = float32(wait)
+		}
+	}
+	if l.byModel == nil {
+		l.byModel = map[string][]*request{}
+	}
+	l.byModel[rec.Model] = append(l.byModel[rec.Model], r)
+}
+
+// Result is what hindsight shows of one model.
+type Result struct {
+	// Compared counts the requests that were alike and had a pace. With fewer than Needed, Pace is 0.
+	Compared, Needed int
+	// Pace is the usual or the promised one, in seconds a token.
+	Pace float64
+	// Episodes lack their server, their requests and their words, and a failing one its cause.
+	Episodes []episode.Episode
+}
+
+// Judge returns nil for a model whose requests mostly ran beside others.
+func (l *Log) Judge(model string, limits drift.Limits) *Result {
+	all := l.byModel[model]
+	alone := filter(all, func(r *request) bool { return r.load == 1 })
+	probes := !slices.ContainsFunc(all, func(r *request) bool { return !r.probe })
+	if !probes && float64(len(alone)) < loneShare*float64(len(all)) {
+		return nil
+	}
+	result := &Result{Needed: minSamples}
+	compared := oneOfEachRound(all)
+	result.judgePace(alike(compared, func(r *request) (figure, size float32) { return r.pace, max(r.context, smallContext) }), limits)
+	result.judgeWaits(alike(compared, func(r *request) (figure, size float32) { return r.wait, r.input }))
+	result.judgeFailures(all)
+	for i := range result.Episodes {
+		result.Episodes[i].Model = model
+	}
+	return result
+}
+
+func (r *Result) judgePace(requests []*request, limits drift.Limits) {
+	var pinned *float64
+	cause, reference := drift.SlowDecode, drift.Usual
+	if limits.PinnedTPOT > 0 {
+		pinned, cause, reference, r.Needed = new(math.Log(limits.PinnedTPOT.Seconds())), drift.BelowPromise, drift.Promised, minRun
+	}
+	if r.Compared = len(requests); r.Compared < r.Needed {
+		return
+	}
+	s := newSeries(requests, func(r *request) float32 { return r.pace }, func(float64) float64 { return math.Log(limits.UnexplainedRatio) })
+	usual, found := s.slowStretches(pinned)
+	r.Pace = math.Exp(usual)
+	for _, at := range found {
+		values := s.values[at.first : at.last+1]
+		e := during(requests, s.parted, at)
+		e.State, e.Cause, e.Reference = drift.Contended, cause, reference
+		e.UsualPace, e.Pace = r.Pace, math.Exp(median(values))
+		e.SlowdownRatio = e.Pace / e.UsualPace
+		e.PeakRatio = math.Exp(s.peak(values)) / e.UsualPace
+		r.Episodes = append(r.Episodes, e)
+	}
+}
+
+// judgeWaits finds the queues that came with no slow decode.
+func (r *Result) judgeWaits(requests []*request) {
+	if len(requests) < minSamples {
+		return
+	}
+	s := newSeries(requests, func(r *request) float32 { return r.wait }, func(usual float64) float64 {
+		return math.Log(max(waitRatio, 1+minExtraWait/math.Exp(usual)))
+	})
+	usual, found := s.slowStretches(nil)
+	slow := r.Episodes
+	for _, at := range found {
+		e := during(requests, s.parted, at)
+		e.State, e.Cause = drift.Contended, drift.ForeignQueue
+		e.Wait = math.Exp(median(s.values[at.first:at.last+1])) - math.Exp(usual)
+		if !Overlaps(&e, slow) {
+			r.Episodes = append(r.Episodes, e)
+		}
+	}
+}
+
+// judgeFailures scores requests so that a sum rises where more than failingShare fail, and minRun in a row suffice.
+func (r *Result) judgeFailures(requests []*request) {
+	scores := make([]float64, len(requests))
+	for i, request := range requests {
+		if scores[i] = 1; request.ok {
+			scores[i] = -failingShare / (1 - failingShare)
+		}
+	}
+	const height = minRun - 0.1
+	parted := partings(requests)
+	for _, at := range scan(scores, parted, height, height) {
+		e := during(requests, parted, at)
+		e.State = drift.Failing
+		r.Episodes = append(r.Episodes, e)
+	}
+}
+
+// Overlaps says whether one of the others holds the same state at some time during an episode.
+func Overlaps(e *episode.Episode, others []episode.Episode) bool {
+	return slices.ContainsFunc(others, func(other episode.Episode) bool {
+		return other.State == e.State && other.From.Before(e.To) && e.From.Before(other.To)
+	})
+}
+
+// during runs from a stretch's first request to the one after its last, where that follows with no gap.
+func during(requests []*request, parted []bool, at stretch) episode.Episode {
+	end, next := requests[at.last].end, at.last+1
+	if next < len(requests) && !parted[next] {
+		end = requests[next].start
+	}
+	return episode.Episode{From: time.Unix(0, requests[at.first].start), To: time.Unix(0, end), Ongoing: next == len(requests)}
+}
+
+func newSeries(requests []*request, figure func(*request) float32, margin func(float64) float64) *series {
+	s := &series{parted: partings(requests), margin: margin}
+	for _, r := range requests {
+		s.values = append(s.values, math.Log(float64(figure(r))))
+	}
+	s.noise = noiseOf(s.values)
+	return s
+}
+
+// partings marks each request that follows a gap.
+func partings(requests []*request) []bool {
+	silences := make([]float64, len(requests))
+	var between []float64 // rounds
+	for i := 1; i < len(requests); i++ {
+		if silences[i] = float64(requests[i].start - requests[i-1].end); silences[i] > 0 {
+			between = append(between, silences[i])
+		}
+	}
+	parted := make([]bool, len(requests))
+	if len(between) > 0 {
+		// Probes of several sizes come in bursts, so the usual spacing is among the longer silences.
+		slices.Sort(between)
+		gap := max(gapSpacings*between[(len(between)-1)*9/10], float64(minGap))
+		for i, silence := range silences {
+			parted[i] = silence > gap
+		}
+	}
+	return parted
+}
+
+// oneOfEachRound keeps requests that do not overlap, at the load that has the most of them.
+func oneOfEachRound(requests []*request) (most []*request) {
+	var byLoad [maxLoad + 1][]*request
+	for _, r := range requests {
+		if kept := byLoad[r.load]; r.ok && (len(kept) == 0 || kept[len(kept)-1].end <= r.start) {
+			byLoad[r.load] = append(kept, r)
+		}
+	}
+	for _, kept := range byLoad {
+		if len(kept) > len(most) {
+			most = kept
+		}
+	}
+	return most
+}
+
+// alike keeps the requests that have a figure, and about the median size.
+func alike(requests []*request, of func(*request) (figure, size float32)) []*request {
+	var sizes []float32
+	requests = filter(requests, func(r *request) bool {
+		figure, size := of(r)
+		if figure > 0 {
+			sizes = append(sizes, size)
+		}
+		return figure > 0
+	})
+	slices.Sort(sizes)
+	return filter(requests, func(r *request) bool {
+		_, size := of(r)
+		middle := sizes[(len(sizes)-1)/2]
+		return size <= middle*sizeRatio && size >= middle/sizeRatio
+	})
+}
+
+func filter(requests []*request, keep func(*request) bool) []*request {
+	return slices.DeleteFunc(slices.Clone(requests), func(r *request) bool { return !keep(r) })
+}

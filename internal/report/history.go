@@ -1,0 +1,126 @@
+package report
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/fleet"
+	"github.com/tokenpace/tokenpace/internal/logfile"
+)
+
+// maxReplicas bounds memory. Any more get their episodes and capacity, and no tables.
+const maxReplicas = 256
+
+// History builds a report from the steps of an audit of engines' metrics.
+type History struct {
+	options    Options
+	prometheus string
+
+	report   *Report
+	seen     Interval
+	replicas map[Key]*replicaHistory
+}
+
+type replicaHistory struct {
+	tally    *tally // nil past maxReplicas
+	requests float64
+	busiest  busiestHour
+}
+
+// NewHistory starts a report on what a Prometheus holds between Options.Since and Until.
+func NewHistory(prometheus string, options Options) *History {
+	return &History{options: options, prometheus: prometheus, replicas: map[Key]*replicaHistory{}}
+}
+
+// start lays the report out from the first data on, which may come long after Options.Since.
+func (h *History) start(from time.Time) {
+	if h.report == nil {
+		h.seen = Interval{from, from}
+		h.report = newReport(&h.options, Interval{from, h.options.Until})
+		h.report.Prometheus, h.report.By = h.prometheus, ByInstance
+	}
+}
+
+// Add takes a step. Those of one replica and model must come in order.
+func (h *History) Add(step fleet.Step) {
+	h.start(step.From)
+	h.seen.widen(Interval{step.From, step.To})
+	key := Key{Model: step.Model, Instance: step.Instance}
+	replica := h.replicas[key]
+	if replica == nil {
+		replica = &replicaHistory{}
+		if len(h.replicas) < maxReplicas {
+			replica.tally = newTally(key, &h.options, h.report, minGap)
+		}
+		h.replicas[key] = replica
+	}
+	replica.busiest.add(step.From, step.To, step.Running+step.Waiting)
+	// An increase need not be whole, so what is left over goes to the next step.
+	replica.requests += step.Requests
+	whole := int64(replica.requests + 0.5)
+	if replica.requests -= float64(whole); replica.tally != nil {
+		replica.tally.addStep(&step, whole)
+	}
+}
+
+func (t *tally) addStep(step *fleet.Step, requests int64) {
+	mean := func(sum, count float64) *float64 {
+		if count <= 0 {
+			return nil
+		}
+		return new(sum / count)
+	}
+	start, pace, ttft := step.From.In(t.options.Zone), mean(step.DecodeSeconds, step.Tokens), mean(step.TTFTSeconds, step.TTFTCount)
+	if step.DecodeSeconds <= 0 {
+		pace = nil
+	}
+	minute := start.Unix() / 60
+	for _, s := range t.begin(start, step.To) {
+		s.requests += requests
+		s.tpot.Add(pace, minute)
+		s.ttft.Add(ttft, minute)
+	}
+	t.queue.Add(mean(step.QueueSeconds, step.QueueCount), minute)
+	if pace != nil {
+		t.slow.add(Example{Start: start, TPOT: pace}, step.DecodeSeconds, requests)
+	}
+	p, seconds := &t.period, step.To.Sub(step.From).Seconds()
+	p.seconds, p.running, p.waiting = p.seconds+seconds, p.running+step.Running*seconds, p.waiting+step.Waiting*seconds
+}
+
+// Finish takes the audit's results.
+func (h *History) Finish(audited []fleet.Audited, warnings []string) *Report {
+	if h.report == nil {
+		h.start(h.options.Since)
+		h.seen.To = h.options.Until
+	}
+	r := h.report
+	r.setSpan(h.seen)
+	if r.Warnings = warnings; len(h.replicas) > maxReplicas {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("only the first %d of %d replicas and models have tables; --selector or --model narrows them", maxReplicas, len(h.replicas)))
+	}
+	for _, a := range audited {
+		s := &Server{Origin: logfile.Origin{Instance: a.Instance}, Model: a.Model, Engine: a.Engine, Method: ByDetector, Window: h.options.Detector.Window.Seconds(), Note: a.Note}
+		replica := h.replicas[Key{Model: a.Model, Instance: a.Instance}]
+		if replica == nil {
+			replica = &replicaHistory{}
+		}
+		if s.setStatus(&a.Status, replica.busiest.load()); s.UsualPace == nil || a.Status.State == drift.Learning {
+			s.NotJudged = "it decoded too little, or too often with a queue, to learn the usual pace; --baseline.tpot states it"
+			if a.Status.DecodeTokens == 0 || a.Status.DecodeSeconds == 0 {
+				s.NotJudged = "its metrics show no pace"
+			}
+		}
+		if replica.tally != nil {
+			r.Groups = append(r.Groups, replica.tally.finish())
+		}
+		for _, e := range a.Episodes {
+			r.addEpisode(Episode{Episode: e, source: episode.Engine}, s, &h.options)
+		}
+		r.Servers = append(r.Servers, s)
+	}
+	r.finish()
+	return r
+}

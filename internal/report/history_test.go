@@ -1,0 +1,43 @@
+package report
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/fleet"
+)
+
+func TestHistoryGivesHoursEpisodesAndCapacity(t *testing.T) {
+	options := defaults()
+	options.Since, options.Until = at(-7*day), at(10*time.Hour)
+	h := NewHistory("http://prometheus:9090", options)
+	const scrape = 30 * time.Second
+	for offset := time.Duration(0); offset < 10*time.Hour; offset += scrape {
+		slowdown := slowAfternoon(9 + offset.Hours())
+		step := fleet.Step{Instance: "gpu-1:8000", Model: "m", From: at(offset), To: at(offset + scrape), Requests: 2.5, Running: 25 * slowdown}
+		h.Add(fleet.Step{Instance: "no-pace:8000", Model: "m", From: step.From, To: step.To, Waiting: 3})
+		step.Tokens, step.DecodeSeconds, step.TTFTCount, step.TTFTSeconds = 1000, 1000*usualPace*slowdown, 2, 0.5
+		h.Add(step)
+	}
+	slow := episode.Episode{From: at(4 * time.Hour), To: at(8 * time.Hour), Model: "m", State: drift.Contended, Cause: drift.SlowDecode, SlowdownRatio: 1.6, UsualPace: usualPace}
+	r := h.Finish([]fleet.Audited{
+		{Instance: "gpu-1:8000", Model: "m", Episodes: []episode.Episode{slow}, Status: drift.Status{Baseline: new(usualPace), Capacity: new(48.0), Limit: drift.LimitSlots}},
+		{Instance: "no-pace:8000", Model: "m", Note: "this engine counts no decode time"},
+	}, []string{"a partial reply"})
+
+	g := r.Groups[0]
+	if !r.From.Equal(at(0)) || g.Requests != 3000 || len(g.Hours) != 10 || !near(g.Hours[4].TPOT.P50, 1.6*usualPace) || g.TTFT.P50 != 0.25 || len(g.timeline) < 100 {
+		t.Errorf("got %+v", g)
+	}
+	if got := *r.Servers[0].Utilization; math.Abs(got-40.0/48) > 1e-9 || r.Episodes[0].Instance != "gpu-1:8000" {
+		t.Errorf("got %v and %+v", got, r.Episodes)
+	}
+	for _, output := range []string{textOf(t, r), htmlOf(t, r)} {
+		wantAll(t, output, "m on gpu-1:8000 slowed down", "60% slower", "carries 48 streams within your objectives", "the busiest hour used 83%",
+			"Check the GPU", "http://prometheus:9090", "its metrics show no pace", "this engine counts no decode time")
+		wantNone(t, output, "Goodput", "chart-empty", "NaN", "client's side")
+	}
+}

@@ -1,0 +1,136 @@
+package report
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/logfile"
+	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/report/hindsight"
+)
+
+const (
+	// maxHindsight bounds the requests that are held for hindsight, at about 60 bytes each.
+	maxHindsight = 600_000
+	// sparseLoad is the mean of requests in flight above which few can have run alone.
+	sparseLoad = 1.5
+
+	// A window holds about windowRequests requests of sparse traffic. A short log is cut into logWindows,
+	// so that there is time to learn, as long as each holds denseRequests and lasts for windowReplies replies.
+	windowRequests = 3
+	logWindows     = 45
+	denseRequests  = 12
+	windowReplies  = 2
+	minWindow      = 4 * time.Second
+	maxWindow      = 15 * time.Minute
+
+	judgeBatch = 512
+)
+
+// judges has a judge for each origin that the report covers.
+type judges map[logfile.Origin]*judge
+
+func (s *survey) judges() judges {
+	all := judges{}
+	room := int64(maxHindsight)
+	// The sparsest have the most need of hindsight.
+	for _, origin := range slices.SortedFunc(maps.Keys(s.models), func(a, b logfile.Origin) int {
+		return cmp.Or(cmp.Compare(s.origins[a].requests, s.origins[b].requests), a.Compare(b))
+	}) {
+		c := s.origins[origin]
+		j := &judge{origin: origin, options: s.Options, config: s.Detector, probesOnly: c.probes == c.requests}
+		if !s.FixedWindow {
+			j.config.Window = c.window(s.Detector.Window)
+		}
+		if sparse := j.probesOnly || c.seconds < sparseLoad*c.active().Seconds(); sparse && c.requests <= room {
+			j.lone, room = &hindsight.Log{}, room-c.requests
+		}
+		if j.lone == nil || !j.probesOnly {
+			j.startReplay()
+		}
+		all[origin] = j
+	}
+	return all
+}
+
+// active is about the time in which the origin had traffic.
+func (c *originCount) active() time.Duration {
+	return min(c.Length(), time.Duration(len(c.hours))*time.Hour)
+}
+
+// window fits the detector's window to the data, and keeps the usual one where that fits.
+func (c *originCount) window(usual time.Duration) time.Duration {
+	spacing, reply := c.active()/time.Duration(c.requests), record.Span(c.seconds/float64(c.requests))
+	if sparse := windowRequests * spacing; sparse > usual {
+		return min(sparse.Round(time.Minute), maxWindow)
+	}
+	return min(max(c.Length()/logWindows, denseRequests*spacing, windowReplies*reply, minWindow).Round(time.Second), usual)
+}
+
+type judgeTask struct {
+	*judge
+	rec *record.Record
+}
+
+// run passes each record to visit and then to its judge. The origins are shared out among the processors.
+func (all judges) run(ctx context.Context, sorted *logfile.Sorted, stage string, visit func(entry)) error {
+	type worker struct {
+		batch   []judgeTask
+		batches chan []judgeTask
+	}
+	var running sync.WaitGroup
+	workers := make([]worker, min(len(all), runtime.GOMAXPROCS(0)))
+	for i := range workers {
+		workers[i].batches = make(chan []judgeTask, 2)
+		running.Go(func() {
+			for batch := range workers[i].batches {
+				for _, task := range batch {
+					task.add(task.rec)
+				}
+			}
+		})
+	}
+	for i, origin := range slices.SortedFunc(maps.Keys(all), logfile.Origin.Compare) {
+		all[origin].worker = i % len(workers)
+	}
+	err := sorted.Each(ctx, stage, func(compact []byte) error {
+		e := expandCompact(compact)
+		visit(e)
+		if j := all[logfile.OriginOf(e.Record)]; j != nil {
+			w := &workers[j.worker]
+			if w.batch = append(w.batch, judgeTask{j, e.Record}); len(w.batch) == judgeBatch {
+				w.batches <- w.batch
+				w.batch = make([]judgeTask, 0, judgeBatch)
+			}
+		}
+		return nil
+	})
+	for i := range workers {
+		workers[i].batches <- workers[i].batch
+		close(workers[i].batches)
+	}
+	running.Wait()
+	for _, j := range all {
+		j.finishReplay()
+	}
+	return err
+}
+
+// startOver readies, for another run, the judges that took a slow start for the usual pace.
+func (all judges) startOver() judges {
+	again := judges{}
+	for origin, j := range all {
+		if j.replay != nil && j.replay.startedSlow(j.config.Limits.UnexplainedRatio) {
+			learned := j.replay.pipeline.Baselines()
+			j.startReplay()
+			j.replay.learned, j.repeating = &learned, true
+			again[origin] = j
+		}
+	}
+	return again
+}
