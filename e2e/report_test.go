@@ -63,7 +63,7 @@ type reportedEpisodes struct {
 func TestReportPrintsWholeOnA4(t *testing.T) {
 	url, result := probedForWeeks(t)
 	b := openBrowser(t, url)
-	printed, err := chromedp.Call(b.ctx, page.PrintToPDF, page.PrintToPDFParams{PreferCSSPageSize: true})
+	printed, err := chromedp.Call(b.ctx, page.PrintToPDF, page.PrintToPDFParams{PreferCSSPageSize: new(true)})
 	harness.Check(t, err)
 	pdf := filepath.Join(t.TempDir(), "report.pdf")
 	harness.Check(t, os.WriteFile(pdf, printed.Data, 0o644))
