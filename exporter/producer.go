@@ -42,31 +42,33 @@ type totals struct {
 func (p *producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	families, err := p.store.registry.Gather()
 	now := time.Now()
 	p.previous, p.current = p.current, map[seriesKey]totals{}
 	scope := metricdata.ScopeMetrics{Scope: instrumentation.Scope{Name: scopeName}}
-	for _, gathered := range families {
-		if f := p.store.families[gathered.GetName()]; f != nil {
-			scope.Metrics = append(scope.Metrics, metricdata.Metrics{
-				Name: f.OTLPName, Description: f.Help, Unit: f.Unit, Data: p.convert(f, gathered.GetMetric(), now),
-			})
+	err := p.store.walk(func(f *family, batch *dto.MetricFamily) error {
+		if n := len(scope.Metrics); n == 0 || scope.Metrics[n-1].Name != f.OTLPName {
+			scope.Metrics = append(scope.Metrics, metricdata.Metrics{Name: f.OTLPName, Description: f.Help, Unit: f.Unit})
 		}
-	}
+		data := &scope.Metrics[len(scope.Metrics)-1].Data
+		*data = p.appendPoints(*data, f, batch.GetMetric(), now)
+		return nil
+	})
 	p.lastProduced = now
 	return []metricdata.ScopeMetrics{scope}, err
 }
 
-func (p *producer) convert(f *family, series []*dto.Metric, now time.Time) metricdata.Aggregation {
+// appendPoints adds series to a family's data, which is nil at first.
+func (p *producer) appendPoints(data metricdata.Aggregation, f *family, series []*dto.Metric, now time.Time) metricdata.Aggregation {
 	switch {
 	case f.Kind == Gauge:
-		var gauge metricdata.Gauge[float64]
+		gauge, _ := data.(metricdata.Gauge[float64])
 		for _, s := range series {
 			gauge.DataPoints = append(gauge.DataPoints, metricdata.DataPoint[float64]{Attributes: attributes(s), Time: now, Value: s.GetGauge().GetValue()})
 		}
 		return gauge
 	case f.Kind == Counter:
-		sum := metricdata.Sum[float64]{Temporality: p.temporality, IsMonotonic: true}
+		sum, _ := data.(metricdata.Sum[float64])
+		sum.Temporality, sum.IsMonotonic = p.temporality, true
 		for _, s := range series {
 			set := attributes(s)
 			t := p.since(f, set, totals{start: p.startOf(s.GetCounter().GetCreatedTimestamp()), sum: s.GetCounter().GetValue()})
@@ -74,13 +76,15 @@ func (p *producer) convert(f *family, series []*dto.Metric, now time.Time) metri
 		}
 		return sum
 	case p.exponential:
-		histogram := metricdata.ExponentialHistogram[float64]{Temporality: metricdata.CumulativeTemporality}
+		histogram, _ := data.(metricdata.ExponentialHistogram[float64])
+		histogram.Temporality = metricdata.CumulativeTemporality
 		for _, s := range series {
 			histogram.DataPoints = append(histogram.DataPoints, p.exponentialPoint(s, now))
 		}
 		return histogram
 	}
-	histogram := metricdata.Histogram[float64]{Temporality: p.temporality}
+	histogram, _ := data.(metricdata.Histogram[float64])
+	histogram.Temporality = p.temporality
 	for _, s := range series {
 		histogram.DataPoints = append(histogram.DataPoints, p.explicitPoint(f, s, now))
 	}
