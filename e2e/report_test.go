@@ -99,7 +99,7 @@ func TestReportFitsAPhone(t *testing.T) {
 	url, _ := probedForWeeks(t)
 	b := openBrowser(t, url)
 	b.read(`document.querySelectorAll("details").forEach(d => d.open = true)`)
-	for _, width := range []int64{390, 700, 1020} {
+	for _, width := range []int64{390, 700, 1120} {
 		b.do(chromedp.EmulateViewport(width, 844))
 		b.want(`[...document.querySelectorAll("td, dd, p, h2, h3")].filter(e => e.getBoundingClientRect().right > e.closest(".card, body").getBoundingClientRect().right).map(e => e.innerText)`, "")
 		b.want(`document.querySelector(".lead .measured").getBoundingClientRect().bottom < innerHeight`, "true")

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -73,6 +72,23 @@ type decoder struct {
 	err   error
 
 	hasStart, hasDuration, hasStream bool
+	counts                           shelf[int64]
+	figures                          shelf[float64]
+}
+
+// shelf holds a record's optional fields, so that they need no allocation of their own.
+type shelf[T any] struct {
+	values [12]T
+	used   int
+}
+
+func (s *shelf[T]) hold(value T) *T {
+	if s.used == len(s.values) {
+		return new(value)
+	}
+	s.values[s.used] = value
+	s.used++
+	return &s.values[s.used-1]
 }
 
 func (d *decoder) field() {
@@ -117,13 +133,13 @@ func (d *decoder) field() {
 	case "timing_disturbed":
 		r.TimingDisturbed = d.flag()
 	case "input_tokens":
-		r.InputTokens = new(d.count())
+		r.InputTokens = d.counts.hold(d.count())
 	case "cached_tokens":
-		r.CachedTokens = new(d.count())
+		r.CachedTokens = d.counts.hold(d.count())
 	case "output_tokens":
-		r.OutputTokens = new(d.count())
+		r.OutputTokens = d.counts.hold(d.count())
 	case "reasoning_tokens":
-		r.ReasoningTokens = new(d.count())
+		r.ReasoningTokens = d.counts.hold(d.count())
 	case "token_source":
 		r.TokenSource = d.text()
 	case "request_bytes":
@@ -133,39 +149,39 @@ func (d *decoder) field() {
 	case "hidden_work":
 		r.HiddenWork = d.flag()
 	case "ttft_seconds":
-		r.TTFT = new(d.seconds())
+		r.TTFT = d.figures.hold(d.seconds())
 	case "first_answer_seconds":
-		r.FirstAnswer = new(d.seconds())
+		r.FirstAnswer = d.figures.hold(d.seconds())
 	case "decode_seconds":
-		r.Decode = new(d.seconds())
+		r.Decode = d.figures.hold(d.seconds())
 	case "duration_seconds":
 		r.Duration, d.hasDuration = d.seconds(), true
 	case "tpot_seconds":
-		r.TPOT = new(d.seconds())
+		r.TPOT = d.figures.hold(d.seconds())
 	case "tpot_source":
 		r.TPOTSource = d.text()
 	case "max_gap_seconds":
-		r.MaxGap = new(d.seconds())
+		r.MaxGap = d.figures.hold(d.seconds())
 	case "jitter_seconds":
-		r.Jitter = new(d.seconds())
+		r.Jitter = d.figures.hold(d.seconds())
 	case "stalls":
-		r.Stalls = new(d.count())
+		r.Stalls = d.counts.hold(d.count())
 	case "stall_seconds":
-		r.StallTime = new(d.seconds())
+		r.StallTime = d.figures.hold(d.seconds())
 	case "fluidity":
-		r.Fluidity = new(d.number(maxCount, "a ratio"))
+		r.Fluidity = d.figures.hold(d.number(maxCount, "a ratio"))
 	case "slowdown_ratio":
-		r.SlowdownRatio = new(d.number(maxCount, "a ratio"))
+		r.SlowdownRatio = d.figures.hold(d.number(maxCount, "a ratio"))
 	case "transit_seconds":
-		r.Transit = new(d.seconds())
+		r.Transit = d.figures.hold(d.seconds())
 	case "model_load_seconds":
-		r.ModelLoad = new(d.seconds())
+		r.ModelLoad = d.figures.hold(d.seconds())
 	case "queue_seconds":
-		r.Queue = new(d.seconds())
+		r.Queue = d.figures.hold(d.seconds())
 	case "prefill_seconds":
-		r.Prefill = new(d.seconds())
+		r.Prefill = d.figures.hold(d.seconds())
 	case "held_seconds":
-		r.Held = new(d.seconds())
+		r.Held = d.figures.hold(d.seconds())
 	case "phase_source":
 		r.PhaseSource = d.text()
 	case "gaps_ms":
@@ -224,7 +240,7 @@ func (d *decoder) flag() bool {
 func (d *decoder) number(limit float64, kind string) float64 {
 	// A figure that a converter got by subtraction may be a rounding error below 0.
 	const rounding = 1e-6
-	if n, err := strconv.ParseFloat(d.value, 64); err == nil && n >= -rounding && n <= limit {
+	if n, err := parseNumber(d.value); err == nil && n >= -rounding && n <= limit {
 		return max(n, 0)
 	}
 	d.want(kind)
@@ -287,7 +303,7 @@ func (d *decoder) gaps() []float64 {
 	gaps := make([]float64, 0, min(strings.Count(list, ",")+1, record.MaxGaps))
 	total := 0.0
 	for item := range strings.SplitSeq(list, ",") {
-		gap, err := strconv.ParseFloat(strings.TrimSpace(item), 64)
+		gap, err := parseNumber(strings.TrimSpace(item))
 		if total += gap; err != nil || !(gap >= 0 && total <= maxSeconds*1000) {
 			d.want(kind)
 			return nil

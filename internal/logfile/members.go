@@ -1,6 +1,8 @@
 package logfile
 
 import (
+	"math"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -27,6 +29,9 @@ func eachMember(object string, visit func(key, value string)) {
 
 func endOfString(text string, open int) int {
 	at := open + 1
+	if length := strings.IndexByte(text[at:], '"'); text[at+length-1] != '\\' {
+		return at + length + 1
+	}
 	for ; text[at] != '"'; at++ {
 		if text[at] == '\\' {
 			at++
@@ -36,6 +41,12 @@ func endOfString(text string, open int) int {
 }
 
 func endOfValue(text string, at int) int {
+	if text[at] == '"' {
+		return endOfString(text, at)
+	}
+	for text[at]-'0' <= 9 || text[at] == '.' {
+		at++
+	}
 	for depth := 0; ; at++ {
 		switch text[at] {
 		case '"':
@@ -63,4 +74,28 @@ func unquote(value string) (string, bool) {
 		return value[1 : len(value)-1], true
 	}
 	return gjson.Parse(value).Str, true
+}
+
+// parseNumber is strconv.ParseFloat, with a short cut for plain decimals: where the
+// digits and the power of ten are both exact as floats, so is their quotient.
+func parseNumber(text string) (float64, error) {
+	const exactDigits = 15
+	if len(text) > exactDigits || text == "" || text == "." {
+		return strconv.ParseFloat(text, 64)
+	}
+	digits, point := uint64(0), -1
+	for i := range len(text) {
+		switch digit := text[i] - '0'; {
+		case digit <= 9:
+			digits = 10*digits + uint64(digit)
+		case text[i] == '.' && point < 0:
+			point = i
+		default:
+			return strconv.ParseFloat(text, 64)
+		}
+	}
+	if point < 0 {
+		return float64(digits), nil
+	}
+	return float64(digits) / math.Pow10(len(text)-1-point), nil
 }

@@ -1,7 +1,9 @@
 package logfile
 
 import (
+	"math"
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -22,6 +24,18 @@ func FuzzMembersAgreeWithGJSON(f *testing.F) {
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	})
+}
+
+func FuzzParseNumber(f *testing.F) {
+	for _, seed := range []string{"0", "0.1", "123456.78901234", "0.30000000000000004", "999999999999999", "1e3", "-2.5", "1.2.3", ".", ""} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		got, err := parseNumber(text)
+		if want, wantErr := strconv.ParseFloat(text, 64); math.Float64bits(got) != math.Float64bits(want) || (err == nil) != (wantErr == nil) {
+			t.Errorf("%q is %v, %v; want %v, %v", text, got, err, want, wantErr)
 		}
 	})
 }

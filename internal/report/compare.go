@@ -108,14 +108,18 @@ func (r *Report) comparisonFinding() (f Finding, clear bool) {
 	if widest == nil {
 		return Finding{}, false
 	}
-	subject := map[string]string{"TPOT": "a token", "TTFT": "the first token", "Duration": "a request"}[figure.name]
-	f = Finding{comparison: widest, Text: fmt.Sprintf("With %s %s, %s of %s took %s, against %s with %s: %s", r.By, widest.part.part(), subject, widest.whole(),
-		human.Seconds(figure.part.P50), human.Seconds(figure.reference.P50), widest.reference.part(), figure.change())}
+	how := fmt.Sprintf("%.0f%% slower", 100*(figure.Ratio-1))
+	if figure.Ratio < 1 {
+		how = fmt.Sprintf("%.0f%% faster", 100*(1-figure.Ratio))
+	}
+	unit := map[string]string{"TPOT": "a token", "TTFT": "to the first token", "Duration": "a request"}[figure.name]
+	f = Finding{comparison: widest, Text: fmt.Sprintf("With %s %s, %s was %s than with %s: %s %s, against %s. The difference is %s", r.By, widest.part.part(), widest.whole(),
+		how, widest.reference.part(), human.Seconds(figure.part.P50), unit, human.Seconds(figure.reference.P50), signed(figure.Seconds))}
 	switch {
 	case figure.Interval == nil:
-		f.Text += ". The logs are too short to rule out chance."
+		f.Text += ", but the logs are too short to rule out chance."
 	case !figure.clear():
-		f.Text += ", which may be chance: the 95% interval is " + figure.interval() + "."
+		f.Text += ", which may be chance: its 95% interval is " + figure.interval() + "."
 	default:
 		f.Text += ", with a 95% interval of " + figure.interval() + "."
 	}
