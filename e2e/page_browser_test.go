@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/network"
@@ -83,6 +85,43 @@ func (b *browser) want(expression, want string) {
 	}
 }
 
+func (b *browser) await(expression, want string) {
+	b.t.Helper()
+	harness.Eventually(b.t, func() error {
+		got := b.read(expression)
+		return harness.Want(got == want, "%s is %q, want %q", expression, got, want)
+	})
+}
+
+// call sends one command of the DevTools protocol.
+func call[P, R any](b *browser, command cdp.Command[P, R], params P) {
+	b.t.Helper()
+	_, err := chromedp.Call(b.ctx, command, params)
+	harness.Check(b.t, err)
+}
+
+// place scrolls to an element, and gives the point at a share of its width and half of its height.
+func (b *browser) place(selector string, share float64) (x, y float64) {
+	b.t.Helper()
+	point, err := chromedp.Run(b.ctx, chromedp.Evaluate[[2]float64](fmt.Sprintf(`{
+		const element = document.querySelector(%q);
+		element.scrollIntoView({block: "nearest"});
+		const box = element.getClientRects()[0];
+		[box.left + %v * box.width, box.top + box.height / 2]}`, selector, share)))
+	harness.Check(b.t, err)
+	return point[0], point[1]
+}
+
+func (b *browser) click(selector string) {
+	b.t.Helper()
+	b.do(chromedp.MouseClickXY(b.place(selector, 0.5)))
+}
+
+// textOf is the expression for an element's text as it is shown, on one line; empty if there is none.
+func textOf(selector string) string {
+	return fmt.Sprintf(`(document.querySelector(%q)?.innerText ?? "").replace(/\s+/g, " ").trim()`, selector)
+}
+
 func (b *browser) awaitText(texts ...string) {
 	b.t.Helper()
 	for _, text := range texts {
@@ -108,6 +147,13 @@ func (b *browser) checkClean(prefix string) {
 	}
 }
 
+// overlappingChartText lists the labels of a chart that run into another.
+const overlappingChartText = `[...document.querySelectorAll(".chart > svg")].flatMap(svg => {
+	const labels = [...svg.querySelectorAll("text:not(.halo)")].map(text => [text.textContent, text.getBoundingClientRect()]);
+	const overlap = (a, b) => a !== b && a.left < b.right && b.left < a.right && a.top + 3 < b.bottom && b.top + 3 < a.bottom;
+	return labels.filter(([, a]) => labels.some(([, b]) => overlap(a, b))).map(([text]) => text);
+})`
+
 // checkLooks tries both themes and a phone. TOKENPACE_SCREENSHOTS names a directory to keep their pictures in.
 func (b *browser) checkLooks(name string) {
 	b.t.Helper()
@@ -115,13 +161,13 @@ func (b *browser) checkLooks(name string) {
 		name, scheme string
 		width        int64
 	}{{"dark", "dark", desktopWidth}, {"phone", "light", phoneWidth}, {"light", "light", desktopWidth}} {
-		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+		call(b, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}},
 		})
-		harness.Check(b.t, err)
 		b.do(chromedp.EmulateViewport(look.width, 600))
 		b.want(`getComputedStyle(document.body).backgroundColor.match(/\d+/)[0] < 128 ? "dark" : "light"`, look.scheme)
 		b.want("document.documentElement.scrollWidth <= innerWidth", "true")
+		b.want(overlappingChartText, "")
 		if dir := os.Getenv("TOKENPACE_SCREENSHOTS"); dir != "" {
 			picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
 			harness.Check(b.t, err)

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -38,24 +37,70 @@ func TestPageFollowsTrafficAndKeepsNamesAsText(t *testing.T) {
 	harness.Chat{Model: hostile}.To(s.URL).OK(t)
 	harness.Chat{Model: "plain"}.To(s.URL).OK(t)
 	harness.Chat{Model: "missing"}.To(s.URL).Expect(t, http.StatusNotFound)
-	b.awaitText("Charts for "+hostile, "learning", "rejected 404", "of 3 requests")
+	b.awaitText(hostile, "learning", "rejected 404", "of 3 requests")
 	b.want(`document.body.id + document.querySelectorAll("main img").length`, "0")
 	b.checkLooks("names")
 
-	b.do(chromedp.Navigate(b.read(`document.querySelector(".verdict a").href`)))
-	b.awaitText("Charts for plain")
+	b.click(`#fleet a[href="?model=plain"]`)
+	b.await(textOf("#detail bdi"), "plain")
+	b.want("location.href", pageURL+"?model=plain")
 	b.checkClean(pageURL)
 
 	s.Kill()
-	b.awaitText("The sidecar does not answer")
+	b.awaitText("tokenpace does not answer")
+	b.want("document.title", "stale · tokenpace")
+	b.read("scrollTo(0, 300)")
+	b.want(`document.elementFromPoint(innerWidth / 2, lost.getBoundingClientRect().top + 10).closest("#lost") !== null`, "true")
+	b.checkLooks("stale")
+}
 
-	report := filepath.Join(t.TempDir(), "report.html")
-	if output, code := harness.Run(t, harness.Command{Name: harness.Binary(t), Args: []string{"report", s.LogPath, "--html", report}}); code != 0 {
-		t.Fatal(output)
+func TestPageSaysAtOnceThatTheUpstreamIsGone(t *testing.T) {
+	t.Parallel()
+	upstream := harness.StartUpstream(t, harness.ByModel(map[string]harness.Script{
+		"":     harness.Completion(20, time.Millisecond),
+		"busy": {harness.Refuse(http.StatusServiceUnavailable, "busy")},
+	}))
+	s := harness.Serve(t, upstream.URL, "--baseline.tpot", "1s")
+	chat := harness.Chat{Model: llama}.To(s.URL)
+	chat.OK(t)
+	harness.Chat{Model: "busy"}.To(s.URL).Expect(t, http.StatusServiceUnavailable)
+	b := openBrowser(t, s.WebURL)
+	b.awaitText("error 503")
+
+	upstream.Stop()
+	for range 4 {
+		chat.Expect(t, http.StatusServiceUnavailable)
 	}
-	b = openBrowser(t, "file://"+report)
-	b.awaitText("Inference latency report", hostile)
-	b.want(`document.querySelectorAll("img, script").length + " " + document.querySelectorAll("svg[role=img]").length`, "0 8")
-	b.checkLooks("report")
-	b.checkClean("file://" + report)
+	b.await(textOf("main > :first-child h2"), "cannot reach "+upstream.Addr+": connection refused")
+	b.awaitText("4 requests failed", "Start the server")
+	b.want(textOf("#requests tbody .about b"), "unreachable")
+	b.want(`document.title + document.querySelectorAll("#detail.healthy, #fleet .healthy").length`, "unreachable · tokenpace0")
+	b.await(`document.querySelector("#lead #outcomes .error rect") !== null`, "true")
+	b.checkLooks("unreachable")
+
+	upstream.Restart()
+	chat.OK(t)
+	b.await(textOf("#problem"), "")
+}
+
+func TestPageOfAClosedPortAndOfOneThatHangs(t *testing.T) {
+	t.Parallel()
+	hanging := harness.StartUpstream(t, harness.Script{harness.Hold(nil)})
+	waiting := harness.Serve(t, hanging.URL)
+	for range 3 {
+		go func() { _, _ = harness.Chat{Model: llama}.To(waiting.URL).Do(t.Context()) }()
+	}
+
+	closed := harness.FreeAddr(t)
+	s := harness.Serve(t, "http://"+closed)
+	harness.Chat{Model: llama}.To(s.URL).Expect(t, http.StatusServiceUnavailable)
+	b := openBrowser(t, s.WebURL)
+	b.await(textOf("main > :first-child h2"), "cannot reach "+closed+": connection refused")
+	b.await(`document.querySelector("#outcomes .error rect") !== null`, "true")
+	b.want(textOf("#welcome"), "")
+
+	b.do(chromedp.Navigate(waiting.WebURL))
+	b.awaitText("no answer from "+hanging.Addr, "3 requests in flight with no output")
+	b.want(`document.querySelector("#in-flight .waiting rect") !== null`, "true")
+	b.checkLooks("hanging")
 }

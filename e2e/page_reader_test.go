@@ -1,0 +1,221 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	cdpbrowser "github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/tokenpace/tokenpace/e2e/harness"
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/engine"
+	"github.com/tokenpace/tokenpace/internal/status"
+)
+
+func healthy(model string) role { return role{model: model, state: drift.Healthy, ratio: 1} }
+
+func slowed(model string, ratio float64) role {
+	return role{model: model, state: drift.Contended, ratio: ratio}
+}
+
+const (
+	recentRow  = "#requests section:first-child tbody tr"
+	focusedRow = `document.activeElement.closest("tr")`
+)
+
+func TestPageUpdatesUnderFocusAndSelection(t *testing.T) {
+	t.Parallel()
+	s := sidecarStage(t)
+	s.play(30, healthy(qwen), healthy(llama))
+	b := openBrowser(t, s.URL)
+
+	// The focused model's row moves to the top, and the selected request leaves its list.
+	id := b.read(textOf(recentRow + " .id"))
+	b.read(`getSelection().selectAllChildren(document.querySelector("` + recentRow + ` .id"))`)
+	s.play(30, healthy(qwen), healthy(llama))
+	b.awaitText("of 120 requests")
+	b.want("getSelection()", id)
+	b.read("getSelection().empty(), document.querySelector('nav a:last-child').focus()")
+	for b.read("document.activeElement.innerText") != llama {
+		b.do(chromedp.KeyEvent(kb.Tab))
+	}
+	s.play(30, healthy(qwen), slowed(llama, 1.6))
+	b.await(textOf("#fleet tbody .state"), "contended")
+	b.want(`document.activeElement.innerText + " " + `+focusedRow+`.sectionRowIndex + " " + document.title`, llama+" 0 contended · tokenpace")
+	b.want(`document.querySelectorAll("`+recentRow+`").length`, "10")
+
+	// The selected words stay so while the sentence around them changes.
+	b.read(`(text => getSelection().setBaseAndExtent(text, text.data.indexOf("usual"), text, text.data.indexOf(" at ")))(document.querySelector("#fleet td.why").firstChild)`)
+	s.play(30, healthy(qwen), slowed(llama, 2.5))
+	b.awaitText("150% slower")
+	b.want("getSelection()", "usual 20 ms")
+
+	// The rows change places between the press and the release.
+	x, y := b.place("#fleet tbody tr:last-child a", 0.5)
+	b.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMousePressed, x, y, chromedp.ButtonLeft, chromedp.ClickCount(1)))
+	s.play(5, slowed(qwen, 3), healthy(llama))
+	const refreshes = `performance.getEntriesByType("resource").length`
+	b.await(refreshes+" > "+b.read(refreshes), "true")
+	time.Sleep(300 * time.Millisecond) // for the page to take the answer, if it wrongly does
+	b.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseReleased, x, y, chromedp.ButtonLeft, chromedp.ClickCount(1)))
+	b.await(`new URLSearchParams(location.search).get("model")`, qwen)
+	b.await(textOf("#detail .state"), "contended")
+	b.checkClean(s.URL)
+}
+
+func TestPageLooksBackOnAnEpisodeAndGivesItsIDs(t *testing.T) {
+	t.Parallel()
+	s := sidecarStage(t)
+	s.play(120, healthy(llama))
+	s.play(20, slowed(llama, 1.34))
+	s.play(100, slowed(llama, 3))
+	worstID := requestID(llama, s.now)
+	s.play(10, slowed(llama, 3.99))
+	s.play(50, slowed(llama, 3))
+	s.play(60, role{model: llama, state: drift.Saturated, ratio: 1})
+	s.play(40, role{model: llama, state: drift.Failing, ratio: 1})
+	for round := range 12 {
+		roles := []role{healthy(llama)}
+		for rare := range 5 {
+			roles = append(roles, role{model: fmt.Sprint(qwen, "-lora-", rare), state: []drift.State{drift.Healthy, drift.Idle}[round%2], ratio: 1, quiet: true})
+		}
+		s.play(10, roles...)
+	}
+	b := openBrowser(t, s.URL)
+	call(b, emulation.SetTimezoneOverride, emulation.SetTimezoneOverrideParams{TimezoneID: "Asia/Kolkata"})
+	b.await(textOf(".episode.contended .when"), "contended 3 min 14:32:01 to 14:35:01")
+	// Requests are counted in slices of 3 s, so up to that many beside an episode count in it.
+	b.want(textOf(".episode.contended p")+`.replace(/of 18[0-3]/, "of about 180")`, "Decode was 200% slower than this server's usual 20 ms a token, and 299% slower at the peak. It hurt 180 of about 180 requests.")
+	b.want(textOf(".episode.failing p")+`.replace(/of 4[0-3]/, "of about 40")`, "The server refused requests as too many. 40 of about 40 requests failed: 40 × throttled 429.")
+	b.want(`/09:0\d/.test(document.body.textContent)`, "false")
+	b.want(textOf("#requests section:last-child tbody td:nth-child(5)"), "79.8 ms")
+
+	b.click(".episode.contended summary")
+	s.play(1, healthy(llama))
+	b.await(textOf("#fleet"), "")
+	b.want(textOf(".episode.contended .id"), worstID)
+	b.checkLooks("episodes")
+	for _, width := range []int64{phoneWidth, 1920} {
+		b.do(chromedp.EmulateViewport(width, 800))
+		b.want(`[...document.querySelectorAll(".id")].filter(id => id.scrollWidth > id.clientWidth + 1 || id.getBoundingClientRect().right > innerWidth).length`, "0")
+	}
+
+	call(b, cdpbrowser.SetPermission, cdpbrowser.SetPermissionParams{Permission: &cdpbrowser.PermissionDescriptor{Name: "clipboard-read"}, Setting: cdpbrowser.PermissionSettingGranted})
+	copied := func(selector string) string {
+		b.click(selector)
+		b.await(fmt.Sprintf("document.querySelector(%q).dataset.copied", selector), "Copied")
+		text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("navigator.clipboard.readText()", chromedp.EvalAwaitPromise))
+		harness.Check(t, err)
+		return text
+	}
+	if got := copied(".episode.contended .id"); got != worstID {
+		t.Errorf("one click copied %q, want %s", got, worstID)
+	}
+	// A page that is served in clear text from another machine has no navigator.clipboard.
+	b.read("navigator.clipboard.writeText = undefined")
+	if got := copied(".episode.contended .quote"); !strings.Contains(got, "Mar 2, 14:32 to 14:35 IST (3 min)") || !strings.Contains(got, "2026-03-02T14:34:00+05:30  "+worstID) {
+		t.Errorf("the episode was copied as %q", got)
+	}
+	b.checkClean(s.URL)
+}
+
+func TestPageFollowsTheChosenModel(t *testing.T) {
+	t.Parallel()
+	s := sidecarStage(t)
+	others := []role{healthy("a"), healthy("b"), healthy("c"), healthy("d")}
+	s.play(60, append(others, healthy(qwen), slowed(llama, 1.6))...)
+	b := openBrowser(t, s.URL)
+	s.play(60, append(others, slowed(qwen, 2), healthy(llama))...)
+	b.await(textOf("#fleet tbody a"), qwen)
+	b.want(textOf("#detail bdi"), llama)
+	b.checkLooks("models")
+
+	b.do(chromedp.EmulateViewport(phoneWidth, 700, chromedp.EmulateTouch))
+	b.do(chromedp.TapXY(b.place("#fleet tbody a", 0.5)))
+	b.await(textOf("#detail bdi"), qwen)
+	b.await("Math.abs(detail.getBoundingClientRect().top) < 20", "true")
+
+	s.play(60, append(others, healthy(qwen), slowed(llama, 3))...)
+	for _, reload := range []bool{false, true} {
+		if reload {
+			b.do(chromedp.Navigate(b.read("location.href")))
+		}
+		b.await(textOf("#detail h2"), "healthy "+qwen+" for 59 s")
+		b.want(textOf(recentRow+" .id"), requestID(qwen, s.now.Add(-time.Second)))
+		b.want(`document.querySelectorAll(".episode").length + " " + /Llama/.test(requests.innerText + episodes.innerText)`, "1 false")
+	}
+	b.click("#fleet .aside")
+	b.await(`document.querySelectorAll(".episode").length`, "3")
+	b.read("history.back()")
+	b.await(`document.querySelectorAll(".episode").length`, "1")
+	b.checkClean(s.URL)
+}
+
+func TestPageChartsCanBeReadByMouseTouchAndKeyboard(t *testing.T) {
+	t.Parallel()
+	s := sidecarStage(t)
+	s.play(59, healthy(llama))
+	s.play(60, slowed(llama, 1.6))
+	b := openBrowser(t, s.URL)
+	const usual, slow = " observed 20.0 ms expected at this load 20.0 ms", " · contended observed 32.0 ms expected at this load 20.0 ms"
+	readout := textOf("#pace output")
+
+	x, y := b.place("#pace svg", 0.755)
+	b.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, x, y))
+	b.await(readout, "09:01:30"+slow)
+	b.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, 1, 1))
+	b.await(readout, "")
+
+	b.read("document.querySelector('nav a:last-child').focus()")
+	b.do(chromedp.KeyEvent(kb.Tab))
+	b.await(readout, "09:01:58"+slow)
+	b.do(chromedp.KeyEvent(kb.Home), chromedp.KeyEvent(kb.ArrowRight), chromedp.KeyEvent(kb.ArrowRight), chromedp.KeyEvent(kb.ArrowLeft))
+	b.await(readout, "09:00:02"+usual)
+	s.play(30, slowed(llama, 1.6))
+	b.awaitText("of 149 requests")
+	b.want(readout+` + " " + document.activeElement.parentNode.id`, "09:00:02"+usual+" pace")
+	b.checkLooks("readout")
+
+	b.do(chromedp.EmulateViewport(phoneWidth, 700, chromedp.EmulateTouch))
+	b.do(chromedp.TapXY(b.place("#pace svg", 0.5)))
+	b.await(readout, "09:01:14"+slow)
+	b.want(`(box => box.left >= 0 && box.right <= innerWidth)(document.querySelector("output").getBoundingClientRect())`, "true")
+	b.do(chromedp.TapXY(b.place("#curve .dots.contended circle", 0.5)))
+	b.await(textOf("#curve output b"), "32.0 ms")
+	b.want(`document.querySelectorAll(".chart:not([data-stops])").length`, "0")
+	b.checkClean(s.URL)
+}
+
+func TestPageStartsWithAFleetOf200WorstFirst(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, status.Info{Watching: "200 engines"})
+	name := func(i int) string { return fmt.Sprintf("vllm-llama-70b-%03d.inference.svc:8000", i) }
+	fleet := make([]role, 197)
+	for i := range fleet {
+		fleet[i] = role{instance: name(i), model: llama, state: drift.Healthy, ratio: 1}
+	}
+	s.SetTargets([]engine.Health{
+		{Instance: name(197), Condition: engine.Down, Detail: "connection refused"},
+		{Instance: name(198), Condition: engine.Slow, Detail: "no whole page within 4 s"},
+		{Instance: name(199), Condition: engine.Up, Detail: "its metrics give no pace"},
+	})
+	s.play(90, fleet...)
+	fleet[150].state, fleet[150].ratio, fleet[40].state = drift.Contended, 1.45, drift.Saturated
+	s.play(90, fleet...)
+	b := openBrowser(t, s.URL)
+	b.want(`document.querySelector("main > :first-child").id + " " + document.querySelectorAll("#fleet tbody tr").length`, "fleet 200")
+	b.want(textOf(".tallies"), "1 down 1 slow 1 contended 1 saturated 195 healthy 1 no verdict")
+	b.want(textOf("#fleet tbody tr:nth-child(3) a"), name(150))
+	b.checkLooks("fleet")
+
+	b.click("#fleet tbody tr:nth-child(120) a")
+	b.await(textOf("#detail h2"), "healthy "+llama+" on "+name(116)+" for 2 min 59 s")
+	b.want(`document.querySelector(".fleet").scrollTop > 0`, "true")
+	b.checkClean(s.URL)
+}
