@@ -186,3 +186,30 @@ func BenchmarkFleetPage(b *testing.B) {
 		b.ReportMetric(float64(get(board, "/").Body.Len()), "bytes/page")
 	}
 }
+
+// BenchmarkServe has 32 busy models with an hour's history.
+func BenchmarkServe(b *testing.B) {
+	board := NewBoard(Info{ProxyAddress: ":8480"})
+	var models []drift.Status
+	for i := range 32 {
+		models = append(models, judged(fmt.Sprint("model-", i), drift.Healthy))
+	}
+	board.SetActivity(map[string]Activity{"model-0": {Waiting: 1, Decoding: 9}})
+	for second := 0; second < 4000; second += 5 {
+		board.AddRecord(stream("model-0", 1))
+		board.AddTick(at(second), models, nil)
+	}
+	for name, target := range map[string]string{"page": "/", "api": "/api/v1/status"} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				b.ReportMetric(float64(get(board, target).Body.Len()), "bytes")
+			}
+		})
+	}
+	b.Run("locked", func(b *testing.B) {
+		for b.Loop() {
+			board.copyState()
+			board.pastOf(nil)
+		}
+	})
+}
