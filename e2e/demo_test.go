@@ -27,15 +27,18 @@ func TestDemoGoesThroughItsScenes(t *testing.T) {
 		return harness.Want(b.read(`document.querySelectorAll(".dots.contended circle").length >= 6`) == "true", "the curve shows too little of the tenant")
 	})
 	b.want(`document.querySelector(".verdict .state").innerText`, "contended")
-	b.want(`document.querySelectorAll("svg[role=img]").length`, "4")
+	b.want(textOf("#detail .cause"), "traffic around the proxy")
+	b.want(`/through the proxy/.test(detail.innerText) + " " + /provider/.test(document.body.textContent)`, "true false")
+	b.want(`[...document.querySelectorAll(".episode .state")].map(state => state.innerText)`, "contended,saturated")
+	b.want(`document.querySelectorAll("svg[role=img]").length`, "6")
 	b.checkLooks("status")
 	b.checkClean(s.WebURL)
 
 	if code := s.Stop(); code != 0 {
 		t.Errorf("the demo exited with %d", code)
 	}
-	report, code := harness.Run(t, harness.Command{Name: harness.Binary(t), Args: []string{"report", s.LogPath, "--verdict.window", "4s"}})
-	if code != 0 || !regexp.MustCompile(`(?s)Overbooking episodes.*saturated.*contended`).MatchString(report) {
+	report, code := harness.Run(t, harness.Command{Name: harness.Binary(t), Args: []string{"report", s.LogPath}})
+	if code != 0 || !regexp.MustCompile(`(?s)Episodes.*saturated.*contended`).MatchString(report) {
 		t.Errorf("the log does not tell the same story:\n%s", report)
 	}
 }

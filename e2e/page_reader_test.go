@@ -89,10 +89,9 @@ func TestPageLooksBackOnAnEpisodeAndGivesItsIDs(t *testing.T) {
 	}
 	b := openBrowser(t, s.URL)
 	call(b, emulation.SetTimezoneOverride, emulation.SetTimezoneOverrideParams{TimezoneID: "Asia/Kolkata"})
-	b.await(textOf(".episode.contended .when"), "contended 3 min 14:32:01 to 14:35:01")
-	// Requests are counted in slices of 3 s, so up to that many beside an episode count in it.
-	b.want(textOf(".episode.contended p")+`.replace(/of 18[0-3]/, "of about 180")`, "Decode was 200% slower than this server's usual 20 ms a token, and 299% slower at the peak. It hurt 180 of about 180 requests.")
-	b.want(textOf(".episode.failing p")+`.replace(/of 4[0-3]/, "of about 40")`, "The server refused requests as too many. 40 of about 40 requests failed: 40 × throttled 429.")
+	b.await(textOf(".episode.contended .when"), "contended 3 min 14:32:00 to 14:35:00")
+	b.want(textOf(".episode.contended p"), "Decode was 200% slower than this server's usual 20 ms a token, and 299% slower at the peak. It hurt 180 of 180 requests.")
+	b.want(textOf(".episode.failing p"), "The server refused requests as too many. 40 of 40 requests failed: 40 × throttled 429.")
 	b.want(`/09:0\d/.test(document.body.textContent)`, "false")
 	b.want(textOf("#requests section:last-child tbody td:nth-child(5)"), "79.8 ms")
 

@@ -98,6 +98,7 @@ func (s *stage) verdict(r role) drift.Status {
 	if last := s.since[key]; last.State == r.state {
 		f.Since = last.Since
 	}
+	f.Onset, f.Recovered = f.Since.Add(-time.Second), f.Since.Add(-time.Second)
 	s.since[key] = drift.Status{
 		Model: r.model, Instance: r.instance, State: r.state, Cause: cause, Since: f.Since, Finding: f,
 		Pace: &f.Pace, ExpectedPace: &f.Expected, UnexplainedRatio: &f.Ratio, DriftRatio: &f.Ratio, Streams: &f.Streams, QueuePressure: &f.Queued,

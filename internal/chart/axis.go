@@ -109,7 +109,7 @@ func Clock(from, to time.Time) Axis {
 	const day, maxTicks = 24 * time.Hour, 4
 	span := to.Sub(from)
 	step := (span/(maxTicks*day) + 1) * day
-	for _, minutes := range []float64{0.25, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720} {
+	for _, minutes := range []float64{0.25, 0.5, 1, 2, 3, 5, 10, 15, 20, 30, 60, 120, 180, 360, 720} {
 		if d := time.Duration(minutes * float64(time.Minute)); d*maxTicks >= span {
 			step = d
 			break

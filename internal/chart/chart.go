@@ -4,13 +4,11 @@
 package chart
 
 import (
-	"cmp"
 	_ "embed"
 	"encoding/json"
 	"fmt"
 	"html"
 	"html/template"
-	"math"
 	"slices"
 	"strings"
 )
@@ -81,17 +79,23 @@ type Chart struct {
 	KeepLimit bool
 	// Empty is shown while there is no point.
 	Empty string
+	// Rest, if set, is called between marks, so that drawing can give way to other work.
+	Rest func()
 }
 
 // canvas escapes every string that is printed to it.
 type canvas struct {
 	strings.Builder
 	x, y Axis
+	rest func() // may be nil
 }
 
 func (c *canvas) print(format string, args ...any) {
+	if c.rest != nil {
+		c.rest()
+	}
 	for i, arg := range args {
-		if text, ok := arg.(string); ok {
+		if text, ok := arg.(string); ok && strings.ContainsAny(text, `<>&'"`) {
 			args[i] = html.EscapeString(text)
 		}
 	}
@@ -112,7 +116,7 @@ func (ch Chart) Highest() (top float64) {
 
 // HTML draws the chart and its legend.
 func (ch Chart) HTML() template.HTML {
-	c := &canvas{x: ch.X}
+	c := &canvas{x: ch.X, rest: ch.Rest}
 	top := max(ch.Top, ch.Highest())
 	if !slices.ContainsFunc(ch.Series, func(s Series) bool { return len(s.Points) > 0 }) {
 		c.print(`<p class="chart-empty">%s</p>`, ch.Empty)
@@ -124,9 +128,11 @@ func (ch Chart) HTML() template.HTML {
 	}
 	c.y = ch.Unit.axis(top)
 
+	c.Grow(ch.size())
 	c.print(`<div class="chart"`)
 	if len(ch.Stops) > 0 {
-		c.print(` tabindex="0" role="group" aria-label="%s. The arrow keys read its values." data-stops="%s"`, ch.Label, c.stops(ch.Stops))
+		c.print(` tabindex="0" role="group" aria-label="%s. The arrow keys read its values."`, ch.Label)
+		c.stops(ch.Stops)
 	}
 	c.print(`><svg role="img" aria-label="%s">`, ch.Label)
 	c.bands(ch.Bands)
@@ -142,21 +148,42 @@ func (ch Chart) HTML() template.HTML {
 	return template.HTML(c.String())
 }
 
-// stops writes, in order of X, [x in percent, y in percent or -1, title, [[colour, name, value]...]].
-func (c *canvas) stops(stops []Stop) string {
-	all := make([][]any, len(stops))
-	for i, stop := range slices.SortedStableFunc(slices.Values(stops), func(a, b Stop) int { return cmp.Compare(a.X, b.X) }) {
-		rows, y := make([][3]string, len(stop.Rows)), -1.0
-		for j, row := range stop.Rows {
-			rows[j] = [3]string{row.Colour, row.Name, row.Value}
-		}
+// size guesses the length of the chart's markup.
+func (ch Chart) size() int {
+	const frame, eachPoint, eachStop = 2500, 75, 70
+	size := frame + eachStop*len(ch.Stops)
+	for _, series := range ch.Series {
+		size += eachPoint * len(series.Points)
+	}
+	return size
+}
+
+// stops writes an attribute that holds, as JSON, [x in percent, y in percent or -1, title, [[colour, name, value]...]] for each stop.
+func (c *canvas) stops(stops []Stop) {
+	c.print(` data-stops='[`)
+	for i, stop := range stops {
+		y := -1.0
 		if stop.Y > 0 {
 			y = c.down(stop.Y)
 		}
-		all[i] = []any{math.Round(100*c.x.percent(stop.X)) / 100, math.Round(100*y) / 100, stop.Title, rows}
+		c.print(`%s[%.2f,%.4g,"%s",[`, comma(i), c.x.percent(stop.X), y, inJSON(stop.Title))
+		for j, row := range stop.Rows {
+			c.print(`%s["%s","%s","%s"]`, comma(j), inJSON(row.Colour), inJSON(row.Name), inJSON(row.Value))
+		}
+		c.print(`]]`)
 	}
-	text, _ := json.Marshal(all)
-	return string(text)
+	c.print(`]'`)
+}
+
+func comma(index int) string { return ","[:min(index, 1)] }
+
+// inJSON gives text as it stands between the quotes of a JSON string.
+func inJSON(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r == '"' || r == '\\' }) {
+		return text
+	}
+	quoted, _ := json.Marshal(text)
+	return string(quoted[1 : len(quoted)-1])
 }
 
 func (c *canvas) grid() {

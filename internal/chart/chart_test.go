@@ -1,6 +1,8 @@
 package chart
 
 import (
+	"cmp"
+	"encoding/json"
 	"encoding/xml"
 	"fmt"
 	"math"
@@ -11,7 +13,7 @@ import (
 )
 
 func TestMarksLandWhereTheAxesSay(t *testing.T) {
-	const hostile = `"><script>`
+	const hostile = `'"><script>\`
 	got := string(Chart{
 		Label: hostile, X: Counts(10, hostile), Limit: 0.03, LimitName: hostile,
 		Bands: []Band{{From: 2, To: 4, State: hostile}},
@@ -31,8 +33,17 @@ func TestMarksLandWhereTheAxesSay(t *testing.T) {
 			t.Errorf("no %s in %s", want, got)
 		}
 	}
-	if err := xml.Unmarshal([]byte("<all>"+got+"</all>"), &struct{}{}); err != nil || strings.Contains(got, "<script") || strings.Contains(got, "%!") {
-		t.Errorf("%v in %s", err, got)
+	var page struct {
+		Div struct {
+			Stops string `xml:"data-stops,attr"`
+		} `xml:"div"`
+	}
+	var stops [][]any
+	if err := cmp.Or(xml.Unmarshal([]byte("<all>"+got+"</all>"), &page), json.Unmarshal([]byte(page.Div.Stops), &stops)); err != nil || strings.Contains(got, "<script") || strings.Contains(got, "%!") {
+		t.Fatalf("%v in %s", err, got)
+	}
+	if stop := stops[0]; stop[0] != 50.0 || stop[1] != -1.0 || stop[2] != hostile {
+		t.Errorf("the stop is %v", stop)
 	}
 }
 

@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/eval/sim"
+	"github.com/tokenpace/tokenpace/internal/human"
 )
 
 // Window is the detector's window in the demo, a fifteenth of the usual.
@@ -96,14 +98,18 @@ func (s *Show) listen(ctx context.Context, start time.Time, length time.Duration
 			return true
 		case change := <-s.Changes:
 			s.state = change.State
-			s.say(start, "", fmt.Sprintf("Verdict: %s. %s.", change.State, capitalise(change.Evidence)))
+			s.say(start, "", tell(change))
 		}
 	}
 }
 
-func capitalise(sentence string) string {
-	first := min(len(sentence), 1)
-	return strings.ToUpper(sentence[:first]) + sentence[first:]
+// tell words a verdict, and the move where there is trouble.
+func tell(change drift.Change) string {
+	text := fmt.Sprintf("Verdict: %s. %s", change.State, human.Sentence(change.Evidence))
+	if episode.IsTrouble(change.State) {
+		text += " " + episode.Advice(change.State, change.Cause, false, episode.Traffic)
+	}
+	return text
 }
 
 // say prints text beside the time, wrapped to fit a small terminal.

@@ -12,8 +12,8 @@ import (
 // A verdict comes some time after its evidence began or ended. So the last few
 // windows stay in slices of time, which an episode can still take in or leave out.
 const (
-	slicesPerWindow = 20
-	maxSlices       = 128
+	slicesPerWindow = 15
+	maxSlices       = 192
 	// maxUnjudged bounds the models that have requests and no finding yet.
 	maxUnjudged = 8
 )
@@ -40,9 +40,21 @@ type track struct {
 	lastEnd time.Time
 }
 
-// slice holds the requests that ended in a short time.
+// fate is how a request fared.
+type fate int
+
+const (
+	fine fate = iota
+	hurt
+	failed
+	fateCount
+)
+
+// slice holds the requests of one fate that ended in a short time. So where
+// trouble has a sharp edge, no request from its other side is counted.
 type slice struct {
 	Tally
+	fate                          fate
 	firstStart, firstEnd, lastEnd time.Time
 }
 
@@ -90,16 +102,21 @@ func (t *Tracker) Observe(now time.Time, f *drift.Finding) {
 // AddRecord takes a request at its end. It keeps nothing that points into the record.
 func (t *Tracker) AddRecord(rec *record.Record) {
 	tr := t.track(rec.Model)
-	hurt := IsHurt(rec, tr.finding.Objective, tr.finding.Expected)
+	fared := fine
+	if EndingOf(rec).IsFailure() {
+		fared = failed
+	} else if IsHurt(rec, tr.finding.Objective, tr.finding.Expected) {
+		fared = hurt
+	}
 	// One example from each slice spreads an episode's examples over its time.
-	tr.sliceFor(rec.Start.Time, rec.End()).add(rec, hurt, 1)
+	tr.sliceFor(fared, rec.Start.Time, rec.End()).add(rec, fared != fine, 1)
 }
 
 // AddRequests counts requests that ended at about a time and of which nothing
 // else is known, as from an engine's metrics.
 func (t *Tracker) AddRequests(at time.Time, model string, count int64) {
 	if count > 0 {
-		t.track(model).sliceFor(at, at).requests += count
+		t.track(model).sliceFor(fine, at, at).requests += count
 	}
 }
 
@@ -170,26 +187,27 @@ func (tr *track) step() time.Duration {
 	return max(record.Span(tr.finding.Window/slicesPerWindow), time.Second)
 }
 
-func (tr *track) sliceFor(start, end time.Time) *slice {
-	if last := len(tr.slices) - 1; last < 0 || end.Sub(tr.slices[last].firstEnd).Abs() >= tr.step() {
-		var next slice
-		if len(tr.slices) == maxSlices {
-			next = tr.slices[0]
-			if tr.open != nil && !next.lastEnd.Before(tr.open.from) {
-				tr.open.settled.merge(&next.Tally)
+func (tr *track) sliceFor(fared fate, start, end time.Time) *slice {
+	for i := len(tr.slices) - 1; i >= max(len(tr.slices)-int(fateCount), 0); i-- {
+		if s := &tr.slices[i]; s.fate == fared && end.Sub(s.firstEnd).Abs() < tr.step() {
+			if start.Before(s.firstStart) {
+				s.firstStart = start
 			}
-			next.reset()
-			tr.slices = tr.slices[1:]
+			s.lastEnd = latest(s.lastEnd, end)
+			return s
 		}
-		next.firstStart, next.firstEnd, next.lastEnd = start, end, end
-		tr.slices = append(tr.slices, next)
 	}
-	s := &tr.slices[len(tr.slices)-1]
-	if start.Before(s.firstStart) {
-		s.firstStart = start
+	var next slice
+	if len(tr.slices) == maxSlices {
+		next, tr.slices = tr.slices[0], tr.slices[1:]
+		if tr.open != nil && !next.lastEnd.Before(tr.open.from) {
+			tr.open.settled.merge(&next.Tally)
+		}
+		next.reset()
 	}
-	s.lastEnd = latest(s.lastEnd, end)
-	return s
+	next.fate, next.firstStart, next.firstEnd, next.lastEnd = fared, start, end, end
+	tr.slices = append(tr.slices, next)
+	return &tr.slices[len(tr.slices)-1]
 }
 
 func latest(a, b time.Time) time.Time {

@@ -39,7 +39,7 @@ func near(got, want, within float64) bool { return math.Abs(got-want) <= within 
 // The verdict comes 45 s after the slowdown begins, and goes 90 s after it ends.
 func TestAnEpisodeIsTheSlowdownAndNotTheVerdict(t *testing.T) {
 	for _, length := range []int{120, 4 * 3600} {
-		const from, peakAt = 300, 360
+		const from, peakAt = 301, 360
 		to := from + length
 		var tracker Tracker
 		ended := collect(&tracker)

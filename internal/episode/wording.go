@@ -36,18 +36,21 @@ func (e *Episode) Headline() string {
 	return fmt.Sprintf("%s %s %s (%s)", where, verb, e.State, CauseName(e.Cause))
 }
 
-// When gives the time and length in a zone: "Mar 2, 14:05 to 14:17 CET (12 min)".
+// When gives the time and length in a zone: "Mar 2, 14:05 to 14:17 CET (12 min)". A short episode's times have seconds.
 func (e *Episode) When(zone *time.Location) string {
-	from, to := e.From.In(zone), e.To.In(zone)
 	const day = "Jan 2, "
+	from, to, clock, length := e.From.In(zone), e.To.In(zone), "15:04", " ("+human.Span(e.Length())+")"
 	if e.Ongoing {
-		return "since " + from.Format(day) + human.Clock(from) + " (" + human.Span(e.Length()) + ")"
+		return "since " + from.Format(day) + human.InZone(from, clock) + length
 	}
-	end := human.Clock(to)
+	if e.Length() < 2*time.Minute {
+		clock = time.TimeOnly
+	}
+	end := human.InZone(to, clock)
 	if to.YearDay() != from.YearDay() {
 		end = to.Format(day) + end
 	}
-	return from.Format(day+"15:04") + " to " + end + " (" + human.Span(e.Length()) + ")"
+	return from.Format(day+clock) + " to " + end + length
 }
 
 func (e *Episode) symptom(source Source) string {

@@ -103,4 +103,7 @@ func TestWhenNamesBothDaysInTheReadersZone(t *testing.T) {
 	if got := e.When(time.FixedZone("HST", -10*3600)); got != "Mar 1, 23:00 to Mar 2, 03:00 HST (4 h)" {
 		t.Errorf("got %s", got)
 	}
+	if e.To = at(32); e.When(time.UTC) != "Mar 2, 09:00:00 to 09:00:32 UTC (32 s)" {
+		t.Errorf("a short one: %s", e.When(time.UTC))
+	}
 }

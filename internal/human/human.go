@@ -99,12 +99,15 @@ func Name(name string) string {
 	return name
 }
 
-// Clock writes an instant's hour and minute, and its zone if that has a name.
-func Clock(t time.Time) string {
+// Clock writes an instant's hour and minute, as InZone does.
+func Clock(t time.Time) string { return InZone(t, "15:04") }
+
+// InZone writes an instant, and its zone if that has a name.
+func InZone(t time.Time, layout string) string {
 	if name, _ := t.Zone(); name == "" {
-		return t.Format("15:04")
+		return t.Format(layout)
 	}
-	return t.Format("15:04 MST")
+	return t.Format(layout + " MST")
 }
 
 // Sentence makes a sentence of a clause.

@@ -33,6 +33,7 @@ type timeline struct {
 	history
 	episodes []episode.Episode
 	now      time.Time
+	rest     func()
 }
 
 // figure is one series of a timeline. Its value in a bin is NaN or 0 where there is none.
@@ -50,7 +51,9 @@ func (t timeline) plot(c chart.Chart, format func(float64) string, figures ...fi
 		c.Series[i] = chart.Series{Name: f.name, Kind: f.kind, Colour: f.colour}
 	}
 	step := t.step().Seconds()
+	c.Stops = make([]chart.Stop, 0, len(t.bins))
 	for i := range t.bins {
+		t.rest()
 		b := &t.bins[i]
 		stop, below := chart.Stop{X: chart.Unix(b.start) + step/2, Title: t.title(b)}, 0.0
 		for j, f := range figures {
@@ -62,6 +65,9 @@ func (t timeline) plot(c chart.Chart, format func(float64) string, figures ...fi
 			if f.kind == chart.Bars {
 				p.Width, p.Low, p.Y = 0.84*step, below, below+value
 				below += value
+			}
+			if points == nil {
+				points = make([]chart.Point, 0, len(t.bins)-i)
 			}
 			c.Series[j].Points = append(points, p)
 			stop.Rows = append(stop.Rows, chart.StopRow{Colour: f.colour, Name: f.name, Value: format(value)})
@@ -82,7 +88,7 @@ func (t timeline) frame(c *chart.Chart) {
 		from = t.bins[0].start.In(t.now.Location())
 	}
 	end := t.now.Truncate(t.step()).Add(t.step())
-	c.X = chart.Clock(from, end)
+	c.X, c.Rest = chart.Clock(from, end), t.rest
 	for _, e := range slices.Backward(t.episodes) {
 		if e.Ongoing {
 			e.To = end
@@ -154,7 +160,7 @@ func (t timeline) outcomes() panel {
 }
 
 func (t timeline) curve(status *drift.Status) panel {
-	c := chart.Chart{Label: "Time per token against concurrency", Empty: "The curve is learned along with the pace.", Series: []chart.Series{
+	c := chart.Chart{Label: "Time per token against concurrency", Empty: "The curve is learned along with the pace.", Rest: t.rest, Series: []chart.Series{
 		{Name: "observed", Kind: chart.Dots, Colour: "observed"},
 		{Name: "while contended", Kind: chart.Dots, Colour: "contended"},
 		{Name: "learned", Kind: chart.Dashed, Colour: "expected"},
@@ -162,6 +168,7 @@ func (t timeline) curve(status *drift.Status) panel {
 	usual, contended, learned := &c.Series[0], &c.Series[1], &c.Series[2]
 	top := 0.0
 	add := func(series *chart.Series, streams, pace float64, title string) {
+		t.rest()
 		top = max(top, streams)
 		series.Points = append(series.Points, chart.Point{X: streams, Y: pace})
 		c.Stops = append(c.Stops, chart.Stop{X: streams, Y: pace, Title: title, Rows: []chart.StopRow{

@@ -5,6 +5,7 @@ import (
 	"embed"
 	"encoding/json"
 	"html/template"
+	"io"
 	"net/http"
 	"net/url"
 	"path"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/tokenpace/tokenpace/internal/chart"
 	"github.com/tokenpace/tokenpace/internal/labels"
+	"github.com/tokenpace/tokenpace/internal/pacer"
 )
 
 //go:embed web
@@ -24,10 +26,24 @@ const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 
 // site parses the template at the first visit, since most sidecars never get one.
 type site struct {
 	page func() *template.Template
+	// drawing lets one page be drawn at a time, so that many readers cost no more than a part of one core.
+	drawing sync.Mutex
+	buffers sync.Pool
+}
+
+// pacedWriter rests between the writes of a template.
+type pacedWriter struct {
+	io.Writer
+	pacer.Pacer
+}
+
+func (w *pacedWriter) Write(p []byte) (int, error) {
+	w.Step()
+	return w.Writer.Write(p)
 }
 
 func newSite() *site {
-	return &site{page: sync.OnceValue(func() *template.Template {
+	return &site{buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }}, page: sync.OnceValue(func() *template.Template {
 		return template.Must(template.New("page.html").Funcs(templateFuncs()).ParseFS(web, "web/*.html"))
 	})}
 }
@@ -40,7 +56,11 @@ func (b *Board) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch r.URL.Path {
 	case "/":
 		contentType = "text/html; charset=utf-8"
-		body, err = b.page(r)
+		page := b.site.buffers.Get().(*bytes.Buffer)
+		defer b.site.buffers.Put(page)
+		page.Reset()
+		err = b.writePage(page, r)
+		body = page.Bytes()
 	case "/api/v1/status":
 		contentType = "application/json"
 		body, err = json.Marshal(b.Snapshot())
@@ -74,12 +94,16 @@ func (b *Board) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (b *Board) page(r *http.Request) ([]byte, error) {
+func (b *Board) writePage(page *bytes.Buffer, r *http.Request) error {
 	query := r.URL.Query()
 	kept, _ := url.ParseQuery(query.Get("keep"))
-	var page bytes.Buffer
-	err := b.site.page().Execute(&page, b.view(wish{chosen: keyIn(query), kept: keyIn(kept), zone: zoneIn(query)}))
-	return page.Bytes(), err
+	b.site.drawing.Lock()
+	defer b.site.drawing.Unlock()
+	if err := r.Context().Err(); err != nil {
+		return err // the reader left while others' pages were drawn
+	}
+	w := &pacedWriter{Writer: page}
+	return b.site.page().Execute(w, b.view(wish{chosen: keyIn(query), kept: keyIn(kept), zone: zoneIn(query)}, w.Step))
 }
 
 func keyIn(query url.Values) *key {

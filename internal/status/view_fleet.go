@@ -12,7 +12,7 @@ import (
 	"github.com/tokenpace/tokenpace/internal/record"
 )
 
-// The classes of a row that has no verdict to show: one that needs a look, and one that is only not read yet.
+// The classes of a row that has no verdict to show: one whose server does not answer, and one that is only not judged yet.
 const (
 	classUnknown = "unknown"
 	classPending = "idle"
@@ -84,7 +84,7 @@ func (r *row) takeHealth(h *engine.Health) {
 	case h.Condition == engine.Pending:
 		r.Label, r.Class, r.Text = string(h.Condition), classPending, "Its metrics have not been read yet."
 	default:
-		r.Label, r.Class, r.Text, r.Stale = string(h.Condition), classUnknown, asSentence(h.Detail), true
+		r.Label, r.Class, r.Text, r.Stale = string(h.Condition), string(drift.Failing), asSentence(h.Detail), true
 		r.Running, r.Queued, r.urgency = nil, nil, urgencyOf(drift.Failing)+1
 	}
 }

@@ -117,7 +117,7 @@ func (e episodeRow) Query() template.URL {
 // Span writes the episode's times in the reader's zone.
 func (e episodeRow) Span() string {
 	if e.Ongoing {
-		return "since " + e.Clock(e.From)
+		return "ongoing since " + e.Clock(e.From)
 	}
 	return e.Clock(e.From) + " to " + e.Clock(e.To)
 }

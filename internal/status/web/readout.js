@@ -25,7 +25,7 @@ const readout = make("div", "readout", marker, output);
 readout.dataset.own = "";
 
 /** @type {(chart: HTMLElement) => Stop[]} */
-const stopsOf = (chart) => JSON.parse(chart.dataset.stops ?? "[]");
+const stopsOf = (chart) => /** @type {Stop[]} */ (JSON.parse(chart.dataset.stops ?? "[]")).sort((a, b) => a[0] - b[0]);
 
 /** @type {(event: Event) => HTMLElement | null} */
 const chartOf = (event) => (event.target instanceof Element ? event.target.closest(".chart[data-stops]") : null);

@@ -1,0 +1,21 @@
+// Package pacer spaces out work that is not urgent. On few cores, one long
+// piece of it would hold up tokens, and the gap would count as the server's.
+package pacer
+
+import "time"
+
+// stretch is the work between two rests, and the least length of a rest.
+const stretch = 150 * time.Microsecond
+
+// Pacer is for one goroutine. Its zero value starts at its first Step.
+type Pacer struct{ rested time.Time }
+
+// Step rests if a stretch of work has been done. It sleeps, as yielding would not free the core.
+func (p *Pacer) Step() {
+	if p.rested.IsZero() {
+		p.rested = time.Now()
+	} else if time.Since(p.rested) >= stretch {
+		time.Sleep(stretch)
+		p.rested = time.Now()
+	}
+}
