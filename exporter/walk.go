@@ -3,33 +3,19 @@ package exporter
 import (
 	"math"
 	"slices"
-	"time"
 
 	dto "github.com/prometheus/client_model/go"
+
+	"github.com/tokenpace/tokenpace/internal/pacer"
 )
 
-const (
-	// Reading the store rests after each stretch of work. On few cores, one
-	// long piece would hold up tokens, and the gap would count as the server's.
-	stretch = 150 * time.Microsecond
-	// A batch is a small part of a stretch.
-	batchOfValues, batchOfHistograms = 32, 2
-)
-
-// pacer spaces out work.
-type pacer struct{ rested time.Time }
-
-func (p *pacer) step() {
-	if time.Since(p.rested) >= stretch {
-		time.Sleep(stretch)
-		p.rested = time.Now()
-	}
-}
+// A batch is a small part of the work between two rests.
+const batchOfValues, batchOfHistograms = 32, 2
 
 // walk shows every series of the catalogue in order, a few of one family at a time. The batch is
 // reused for the next call, so that a scrape leaves little garbage. No lock is held during a call.
 func (s *Store) walk(visit func(f *family, batch *dto.MetricFamily) error) error {
-	pace := pacer{time.Now()}
+	var pace pacer.Pacer
 	reported := s.readAll(&pace)
 	var b batch
 	for _, f := range s.sorted {
@@ -38,7 +24,7 @@ func (s *Store) walk(visit func(f *family, batch *dto.MetricFamily) error) error
 			limit = batchOfHistograms
 		}
 		show := func(some []*series) error {
-			pace.step()
+			pace.Step()
 			return visit(f, b.fill(f, some))
 		}
 		for some := f.appendAfter(nil, nil, limit); len(some) > 0; some = f.appendAfter(some[:0], some[len(some)-1], limit) {
@@ -57,7 +43,7 @@ func (s *Store) walk(visit func(f *family, batch *dto.MetricFamily) error) error
 }
 
 // readAll asks the readers for their values.
-func (s *Store) readAll(pace *pacer) map[*family][]*series {
+func (s *Store) readAll(pace *pacer.Pacer) map[*family][]*series {
 	s.mu.Lock()
 	readers := s.readers
 	s.mu.Unlock()
@@ -70,7 +56,7 @@ func (s *Store) readAll(pace *pacer) map[*family][]*series {
 				reported[f] = append(reported[f], one)
 			}
 		})
-		pace.step()
+		pace.Step()
 	}
 	return reported
 }

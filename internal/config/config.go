@@ -28,6 +28,12 @@ type Settings struct {
 	StallThreshold time.Duration
 }
 
+// VerdictLimits gives the detector the same rule for a stall as the request log has.
+func (s Settings) VerdictLimits() drift.Limits {
+	s.Limits.Stall = s.StallThreshold
+	return s.Limits
+}
+
 // Config is the settings of every model.
 type Config struct {
 	Defaults Settings

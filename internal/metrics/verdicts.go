@@ -37,6 +37,7 @@ func (b binder) verdictMetrics() verdictMetrics {
 			figure("tokenpace_queue_pressure_requests", func(s *drift.Status) *float64 { return s.QueuePressure }),
 			figure("tokenpace_capacity_streams", func(s *drift.Status) *float64 { return s.Capacity }),
 			figure("tokenpace_capacity_utilization_ratio", func(s *drift.Status) *float64 { return s.Utilization }),
+			figure("tokenpace_peer_ratio", func(s *drift.Status) *float64 { return s.PeerRatio }),
 			figure("tokenpace_headroom_streams", func(s *drift.Status) *float64 { return s.Headroom }),
 			figure("tokenpace_decode_seconds_total", func(s *drift.Status) *float64 { return &s.DecodeSeconds }),
 			figure("tokenpace_decode_tokens_total", func(s *drift.Status) *float64 { return &s.DecodeTokens }),

@@ -39,6 +39,7 @@ func fillEverySeries(r *rig) {
 	r.active.remember("m", record.Chat)
 	status := drift.Status{Model: "m", Pace: one, ExpectedPace: one, Baseline: one, DriftRatio: one, UnexplainedRatio: one, QueuePressure: one, Headroom: one, Stability: one}
 	status.Cause, status.Limit, status.Capacity, status.Utilization, status.Streams = drift.OwnQueue, "slots", one, one, one
+	status.PeerRatio = one
 	for hour := range status.Hours {
 		status.Hours[hour] = one
 	}

@@ -96,9 +96,9 @@ func (p *process) applyConfig(cfg *config.Config) {
 func (t *target) configure(cfg *config.Config) {
 	byModel := map[string]drift.Limits{}
 	for model, settings := range cfg.Models {
-		byModel[model] = settings.Limits
+		byModel[model] = settings.VerdictLimits()
 	}
-	t.judge.SetLimits(cfg.Defaults.Limits, byModel)
+	t.judge.SetLimits(cfg.Defaults.VerdictLimits(), byModel)
 }
 
 // judgeTargets hands every target's verdicts to the outputs. It is called each second.
