@@ -6,6 +6,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - errorlint
     - gochecknoinits
     - gocritic
@@ -13,6 +14,49 @@ linters:
     - nilerr
     - unconvert
     - usestdlibvars
+  settings:
+    depguard:
+      rules:
+        reading:
+          list-mode: lax
+          files: ["**/internal/wire/*.go", "**/internal/measure/*.go", "!$test"]
+          allow:
+            - github.com/tokenpace/tokenpace/internal/budget
+            - github.com/tokenpace/tokenpace/internal/labels
+            - github.com/tokenpace/tokenpace/internal/record
+            - github.com/tokenpace/tokenpace/internal/traffic
+            - github.com/tokenpace/tokenpace/internal/wire
+          deny:
+            - {pkg: github.com/tokenpace/tokenpace, desc: imports run one way}
+        tracking:
+          list-mode: lax
+          files: ["**/internal/load/*.go", "**/internal/phase/*.go", "**/internal/logfile/*.go", "!$test"]
+          allow:
+            - github.com/tokenpace/tokenpace/internal/labels
+            - github.com/tokenpace/tokenpace/internal/phase
+            - github.com/tokenpace/tokenpace/internal/record
+            - github.com/tokenpace/tokenpace/internal/traffic
+          deny:
+            - {pkg: github.com/tokenpace/tokenpace, desc: imports run one way}
+        judging:
+          list-mode: lax
+          files: ["**/internal/drift/*.go", "!$test"]
+          allow:
+            - github.com/tokenpace/tokenpace/internal/load
+            - github.com/tokenpace/tokenpace/internal/record
+          deny:
+            - {pkg: github.com/tokenpace/tokenpace, desc: imports run one way}
+        wording:
+          list-mode: lax
+          files: ["**/internal/episode/*.go", "**/internal/probe/*.go", "!$test"]
+          allow:
+            - github.com/tokenpace/tokenpace/internal/drift
+            - github.com/tokenpace/tokenpace/internal/human
+            - github.com/tokenpace/tokenpace/internal/labels
+            - github.com/tokenpace/tokenpace/internal/record
+            - github.com/tokenpace/tokenpace/internal/spread
+          deny:
+            - {pkg: github.com/tokenpace/tokenpace, desc: imports run one way}
   exclusions:
     presets:
       - std-error-handling

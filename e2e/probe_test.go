@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -31,7 +30,7 @@ func TestProbeThenReportOnLlamaCpp(t *testing.T) {
 	table := tool("probe", "--upstream", llama.URL, "--model", harness.ModelName, "--request-log", log, "--log.level", "error",
 		"--input-tokens", "32,96", "--concurrency", "1,2", "--output-tokens", "24", "--rounds", "2", "--extra-body", `{"ignore_eos":true}`)
 	t.Log(table)
-	if !strings.Contains(table, "Prefill curve") || !strings.Contains(table, "Pace curve") || strings.Count(table, " 2/2 ")+strings.Count(table, " 4/4 ") != 4 {
+	if !strings.Contains(table, "Prefill curve") || !strings.Contains(table, "Pace curve") || !strings.Contains(table, "the objectives") || strings.Count(table, " 2/2 ")+strings.Count(table, " 4/4 ") != 4 {
 		t.Errorf("the table is not whole")
 	}
 
@@ -89,6 +88,7 @@ func TestIdleProbeStandsBackAndStaysOutOfUsersFigures(t *testing.T) {
 		"":     harness.Completion(10, time.Millisecond),
 		"held": {harness.Text("a"), harness.Hold(gate), harness.Finish()},
 	}))
+	defer close(gate)
 	s := harness.Serve(t, upstream.URL, "--probe.every", "1s", "--probe.model", "m")
 	const probes = "tokenpace_probe_requests_total"
 	s.AwaitAbove(0, probes, "outcome=ok")
@@ -100,15 +100,16 @@ func TestIdleProbeStandsBackAndStaysOutOfUsersFigures(t *testing.T) {
 		}
 	}
 
-	reply := harness.Chat{Model: "held"}.To(s.URL).Begin(t, 1)
-	s.AwaitSum(1, "tokenpace_active_requests")
-	before := upstream.Requests()
-	time.Sleep(3 * time.Second)
-	// One probe may have been on its way already.
-	if during := upstream.Requests() - before; during > 1 || reply.Status != http.StatusOK {
-		t.Errorf("%d probes were sent beside a user's request", during)
+	before := s.Scrape().Sum(probes)
+	for end := time.Now().Add(3 * time.Second); time.Now().Before(end); time.Sleep(50 * time.Millisecond) {
+		harness.Chat{Model: "m"}.To(s.URL).OK(t)
 	}
+	// One probe may have been on its way already.
 	sent := s.Scrape().Sum(probes)
-	close(gate)
-	s.AwaitAbove(sent, probes)
+	if sent-before > 1 {
+		t.Errorf("%v probes were sent beside replies that can be judged", sent-before)
+	}
+	// Traffic that tells nothing of the model does not keep the probe back.
+	harness.Chat{Model: "held"}.To(s.URL).Begin(t, 1)
+	s.AwaitAbove(s.Scrape().Sum(probes), probes)
 }

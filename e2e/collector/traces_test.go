@@ -2,6 +2,7 @@ package collector
 
 import (
 	"bytes"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -23,6 +24,7 @@ const (
 func timedReply(traceparent chan<- string) harness.Script {
 	return harness.Script{
 		func(x *harness.Exchange) bool {
+			x.Writer.Header().Set("X-Request-Id", "from-the-gateway")
 			traceparent <- x.Request.Header.Get("Traceparent")
 			return true
 		},
@@ -61,11 +63,15 @@ func TestSpansJoinTheCallersTrace(t *testing.T) {
 		attributes := request.Attributes().AsRaw()
 		for key, want := range map[string]any{
 			"gen_ai.operation.name": "chat", "gen_ai.request.model": "tiny", "gen_ai.provider.name": "self_hosted",
+			"gen_ai.response.id": "chatcmpl-mock", "gen_ai.response.model": "tiny",
 			"gen_ai.usage.input_tokens": int64(7), "gen_ai.usage.output_tokens": int64(10),
 		} {
 			if attributes[key] != want {
 				t.Errorf("%s is %v, want %v", key, attributes[key], want)
 			}
+		}
+		if reasons := fmt.Sprint(attributes["gen_ai.response.finish_reasons"]); reasons != "[length]" {
+			t.Errorf("the finish reasons are %s", reasons)
 		}
 
 		previousEnd := request.StartTimestamp().AsTime()

@@ -119,8 +119,15 @@ func syntaxError(err error, data []byte) error {
 	if _, missing := fmt.Sscanf(message, "line %d:", &number); missing != nil {
 		message = "line 1: " + message // the parser names every line but the first
 	}
-	if lines := strings.Split(string(data), "\n"); number >= 1 && number <= len(lines) {
+	lines := strings.Split(string(data), "\n")
+	if number >= 1 && number <= len(lines) {
 		message += fmt.Sprintf(", at or after %+.80q", strings.TrimSuffix(lines[number-1], "\r"))
+	}
+	// The parser may stop a line or more after one of these.
+	for i, line := range lines[:min(max(number, 0), len(lines))] {
+		if strings.HasPrefix(strings.TrimLeft(line, " "), "\t") || strings.Contains(line, "\u00a0") {
+			return fmt.Errorf("%s; line %d has a tab or a no-break space where YAML needs plain spaces", message, i+1)
+		}
 	}
 	return errors.New(message)
 }

@@ -57,7 +57,9 @@ func TestErrorsNameTheLineAndTheKey(t *testing.T) {
 		"models: [a, b]":                       "line 1: models: want keys with values",
 		"version: 2":                           "line 1: version: this build reads version 1",
 		"just text":                            "line 1: want keys with values",
-		"slo:\n\ttpot: 1s\n":                   `line 2: found character that cannot start any token, at or after "\ttpot: 1s"`,
+		"slo:\n\ttpot: 1s\n":                   `line 2: found character that cannot start any token, at or after "\ttpot: 1s"; line 2 has a tab`,
+		"version:\u00a01\nmeasure: true\n":     `line 2: mapping values are not allowed in this context, at or after "measure: true"; line 1 has a tab or a no-break space`,
+		"capacity_streams: 1.5":                "line 1: capacity_streams: want a whole number",
 		"```yaml":                              "line 1: found character",
 		"measure: true\n---\nmeasure: false\n": "line 2: a second YAML document",
 	} {
@@ -93,5 +95,12 @@ func TestAChangeCountsOnceItHasSettled(t *testing.T) {
 	}
 	if got := strings.Join(polls, " "); got != "- - 2s - - refused -" {
 		t.Errorf("polls gave %s", got)
+	}
+}
+
+func TestTheDetectorGetsTheStatedCapacityAndTheStallThreshold(t *testing.T) {
+	cfg, err := Parse([]byte("stall_threshold: 3s\nmodels: {m: {capacity_streams: 48}}"), flags())
+	if got := cfg.For("m").VerdictLimits(); err != nil || got.CapacityStreams != 48 || got.Stall != 3*time.Second || cfg.Defaults.Limits.CapacityStreams != 0 {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }

@@ -208,7 +208,7 @@ func (p *process) followConfig(ctx context.Context) {
 		case cfg != nil:
 			p.applyConfig(cfg)
 			p.configRefused.Store(false)
-			p.options.Logger.Info("--config reloaded")
+			p.options.Logger.Info("--config reloaded", "models", len(cfg.Models))
 		}
 	})
 }
