@@ -53,12 +53,12 @@ func TestReplicasBehindOneAddressAreToldApart(t *testing.T) {
 }
 
 func TestBeforeAndAfterAnUpgrade(t *testing.T) {
-	upgrade := func(after float64) *Report {
-		return build(t, splitBy(ByBaselineID), append(
+	upgrade := func(by string, after float64) *Report {
+		return build(t, splitBy(by), append(
 			anHourOf(0, 0.033, func(rec *record.Record) { rec.BaselineID = "v9" }),
 			anHourOf(time.Hour, after, func(rec *record.Record) { rec.BaselineID = "v10" })...)...)
 	}
-	r := upgrade(0.046)
+	r := upgrade(ByBaselineID, 0.046)
 	if len(r.Comparisons) != 1 || len(r.Episodes) != 0 || r.Groups[0].BaselineID != "v9" || r.Groups[0].Coverage.Gaps != 0 {
 		t.Fatalf("got %+v", r)
 	}
@@ -69,7 +69,8 @@ func TestBeforeAndAfterAnUpgrade(t *testing.T) {
 	for _, output := range []string{textOf(t, r), htmlOf(t, r)} {
 		wantAll(t, output, "With baseline_id v10", "Compared by baseline_id", c.contrasts()[0].interval())
 	}
-	wantAll(t, textOf(t, upgrade(0.033)), "may be chance")
+	wantAll(t, textOf(t, upgrade(ByBaselineID, 0.033)), "may be chance")
+	wantAll(t, textOf(t, upgrade("", 0.046)), "--by baseline_id compares them")
 }
 
 // keptLog keeps the records of a simulated engine.

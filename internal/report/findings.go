@@ -46,7 +46,17 @@ func (r *Report) findings() []Finding {
 	} else {
 		found = append(found, f)
 	}
+	if r.By != ByBaselineID && r.holdsSeveralSetups() {
+		found = append(found, Finding{Text: "These figures merge more than one baseline id; --by baseline_id compares them."})
+	}
 	return slices.DeleteFunc(found, func(f Finding) bool { return f.Text == "" })
+}
+
+func (r *Report) holdsSeveralSetups() bool {
+	return slices.ContainsFunc(r.Groups, func(g *Group) bool {
+		servers := r.serversOf(g)
+		return slices.ContainsFunc(servers, func(s *Server) bool { return s.BaselineID != servers[0].BaselineID })
+	})
 }
 
 // troubles gathers the episodes of one server and cause, those that lasted longest first.

@@ -14,17 +14,13 @@ import (
 	"github.com/tokenpace/tokenpace/internal/report/hindsight"
 )
 
-// loneStreams is the load below which an episode of the detector's rests on requests that ran alone.
-const loneStreams = 1.5
-
 // judge finds the episodes of one origin: by the detector where requests run
 // side by side, and by hindsight where they run one at a time.
 type judge struct {
-	origin     logfile.Origin
-	options    *Options
-	config     drift.Config
-	probesOnly bool
-	worker     int
+	origin  logfile.Origin
+	options *Options
+	config  drift.Config
+	worker  int
 
 	// Either may be nil.
 	replay *detectorRun
@@ -90,11 +86,7 @@ func (j *judge) judge(s *Server, c *count) (episodes []episode.Episode) {
 		lone = j.lone.Judge(s.Model, j.config.Limits)
 	}
 	if lone != nil {
-		episodes = slices.DeleteFunc(episodes, func(e episode.Episode) bool {
-			slow := e.Cause == drift.SlowDecode || e.Cause == drift.BelowPromise
-			return e.State == drift.Failing || slow && lone.Pace > 0 && e.Streams < loneStreams || hindsight.Overlaps(&e, lone.Episodes)
-		})
-		episodes = append(episodes, lone.Episodes...)
+		episodes = append(slices.DeleteFunc(episodes, lone.Overrules), lone.Episodes...)
 		if lone.Pace > 0 {
 			judged, s.UsualPace = true, &lone.Pace
 		}

@@ -43,14 +43,15 @@ func (s *survey) judges() judges {
 		return cmp.Or(cmp.Compare(s.origins[a].requests, s.origins[b].requests), a.Compare(b))
 	}) {
 		c := s.origins[origin]
-		j := &judge{origin: origin, options: s.Options, config: s.Detector, probesOnly: c.probes == c.requests}
+		j := &judge{origin: origin, options: s.Options, config: s.Detector}
 		if !s.FixedWindow {
 			j.config.Window = c.window(s.Detector.Window)
 		}
-		if sparse := j.probesOnly || c.seconds < sparseLoad*c.active().Seconds(); sparse && c.requests <= room {
-			j.lone, room = &hindsight.Log{}, room-c.requests
+		probesOnly, load := c.probes == c.requests, c.seconds/max(c.active().Seconds(), 1)
+		if (probesOnly || load < sparseLoad) && c.requests <= room {
+			j.lone, room = &hindsight.Log{ModelsApart: probesOnly}, room-c.requests
 		}
-		if j.lone == nil || !j.probesOnly {
+		if j.lone == nil || !probesOnly {
 			j.startReplay()
 		}
 		all[origin] = j

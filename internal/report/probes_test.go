@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/eval/sim"
 	"github.com/tokenpace/tokenpace/internal/record"
 )
 
@@ -275,4 +276,22 @@ func TestControlsInNamesCannotReorderText(t *testing.T) {
 		rec.Model, rec.Upstream, rec.Instance, rec.BaselineID, rec.RequestID, rec.Labels = name, name, name, name, name, map[string]string{"tenant": name}
 	}}.records()...)
 	wantNone(t, textOf(t, r)+htmlOf(t, r), "\u202e", "\u2066", "\x1b", "\u200f")
+}
+
+func TestProbesOfAnotherModelAreNoLoad(t *testing.T) {
+	// They overlap only while the first model is slow.
+	other := probing{every: 10 * time.Minute, from: 3 * time.Second, slowdown: steady, change: func(rec *record.Record, _ bool) { rec.Model = "other" }}
+	r := build(t, defaults(), append(probing{every: 10 * time.Minute, slowdown: slowAfternoon}.records(), other.records()...)...)
+	wantAfternoons(t, r, drift.SlowDecode, 0)
+}
+
+func TestRequestsThatOverlapOnlyWhenSlowAreLeftToTheDetector(t *testing.T) {
+	var records []*record.Record
+	for offset := time.Duration(0); offset < 4*time.Hour; offset += 3 * time.Second {
+		records = append(records, stream(offset, 0.3, sim.During(2*time.Hour, 150*time.Minute, 1.6, 1)(offset)*usualPace))
+	}
+	r := build(t, defaults(), records...)
+	if len(r.Episodes) != 1 || r.Servers[0].Method != ByHindsight || (r.Episodes[0].Length()-30*time.Minute).Abs() > 5*time.Minute {
+		t.Errorf("got %+v", r.Episodes)
+	}
 }

@@ -6,6 +6,7 @@
 package hindsight
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -49,8 +50,11 @@ type request struct {
 
 // Log holds the requests to one server. Its zero value is empty.
 type Log struct {
+	// ModelsApart counts only a model's own requests as its load, which suits probes of a provider.
+	ModelsApart bool
+
 	byModel  map[string][]*request
-	inFlight []*request
+	inFlight map[string][]*request // by model, or all under ""
 }
 
 // Add takes a record. Records must come in order of start.
@@ -59,13 +63,10 @@ func (l *Log) Add(rec *record.Record) {
 		start: rec.Start.UnixNano(), end: rec.End().UnixNano(), probe: rec.Probe, load: maxLoad,
 		ok: rec.Outcome == record.OK, failed: episode.EndingOf(rec).IsFailure(),
 	}
-	l.inFlight = slices.DeleteFunc(l.inFlight, func(other *request) bool { return other.end <= r.start })
-	if len(l.inFlight) < maxLoad {
-		r.load, l.inFlight = 0, append(l.inFlight, r)
-		for _, other := range l.inFlight {
-			other.load = max(other.load, uint8(len(l.inFlight)))
-		}
+	if l.byModel == nil {
+		l.byModel, l.inFlight = map[string][]*request{}, map[string][]*request{}
 	}
+	l.countLoad(r, rec.Model)
 	if !r.ok && !r.failed {
 		return
 	}
@@ -80,10 +81,21 @@ func (l *Log) Add(rec *record.Record) {
 			r.wait = float32(wait)
 		}
 	}
-	if l.byModel == nil {
-		l.byModel = map[string][]*request{}
-	}
 	l.byModel[rec.Model] = append(l.byModel[rec.Model], r)
+}
+
+func (l *Log) countLoad(r *request, model string) {
+	if !l.ModelsApart {
+		model = ""
+	}
+	inFlight := slices.DeleteFunc(l.inFlight[model], func(other *request) bool { return other.end <= r.start })
+	if len(inFlight) < maxLoad {
+		r.load, inFlight = 0, append(inFlight, r)
+		for _, other := range inFlight {
+			other.load = max(other.load, uint8(len(inFlight)))
+		}
+	}
+	l.inFlight[model] = inFlight
 }
 
 // Result is what hindsight shows of one model.
@@ -94,6 +106,21 @@ type Result struct {
 	Pace float64
 	// Episodes lack their server, their requests and their words, and a failing one its cause.
 	Episodes []episode.Episode
+
+	all, paced []*request
+}
+
+// Overrules says whether hindsight knows better than an episode that the detector found: it
+// has one of its own then, or it has seen most of the requests that the episode rests on.
+func (r *Result) Overrules(e episode.Episode) bool {
+	count := func(requests []*request) int {
+		byStart := func(r *request, at int64) int { return cmp.Compare(r.start, at) }
+		first, _ := slices.BinarySearchFunc(requests, e.From.UnixNano(), byStart)
+		end, _ := slices.BinarySearchFunc(requests, e.To.UnixNano(), byStart)
+		return end - first
+	}
+	slow := e.Cause == drift.SlowDecode || e.Cause == drift.BelowPromise
+	return e.State == drift.Failing || overlaps(&e, r.Episodes) || slow && r.Pace > 0 && 2*count(r.paced) >= count(r.all)
 }
 
 // Judge returns nil for a model whose requests mostly ran beside others.
@@ -104,7 +131,7 @@ func (l *Log) Judge(model string, limits drift.Limits) *Result {
 	if !probes && float64(len(alone)) < loneShare*float64(len(all)) {
 		return nil
 	}
-	result := &Result{Needed: minSamples}
+	result := &Result{Needed: minSamples, all: all}
 	compared := oneOfEachRound(all)
 	result.judgePace(alike(compared, func(r *request) (figure, size float32) { return r.pace, max(r.context, smallContext) }), limits)
 	result.judgeWaits(alike(compared, func(r *request) (figure, size float32) { return r.wait, r.input }))
@@ -126,7 +153,7 @@ func (r *Result) judgePace(requests []*request, limits drift.Limits) {
 	}
 	s := newSeries(requests, func(r *request) float32 { return r.pace }, func(float64) float64 { return math.Log(limits.UnexplainedRatio) })
 	usual, found := s.slowStretches(pinned)
-	r.Pace = math.Exp(usual)
+	r.Pace, r.paced = math.Exp(usual), requests
 	for _, at := range found {
 		values := s.values[at.first : at.last+1]
 		e := during(requests, s.parted, at)
@@ -152,7 +179,7 @@ func (r *Result) judgeWaits(requests []*request) {
 		e := during(requests, s.parted, at)
 		e.State, e.Cause = drift.Contended, drift.ForeignQueue
 		e.Wait = math.Exp(median(s.values[at.first:at.last+1])) - math.Exp(usual)
-		if !Overlaps(&e, slow) {
+		if !overlaps(&e, slow) {
 			r.Episodes = append(r.Episodes, e)
 		}
 	}
@@ -175,8 +202,8 @@ func (r *Result) judgeFailures(requests []*request) {
 	}
 }
 
-// Overlaps says whether one of the others holds the same state at some time during an episode.
-func Overlaps(e *episode.Episode, others []episode.Episode) bool {
+// overlaps says whether one of the others holds the same state at some time during an episode.
+func overlaps(e *episode.Episode, others []episode.Episode) bool {
 	return slices.ContainsFunc(others, func(other episode.Episode) bool {
 		return other.State == e.State && other.From.Before(e.To) && e.From.Before(other.To)
 	})
