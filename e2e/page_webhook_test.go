@@ -88,7 +88,7 @@ func TestWebhookOfAProbeThatCannotPostSaysSoWithoutItsURL(t *testing.T) {
 	upstream := harness.StartUpstream(t, throttleUntil(&recovered))
 	url, posts := receiveWebhook(t, http.StatusNotFound)
 	p := harness.Start(t, harness.Command{Name: harness.Binary(t), Env: []string{"TOKENPACE_NOTIFY_WEBHOOK=" + url}, Args: []string{
-		"probe", upstream.URL, "--model", llama, "--every", "1s", "--verdict.window", "2s", "--notify.after", "1s", "--web.listen-address", "127.0.0.1:0",
+		"probe", "--upstream", upstream.URL, "--model", llama, "--every", "1s", "--verdict.window", "2s", "--notify.after", "1s", "--web.listen-address", "127.0.0.1:0",
 	}})
 	p.AwaitOutput("it answered 404")
 	recovered.Store(true)
