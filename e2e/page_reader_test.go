@@ -185,7 +185,7 @@ func TestPageChartsCanBeReadByMouseTouchAndKeyboard(t *testing.T) {
 	b.do(chromedp.TapXY(b.place("#pace svg", 0.5)))
 	b.await(readout, "09:01:14"+slow)
 	b.want(`(box => box.left >= 0 && box.right <= innerWidth)(document.querySelector("output").getBoundingClientRect())`, "true")
-	b.do(chromedp.TapXY(b.place("#curve .dots.contended circle", 0.5)))
+	b.do(chromedp.TapXY(b.place("#curve .dots.contended circle:last-child", 0.5)))
 	b.await(textOf("#curve output b"), "32.0 ms")
 	b.want(`document.querySelectorAll(".chart:not([data-stops])").length`, "0")
 	b.checkClean(s.URL)
