@@ -6,91 +6,155 @@ import (
 	"github.com/tokenpace/tokenpace/internal/wire"
 )
 
-// choice is the output of one choice so far.
+const (
+	// An empty event that comes after slowestTick, and after several steps, keeps a connection alive and is no token.
+	slowestTick = 500 * time.Millisecond
+	// wrapperTokens bounds the tokens around a tool call that its parser does not pass on.
+	wrapperTokens = 48
+)
+
+// choice is the output of one choice so far. Times are since t0.
 type choice struct {
-	index  int
-	finish wire.Finish
+	index int
 
-	// all and answer are the two windows that TPOT can be taken over.
-	all, answer window
-	last        time.Time
-	lastKind    wire.Kind
-	hasText     bool
-	reasoned    bool
-	bytes       int64
+	// opened is its first event, if that showed nothing, and ended its finish.
+	opened, ended mark
+	finish        wire.Finish
+	lastChunk     time.Duration
 
-	// tokens is the running count at the last output event, and rose the time it last grew.
-	tokens int64
-	rose   time.Time
-	// counted is the highest count on any chunk, with or without output.
+	// all starts at its first output, or until then at its first tick. The ticks before that output are the prelude.
+	all     window
+	prelude prelude
+	// answer starts at the first output that is not reasoning. It is kept only if reasoning came first.
+	answer    *window
+	lastShown time.Duration
+	release   time.Duration // when the latest began
+	cadence   cadence
+	thinking  thinking
+
+	lastKind                    wire.Kind
+	shown, reasoned             bool
+	inCall, lastHeld, announced bool
+	// anonymous says that all its output is reasoning that names no reply.
+	anonymous bool
+
+	// rose is when the running count last grew, and counted the highest count on any chunk.
+	rose          time.Duration
 	counted       int64
 	skippedBefore int
 }
 
-// window runs from an output event to the choice's last.
-type window struct {
-	first  time.Time
-	events int64
-	// firstTokens is the running count at its first event; 0 without running usage.
+// mark is a time that counts only if it was seen: it came, and was not disturbed.
+type mark struct {
+	at   time.Duration
+	seen bool
+}
+
+// prelude is the ticks before a choice's first output.
+type prelude struct {
+	first       mark
+	ticks       int64
 	firstTokens int64
 }
 
-func (w *window) add(at time.Time, tokens int64) {
-	if w.events == 0 {
-		w.first, w.firstTokens = at, tokens
+func (c *choice) started() bool { return c.all.releases > 0 }
+
+// answerWindow is the events from the first of the answer on.
+func (c *choice) answerWindow() *window {
+	if c.answer != nil {
+		return c.answer
 	}
-	w.events++
+	return &c.all
 }
 
-// step is what one output event added.
-type step struct {
-	gap time.Duration
-	// counted says that running usage gave tokens, the number in this event.
-	counted bool
-	tokens  int64
-	// latency is to be spread over latencyTokens; 0 of them if the count did not rise.
-	latency       time.Duration
-	latencyTokens int64
-}
-
-func (c *choice) isOutput(delta wire.Delta) bool {
-	if delta.Kind != wire.NoText {
-		return true
-	}
-	// A count that first appears after output is the final usage, not a running one.
-	running := c.all.events == 0 || c.tokens > 0
-	return delta.CountShowsOutput && running && delta.Tokens > c.tokens &&
-		delta.Finish == wire.Unfinished && c.finish == wire.Unfinished
-}
-
-func (c *choice) advance(at time.Time, delta wire.Delta, countIsOwn bool) step {
-	s := step{gap: at.Sub(c.last), latency: at.Sub(c.last), latencyTokens: 1}
+// isTick says whether an event without output stands for a token all the same.
+// Backlogged says that it may have been waiting, so that its time tells nothing.
+func (c *choice) isTick(delta *wire.Delta, now time.Duration, backlogged bool) bool {
+	ticked := c.all.ticks+c.prelude.ticks > 0
 	switch {
-	case delta.Tokens == 0 || !countIsOwn:
-	case c.all.events == 0:
-		s.counted, s.tokens = true, delta.Tokens
-	case c.tokens > 0:
-		s.counted, s.tokens = true, max(delta.Tokens-c.tokens, 0)
-		s.latency, s.latencyTokens = at.Sub(c.rose), s.tokens
+	case c.finish != wire.Unfinished, delta.Finish != wire.Unfinished && (delta.Finish != wire.Limited || !ticked):
+		return false
+	case delta.Tokens > 0:
+		// A count that first appears after output is the final usage, not a running one.
+		return delta.Tokens > c.all.lastTokens && (c.all.lastTokens > 0 || !c.started())
+	case !delta.Blank:
+		return false
+	case c.lastChunk == 0:
+		return !delta.Opens
+	case now-c.lastChunk >= max(slowestTick, 4*c.cadence.step):
+		return false
 	}
-	if delta.Tokens > c.tokens {
-		c.tokens, c.rose = delta.Tokens, at
-	}
+	return !c.started() || now-c.all.last >= releaseGap || backlogged && ticked
+}
 
-	// An event without text goes on with what came before it, or else belongs to what follows.
+// classify says what kind of output an event is. A tick goes on with what came before it.
+func (c *choice) classify(delta *wire.Delta) wire.Kind {
 	kind := delta.Kind
-	if kind == wire.NoText {
-		kind = c.lastKind
-	} else if !c.hasText && kind != wire.Answer {
-		c.answer = window{}
+	switch {
+	case kind == wire.NoText:
+		return c.lastKind
+	case kind == wire.Answer:
+		if delta.Call {
+			c.thinking.stage = pastTags
+		}
+		reasoning, soFar := c.thinking.read(delta.Text)
+		if soFar {
+			c.answer, c.reasoned = &window{}, true
+		}
+		if reasoning {
+			kind = wire.Reasoning
+		}
+	default:
+		if c.thinking.stage = pastTags; !c.shown {
+			c.answer = &window{}
+		}
 	}
-	c.all.add(at, delta.Tokens)
-	if kind == wire.Answer || kind == wire.NoText {
-		c.answer.add(at, delta.Tokens)
-	}
-	c.last, c.lastKind = at, kind
-	c.hasText = c.hasText || delta.Kind != wire.NoText
 	c.reasoned = c.reasoned || kind == wire.Reasoning
-	c.bytes += int64(delta.Bytes)
-	return s
+	return kind
+}
+
+// time places an event among the choice's releases and steps.
+func (c *choice) time(e *event) {
+	e.gap = e.at - c.all.last
+	e.opensRelease = !c.started() || e.gap >= releaseGap || e.at-c.release >= longestRelease
+	if !e.opensRelease {
+		e.held = c.lastHeld
+		return
+	}
+	sinceRelease := e.at - c.release
+	c.release, c.lastHeld = e.at, false
+	if !e.gapSeen {
+		return
+	}
+	step, piece := c.cadence.step, isPiece(e.size)
+	if c.cadence.isLong(sinceRelease) {
+		holds := e.call || c.inCall || piece && step > 0 && c.all.single()
+		// No token is shorter than a byte. Past that, the silence was a stall.
+		fits := step == 0 || int64(e.gap/step) <= e.size.Bytes+wrapperTokens
+		if e.held = holds && fits && (e.tokens == 0 || e.tokens > c.all.lastTokens+1); step > 0 {
+			e.spare = sinceRelease - step
+		}
+	}
+	if c.lastHeld = e.held; !e.held || !piece {
+		c.cadence.add(sinceRelease)
+	}
+}
+
+func (c *choice) add(e *event, kind wire.Kind) {
+	if !e.tick && !c.shown {
+		if c.started() {
+			c.prelude = prelude{mark{c.all.first, c.all.firstSeen}, c.all.events(), c.all.firstTokens}
+		}
+		c.all, c.shown = window{}, true
+	}
+	if e.tokens > c.all.lastTokens {
+		c.rose = e.at
+	}
+	c.all.add(e)
+	if c.answer != nil && kind == wire.Answer {
+		c.answer.add(e)
+	}
+	if c.lastKind = kind; !e.tick {
+		c.lastShown, c.inCall = e.at, e.call
+	}
 }

@@ -1,8 +1,10 @@
 package measure
 
 import (
+	"cmp"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/labels"
 	"github.com/tokenpace/tokenpace/internal/record"
 	"github.com/tokenpace/tokenpace/internal/wire"
 )
@@ -34,39 +36,40 @@ func OutcomeOfStatus(status int) record.Outcome {
 // Finish ends the reply and writes what was measured into rec.
 func (m *Meter) Finish(ending Ending, rec *record.Record) {
 	m.decoder.Close(ending == Complete)
+	m.name()
 	reply := m.Reply()
 	if reply.Streamed || reply.Terminated {
 		rec.Stream = reply.Streamed
 	}
 	rec.Outcome = m.outcome(ending)
 	rec.TimingDisturbed = m.lag.disturbed
-	if seen := max(len(m.choices), reply.Choices); seen > 0 && rec.Outcome == record.OK {
+	if seen := max(len(m.choices), reply.Choices); seen > 0 {
 		rec.Choices = seen
 	}
-	m.fillTokens(rec)
-	hidden := reply.Streamed && m.reasoningIsHidden()
-	rec.HiddenWork = hidden || reply.Opaque
-	if m.events > 0 {
-		m.fillTimes(rec)
-		rec.TPOT = m.tpot(hidden)
-		m.gaps.fill(rec)
+	rec.Response = record.Response{ID: labels.Clean(reply.Response.ID), Model: labels.Clean(reply.Response.Model)}
+	for _, reason := range reply.Response.FinishReasons {
+		rec.Response.FinishReasons = append(rec.Response.FinishReasons, labels.Clean(reason))
 	}
+	m.fillTimes(rec)
+	m.fillTokens(rec, m.fillPace(rec))
+	m.gaps.fill(rec, !m.lag.behind())
 }
 
 func (m *Meter) outcome(ending Ending) record.Outcome {
 	reply := m.Reply()
-	finished, aborted := len(m.choices) >= max(m.request.Choices, 1), false
+	finished := len(m.choices) >= max(m.request.Choices, 1)
 	for i := range m.choices {
 		finished = finished && m.choices[i].finish != wire.Unfinished
-		aborted = aborted || m.choices[i].finish == wire.Aborted
 	}
-	hasOutput := m.events > 0 || m.skipped > 0 || !reply.Streamed
+	hasOutput := m.events > 0 || m.skipped > 0 || m.progress.Seen > 0
 	switch {
+	case reply.Failed && !hasOutput:
+		return cmp.Or(OutcomeOfStatus(reply.FailureStatus), record.Error)
 	case reply.Failed:
 		return record.Error
-	case aborted:
+	case reply.Aborted:
 		return record.Interrupted
-	case finished, reply.Terminated && hasOutput:
+	case finished, reply.Terminated && !reply.NeedsFinish && (hasOutput || !reply.Streamed):
 		return record.OK
 	case ending == ClientLeft:
 		return record.Cancelled
@@ -76,40 +79,44 @@ func (m *Meter) outcome(ending Ending) record.Outcome {
 	return record.Interrupted
 }
 
-func (m *Meter) fillTokens(rec *record.Record) {
+// fillTokens takes the server's counts, or else the events that stood for tokens.
+func (m *Meter) fillTokens(rec *record.Record, events int64) {
 	reply := m.Reply()
 	rec.InputTokens, rec.CachedTokens = optional(reply.Usage.Input), optional(reply.Usage.Cached)
-	rec.OutputEvents = m.events
-	if tokens := m.outputTokens(); tokens != wire.Unknown && rec.Operation != record.Embeddings {
+	if tokens := m.outputTokens(); tokens != wire.Unknown && record.Generates(m.request.Operation) {
 		rec.OutputTokens, rec.ReasoningTokens, rec.TokenSource = new(tokens), optional(reply.Usage.Reasoning), record.TokensFromUsage
-	} else if m.events > 0 && !reply.Unreadable {
-		rec.OutputTokens, rec.TokenSource = new(m.events), record.TokensFromEvents
+	} else if m.events+int64(m.progress.Seen) > 0 && !reply.Unreadable {
+		rec.OutputTokens, rec.TokenSource = new(events), record.TokensFromEvents
 	} else if rec.InputTokens != nil {
 		rec.TokenSource = record.TokensFromUsage
 	}
 }
 
+// fillTimes writes the times as the client saw them. In a reply with no text at all, tokens that the server counts one by one stand for it.
 func (m *Meter) fillTimes(rec *record.Record) {
-	if m.firstUnseen {
+	var first, answer mark
+	var last time.Duration
+	earliest := func(m *mark, w *window) {
+		if w.releases > 0 && (*m == mark{} || w.first < m.at) {
+			*m = mark{w.first, w.firstSeen}
+		}
+	}
+	for i := range m.choices {
+		if c := &m.choices[i]; c.shown || m.events == 0 && c.all.firstTokens > 0 {
+			earliest(&first, &c.all)
+			earliest(&answer, c.answerWindow())
+			rec.OutputEvents, last = rec.OutputEvents+c.all.events(), max(last, c.all.last)
+		}
+	}
+	if !first.seen || m.firstUnseen {
 		return
 	}
-	first := m.choices[m.lead].all.first
-	var answer, last time.Time
-	for i := range m.choices {
-		c := &m.choices[i]
-		if c.answer.events > 0 && (answer.IsZero() || c.answer.first.Before(answer)) {
-			answer = c.answer.first
-		}
-		if c.all.events > 0 && (last.IsZero() || c.last.After(last)) {
-			last = c.last
-		}
-	}
-	rec.TTFT = record.Seconds(first.Sub(m.start))
+	rec.TTFT = record.Seconds(first.at)
 	if !m.Reply().Unreadable {
-		rec.Decode = record.Seconds(last.Sub(first))
+		rec.Decode = record.Seconds(last - first.at)
 	}
-	if !answer.IsZero() && (answer.Equal(first) || !m.lag.disturbed) {
-		rec.FirstAnswer = record.Seconds(answer.Sub(m.start))
+	if answer.seen {
+		rec.FirstAnswer = record.Seconds(answer.at)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/wire"
 )
 
 // gapStats describes how even a stream was.
@@ -13,6 +14,8 @@ type gapStats struct {
 	seen    bool
 	longest time.Duration
 	rawMS   []float64
+	// full says that no more gaps can be kept.
+	full bool
 
 	count         int64
 	mean, squares float64 // Welford's running variance, in seconds
@@ -26,14 +29,29 @@ func (g *gapStats) first(ttft time.Duration, objective record.Objective) {
 	g.fluidity.first(ttft, objective)
 }
 
-func (g *gapStats) keep(gap time.Duration) {
-	if len(g.rawMS) < record.MaxGaps {
+func (g *gapStats) keep(gap time.Duration, budget wire.Budget) {
+	if room := cap(g.rawMS); len(g.rawMS) == room && !g.full {
+		const fewest, bytesEach = 64, 8
+		more := max(room, fewest)
+		if g.full = room >= record.MaxGaps || room > 0 && !budget.Take(more*bytesEach); !g.full {
+			g.rawMS = append(make([]float64, 0, room+more), g.rawMS...)
+		}
+	}
+	if !g.full {
 		g.rawMS = append(g.rawMS, float64(gap.Round(time.Microsecond))/float64(time.Millisecond))
 	}
 }
 
+// scatter is the standard error of the mean gap, as a share of it.
+func (g *gapStats) scatter() float64 {
+	if g.mean <= 0 {
+		return 0
+	}
+	return math.Sqrt(g.squares) / float64(g.count) / g.mean
+}
+
 // add notes a gap that ended in an event of the given tokens, or 0 if unknown.
-func (g *gapStats) add(gap time.Duration, tokens int64, options Options) {
+func (g *gapStats) add(gap time.Duration, tokens int64, options *Options) {
 	tokens = max(tokens, 1)
 	g.count++
 	deviation := gap.Seconds() - g.mean
@@ -47,7 +65,7 @@ func (g *gapStats) add(gap time.Duration, tokens int64, options Options) {
 	g.progress.add(gap, tokens)
 }
 
-func (g *gapStats) fill(rec *record.Record) {
+func (g *gapStats) fill(rec *record.Record, caughtUp bool) {
 	rec.GapsMS = g.rawMS
 	if g.seen {
 		rec.MaxGap = record.Seconds(g.longest)
@@ -59,7 +77,7 @@ func (g *gapStats) fill(rec *record.Record) {
 	if g.count > 1 {
 		rec.Jitter = record.Seconds(record.Span(math.Sqrt(g.squares / float64(g.count))))
 	}
-	if !rec.TimingDisturbed && rec.TTFT != nil {
+	if caughtUp && rec.TTFT != nil {
 		rec.Fluidity = rounded(1 - g.fluidity.missed/g.fluidity.total)
 		rec.SlowdownRatio = g.progress.slowdown()
 	}
@@ -105,20 +123,20 @@ const (
 // progress keeps evenly spaced marks along a stream of any length, by dropping
 // every other one whenever they run out.
 type progress struct {
-	marks     [maxMarks]mark
+	marks     [maxMarks]milestone
 	used      int
 	doublings uint8
 	gaps      int64
-	now       mark
+	now       milestone
 }
 
-type mark struct {
+type milestone struct {
 	elapsed time.Duration
 	tokens  int64
 }
 
 func (p *progress) add(gap time.Duration, tokens int64) {
-	p.now = mark{p.now.elapsed + gap, p.now.tokens + tokens}
+	p.now = milestone{p.now.elapsed + gap, p.now.tokens + tokens}
 	if p.gaps++; p.gaps%(1<<p.doublings) != 0 {
 		return
 	}
@@ -138,7 +156,7 @@ func (p *progress) slowdown() *float64 {
 	}
 	quarter := p.used / 4
 	head, beforeTail := p.marks[quarter-1], p.marks[p.used-quarter-1]
-	tail := mark{p.now.elapsed - beforeTail.elapsed, p.now.tokens - beforeTail.tokens}
+	tail := milestone{p.now.elapsed - beforeTail.elapsed, p.now.tokens - beforeTail.tokens}
 	if head.elapsed <= 0 || tail.elapsed <= 0 {
 		return nil
 	}

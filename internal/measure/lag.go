@@ -11,38 +11,51 @@ const (
 	// catchUpReads such reads show that a backlog is gone. One is not enough:
 	// the backlog itself arrives in bursts as the network's window reopens.
 	catchUpReads = 3
-	// A read of backlogBytes may still be draining one.
+	// One read that waited for drainedAfter is enough, since no window stays shut so long.
+	drainedAfter = 500 * time.Millisecond
+	// A read of backlogBytes may still be draining one, if the stream's reads are usually far smaller.
 	backlogBytes = 1024
 )
 
-// lag tells when the times of reads are not the times at which the server sent.
+// lag tells when the times of reads are not the times at which the server sent. Its times are since t0.
 type lag struct {
-	lastRead, lastSent time.Time
-	writing            bool
+	lastRead, lastSent time.Duration
 	// busy is the time spent writing since a read last had to wait.
 	busy time.Duration
 	// readsOwed counts down to being caught up.
 	readsOwed int
+	// usualSize is that of the latest read that had to wait, and was not behind.
+	usualSize int
+	writing   bool
 	disturbed bool
+	// blocked says that the client held the stream up, which may have held up the server too.
+	blocked bool
 }
 
 func (l *lag) behind() bool { return l.readsOwed > 0 }
 
-func (l *lag) received(at time.Time, size int, late bool) {
-	waited := at.Sub(l.lastSent) >= waitedAfter
+func (l *lag) received(at time.Duration, size int, late bool) {
+	waited := at - l.lastSent
 	l.lastRead, l.writing = at, true
 	switch {
-	case late, l.behind() && size >= backlogBytes:
+	case late:
 		l.fallBehind()
-	case waited:
-		l.busy, l.readsOwed = 0, max(l.readsOwed-1, 0)
+	case waited >= drainedAfter:
+		l.busy, l.readsOwed = 0, 0
+	case l.behind() && size >= max(backlogBytes, 2*l.usualSize):
+		l.fallBehind()
+	case waited >= waitedAfter:
+		if l.busy, l.readsOwed = 0, max(l.readsOwed-1, 0); !l.behind() {
+			l.usualSize = size
+		}
 	}
 }
 
-func (l *lag) sent(at time.Time) {
+func (l *lag) sent(at time.Duration) {
 	l.lastSent, l.writing = at, false
-	if l.busy += at.Sub(l.lastRead); l.busy >= blockedAfter {
+	if l.busy += at - l.lastRead; l.busy >= blockedAfter {
 		l.fallBehind()
+		l.blocked = true
 	}
 }
 

@@ -5,9 +5,17 @@ package measure
 import (
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/labels"
 	"github.com/tokenpace/tokenpace/internal/record"
 	"github.com/tokenpace/tokenpace/internal/traffic"
 	"github.com/tokenpace/tokenpace/internal/wire"
+)
+
+const (
+	// longestHold is how long a stream that may be holding a tool call is given before it counts as stalled.
+	longestHold = 30 * time.Second
+	// choiceMemory is about what each choice after the first holds.
+	choiceMemory = 1 << 10
 )
 
 // Options set up a Meter.
@@ -18,16 +26,23 @@ type Options struct {
 	StallThreshold time.Duration
 	// KeepGaps fills the record's GapsMS.
 	KeepGaps bool
-	// MaxEvent is the size of the largest event that is measured.
+	// MaxEvent is the size of the largest event whose output is measured.
 	MaxEvent int
+	// Budget grants any memory past a few KiB. If nil, there is no limit.
+	Budget wire.Budget
+	// Habits is shared by the meters of one upstream. If nil, each reply stands alone.
+	Habits *Habits
 }
 
 // Listener hears of a stream while it runs.
 type Listener interface {
-	// Output is each output event of the first choice.
+	// Output is each event of the first choice that stands for tokens.
 	Output(traffic.Output)
+	Progress(traffic.Progress)
 	// Latency is a run of inter-token latencies of equal length, from any choice.
 	Latency(each time.Duration, tokens int64)
+	// Named gives the reply's name for a model that the request did not name. It comes at most once, before any Output.
+	Named(model string)
 }
 
 // Meter measures one reply, in constant memory but for GapsMS.
@@ -37,26 +52,36 @@ type Meter struct {
 	decoder  *wire.Decoder
 	request  wire.Request
 
-	start time.Time // t0
-	now   time.Time // arrival of the bytes being read
-	lag   lag
+	start   time.Time     // t0
+	arrival time.Time     // of the bytes being read
+	now     time.Duration // the same, since t0
+	lag     lag
 
-	// choices are in order of their first delta. The first with output leads.
-	choices []choice
-	lead    int
-	counts  countScope
-	gaps    gapStats
+	// choices are in order of their first delta. The first with a token leads.
+	choices  []choice
+	lead     int
+	counts   countScope
+	gaps     gapStats
+	progress traffic.Progress
 
+	// events counts the events of all choices, each from its first output on.
 	events  int64
 	skipped int
-	// firstUnseen says that the first token's true arrival was missed.
+	// firstUnseen says that the first output's true arrival was missed.
 	firstUnseen bool
+	named       bool
 }
 
 // New returns a meter for a successful reply to a request whose t0 is start.
 func New(start time.Time, head wire.Head, options Options, listener Listener) *Meter {
-	m := &Meter{options: options, listener: listener, request: head.Request, start: start, lead: -1}
-	m.decoder = wire.NewDecoder(head, options.MaxEvent, (*sink)(m))
+	if options.Budget == nil {
+		options.Budget = wire.Unlimited{}
+	}
+	if options.Habits == nil {
+		options.Habits = &Habits{}
+	}
+	m := &Meter{options: options, listener: listener, request: head.Request, start: start, lead: -1, named: head.Request.Model != ""}
+	m.decoder = wire.NewDecoder(head, options.MaxEvent, options.Budget, (*sink)(m))
 	return m
 }
 
@@ -66,34 +91,54 @@ func (m *Meter) Reply() *wire.Reply { return &m.decoder.Reply }
 // Arrived says that bytes have come from the upstream. Late says that the
 // process was paused just before, so that they may have been waiting.
 func (m *Meter) Arrived(size int, at time.Time, late bool) {
-	m.now = at
-	m.lag.received(at, size, late)
+	m.arrival, m.now = at, at.Sub(m.start)
+	m.lag.received(m.now, size, late)
 }
 
 // Sent reads those bytes, once the write to the client has ended.
 func (m *Meter) Sent(p []byte, at time.Time) {
 	m.decoder.Write(p)
-	m.lag.sent(at)
+	m.lag.sent(at.Sub(m.start))
 }
 
 // Stalled says whether the server owes a token and has been silent for the stall threshold.
-func (m *Meter) Stalled(now time.Time) bool {
-	reply := m.Reply()
-	if m.lag.writing || m.lag.behind() || reply.Opaque || reply.Failed || reply.Terminated || reply.Unreadable {
+func (m *Meter) Stalled(at time.Time) bool {
+	reply, now := m.Reply(), at.Sub(m.start)
+	if m.lag.writing || reply.Opaque || reply.Failed || reply.Terminated || reply.Unreadable {
 		return false
 	}
 	for i := range m.choices {
 		c := &m.choices[i]
-		if c.all.events > 0 && c.finish == wire.Unfinished && c.lastKind != wire.Summary && now.Sub(c.last) >= m.options.StallThreshold {
+		since, allowed := c.all.last, m.options.StallThreshold
+		if m.lag.behind() {
+			since = m.lag.lastSent
+		}
+		if m.holding(c) {
+			allowed = max(allowed, longestHold)
+		}
+		if c.announced && c.finish == wire.Unfinished && c.lastKind != wire.Summary && now-since >= allowed {
 			return true
 		}
 	}
 	return false
 }
 
+// holding says whether the engine may go on in silence after a choice's latest output.
+func (m *Meter) holding(c *choice) bool {
+	return m.request.OffersTools || c.inCall || c.lastKind == wire.Summary || m.Reply().Opaque
+}
+
 // HeldByClient says whether the stream is blocked in a write to its client.
 func (m *Meter) HeldByClient(now time.Time) bool {
-	return m.lag.writing && now.Sub(m.lag.lastRead) >= blockedAfter
+	return m.lag.writing && now.Sub(m.start)-m.lag.lastRead >= blockedAfter
+}
+
+// name passes on the reply's name for the model, if it is needed and there is one.
+func (m *Meter) name() {
+	if !m.named && m.Reply().Response.Model != "" {
+		m.listener.Named(labels.Clean(m.Reply().Response.Model))
+	}
+	m.named = true
 }
 
 // sink keeps the decoder's callbacks out of the meter's own methods.
@@ -104,67 +149,153 @@ func (s *sink) Skipped() {
 	s.firstUnseen = s.firstUnseen || s.events == 0
 }
 
-func (s *sink) Delta(delta wire.Delta) {
+func (s *sink) Delta(delta *wire.Delta) {
 	m := (*Meter)(s)
 	position := m.find(delta.Choice)
-	c := &m.choices[position]
-	m.counts.note(delta)
-	if c.isOutput(delta) {
-		m.output(position, delta)
+	if position < 0 {
+		s.Skipped()
+		return
 	}
-	c.finish = max(c.finish, delta.Finish)
-	c.counted = max(c.counted, delta.Tokens)
+	c := &m.choices[position]
+	if c.anonymous && !delta.Anonymous && m.Reply().Response.ID != "" {
+		// That was a gateway's own text, such as llama-swap's while it loads the model.
+		*c, m.events, m.gaps, m.lead, m.firstUnseen = choice{index: c.index}, 0, gapStats{}, -1, false
+	}
+	m.counts.note(delta)
+	if c.lastChunk == 0 && delta.Kind == wire.NoText && delta.Finish == wire.Unfinished {
+		m.open(c)
+	}
+	if delta.Kind != wire.NoText || c.isTick(delta, m.now, m.lag.behind()) {
+		m.token(position, delta)
+	}
+	if c.finish == wire.Unfinished && delta.Finish != wire.Unfinished {
+		m.end(position)
+	}
+	c.finish, c.counted, c.lastChunk = max(c.finish, delta.Finish), max(c.counted, delta.Tokens), max(m.now, 1)
 }
 
+// find gives the position of a choice, or -1 if there is no memory for another.
 func (m *Meter) find(index int) int {
 	for i := range m.choices {
 		if m.choices[i].index == index {
 			return i
 		}
 	}
+	if len(m.choices) > 0 && !m.options.Budget.Take(choiceMemory) {
+		return -1
+	}
 	m.choices = append(m.choices, choice{index: index})
 	return len(m.choices) - 1
 }
 
-func (m *Meter) output(position int, delta wire.Delta) {
+func (m *Meter) open(c *choice) {
+	c.opened = mark{m.now, !m.lag.behind()}
+	if c.opened.seen && m.lead < 0 && m.progress.Opened.IsZero() {
+		m.progress.Opened = m.arrival
+		m.tellProgress()
+	}
+}
+
+func (m *Meter) end(position int) {
 	c := &m.choices[position]
-	if m.events == 0 {
-		m.lead = position
-		m.firstUnseen = m.firstUnseen || m.lag.behind()
-		m.gaps.first(m.now.Sub(m.start), m.options.Objective)
+	if c.ended = (mark{m.now, !m.lag.behind()}); c.announced {
+		m.progress.Ended++
+		m.progress.FirstEnded = m.progress.FirstEnded || position == m.lead
+		m.tellChoices()
 	}
-	m.events++
+}
 
-	hidden := c.lastKind == wire.Summary || delta.Kind == wire.Summary || m.Reply().Opaque
-	seen := c.all.events > 0 && !m.lag.behind() && c.skippedBefore == m.skipped
+func (m *Meter) tellChoices() {
+	if m.request.Choices > 1 || len(m.choices) > 1 {
+		m.tellProgress()
+	}
+}
+
+func (m *Meter) tellProgress() {
+	m.progress.At = m.arrival
+	m.listener.Progress(m.progress)
+}
+
+// token takes an event that stands for at least one token.
+func (m *Meter) token(position int, delta *wire.Delta) {
+	c := &m.choices[position]
+	e := event{at: m.now, size: delta.Size, tokens: delta.Tokens, tick: delta.Kind == wire.NoText, call: delta.Call, seen: !m.lag.behind()}
+	e.gapSeen = c.started() && e.seen && c.skippedBefore == m.skipped
 	c.skippedBefore = m.skipped
-	step := c.advance(m.now, delta, m.countsPerChoice())
+	c.time(&e)
 
-	if seen && step.latencyTokens > 0 {
-		m.listener.Latency(step.latency/time.Duration(step.latencyTokens), step.latencyTokens)
+	// added is how many tokens the running count gives this event, or 0.
+	added, counted, sinceRise := int64(0), false, e.at-c.rose
+	if e.tokens > 0 && m.countsPerChoice() && (c.all.lastTokens > 0 || !c.started()) {
+		added, counted = max(e.tokens-c.all.lastTokens, 0), true
 	}
-	if seen {
-		m.gaps.longest = max(m.gaps.longest, step.gap)
-		m.gaps.seen = true
+	unstreamed := c.lastKind == wire.Summary || delta.Kind == wire.Summary || m.Reply().Opaque
+	started, shown, announced := c.started(), c.shown, c.announced
+	c.anonymous = delta.Anonymous && delta.Kind == wire.Reasoning && (c.anonymous || !started)
+	c.add(&e, c.classify(delta))
+	if m.lead < 0 {
+		m.lead = position
 	}
+	if c.shown {
+		m.noteGap(position, &e, shown, added, unstreamed)
+	}
+	if !announced && !m.announce(c, &e) {
+		return
+	}
+
+	switch {
+	case !announced || !e.gapSeen:
+	case counted && added > 0:
+		m.listener.Latency(sinceRise/time.Duration(added), added)
+	case !counted && !e.held:
+		m.listener.Latency(e.gap, 1)
+	}
+	// An event that adds nothing to the running count belongs to the step before it.
+	if position != m.lead || announced && counted && added == 0 && !unstreamed {
+		return
+	}
+	output := traffic.Output{At: m.arrival, Events: 1, Tokens: float64(added), Textless: e.tick, Holding: m.holding(c)}
+	if announced {
+		output.Held, output.Disturbed = e.held || unstreamed, !e.gapSeen
+	} else {
+		output.Held = unstreamed || e.call || isPiece(e.size) || added > 2 || m.request.HidesReasoning || started && (e.tick || shown)
+		output.Disturbed = !e.seen || m.skipped > 0
+	}
+	m.listener.Output(output)
+}
+
+// announce says whether a choice has now surely begun. One empty event may be
+// only a greeting, unless the server is known to send none before the first token.
+func (m *Meter) announce(c *choice, e *event) bool {
+	if c.anonymous || e.tick && e.tokens == 0 && c.all.events() == 1 && !m.options.Habits.opensWithFirstToken() {
+		return false
+	}
+	m.name()
+	c.announced = true
+	m.progress.Seen++
+	m.tellChoices()
+	return true
+}
+
+// noteGap counts an event as the client sees it, which is from a choice's first output on.
+func (m *Meter) noteGap(position int, e *event, follows bool, tokens int64, unstreamed bool) {
+	if m.events++; m.events == 1 {
+		m.firstUnseen = m.firstUnseen || !e.seen
+		m.gaps.first(e.at, m.options.Objective)
+	}
+	if !follows || !e.gapSeen {
+		return
+	}
+	m.gaps.longest, m.gaps.seen = max(m.gaps.longest, e.gap), true
 	if position != m.lead {
 		return
 	}
-	if seen && m.options.KeepGaps {
-		m.gaps.keep(step.gap)
+	if m.options.KeepGaps {
+		m.gaps.keep(e.gap, m.options.Budget)
 	}
-	if seen && !hidden {
-		m.gaps.add(step.gap, step.tokens, m.options)
+	if !unstreamed && !e.held {
+		m.gaps.add(e.gap, tokens, &m.options)
 	}
-	// An event that adds nothing to the running count belongs to the step before it.
-	if step.counted && step.tokens == 0 && !hidden {
-		return
-	}
-	first := m.events == 1
-	m.listener.Output(traffic.Output{
-		At: m.now, Events: 1, Tokens: float64(step.tokens),
-		Disturbed: first && m.firstUnseen || !first && (!seen || hidden),
-	})
 }
 
 // countsPerChoice says whether a running count belongs to the choice that it comes with.
@@ -173,14 +304,15 @@ func (m *Meter) countsPerChoice() bool { return len(m.choices) == 1 || m.counts.
 // countScope finds out whether running counts are for each choice, as vLLM's
 // are, or for all together. A total would rise from one choice to the next.
 type countScope struct {
-	perChoice bool
-	last      wire.Delta
+	perChoice  bool
+	lastChoice int
+	lastTokens int64
 }
 
-func (s *countScope) note(delta wire.Delta) {
+func (s *countScope) note(delta *wire.Delta) {
 	if delta.Tokens == 0 || delta.Kind == wire.NoText && delta.Finish != wire.Unfinished {
 		return
 	}
-	s.perChoice = s.perChoice || delta.Choice != s.last.Choice && delta.Tokens <= s.last.Tokens
-	s.last = delta
+	s.perChoice = s.perChoice || delta.Choice != s.lastChoice && delta.Tokens <= s.lastTokens
+	s.lastChoice, s.lastTokens = delta.Choice, delta.Tokens
 }

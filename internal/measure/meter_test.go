@@ -71,11 +71,11 @@ func TestTimesOfAChatStream(t *testing.T) {
 		},
 		"text held back by a parser": {
 			reads: join(every(10, 10, 10, func(i int) string { return counted(0, "", i+1) }), at(110, counted(0, "call", 11)+end)),
-			want:  fields{"ttft_seconds": .01, "tpot_seconds": .01, "output_events": 11},
+			want:  fields{"ttft_seconds": .11, "held_seconds": .1, "tpot_seconds": .01, "output_events": 1, "output_tokens": 11},
 		},
 		"a textless token before reasoning is no answer": {
 			reads: join(at(10, counted(0, "", 1)), at(20, delta(`"reasoning":"x"`)), at(30, word()+end)),
-			want:  fields{"ttft_seconds": .01, "first_answer_seconds": .03},
+			want:  fields{"ttft_seconds": .02, "held_seconds": .01, "first_answer_seconds": .03},
 		},
 		"final usage on an empty chunk is no token": {
 			reads: join(every(100, 10, 3, same(word())), at(700, counted(0, "", 3)+done)),
@@ -98,8 +98,8 @@ func TestTimesOfAChatStream(t *testing.T) {
 		"an end token that is not streamed": {
 			reads: join(every(100, 10, 5, same(word())), at(150, finish("stop")+usage(6, 0))), want: fields{"tpot_seconds": .01},
 		},
-		"one token more at a limit is no end token": {
-			reads: join(every(100, 10, 10, same(word())), at(200, finish("length")+usage(11, 0))), want: fields{"tpot_seconds": .009},
+		"a last token that comes with the finish": {
+			reads: join(every(100, 10, 10, same(word())), at(200, finish("length")+usage(11, 0))), want: fields{"tpot_seconds": .01},
 		},
 		"few events with unmatched tokens": {
 			reads: join(every(100, 10, 7, same(word())), at(200, finish("stop")+usage(50, 0))), want: fields{"tpot_seconds": nil},
@@ -193,7 +193,7 @@ func TestGapsAfterAHoldUpAreDropped(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			rec, h, _ := script{reads: join(every(10, 10, 4, same(word())), holdUp, every(553, 10, 10, same(word())), at(650, done))}.play()
-			expect(t, rec, fields{"timing_disturbed": true, "tpot_seconds": nil, "ttft_seconds": .01, "max_gap_seconds": .01, "output_tokens": 65})
+			expect(t, rec, fields{"timing_disturbed": true, "tpot_seconds": .01, "fluidity": 1, "ttft_seconds": .01, "max_gap_seconds": .01, "output_tokens": 65})
 			if want := slices.Repeat([]float64{10}, 12); !slices.Equal(h.latencies, want) {
 				t.Errorf("latencies = %v, want those before and after the hold-up: %v", h.latencies, want)
 			}
@@ -270,6 +270,8 @@ func TestEventsPastALimitAreSkipped(t *testing.T) {
 type deaf struct{}
 
 func (deaf) Output(traffic.Output)        {}
+func (deaf) Progress(traffic.Progress)    {}
+func (deaf) Named(string)                 {}
 func (deaf) Latency(time.Duration, int64) {}
 
 func TestAMillionTokensTakeConstantMemory(t *testing.T) {

@@ -33,14 +33,22 @@ type script struct {
 	header  http.Header
 	reads   []read
 	ending  Ending
+	habits  *Habits
+	budget  wire.Budget
 }
 
 type heard struct {
 	outputs   []traffic.Output
 	latencies []float64 // ms
+	progress  []traffic.Progress
+	names     []string
 }
 
 func (h *heard) Output(o traffic.Output) { h.outputs = append(h.outputs, o) }
+
+func (h *heard) Progress(p traffic.Progress) { h.progress = append(h.progress, p) }
+
+func (h *heard) Named(model string) { h.names = append(h.names, model) }
 
 func (h *heard) Latency(each time.Duration, tokens int64) {
 	for range min(tokens, 1000) {
@@ -58,18 +66,18 @@ func (s script) meter(listener Listener) *Meter {
 		s.request = `{"model":"m","stream":true}`
 	}
 	route := wire.MatchRoute(s.path)
-	scanner := wire.NewRequestScanner(route)
+	scanner := wire.ScanRequest(route, http.Header{}.Get, wire.Unlimited{})
 	scanner.Write([]byte(s.request))
 	return New(clock(0), wire.Head{Route: route, Request: scanner.Request(), Header: s.header.Get}, Options{
 		Objective:      record.Objective{TTFT: 2 * time.Second, TPOT: 100 * time.Millisecond},
-		StallThreshold: time.Second, KeepGaps: true, MaxEvent: wire.DefaultMaxEvent,
+		StallThreshold: time.Second, KeepGaps: true, MaxEvent: wire.DefaultMaxEvent, Habits: s.habits, Budget: s.budget,
 	}, listener)
 }
 
 func (s script) play() (*record.Record, *heard, *wire.Reply) {
 	h := &heard{}
 	m := s.meter(h)
-	rec := &record.Record{Start: record.Time{Time: clock(0)}, Operation: wire.MatchRoute(s.path).Operation}
+	rec := &record.Record{Start: record.Time{Time: clock(0)}}
 	for _, r := range s.reads {
 		m.Arrived(len(r.data), clock(r.ms), r.late)
 		m.Sent([]byte(r.data), clock(r.ms+r.blocked))

@@ -1,69 +1,103 @@
 package measure
 
 import (
-	"time"
+	"math"
 
 	"github.com/tokenpace/tokenpace/internal/record"
 	"github.com/tokenpace/tokenpace/internal/wire"
 )
 
-const (
-	// minUnmatchedEvents is the fewest events that give a TPOT when it is not known
-	// how tokens are spread over them: the first event's unknown share is then small.
-	minUnmatchedEvents = 8
-	// maxTokenBytes is the mean size above which events cannot be single tokens.
-	maxTokenBytes = 16
-)
+// fillPace writes TPOT, held time and whether work was hidden. It gives the events that stood for tokens.
+func (m *Meter) fillPace(rec *record.Record) (events int64) {
+	reply, tokens := m.Reply(), m.outputTokens()
+	serverPace := m.serverPace(tokens)
+	rec.HiddenWork = reply.Opaque
+	if m.lead < 0 {
+		rec.HiddenWork = reply.Opaque || reply.Streamed && m.reasoningIsHidden()
+		setPace(rec, serverPace, record.TPOTFromServer)
+		return 0
+	}
+	e := m.gather(false, tokens)
+	events = e.events()
+	if reply.Opaque || reply.Unreadable {
+		return events
+	}
+	hidden := !e.matches() && m.reasoningIsHidden()
+	r := m.readWire(&e, hidden)
+	if serverPace > 0 && (!r.exact || r.pace == 0) {
+		m.useServerTimes(&r, &e, serverPace)
+		setPace(rec, serverPace, record.TPOTFromServer)
+	} else {
+		setPace(rec, r.pace, record.TPOTFromWire)
+	}
 
-// timed sums the timed windows of all choices.
-type timed struct {
-	decode          time.Duration
-	choices, events int64
-	naturalEnds     int64
-	bytes           int64
-	// counted is the rise of running usage inside the windows; 0 unless every choice has it.
-	counted int64
+	unknown := math.IsNaN(r.held)
+	silentFirst := !r.regular && r.held > fewTokens*math.Max(r.pace, 0) || e.firstCall && !e.matches()
+	rec.HiddenWork = hidden || unknown || silentFirst || r.silentLater
+	if held := r.held + e.ticking/math.Max(e.choices, 1); rec.TTFT != nil && !unknown && (held > 0 || rec.HiddenWork) {
+		rec.Held = record.Seconds(record.Span(math.Min(held, *rec.TTFT)))
+	}
+	return events
 }
 
-func (m *Meter) sumWindows(answerOnly bool) timed {
-	var t timed
-	allCounted := m.countsPerChoice()
-	for i := range m.choices {
-		c := &m.choices[i]
-		w := c.all
-		if answerOnly {
-			w = c.answer
-		}
-		if w.events == 0 {
-			continue
-		}
-		t.decode += c.last.Sub(w.first)
-		t.choices++
-		t.events += w.events
-		t.bytes += c.bytes
-		t.counted += c.tokens - w.firstTokens
-		allCounted = allCounted && w.firstTokens > 0
-		if c.finish == wire.Natural {
-			t.naturalEnds++
-		}
+// readWire reads the evidence, which it narrows to the answer if reasoning was not streamed whole.
+func (m *Meter) readWire(e *evidence, reasoningHidden bool) reading {
+	if !reasoningHidden {
+		return e.read(m.options.Habits)
 	}
-	if !allCounted {
-		t.counted = 0
+	reasoning, tokens, wait := max(m.Reply().Usage.Reasoning, 0), e.tokens, e.wait
+	if tokens != wire.Unknown {
+		tokens = max(tokens-reasoning, 0)
 	}
-	return t
+	*e = m.gather(true, tokens)
+	if e.choices == 0 || reasoning == 0 && tokens != wire.Unknown && !e.counted {
+		return reading{held: math.NaN()}
+	}
+	e.reasoning = float64(reasoning)
+	r := e.read(m.options.Habits)
+	// A summary came before the answer, at no known point of the reasoning.
+	if reasoning == 0 || e.wait != wait {
+		r.held = math.NaN()
+	}
+	return r
 }
 
-// matches says whether tokens is one for each event, give or take end tokens that were not streamed.
-func (t timed) matches(tokens int64) bool {
-	return tokens >= t.events && tokens <= t.events+t.naturalEnds
+// serverPace is TPOT by the server's own decode time, or 0.
+func (m *Meter) serverPace(tokens int64) float64 {
+	reply := m.Reply()
+	possible := reply.Decode <= m.now+m.now/50+5*releaseGap
+	if tokens < 2 || m.request.Choices > 1 || len(m.choices) > 1 || reply.Choices > 1 || reply.Opaque || !possible || !record.Generates(m.request.Operation) {
+		return 0
+	}
+	return reply.Decode.Seconds() / float64(tokens-1)
+}
+
+// useServerTimes finds the engine's first token by going back from the finish.
+func (m *Meter) useServerTimes(r *reading, e *evidence, pace float64) {
+	r.pace = pace
+	c := &m.choices[m.lead]
+	if !c.ended.seen {
+		return
+	}
+	held := (c.all.first - (c.ended.at - m.Reply().Decode)).Seconds() - e.ticking
+	switch {
+	case math.Abs(held-r.held) < pace: // the wire's own figure is the finer
+	case held < pace/2:
+		r.held = 0
+	default:
+		r.held = held
+	}
+}
+
+func setPace(rec *record.Record, seconds float64, source string) {
+	if pace := record.Span(seconds); pace > 0 {
+		rec.TPOT, rec.TPOTSource = record.Seconds(pace), source
+	}
 }
 
 // reasoningIsHidden says whether the output tokens include reasoning that was not streamed token by token.
 func (m *Meter) reasoningIsHidden() bool {
 	reply := m.Reply()
-	if m.events > 0 && m.sumWindows(false).matches(m.outputTokens()) {
-		return false
-	}
 	if reply.HiddenReasoning || reply.MaybeSummarised {
 		return true
 	}
@@ -73,41 +107,6 @@ func (m *Meter) reasoningIsHidden() bool {
 		}
 	}
 	return reply.Usage.Reasoning > 0 && !reply.ReasoningInText
-}
-
-// tpot gives decode time over the tokens that fall inside it, where that can be known.
-func (m *Meter) tpot(hidden bool) *float64 {
-	reply := m.Reply()
-	t := m.sumWindows(hidden)
-	if m.lag.disturbed || m.firstUnseen || reply.Opaque || reply.Unreadable || t.decode <= 0 {
-		return nil
-	}
-	tokens := m.outputTokens()
-	if hidden && tokens != wire.Unknown && t.counted == 0 {
-		if reply.Usage.Reasoning <= 0 {
-			return nil
-		}
-		tokens = max(tokens-reply.Usage.Reasoning, 0)
-	}
-
-	var inside int64
-	switch {
-	case t.counted > 0:
-		inside = t.counted
-	case tokens == wire.Unknown:
-		if m.skipped > 0 || t.events < minUnmatchedEvents && t.bytes > maxTokenBytes*t.events {
-			return nil
-		}
-		inside = t.events - t.choices
-	case t.matches(tokens) && m.skipped == 0:
-		inside = t.events - t.choices
-	case t.events >= minUnmatchedEvents:
-		inside = tokens - t.choices
-	}
-	if inside <= 0 {
-		return nil
-	}
-	return record.Seconds(t.decode / time.Duration(inside))
 }
 
 // outputTokens is the server's count for all choices, or wire.Unknown.
@@ -123,7 +122,7 @@ func (m *Meter) outputTokens() int64 {
 		}
 		// The last usage is one choice's own, unless a closing chunk gave the sum.
 		for i := range m.choices {
-			if m.choices[i].counted == tokens && m.choices[i].tokens+1 >= tokens {
+			if m.choices[i].counted == tokens && m.choices[i].all.lastTokens+1 >= tokens {
 				return total
 			}
 		}

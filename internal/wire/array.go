@@ -3,15 +3,16 @@ package wire
 // arrayFramer frames one JSON array whose elements arrive over time.
 type arrayFramer struct {
 	decoder  *Decoder
-	element  []byte
+	element  buffer
 	depth    int // 1 between elements
 	inString bool
 	escaped  bool
-	skipping bool
+	overflow bool
 }
 
 func (f *arrayFramer) write(p []byte) {
-	for _, c := range p {
+	from := 0
+	for i, c := range p {
 		before := f.depth
 		switch {
 		case f.inString:
@@ -23,24 +24,30 @@ func (f *arrayFramer) write(p []byte) {
 		case c == '}' || c == ']':
 			f.depth--
 		}
-		if before > 1 || f.depth > 1 {
-			f.hold(c)
+		switch {
+		case before == 1 && f.depth == 2:
+			from = i
+		case before == 2 && f.depth == 1:
+			f.hold(p[from : i+1])
+			f.decoder.event(f.element.bytes)
+			f.element.reset()
+			f.overflow = false
 		}
-		if before == 2 && f.depth == 1 {
-			f.decoder.event(f.element)
-			f.element, f.skipping = emptied(f.element), false
-		}
+	}
+	if f.depth > 1 {
+		f.hold(p[from:])
 	}
 }
 
-func (f *arrayFramer) hold(c byte) {
-	switch {
-	case f.skipping:
-	case len(f.element) < f.decoder.maxEvent:
-		f.element = append(f.element, c)
-	default:
-		f.decoder.skip(EventTooLarge, f.element)
-		f.element, f.skipping = nil, true
+func (f *arrayFramer) hold(p []byte) {
+	if !f.overflow && !f.element.add(p) {
+		f.overflow = true
+		f.decoder.startSkimming(EventTooLarge)
+		f.decoder.skim(f.element.bytes)
+		f.element.reset()
+	}
+	if f.overflow {
+		f.decoder.skim(p)
 	}
 }
 

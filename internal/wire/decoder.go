@@ -2,8 +2,11 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/tokenpace/tokenpace/internal/record"
 )
 
 // DefaultMaxEvent is the default size of the largest event that is measured.
@@ -27,16 +30,24 @@ type Decoder struct {
 	head     Head
 	sink     Sink
 	maxEvent int
+	budget   Budget
 	inflater *inflater
 	framer   framer
 	inLines  bool // the framer finds the end of an event without reading it
 	dialect  *dialect
 	strange  int // events that fitted no dialect
 
-	anthropicInput anthropicInput
-	sglangLast     Delta
-	closedTokens   int64 // of llama.cpp's finished choices
-	answered       bool
+	// large is reading an event that is past a limit; skimmed is set while what it kept is read.
+	large   *skimmer
+	skimmed bool
+	delta   Delta // lent to the sink
+
+	emitted, answered bool
+	lastFinished      int // the choice
+	perChoice         []choiceState
+	anthropicInput    anthropicInput
+	// totalIsLoose says that total_tokens holds audio input, or tokens that were cut at a stop string.
+	totalIsLoose bool
 }
 
 // A framer cuts a body into events and hands them to its decoder.
@@ -47,19 +58,25 @@ type framer interface {
 }
 
 // NewDecoder returns a decoder that tells sink of each event. Call Close when the body ends.
-func NewDecoder(head Head, maxEvent int, sink Sink) *Decoder {
-	d := &Decoder{head: head, sink: sink, maxEvent: maxEvent}
-	d.Usage = Usage{Unknown, Unknown, Unknown, Unknown}
+func NewDecoder(head Head, maxEvent int, budget Budget, sink Sink) *Decoder {
+	d := &Decoder{head: head, sink: sink, maxEvent: maxEvent, budget: budget}
+	d.Usage = noUsage()
 	d.readHeaders(head.Header)
 	switch strings.ToLower(strings.TrimSpace(head.Header("Content-Encoding"))) {
 	case "", "identity":
 	case "gzip", "x-gzip":
-		d.inflater = newInflater(d.frame)
+		if budget.Take(inflateMemory) {
+			d.inflater = newInflater(d.frame)
+		} else {
+			d.giveUp(EventTooLarge)
+		}
 	default:
 		d.giveUp(UnsupportedEncoding)
 	}
 	return d
 }
+
+func (d *Decoder) newBuffer() buffer { return buffer{limit: d.maxEvent, budget: d.budget} }
 
 // Write reads the next piece of the body.
 func (d *Decoder) Write(p []byte) {
@@ -84,6 +101,9 @@ func (d *Decoder) Close(clean bool) {
 	}
 	if d.dialect == nil && d.strange > 0 && !d.Failed {
 		d.giveUp(UnknownDialect)
+	}
+	if d.head.Route.bedrock {
+		d.readBedrockHeaders(d.head.Header)
 	}
 }
 
@@ -112,12 +132,15 @@ func (d *Decoder) pastRatio(p []byte) bool { return d.inflater != nil && !d.infl
 // chooseFramer trusts the first byte over the content type, which servers often get wrong.
 func (d *Decoder) chooseFramer(first byte) framer {
 	contentType := strings.ToLower(d.head.Header("Content-Type"))
-	saysLines := strings.Contains(contentType, "ndjson") || strings.Contains(contentType, "jsonl")
+	saysLines := strings.Contains(contentType, "ndjson") || strings.Contains(contentType, "jsonl") || strings.Contains(contentType, "stream+json")
 	route, asked := d.head.Route, d.head.Request.Stream
 	d.Streamed = true
 	switch {
+	case first == 0 && (route.bedrock || strings.Contains(contentType, "amazon.eventstream")):
+		return newEventStreamFramer(d)
+	case route.anyReply && strings.HasPrefix(contentType, "audio/"):
 	case first == '[' && route.streams == always:
-		return &arrayFramer{decoder: d}
+		return &arrayFramer{decoder: d, element: d.newBuffer()}
 	case first == '{' && (saysLines || asked && route.streams == byDefault):
 		d.inLines = true
 		return newLineFramer(d)
@@ -126,7 +149,8 @@ func (d *Decoder) chooseFramer(first byte) framer {
 		return newSSEFramer(d)
 	}
 	d.Streamed = false
-	d.Unreadable = !route.Known()
+	// Subtitles and plain transcripts can start like JSON.
+	d.Unreadable = !route.Known() || route.anyReply && d.head.Request.Operation == record.Transcription && first != '{'
 	return newDocumentFramer(d)
 }
 
@@ -138,13 +162,14 @@ func (d *Decoder) tryEvent(data []byte) bool {
 		return true
 	}
 	if d.inLines && d.pastRatio(data) {
-		d.skip(GzipRatio, data)
+		d.skip(GzipRatio)
 		return true
 	}
 	end, depth := valueEnd(data, 0)
 	switch {
 	case depth > MaxDepth:
-		d.skip(EventTooDeep, data)
+		d.startSkimming(EventTooDeep)
+		d.skim(data)
 	case end != len(data) || !value(data).isObject():
 		return false
 	default:
@@ -161,31 +186,60 @@ func (d *Decoder) event(data []byte) {
 }
 
 func (d *Decoder) dispatch(event value) {
-	if d.dialect == nil {
-		if d.dialect = recognise(event); d.dialect == nil {
-			d.noteError(event.get("error"))
-			d.strange++
-			d.Unreadable = d.strange >= maxStrangeEvents && !d.head.Route.Known()
-			return
+	if d.dialect == nil && !d.recognise(event) {
+		d.noteErrorEvent(event)
+		if !d.Streamed {
+			d.noteModel(event.get("model"))
+			d.readOpenAIUsage(event.get("usage"))
 		}
-		d.Operation = d.dialect.operation(event)
+		d.strange++
+		d.Unreadable = d.strange >= maxStrangeEvents && !d.head.Route.Known()
+		return
 	}
 	d.dialect.read(d, event)
 }
 
-// skip passes over an event that is past a limit, given its start.
-func (d *Decoder) skip(reason Failure, start []byte) {
+// skip passes over an event that is past a limit.
+func (d *Decoder) skip(reason Failure) {
 	d.note(reason)
 	d.sink.Skipped()
-	if d.dialect != nil && d.dialect.readStart != nil {
-		d.dialect.readStart(d, start[max(bytes.IndexByte(start, '{'), 0):])
+}
+
+// startSkimming passes over the output of an event that is past a limit. Its counts and its finish are still read, by skim.
+func (d *Decoder) startSkimming(reason Failure) {
+	d.skip(reason)
+	d.large = &skimmer{wanted: wantedOfReply, budget: d.budget}
+}
+
+func (d *Decoder) skim(piece []byte) {
+	large := d.large
+	if large == nil {
+		return
+	}
+	if d.inLines && d.pastRatio(piece) {
+		large.invalid = true
+	}
+	if large.write(piece); large.complete {
+		d.large, d.skimmed = nil, true
+		d.dispatch(large.out)
+		d.skimmed = false
+		large.release()
 	}
 }
 
 func (d *Decoder) emit(delta Delta) {
-	if d.Streamed && delta.Choice < MaxChoices {
-		d.answered = d.answered || delta.Kind == Answer
-		d.sink.Delta(delta)
+	if d.skimmed {
+		delta = Delta{Choice: delta.Choice, Finish: delta.Finish}
+	}
+	if delta.Finish != Unfinished {
+		d.lastFinished, d.Aborted = delta.Choice, d.Aborted || delta.Finish == Aborted
+	}
+	says := delta.Kind != NoText || delta.Finish != Unfinished || delta.Tokens > 0 || delta.Opens || delta.Blank
+	if says && d.Streamed && delta.Choice < MaxChoices {
+		d.emitted, d.answered = d.emitted || delta.Kind != NoText, d.answered || delta.Kind == Answer
+		d.delta = delta
+		d.sink.Delta(&d.delta)
+		d.delta.Text = nil
 	}
 }
 
@@ -200,12 +254,16 @@ func (d *Decoder) giveUp(failure Failure) {
 	d.Unreadable = true
 }
 
-// noteError reads the value of an "error" key, which is null or empty in some healthy events.
-func (d *Decoder) noteError(v value) { d.Failed = d.Failed || v.isObject() || v.size() > 0 }
-
 func (d *Decoder) noteID(v value) {
-	if d.ID == "" {
-		d.ID = v.text()
+	if d.Response.ID == "" {
+		d.Response.ID = v.name()
+		d.ID = cmp.Or(d.ID, d.Response.ID)
+	}
+}
+
+func (d *Decoder) noteModel(v value) {
+	if d.Response.Model == "" {
+		d.Response.Model = v.name()
 	}
 }
 
@@ -216,17 +274,26 @@ func (d *Decoder) noteHiddenReasoning() {
 	d.Opaque = d.Opaque || d.answered
 }
 
+// maxReasonBytes is longer than any finish reason.
+const maxReasonBytes = 64
+
 // finish reads a finish reason in any dialect's spelling.
 func (d *Decoder) finish(reason value) Finish {
-	switch string(reason.raw()) {
-	case "":
+	name := reason.raw()
+	if len(name) == 0 || string(name) == "FINISH_REASON_UNSPECIFIED" {
 		return Unfinished
-	case "stop", "STOP", "end_turn", "eos", "eos_token", "word", "stop_sequence", "tool_calls", "tool_use", "function_call":
+	}
+	if reasons := &d.Response.FinishReasons; len(*reasons) < max(d.head.Request.Choices, 1) && len(name) <= maxReasonBytes {
+		*reasons = append(*reasons, string(name))
+	}
+	switch string(name) {
+	case "stop", "STOP", "end_turn", "eos", "eos_token", "word", "stop_sequence", "STOP_SEQUENCE", "completed", "COMPLETE", "FINISH",
+		"tool_calls", "tool_use", "function_call", "TOOL_CALL":
 		return Natural
-	case "error":
+	case "error", "failed", "ERROR", "TIMEOUT":
 		d.Failed = true
 		return Aborted
-	case "abort":
+	case "abort", "aborted", "cancelled":
 		return Aborted
 	}
 	return Limited

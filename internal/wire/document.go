@@ -7,7 +7,7 @@ type documentFramer struct {
 }
 
 func newDocumentFramer(d *Decoder) framer {
-	return &documentFramer{decoder: d, skim: skimmer{wanted: isReplyKey}}
+	return &documentFramer{decoder: d, skim: skimmer{wanted: wantedOfReply, budget: d.budget}}
 }
 
 func (f *documentFramer) write(p []byte) {
@@ -16,9 +16,12 @@ func (f *documentFramer) write(p []byte) {
 		return
 	}
 	f.skim.write(p)
-	if f.skim.invalid {
+	switch {
+	case f.skim.invalid && d.head.Route.anyReply:
+		d.Unreadable = true
+	case f.skim.invalid:
 		d.giveUp(Malformed)
-	} else if f.skim.complete {
+	case f.skim.complete:
 		d.Terminated = true
 		f.read(f.skim.out)
 	}
@@ -32,10 +35,9 @@ func (f *documentFramer) read(document value) {
 	// A batch is answered with an array of replies, whose tokens add up.
 	for reply := range document.elements() {
 		total := d.Usage
-		d.Usage = Usage{Unknown, Unknown, Unknown, Unknown}
+		d.Usage = noUsage()
 		d.dispatch(reply)
-		u := d.Usage
-		d.Usage = Usage{sum(total.Input, u.Input), sum(total.Cached, u.Cached), sum(total.Output, u.Output), sum(total.Reasoning, u.Reasoning)}
+		d.Usage = d.Usage.plus(total)
 	}
 	// Many replies, embeddings above all, hold nothing to know a dialect by.
 	d.strange = 0
@@ -43,23 +45,33 @@ func (f *documentFramer) read(document value) {
 
 func (f *documentFramer) end() {}
 
-// isReplyKey lists the keys that the dialects read in a whole reply. None of them holds output.
-func isReplyKey(key []byte) bool {
+// wantedOfReply lists the keys that the dialects read in a whole reply, or in an
+// event that is too large to hold. No output is kept with them.
+func wantedOfReply(key []byte) detail {
 	switch string(key) {
-	case "id", "object", "type", "status", "error", "error_type", "choices", "finish_reason",
-		"usage", "prompt_tokens", "completion_tokens", "prompt_tokens_details", "completion_tokens_details",
-		"cached_tokens", "reasoning_tokens", "prompt_cache_hit_tokens",
+	case "id", "request_id", "object", "type", "model", "status", "choices", "index", "finish_reason", "stop_reason",
+		"error", "error_type", "code", "status_code", "incomplete_details", "reason",
+		"usage", "prompt_tokens", "completion_tokens", "total_tokens", "prompt_tokens_details", "completion_tokens_details",
+		"cached_tokens", "reasoning_tokens", "audio_tokens", "prompt_audio_seconds", "prompt_cache_hit_tokens",
 		"input_tokens", "output_tokens", "input_tokens_details", "output_tokens_details",
 		"cache_read_input_tokens", "cache_creation_input_tokens", "thinking_tokens",
-		"candidates", "responseId", "usageMetadata", "promptTokenCount", "candidatesTokenCount",
-		"thoughtsTokenCount", "cachedContentTokenCount",
-		"done", "total_duration", "load_duration", "prompt_eval_count", "prompt_eval_duration", "eval_count", "eval_duration",
-		"stop", "tokens_evaluated", "tokens_predicted", "timings", "prompt_n", "cache_n", "predicted_n", "prompt_ms",
+		"candidates", "responseId", "modelVersion", "finishReason", "usageMetadata", "promptTokenCount", "candidatesTokenCount",
+		"thoughtsTokenCount", "cachedContentTokenCount", "toolUsePromptTokenCount",
+		"done", "done_reason", "total_duration", "load_duration", "prompt_eval_count", "prompt_eval_cached_count",
+		"prompt_eval_duration", "eval_count", "eval_duration",
+		"stop", "stop_type", "tokens_evaluated", "tokens_predicted", "timings", "prompt_n", "cache_n", "predicted_n", "prompt_ms", "predicted_ms",
 		"details", "generated_tokens", "input_length",
-		"meta_info", "forward_entry_time", "prefill_finished_time",
-		"metrics", "queue_time_ms", "time_to_first_token_ms", "x_groq", "time_info", "queue_time", "prompt_time",
-		"perf_metrics", "server-time-to-first-token":
-		return true
+		"meta_info", "forward_entry_time", "prefill_finished_time", "request_finished_ts",
+		"stopReason", "inputTokens", "outputTokens", "cacheReadInputTokens", "cacheWriteInputTokens",
+		"cacheReadInputTokenCount", "cacheWriteInputTokenCount", "prompt_token_count", "generation_token_count",
+		"inputTextTokenCount", "results", "outputs", "tokenCount", "completionReason",
+		"meta", "billed_units", "tokens", "generation_id",
+		"metrics", "queue_time_ms", "time_to_first_token_ms", "generation_time_ms",
+		"x_groq", "time_info", "queue_time", "prompt_time", "completion_time", "time_to_first_token", "total_latency",
+		"perf_metrics", "server-time-to-first-token", "server-processing-time":
+		return whole
+	case "response", "message", "delta", "generation":
+		return ifObject
 	}
-	return false
+	return nothing
 }

@@ -23,7 +23,10 @@ func readGemini(d *Decoder, event value) {
 		case "usageMetadata":
 			thoughts := v.get("thoughtsTokenCount").count()
 			answerTokens = v.get("candidatesTokenCount").count()
-			d.Usage.update(v.get("promptTokenCount").count(), v.get("cachedContentTokenCount").count(), sum(answerTokens, thoughts), thoughts)
+			input := sum(v.get("promptTokenCount").count(), v.get("toolUsePromptTokenCount").count())
+			d.Usage.update(Usage{input, v.get("cachedContentTokenCount").count(), sum(answerTokens, thoughts), thoughts})
+		case "modelVersion":
+			d.noteModel(v)
 		case "responseId":
 			d.noteID(v)
 		case "promptFeedback":
@@ -51,7 +54,7 @@ func (d *Decoder) readGeminiCandidate(candidate value) (delta Delta) {
 	for key, v := range candidate.members() {
 		switch string(key) {
 		case "index":
-			delta.Choice = int(min(max(v.count(), 0), MaxChoices))
+			delta.Choice = v.choice()
 		case "finishReason":
 			delta.Finish = d.finish(v)
 		case "groundingMetadata":
@@ -66,13 +69,16 @@ func (d *Decoder) readGeminiCandidate(candidate value) (delta Delta) {
 }
 
 func (d *Decoder) readGeminiPart(part value, delta *Delta) {
-	kind, size := Answer, 0
+	kind := Answer
+	var text value
 	for key, v := range part.members() {
 		switch string(key) {
 		case "text":
-			size += v.size()
+			text = v
 		case "functionCall":
-			size += len(v)
+			delta.addCall(v)
+		case "inlineData":
+			delta.addMedia(v.get("data"))
 		case "thought":
 			if v.isTrue() {
 				kind = Summary
@@ -82,5 +88,7 @@ func (d *Decoder) readGeminiPart(part value, delta *Delta) {
 			d.Opaque = true
 		}
 	}
-	delta.add(kind, size)
+	if text.size() > 0 {
+		delta.addText(kind, text)
+	}
 }

@@ -19,6 +19,9 @@ const (
 	gzipLineCost = 256
 )
 
+// inflateMemory is about what a gzip decoder holds: its window, its tables and its stack.
+const inflateMemory = 64 << 10
+
 // inflater decodes gzip that is pushed to it. The standard decoder pulls, so it
 // runs as a coroutine that yields whenever it has used up its input.
 type inflater struct {

@@ -2,9 +2,11 @@ package wire
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"iter"
 	"math"
+	"math/bits"
 	"strconv"
 )
 
@@ -28,10 +30,21 @@ func skipSpace(b []byte, i int) int {
 // stringEnd gives the offset after the string that opens at b[i], or -1.
 func stringEnd(b []byte, i int) int {
 	for i++; i < len(b); i++ {
-		switch b[i] {
-		case '"':
+		// Eight bytes at a time: a byte of found has its top bit set where b has a quote or a backslash.
+		const ones, tops = 0x0101010101010101, 0x8080808080808080
+		for ; i+8 <= len(b); i += 8 {
+			word := binary.LittleEndian.Uint64(b[i:])
+			quotes, backslashes := word^'"'*ones, word^'\\'*ones
+			if found := ((quotes-ones)&^quotes | (backslashes-ones)&^backslashes) & tops; found != 0 {
+				i += bits.TrailingZeros64(found) / 8
+				break
+			}
+		}
+		switch {
+		case i == len(b):
+		case b[i] == '"':
 			return i + 1
-		case '\\':
+		case b[i] == '\\':
 			i++
 		}
 	}
@@ -115,6 +128,42 @@ func (v value) get(key string) value {
 	return nil
 }
 
+// either gives the first of two members that is there and not null.
+func (v value) either(key, other string) value {
+	if member := v.get(key); member != nil && string(member) != "null" {
+		return member
+	}
+	return v.get(other)
+}
+
+// has says whether an object has any of the keys.
+func (v value) has(keys ...string) bool {
+	for k := range v.members() {
+		for _, key := range keys {
+			if string(k) == key {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// first gives an array's first element.
+func (v value) first() value {
+	for element := range v.elements() {
+		return element
+	}
+	return nil
+}
+
+// length counts an array's elements.
+func (v value) length() (n int64) {
+	for range v.elements() {
+		n++
+	}
+	return n
+}
+
 func (v value) isObject() bool { return len(v) > 0 && v[0] == '{' }
 func (v value) isArray() bool  { return len(v) > 0 && v[0] == '[' }
 func (v value) isString() bool { return len(v) >= 2 && v[0] == '"' }
@@ -145,6 +194,14 @@ func (v value) text() string {
 	return string(v.raw())
 }
 
+// name decodes a string that is to be kept, and cuts one that is longer than any id or model name.
+func (v value) name() string {
+	if v.size() > maxSkimString {
+		return string(v.raw()[:maxSkimString])
+	}
+	return v.text()
+}
+
 // number reads a number, also one that is written as a string.
 func (v value) number() (float64, bool) {
 	if v.isString() {
@@ -162,11 +219,17 @@ const maxCount = 1 << 40
 
 // count reads a number of things, or gives Unknown.
 func (v value) count() int64 {
+	if len(v) == 1 && v[0] >= '0' && v[0] <= '9' {
+		return int64(v[0] - '0')
+	}
 	if f, ok := v.number(); ok && f >= 0 && f <= maxCount {
 		return int64(f)
 	}
 	return Unknown
 }
+
+// choice reads the index of a choice, or a number of them.
+func (v value) choice() int { return int(min(max(v.count(), 0), MaxChoices)) }
 
 // Units of time that servers report in, as their number in a second.
 const (

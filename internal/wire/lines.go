@@ -2,19 +2,16 @@ package wire
 
 import "bytes"
 
-// keptBuffer is the largest buffer that a stream keeps between events.
-const keptBuffer = 4 << 10
-
 // lineSplitter cuts bytes into lines that end in LF, CR or CRLF. It copies
 // only a line that spans several writes.
 type lineSplitter struct {
-	limit   int
-	line    func([]byte)
-	tooLong func(start []byte)
+	line func([]byte)
+	// tooLong gets, in pieces, a line that cannot be held.
+	tooLong func(piece []byte, first bool)
 
-	partial  []byte
+	partial  buffer
 	afterCR  bool
-	skipping bool
+	overflow bool
 }
 
 func (s *lineSplitter) write(p []byte) {
@@ -46,38 +43,36 @@ func lineEnd(p []byte) int {
 }
 
 func (s *lineSplitter) hold(p []byte) {
-	if s.skipping {
-		return
+	if !s.overflow && !s.partial.add(p) {
+		s.overflow = true
+		s.tooLong(s.partial.bytes, true)
+		s.partial.reset()
 	}
-	room := s.limit - len(s.partial)
-	s.partial = append(s.partial, p[:min(len(p), room)]...)
-	if len(p) > room {
-		s.tooLong(s.partial)
-		s.partial, s.skipping = nil, true
+	if s.overflow {
+		s.tooLong(p, false)
 	}
 }
 
 func (s *lineSplitter) finish(rest []byte) {
-	if len(s.partial) > 0 || len(rest) > s.limit {
-		s.hold(rest)
-		rest = s.partial
-	}
-	if !s.skipping {
+	if len(s.partial.bytes) == 0 && !s.overflow && len(rest) <= s.partial.limit {
 		s.line(rest)
+		return
 	}
-	s.partial, s.skipping = emptied(s.partial), false
+	if s.hold(rest); !s.overflow {
+		s.line(s.partial.bytes)
+	}
+	s.partial.reset()
+	s.overflow = false
 }
 
 func (s *lineSplitter) end() { s.finish(nil) }
 
-func emptied(buffer []byte) []byte {
-	if cap(buffer) > keptBuffer {
-		return nil
-	}
-	return buffer[:0]
-}
-
 // newLineFramer frames newline-delimited JSON.
 func newLineFramer(d *Decoder) framer {
-	return &lineSplitter{limit: d.maxEvent, line: d.event, tooLong: func(start []byte) { d.skip(EventTooLarge, start) }}
+	return &lineSplitter{partial: d.newBuffer(), line: d.event, tooLong: func(piece []byte, first bool) {
+		if first {
+			d.startSkimming(EventTooLarge)
+		}
+		d.skim(piece)
+	}}
 }

@@ -11,51 +11,52 @@ func llamaCppDialect() dialect {
 
 func readLlamaCpp(d *Decoder, event value) {
 	var delta Delta
+	var timings value
+	usage := noUsage()
 	for key, v := range event.members() {
 		switch string(key) {
 		case "index":
-			delta.Choice = int(min(max(v.count(), 0), MaxChoices))
+			delta.Choice = v.choice()
 		case "content":
-			delta.add(Answer, v.size())
+			delta.addText(Answer, v)
+		case "model":
+			d.noteModel(v)
 		case "stop":
 			if v.isTrue() {
 				delta.Finish = max(d.finish(event.get("stop_type")), Natural)
 			}
+		case "prompt_progress":
+			return
 		case "tokens_evaluated":
-			d.Usage.Input = v.count()
+			usage.Input = v.count()
 		case "tokens_predicted":
-			d.Usage.Output = v.count()
+			usage.Output = v.count()
 			delta.Tokens = max(v.count(), 0)
 		case "timings":
-			d.readLlamaCppTimings(v)
+			timings = v
 		case "error":
 			d.noteError(v)
 		}
 	}
-	if delta.Finish != Unfinished {
-		d.addLlamaCppChoice(delta.Tokens)
+	if d.noteChoiceUsage(delta.Choice, usage); timings.isObject() {
+		d.readLlamaCppTimings(delta.Choice, timings, usage.Input)
 	}
 	d.emit(delta)
 }
 
-// addLlamaCppChoice sums the choices, since llama.cpp closes each with a usage of its own.
-func (d *Decoder) addLlamaCppChoice(tokens int64) {
-	if d.Streamed && d.head.Request.Choices > 1 && tokens > 0 {
-		d.closedTokens += tokens
-		d.Usage.Output = d.closedTokens
+// readLlamaCppTimings notes the timings of one choice, which llama.cpp also adds
+// to its OpenAI-style replies. Input is the prompt's length if the event gives it.
+func (d *Decoder) readLlamaCppTimings(choice int, timings value, input int64) {
+	cached, output := timings.get("cache_n").count(), timings.get("predicted_n").count()
+	// Builds without cache_n leave the cached part out of prompt_n.
+	if cached != Unknown || input == Unknown {
+		input = sum(timings.get("prompt_n").count(), cached)
 	}
+	d.noteChoiceUsage(choice, Usage{input, cached, output, Unknown})
+	d.readLlamaCppTimes(timings)
 }
 
-// readLlamaCppTimings notes the timings object, which llama.cpp also adds to
-// its OpenAI-style replies, and returns its output tokens.
-func (d *Decoder) readLlamaCppTimings(timings value) int64 {
-	cached, output := timings.get("cache_n").count(), timings.get("predicted_n").count()
-	input := sum(timings.get("prompt_n").count(), cached)
-	// Builds without cache_n leave the cached part out of prompt_n.
-	if cached == Unknown {
-		input = max(input, d.Usage.Input)
-	}
-	d.Usage.update(input, cached, output, Unknown)
+func (d *Decoder) readLlamaCppTimes(timings value) {
 	d.noteSplit(nil, timings.get("prompt_ms"), milliseconds)
-	return output
+	d.noteDecode(timings.get("predicted_ms"), milliseconds)
 }

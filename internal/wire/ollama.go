@@ -6,18 +6,11 @@ import "github.com/tokenpace/tokenpace/internal/record"
 func ollamaDialect() dialect {
 	return dialect{
 		fits: func(v value) bool {
-			return v.get("total_duration") != nil || v.get("eval_count") != nil ||
-				v.get("done").isBool() && (v.get("message").isObject() || v.get("response").isString())
+			return v.has("total_duration", "eval_count") || v.get("done").isBool() && v.has("message", "response")
 		},
 		read: readOllama,
-		// The last line of /api/generate lists every token of the context.
-		readStart: func(d *Decoder, start value) {
-			if start.get("done").isTrue() {
-				d.emit(Delta{Finish: Limited})
-			}
-		},
 		operation: func(first value) string {
-			if first.get("message") != nil {
+			if first.has("message") {
 				return record.Chat
 			}
 			return record.TextCompletion
@@ -29,23 +22,23 @@ func readOllama(d *Decoder, event value) {
 	var delta Delta
 	for key, v := range event.members() {
 		switch string(key) {
+		case "model":
+			d.noteModel(v)
 		case "response":
-			delta.add(Answer, v.size())
+			delta.addText(Answer, v)
 		case "thinking":
-			delta.add(Reasoning, v.size())
+			delta.addText(Reasoning, v)
 		case "message":
 			d.readOpenAIDelta(v, &delta)
-			delta.add(Reasoning, v.get("thinking").size())
 		case "done":
 			if v.isTrue() {
 				delta.Finish = max(d.finish(event.get("done_reason")), Natural)
+				d.readOllamaCounts(event)
+			} else if !d.Streamed {
+				delta.Finish = Aborted
 			}
-		case "prompt_eval_count":
-			d.Usage.Input = v.count()
-		case "eval_count":
-			d.Usage.Output = v.count()
-		case "prompt_eval_duration":
-			d.readOllamaDurations(event)
+		case "total_duration":
+			d.readOllamaCounts(event)
 		case "error":
 			d.noteError(v)
 		}
@@ -53,14 +46,18 @@ func readOllama(d *Decoder, event value) {
 	d.emit(delta)
 }
 
-// readOllamaDurations finds the wait for a slot, which shows only in the total.
-func (d *Decoder) readOllamaDurations(last value) {
+func (d *Decoder) readOllamaCounts(last value) {
+	d.Usage.update(Usage{last.get("prompt_eval_count").count(), last.get("prompt_eval_cached_count").count(), last.get("eval_count").count(), Unknown})
+	if !last.has("prompt_eval_duration", "eval_duration") {
+		return
+	}
+	d.noteDecode(last.get("eval_duration"), nanoseconds)
 	t := &d.Timing
 	t.ModelLoad = last.get("load_duration").duration(nanoseconds)
 	t.Prefill = last.get("prompt_eval_duration").duration(nanoseconds)
+	// The wait for a slot shows only in the total.
 	if total := last.get("total_duration").duration(nanoseconds); total != nil {
-		decode := last.get("eval_duration").duration(nanoseconds)
-		t.Queue = new(*total - record.Value(t.ModelLoad) - record.Value(t.Prefill) - record.Value(decode))
+		t.Queue = new(*total - record.Value(t.ModelLoad) - record.Value(t.Prefill) - d.Decode.Seconds())
 		t.QueueIsBound = true
 	}
 }

@@ -3,15 +3,19 @@ package wire
 import "github.com/tokenpace/tokenpace/internal/record"
 
 // openAIDialect is OpenAI's chat, completions and embeddings, which most servers speak.
+// An event with choices is taken for it before any other dialect is tried.
 func openAIDialect() dialect {
 	return dialect{
 		fits: func(v value) bool {
-			return v.get("choices").isArray() || v.get("usage").get("prompt_tokens") != nil
+			return v.get("usage").has("prompt_tokens")
 		},
 		read: readOpenAI,
 		operation: func(first value) string {
-			if first.get("object").is("text_completion") {
+			switch string(first.get("object").raw()) {
+			case "text_completion":
 				return record.TextCompletion
+			case "transcription.chunk", "translation.chunk":
+				return record.Transcription
 			}
 			return record.Chat
 		},
@@ -19,28 +23,34 @@ func openAIDialect() dialect {
 }
 
 func readOpenAI(d *Decoder, event value) {
-	var choices, usage value
-	tokens, timed := int64(Unknown), false
+	var choices, usage, timings value
 	for key, v := range event.members() {
 		switch string(key) {
 		case "choices":
 			choices = v
-		case "id":
+		case "id", "request_id":
 			d.noteID(v)
-		case "error":
-			d.noteError(v)
+		case "model":
+			d.noteModel(v)
+		case "error", "type":
+			d.noteErrorEvent(event)
 		case "object": // older vLLM and SGLang put an error's fields at the top
-			d.Failed = d.Failed || v.is("error")
+			if v.is("error") {
+				d.fail(event)
+			}
 		case "usage":
 			usage = v
+		case "prompt_progress": // llama.cpp sends these during prefill, dressed as role chunks
+			return
 		case "x_groq":
 			d.noteError(v.get("error"))
 			d.readOpenAIUsage(v.get("usage"))
 		case "timings":
-			tokens, timed = d.readLlamaCppTimings(v), true
+			timings = v
 		case "metrics":
 			d.readVLLMMetrics(v)
 		case "time_info":
+			d.totalIsLoose = true
 			d.readHostedTimes(v)
 		case "perf_metrics":
 			d.readFireworksMetrics(v)
@@ -48,69 +58,127 @@ func readOpenAI(d *Decoder, event value) {
 			d.readServerTiming(v.text())
 		}
 	}
-	if counted := d.readOpenAIUsage(usage); counted != Unknown {
-		tokens = counted
+	tokens, last := d.readOpenAIUsage(usage), 0
+	if tokens == Unknown {
+		tokens = timings.get("predicted_n").count()
 	}
-	closing := true
 	for choice := range choices.elements() {
 		if !d.Streamed {
 			d.Choices++
 		}
-		delta := d.readOpenAIChoice(choice)
-		delta.Tokens, delta.CountShowsOutput = max(tokens, 0), true
-		closing = delta.Finish != Unfinished
+		delta := Delta{Tokens: max(tokens, 0), Anonymous: d.Response.ID == ""}
+		d.readOpenAIChoice(choice, &delta)
+		last = delta.Choice
 		d.emit(delta)
 	}
-	if timed && closing {
-		d.addLlamaCppChoice(tokens)
+	if timings.isObject() {
+		if choices.first() == nil {
+			last = d.lastFinished
+		}
+		d.readLlamaCppTimings(last, timings, usage.get("prompt_tokens").count())
 	}
 }
 
-// readOpenAIUsage notes a usage object and returns its output tokens.
+// readOpenAIUsage notes a usage object, in chat's words or in those of Responses, and returns its output tokens.
 func (d *Decoder) readOpenAIUsage(usage value) int64 {
-	u := Usage{Unknown, Unknown, Unknown, Unknown}
+	if !usage.isObject() {
+		return Unknown
+	}
+	u, total := noUsage(), int64(Unknown)
 	for key, v := range usage.members() {
 		switch string(key) {
-		case "prompt_tokens":
-			u.Input = v.count()
-		case "completion_tokens":
-			u.Output = v.count()
-		case "prompt_tokens_details":
+		case "prompt_tokens", "input_tokens":
+			u.Input = max(u.Input, v.count())
+		case "completion_tokens", "output_tokens":
+			u.Output = max(u.Output, v.count())
+		case "total_tokens":
+			total = v.count()
+		case "prompt_tokens_details", "input_tokens_details":
 			u.Cached = max(u.Cached, v.get("cached_tokens").count())
+			d.totalIsLoose = d.totalIsLoose || v.get("audio_tokens").count() > 0
 		case "prompt_cache_hit_tokens":
 			u.Cached = max(u.Cached, v.count())
-		case "completion_tokens_details":
+		case "prompt_audio_seconds":
+			length, _ := v.number()
+			d.totalIsLoose = d.totalIsLoose || length > 0
+		case "completion_tokens_details", "output_tokens_details":
 			u.Reasoning = max(u.Reasoning, v.get("reasoning_tokens").count())
 		case "reasoning_tokens":
 			u.Reasoning = max(u.Reasoning, v.count())
 		case "prompt_time":
 			d.readHostedTimes(usage)
+		case "total_latency": // SambaNova
+			d.noteDecodeBetween(usage.get("time_to_first_token"), v, seconds)
 		}
+	}
+	if u.Input <= 0 && !record.Generates(d.head.Request.Operation) {
+		u.Input = total
 	}
 	// Ollama puts zeros on each chunk where it means nothing.
 	if u.Input <= 0 && u.Output <= 0 {
 		return Unknown
 	}
-	d.Usage.update(u.Input, u.Cached, u.Output, u.Reasoning)
-	return u.Output
+	streamed := u.Output
+	d.addReasoning(&u, total)
+	d.Usage.update(u)
+	return streamed
 }
 
-func (d *Decoder) readOpenAIChoice(choice value) (delta Delta) {
+// maxCutTokens is more than a stop string takes, and less than a model reasons for.
+const maxCutTokens = 8
+
+// addReasoning adds to the output any reasoning that is counted beside it, or only in the total.
+func (d *Decoder) addReasoning(u *Usage, total int64) {
+	var beyond int64
+	if total != Unknown && u.Input > 0 {
+		beyond = total - u.Input - max(u.Output, 0)
+	}
+	switch {
+	case u.Reasoning > 0:
+		if beyond == u.Reasoning && !d.totalIsLoose || u.Reasoning > u.Output && total == Unknown {
+			u.Output = sum(u.Output, u.Reasoning)
+		}
+	case beyond > maxCutTokens && beyond != u.Cached && !d.totalIsLoose:
+		u.Output, u.Reasoning = sum(u.Output, beyond), beyond
+	}
+}
+
+func (d *Decoder) readOpenAIChoice(choice value, delta *Delta) {
+	var ids value
+	worded := false
 	for key, v := range choice.members() {
 		switch string(key) {
 		case "index":
-			delta.Choice = int(min(max(v.count(), 0), MaxChoices))
+			delta.Choice, delta.Anonymous = v.choice(), false
 		case "text":
-			delta.add(Answer, v.size())
+			delta.addText(Answer, v)
+			worded = true
 		case "delta":
-			d.readOpenAIDelta(v, &delta)
-		case "finish_reason":
-			delta.Finish = d.finish(v)
+			d.readOpenAIDelta(v, delta)
+			worded = true
+		case "token_ids":
+			ids = v
+		case "finish_reason", "stop_reason":
+			// vLLM's stop_reason is the string that matched; only Bedrock's stands for finish_reason.
+			if key[0] == 'f' || d.head.Route.bedrock && delta.Finish == Unfinished {
+				delta.Finish = d.finish(v)
+			}
 		case "error":
 			d.noteError(v)
 		}
 	}
-	return delta
+	if !worded && d.Streamed {
+		d.countTokenIDs(ids, delta)
+	}
+}
+
+// countTokenIDs reads output that is sent as token ids alone.
+func (d *Decoder) countTokenIDs(ids value, delta *Delta) {
+	if count := ids.length(); count > 0 {
+		delta.add(Answer, Size{Bytes: count})
+		delta.Tokens = sum(d.choiceAt(delta.Choice).usage.Output, count)
+		d.noteChoiceUsage(delta.Choice, Usage{Unknown, Unknown, delta.Tokens, Unknown})
+	}
 }
 
 func (d *Decoder) readOpenAIDelta(fields value, delta *Delta) {
@@ -118,24 +186,32 @@ func (d *Decoder) readOpenAIDelta(fields value, delta *Delta) {
 	for key, v := range fields.members() {
 		switch string(key) {
 		case "content":
-			delta.add(Answer, v.size())
+			delta.addText(Answer, v)
 			readContentParts(v, Answer, delta)
+		case "role":
+			delta.Opens = v.isString()
 		case "refusal":
-			delta.add(Answer, v.size())
-		case "reasoning", "reasoning_content":
-			delta.add(Reasoning, v.size())
+			delta.addText(Answer, v)
+		case "reasoning", "reasoning_content", "thinking":
+			if delta.Kind != Reasoning { // some servers send it under two names
+				delta.addText(Reasoning, v)
+			}
 		case "reasoning_details":
 			summarised = d.readReasoningDetails(v, delta)
 		case "tool_calls":
 			for call := range v.elements() {
-				delta.add(Answer, functionSize(call.get("function"))+functionSize(call.get("custom")))
+				delta.addFunction(call.either("function", "custom"))
 			}
 		case "function_call":
-			delta.add(Answer, functionSize(v))
+			delta.addFunction(v)
+		case "audio":
+			delta.addText(Answer, v.get("transcript"))
+			delta.addMedia(v.get("data"))
 		case "executed_tools":
 			d.Opaque = d.Opaque || v.isArray()
 		}
 	}
+	delta.Blank = delta.Blank || string(fields) == "{}"
 	if summarised && delta.Kind == Reasoning {
 		delta.Kind = Summary
 		d.noteHiddenReasoning()
@@ -145,31 +221,22 @@ func (d *Decoder) readOpenAIDelta(fields value, delta *Delta) {
 // readContentParts reads Mistral's form of content: an array of text and thinking parts.
 func readContentParts(parts value, kind Kind, delta *Delta) {
 	for part := range parts.elements() {
-		delta.add(kind, part.get("text").size())
+		delta.addText(kind, part.get("text"))
 		thinking := part.get("thinking")
-		delta.add(Reasoning, thinking.size())
+		delta.addText(Reasoning, thinking)
 		readContentParts(thinking, Reasoning, delta)
 	}
 }
 
 // readReasoningDetails reads OpenRouter's typed reasoning, and says whether it is a summary.
 func (d *Decoder) readReasoningDetails(details value, delta *Delta) (summarised bool) {
+	repeats := delta.Kind == Reasoning
 	for detail := range details.elements() {
-		summary := detail.get("summary").size()
-		delta.add(Reasoning, detail.get("text").size()+summary)
-		summarised = summarised || summary > 0
+		if !repeats {
+			delta.addText(Reasoning, detail.either("text", "summary"))
+		}
+		summarised = summarised || detail.get("summary").size() > 0
 		d.MaybeSummarised = d.MaybeSummarised || detail.get("format").is("anthropic-claude-v1")
 	}
 	return summarised
-}
-
-func functionSize(function value) int {
-	size := 0
-	for key, v := range function.members() {
-		switch string(key) {
-		case "name", "arguments", "input":
-			size += v.size()
-		}
-	}
-	return size
 }

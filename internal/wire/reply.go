@@ -2,87 +2,15 @@
 // and one file for each dialect. It has no clock and knows no HTTP.
 package wire
 
-import "github.com/tokenpace/tokenpace/internal/phase"
+import (
+	"time"
 
-// Unknown is a count that the server did not give.
-const Unknown = -1
+	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/traffic"
+)
 
 // MaxChoices bounds the choices of one request that are told apart.
 const MaxChoices = 128
-
-// Kind is the kind of output in a Delta.
-type Kind uint8
-
-// The kinds of output.
-const (
-	NoText Kind = iota
-	// Summary stands for reasoning that was counted but not streamed.
-	Summary
-	Reasoning
-	// Answer is text, a refusal, or a tool's name or arguments.
-	Answer
-)
-
-// Finish says why a choice ended.
-type Finish uint8
-
-// The ways for a choice to end.
-const (
-	Unfinished Finish = iota
-	// Natural means that the model stopped by itself, with a token that may not be streamed.
-	Natural
-	// Limited means that a length limit or a filter stopped it.
-	Limited
-	// Aborted means that the server gave the request up.
-	Aborted
-)
-
-// Delta is what one event says of one choice.
-type Delta struct {
-	Choice int
-	Kind   Kind
-	// Bytes is the size of the output, as written in JSON.
-	Bytes  int
-	Finish Finish
-	// Tokens is the choice's output so far by the server's count, or 0.
-	Tokens int64
-	// CountShowsOutput says that in this dialect a rise of Tokens is output, even with no text.
-	CountShowsOutput bool
-}
-
-func (d *Delta) add(kind Kind, size int) {
-	if size > 0 {
-		d.Kind, d.Bytes = max(d.Kind, kind), d.Bytes+size
-	}
-}
-
-// Usage is the server's count of tokens. Input includes Cached, and Output includes Reasoning.
-type Usage struct {
-	Input, Cached, Output, Reasoning int64
-}
-
-// update takes the counts that are known.
-func (u *Usage) update(input, cached, output, reasoning int64) {
-	for _, pair := range [...]struct {
-		field *int64
-		count int64
-	}{{&u.Input, input}, {&u.Cached, cached}, {&u.Output, output}, {&u.Reasoning, reasoning}} {
-		if pair.count != Unknown {
-			*pair.field = pair.count
-		}
-	}
-}
-
-// sum adds the counts that are known, and is Unknown if none is.
-func sum(counts ...int64) int64 {
-	total := int64(Unknown)
-	for _, count := range counts {
-		if count != Unknown {
-			total = max(total, 0) + count
-		}
-	}
-	return total
-}
 
 // Failure is a reason why a part of a reply could not be measured.
 type Failure string
@@ -104,14 +32,23 @@ type Reply struct {
 	Streamed bool
 	// Operation is that of the stream's dialect; empty until one is recognised.
 	Operation string
-	ID        string
-	Usage     Usage
-	Timing    phase.Reported
+	// ID is the server's id for the request: that in the headers, or else Response.ID.
+	ID       string
+	Response record.Response
+	Usage    Usage
+	Timing   traffic.Reported
+	// Decode is the server's own time from the first token to the last, or 0.
+	Decode time.Duration
 	// Choices counts the choices of a reply that is not streamed.
 	Choices int
 
-	// Failed says that the body holds an error.
-	Failed bool
+	// Failed says that the body holds an error, and FailureStatus is that error's own HTTP status, or 0.
+	Failed        bool
+	FailureStatus int
+	// Aborted says that the server gave up a choice.
+	Aborted bool
+	// NeedsFinish says that a stream in this dialect is not whole with only a terminator.
+	NeedsFinish bool
 	// Terminated says that the dialect's terminator came, or the end of the one document.
 	Terminated bool
 	// EndsSilently says that the dialect has neither finish signal nor terminator.
@@ -134,7 +71,8 @@ type Reply struct {
 
 // Sink receives the events of a stream.
 type Sink interface {
-	Delta(Delta)
+	// Delta is lent its argument.
+	Delta(*Delta)
 	// Skipped stands for an event that was past a limit, and may have held output.
 	Skipped()
 }

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"encoding/json"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -9,7 +10,7 @@ import (
 )
 
 func scan(path, body string, pieceSize int) *RequestScanner {
-	s := NewRequestScanner(MatchRoute(path))
+	s := ScanRequest(MatchRoute(path), http.Header{}.Get, Unlimited{})
 	for piece := range slices.Chunk([]byte(body), pieceSize) {
 		s.Write(piece)
 	}
@@ -17,25 +18,30 @@ func scan(path, body string, pieceSize int) *RequestScanner {
 }
 
 func TestRequests(t *testing.T) {
+	type basics struct {
+		model   string
+		stream  bool
+		choices int
+	}
 	for _, c := range []struct {
 		path, body string
-		want       Request
+		want       basics
 	}{
-		{"/v1/chat/completions", `{"model":"org\/m","stream":true,"n":3}`, Request{"org/m", true, 3}},
-		{"/v1/chat/completions", `{"messages":[{"model":"no","content":"\"model\":\"no\\"}], "stream" : false ,"model" : "m"}`, Request{"m", false, 1}},
-		{"/v1/chat/completions", `{"model":"first","model":"last","n":1e9}`, Request{"last", false, MaxChoices}},
-		{"/v1/chat/completions", `{"a":` + strings.Repeat("[", 1e5) + strings.Repeat("]", 1e5) + `,"model":"m"}`, Request{"m", false, 1}},
-		{"/v1/chat/completions", "\uFEFF" + `{"model":"m","stream":true,"messages":[{"content":"cut`, Request{"m", true, 1}},
-		{"/v1/chat/completions", `model=m`, Request{"", false, 1}},
-		{"/api/chat", `{"model":"m"}`, Request{"m", true, 1}},
-		{"/api/chat", `{"model":"m","stream":false}`, Request{"m", false, 1}},
-		{"/openai/deployments/d/chat/completions", `{}`, Request{"d", false, 1}},
-		{"/openai/deployments/d/chat/completions", `{"model":"m"}`, Request{"m", false, 1}},
-		{"/v1beta/models/g:streamGenerateContent", `{"model":"models/g","generationConfig":{"candidateCount":2}}`, Request{"g", true, 2}},
-		{"/v2/models/t/versions/1/generate_stream", `{}`, Request{"t", true, 1}},
+		{"/v1/chat/completions", `{"model":"org\/m","stream":true,"n":3}`, basics{"org/m", true, 3}},
+		{"/v1/chat/completions", `{"messages":[{"model":"no","content":"\"model\":\"no\\"}], "stream" : false ,"model" : "m"}`, basics{"m", false, 1}},
+		{"/v1/chat/completions", `{"model":"first","model":"last","n":1e9}`, basics{"last", false, MaxChoices}},
+		{"/v1/chat/completions", `{"a":` + strings.Repeat("[", 1e5) + strings.Repeat("]", 1e5) + `,"model":"m"}`, basics{"m", false, 1}},
+		{"/v1/chat/completions", "\uFEFF" + `{"model":"m","stream":true,"messages":[{"content":"cut`, basics{"m", true, 1}},
+		{"/v1/chat/completions", `model=m`, basics{"", false, 1}},
+		{"/api/chat", `{"model":"m"}`, basics{"m", true, 1}},
+		{"/api/chat", `{"model":"m","stream":false}`, basics{"m", false, 1}},
+		{"/openai/deployments/d/chat/completions", `{}`, basics{"d", false, 1}},
+		{"/openai/deployments/d/chat/completions", `{"model":"m"}`, basics{"m", false, 1}},
+		{"/v1beta/models/g:streamGenerateContent", `{"model":"models/g","generationConfig":{"candidateCount":2}}`, basics{"g", true, 2}},
+		{"/v2/models/t/versions/1/generate_stream", `{}`, basics{"t", true, 1}},
 	} {
 		for _, size := range []int{1, 1 << 20} {
-			if got := scan(c.path, c.body, size).Request(); got != c.want {
+			if got := scan(c.path, c.body, size).Request(); (basics{got.Model, got.Stream, got.Choices}) != c.want {
 				t.Errorf("%s %.60s: got %+v, want %+v", c.path, c.body, got, c.want)
 			}
 		}
@@ -44,7 +50,7 @@ func TestRequests(t *testing.T) {
 
 func TestALargeRequestIsNotKept(t *testing.T) {
 	s := scan("/v1/chat/completions", `{"messages":"secret`+strings.Repeat("A", 8<<20)+`","model":"m"}`, 32<<10)
-	if kept := string(s.skim.out); kept != `{"model":"m"}` {
+	if kept := string(s.skim.out); kept != `{"messages":"","model":"m"}` {
 		t.Errorf("kept %.80q", kept)
 	}
 }

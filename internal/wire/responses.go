@@ -8,9 +8,7 @@ func responsesDialect() dialect {
 		fits: func(v value) bool {
 			return bytes.HasPrefix(v.get("type").raw(), []byte("response.")) || v.get("object").is("response")
 		},
-		read: readResponses,
-		// The last event repeats the whole output, so it is the likeliest to be too large.
-		readStart: func(d *Decoder, start value) { d.endResponse(start.get("type")) },
+		read:      readResponses,
 		operation: chat,
 	}
 }
@@ -18,9 +16,11 @@ func responsesDialect() dialect {
 func readResponses(d *Decoder, event value) {
 	if !d.Streamed {
 		d.readResponse(event)
+		d.emit(Delta{Finish: d.endResponse(event, Unfinished)})
 		return
 	}
-	var kind, text, item value
+	d.NeedsFinish = true
+	var kind, text, item, response value
 	for key, v := range event.members() {
 		switch string(key) {
 		case "type":
@@ -30,48 +30,59 @@ func readResponses(d *Decoder, event value) {
 		case "item":
 			item = v
 		case "response":
+			response = v
 			d.readResponse(v)
 		case "timings":
-			d.noteSplit(nil, v.get("prompt_ms"), milliseconds)
+			d.readLlamaCppTimes(v)
 		case "error":
 			d.noteError(v)
 		}
 	}
 	var delta Delta
 	switch string(kind.raw()) {
-	case "response.output_text.delta", "response.refusal.delta",
-		"response.function_call_arguments.delta", "response.custom_tool_call_input.delta":
-		delta.add(Answer, text.size())
+	case "response.output_text.delta", "response.refusal.delta", "response.audio.transcript.delta", "response.output_audio_transcript.delta":
+		delta.addText(Answer, text)
+	case "response.function_call_arguments.delta", "response.custom_tool_call_input.delta":
+		delta.addCall(text)
+	case "response.audio.delta", "response.output_audio.delta":
+		delta.addMedia(text)
 	case "response.reasoning_text.delta", "response.reasoning.delta":
-		delta.add(Reasoning, text.size())
+		delta.addText(Reasoning, text)
 	case "response.reasoning_summary_text.delta":
 		d.noteHiddenReasoning()
-		delta.add(Summary, text.size())
+		delta.addText(Summary, text)
 	case "response.output_item.added":
 		d.readResponseItem(item, &delta)
-	default:
-		d.endResponse(kind)
+	case "response.completed", "response.done":
+		delta.Finish = d.endResponse(response, Natural)
+	case "response.incomplete":
+		delta.Finish = d.endResponse(response, Limited)
+	case "response.cancelled":
+		delta.Finish = d.endResponse(response, Aborted)
+	case "response.failed", "response.error", "error":
+		d.fail(event)
 	}
-	if delta.Kind != NoText {
-		d.emit(delta)
-	}
+	d.emit(delta)
 }
 
-func (d *Decoder) endResponse(kind value) {
-	switch string(kind.raw()) {
-	case "response.completed", "response.done":
-		d.emit(Delta{Finish: Natural})
-	case "response.incomplete":
-		d.emit(Delta{Finish: Limited})
-	case "response.failed", "response.error", "error":
-		d.Failed = true
+// endResponse trusts the response's status over the event's name: servers send response.completed whatever happened.
+func (d *Decoder) endResponse(response value, named Finish) Finish {
+	status := response.get("status")
+	switch string(status.raw()) {
+	case "queued", "in_progress":
+		return named
+	case "incomplete":
+		if reason := response.get("incomplete_details").get("reason"); reason.size() > 0 {
+			status = reason
+		}
 	}
+	return max(d.finish(status), named)
 }
 
 func (d *Decoder) readResponseItem(item value, delta *Delta) {
 	switch kind := item.get("type").raw(); string(kind) {
 	case "function_call", "custom_tool_call":
-		delta.add(Answer, functionSize(item))
+		delta.addFunction(item)
 	case "reasoning":
 		d.Opaque = d.Opaque || d.answered
 	default:
@@ -84,15 +95,14 @@ func (d *Decoder) readResponse(response value) {
 		switch string(key) {
 		case "id":
 			d.noteID(v)
+		case "model":
+			d.noteModel(v)
 		case "error":
 			d.noteError(v)
 		case "metrics":
 			d.readVLLMMetrics(v)
 		case "usage":
-			if input, output := v.get("input_tokens").count(), v.get("output_tokens").count(); input > 0 || output > 0 {
-				d.Usage.update(input, v.get("input_tokens_details").get("cached_tokens").count(),
-					output, v.get("output_tokens_details").get("reasoning_tokens").count())
-			}
+			d.readOpenAIUsage(v)
 		}
 	}
 }

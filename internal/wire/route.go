@@ -9,6 +9,7 @@ import (
 // Route is what the path of a POST says about it. The zero Route is an unknown
 // path, whose reply may still turn out to be a stream in a known dialect.
 type Route struct {
+	// Operation is the usual one for the path. A Request has the last word.
 	Operation string
 	// Model is the model that the path names, if any.
 	Model string
@@ -17,6 +18,11 @@ type Route struct {
 
 	streams        streaming
 	pathNamesModel bool // rather than only standing in for the body's
+	anyOperation   bool // the path serves whatever the model does
+	anyReply       bool // a reply need not be JSON
+	bedrock        bool
+	// unmeasured marks a path that takes a model's name or a prompt, but does not run the model.
+	unmeasured bool
 }
 
 type streaming uint8
@@ -27,7 +33,7 @@ const (
 	always
 )
 
-// Known says whether the path is a generation or embedding route.
+// Known says whether the path is one that runs a model.
 func (r Route) Known() bool { return r.Operation != "" }
 
 // MatchRoute matches the end of a path, so that any prefix is allowed.
@@ -47,32 +53,60 @@ func MatchRoute(path string) Route {
 		return Route{Operation: record.Chat, Model: deployment, TakesUsageOption: true}
 	case ends("/completions"):
 		return Route{Operation: record.TextCompletion, Model: deployment, TakesUsageOption: true}
-	case ends("/responses", "/v1/messages"):
+	case ends("/responses", "/v1/messages", "/chat/completions/batch", "/v1/chat", "/v2/chat"):
 		return Route{Operation: record.Chat, Model: deployment}
 	case ends("/api/chat"):
 		return Route{Operation: record.Chat, streams: byDefault}
 	case ends("/api/generate"):
 		return Route{Operation: record.TextCompletion, streams: byDefault}
+	case ends("/api/pull", "/api/push", "/api/create", "/api/show", "tokenize", "/token/encode", "/count_tokens", "/input_tokens",
+		"/count-tokens:rawPredict", "/apply-template", "/render"):
+		return Route{unmeasured: true}
 	case ends("/completion", "/infill"):
 		return Route{Operation: record.TextCompletion}
 	case ends("/generate"):
 		return modelRoute(record.TextCompletion, onRequest, segmentAfter(path, "/v2/models/"))
 	case ends("/generate_stream"):
 		return modelRoute(record.TextCompletion, always, segmentAfter(path, "/v2/models/"))
-	case ends("/embeddings", "/embedding", "/embed"):
+	case ends("/embeddings", "/embedding", "/embed", "/embed_all", "/embed_sparse", "/pooling", "/encode"):
 		return Route{Operation: record.Embeddings, Model: deployment}
+	case ends("/rerank", "/reranking", "/score"):
+		return Route{Operation: record.Rerank, Model: deployment}
+	case ends("/classify"):
+		return Route{Operation: record.Classify, Model: deployment}
+	case ends("/audio/transcriptions", "/audio/translations"):
+		return Route{Operation: record.Transcription, Model: deployment, anyReply: true}
+	case ends("/audio/speech"):
+		return Route{Operation: record.GenerateContent, Model: deployment, anyReply: true}
+	case ends("/invocations"):
+		return Route{Operation: record.Chat, Model: segmentAfter(path, "/endpoints/"), anyOperation: true, anyReply: true}
 	case ends(":streamGenerateContent"):
-		return modelRoute(record.GenerateContent, always, geminiModel(path))
+		return modelRoute(record.GenerateContent, always, googleModel(path))
 	case ends(":generateContent"):
-		return modelRoute(record.GenerateContent, onRequest, geminiModel(path))
+		return modelRoute(record.GenerateContent, onRequest, googleModel(path))
 	case ends(":embedContent", ":batchEmbedContents"):
-		return modelRoute(record.Embeddings, onRequest, geminiModel(path))
+		return modelRoute(record.Embeddings, onRequest, googleModel(path))
+	case ends(":rawPredict", ":streamRawPredict"):
+		return Route{Operation: record.Chat, Model: googleModel(path), anyOperation: true}
+	case ends("/converse", "/invoke"):
+		return bedrockRoute(path, onRequest)
+	case ends("/converse-stream", "/invoke-with-response-stream"):
+		return bedrockRoute(path, always)
 	}
 	return Route{}
 }
 
 func modelRoute(operation string, streams streaming, model string) Route {
 	return Route{Operation: operation, Model: model, streams: streams, pathNamesModel: model != ""}
+}
+
+// bedrockRoute reads /model/NAME/ACTION, where NAME may be an ARN with slashes in it.
+func bedrockRoute(path string, streams streaming) Route {
+	_, model, found := strings.Cut(path[:strings.LastIndexByte(path, '/')], "/model/")
+	if !found {
+		return Route{}
+	}
+	return Route{Operation: record.Chat, Model: model, streams: streams, anyOperation: true, bedrock: true}
 }
 
 func segmentAfter(path, marker string) string {
@@ -83,7 +117,7 @@ func segmentAfter(path, marker string) string {
 	return ""
 }
 
-func geminiModel(path string) string {
+func googleModel(path string) string {
 	path = path[:strings.LastIndexByte(path, ':')]
 	return path[strings.LastIndexByte(path, '/')+1:]
 }

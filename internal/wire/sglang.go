@@ -1,5 +1,7 @@
 package wire
 
+import "hash/crc32"
+
 // sglangDialect is SGLang's /generate.
 func sglangDialect() dialect {
 	return dialect{
@@ -11,54 +13,82 @@ func sglangDialect() dialect {
 
 func readSGLang(d *Decoder, event value) {
 	var delta Delta
-	size := 0
+	var text, ids value
+	usage := noUsage()
 	for key, v := range event.members() {
 		switch string(key) {
 		case "index":
-			delta.Choice = int(min(max(v.count(), 0), MaxChoices))
+			delta.Choice = v.choice()
 		case "text":
-			size = v.size()
+			text = v
+		case "output_ids":
+			ids = v
 		case "meta_info":
-			d.readSGLangMeta(v, &delta)
+			d.readSGLangMeta(v, &delta, &usage)
 		case "error":
 			d.noteError(v)
 		}
 	}
-	// The text may be cumulative, so only a rising count shows that it is new.
-	if delta.Tokens == 0 || delta.Tokens != d.sglangLast.Tokens || delta.Choice != d.sglangLast.Choice {
+	// Text and ids may be cumulative, so only a rising count shows that they are new.
+	state := d.choiceAt(delta.Choice)
+	switch {
+	case delta.Tokens > 0 && delta.Tokens <= state.usage.Output:
+	case text.size() > 0:
+		delta.Text = state.newPart(text.raw())
+		size := sizeOf(delta.Text)
+		size.Bytes = max(size.Bytes, 1)
 		delta.add(Answer, size)
+	case !text.isString() && ids.first() != nil:
+		delta.add(Answer, Size{Bytes: 1})
 	}
-	d.sglangLast = delta
+	d.noteChoiceUsage(delta.Choice, usage)
 	d.emit(delta)
 }
 
-func (d *Decoder) readSGLangMeta(meta value, delta *Delta) {
-	var scheduled, prefilled float64
+// newPart gives text without the previous text, if it starts as that did.
+func (s *choiceState) newPart(text []byte) []byte {
+	const compared = 16
+	part := text
+	if len(text) >= s.size && crc32.ChecksumIEEE(text[:min(s.size, compared)]) == s.start {
+		part = text[s.size:]
+	}
+	s.size, s.start = len(text), crc32.ChecksumIEEE(text[:min(len(text), compared)])
+	return part
+}
+
+func (d *Decoder) readSGLangMeta(meta value, delta *Delta, usage *Usage) {
+	var scheduled, prefilled, finished value
 	for key, v := range meta.members() {
 		switch string(key) {
 		case "id":
 			d.noteID(v)
 		case "finish_reason":
 			delta.Finish = d.finish(v.get("type"))
+			if status := statusIn(v); status != 0 && !d.emitted {
+				d.failWith(status)
+			}
 		case "prompt_tokens":
-			d.Usage.Input = v.count()
+			usage.Input = v.count()
 		case "cached_tokens":
-			d.Usage.Cached = v.count()
+			usage.Cached = v.count()
 		case "reasoning_tokens":
 			// These are streamed as part of the text, so they must not read as hidden.
-			d.Usage.Reasoning, d.ReasoningInText = v.count(), true
+			usage.Reasoning, d.ReasoningInText = v.count(), true
 		case "completion_tokens":
-			d.Usage.Output = v.count()
+			usage.Output = v.count()
 			delta.Tokens = max(v.count(), 0)
 		case "queue_time":
 			d.noteSplit(v, nil, seconds)
 		case "forward_entry_time":
-			scheduled, _ = v.number()
+			scheduled = v
 		case "prefill_finished_time":
-			prefilled, _ = v.number()
+			prefilled = v
+		case "request_finished_ts":
+			finished = v
 		}
 	}
-	if scheduled > 0 && prefilled > 0 {
-		setDuration(&d.Timing.Prefill, prefilled-scheduled)
+	if prefill, ok := between(scheduled, prefilled); ok {
+		setDuration(&d.Timing.Prefill, prefill)
 	}
+	d.noteDecodeBetween(prefilled, finished, seconds)
 }

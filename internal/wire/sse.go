@@ -2,19 +2,21 @@ package wire
 
 import "bytes"
 
+const dataField = "data:"
+
 // sseFramer frames server-sent events.
 type sseFramer struct {
 	lineSplitter
 	decoder *Decoder
 	// data joins the lines of an event that has several.
-	data []byte
-	// dropping is set from a limit being passed until the event's end.
-	dropping bool
+	data buffer
+	// fieldRead is how much of dataField a line that is too long has shown; -1 if it has another field.
+	fieldRead int
 }
 
 func newSSEFramer(d *Decoder) framer {
-	f := &sseFramer{decoder: d}
-	f.lineSplitter = lineSplitter{limit: d.maxEvent, line: f.readLine, tooLong: f.drop}
+	f := &sseFramer{decoder: d, data: d.newBuffer()}
+	f.lineSplitter = lineSplitter{partial: d.newBuffer(), line: f.readLine, tooLong: f.readLongLine}
 	return f
 }
 
@@ -25,39 +27,59 @@ func (f *sseFramer) readLine(line []byte) {
 	}
 	field, content, _ := bytes.Cut(line, []byte(":"))
 	switch string(field) {
+	case "data":
+		f.readData(content)
 	case "event":
 		f.decoder.Failed = f.decoder.Failed || string(bytes.TrimSpace(content)) == "error"
 	case "error": // llama.cpp before mid-2025
-		f.decoder.Failed = true
-	case "data":
-		f.readData(content)
+		f.decoder.fail(bytes.TrimSpace(content))
 	}
 }
 
 func (f *sseFramer) readData(content []byte) {
+	d := f.decoder
 	switch {
-	case f.dropping:
-	case len(f.data) == 0 && f.decoder.tryEvent(content):
+	case d.large != nil:
+		d.skim(content)
+	case len(f.data.bytes) == 0 && d.tryEvent(content):
 		// A line that is whole JSON needs no copy, nor the blank line that some servers leave out.
-	case len(f.data)+len(content) > f.limit:
-		f.drop(f.data)
-	default:
-		f.data = append(append(f.data, content...), '\n')
+	case !f.data.add(content):
+		f.startSkimming()
+		d.skim(content)
+	case !f.data.add([]byte("\n")):
+		f.startSkimming()
 	}
 }
 
-func (f *sseFramer) drop(start []byte) {
-	if !f.dropping {
-		f.decoder.skip(EventTooLarge, start)
+func (f *sseFramer) readLongLine(piece []byte, first bool) {
+	if first {
+		f.fieldRead = 0
+		if f.decoder.large == nil {
+			f.startSkimming()
+		}
 	}
-	f.data, f.dropping = nil, true
+	for ; len(piece) > 0 && f.fieldRead >= 0 && f.fieldRead < len(dataField); piece = piece[1:] {
+		if f.fieldRead++; piece[0] != dataField[f.fieldRead-1] {
+			f.fieldRead = -1
+		}
+	}
+	if f.fieldRead == len(dataField) {
+		f.decoder.skim(piece)
+	}
+}
+
+func (f *sseFramer) startSkimming() {
+	f.decoder.startSkimming(EventTooLarge)
+	f.decoder.skim(f.data.bytes)
+	f.data.reset()
 }
 
 func (f *sseFramer) endEvent() {
-	if len(f.data) > 0 {
-		f.decoder.event(f.data)
+	if len(f.data.bytes) > 0 {
+		f.decoder.event(f.data.bytes)
+		f.data.reset()
 	}
-	f.data, f.dropping = emptied(f.data), false
+	f.decoder.large = nil
 }
 
 func (f *sseFramer) end() {

@@ -17,14 +17,14 @@ func readTGI(d *Decoder, event value) {
 	for key, v := range event.members() {
 		switch string(key) {
 		case "token":
-			delta.add(Answer, v.get("text").size())
+			delta.addText(Answer, v.get("text"))
 		case "generated_text": // null until the last event, which has details only on request
 			if v.isString() {
 				delta.Finish = max(delta.Finish, Natural)
 			}
 		case "details":
 			delta.Finish = max(delta.Finish, d.finish(v.get("finish_reason")))
-			d.Usage.update(v.get("input_length").count(), Unknown, v.get("generated_tokens").count(), Unknown)
+			d.Usage.update(Usage{v.get("input_length").count(), Unknown, v.get("generated_tokens").count(), Unknown})
 		case "error":
 			d.noteError(v)
 		}

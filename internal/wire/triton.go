@@ -13,11 +13,12 @@ func readTriton(d *Decoder, event value) {
 	d.EndsSilently = true
 	d.noteError(event.get("error"))
 	d.noteID(event.get("id"))
+	d.noteModel(event.get("model_name"))
 	var delta Delta
 	output := event.get("text_output")
-	delta.add(Answer, output.size())
+	delta.addText(Answer, output)
 	for text := range output.elements() {
-		delta.add(Answer, text.size())
+		delta.addText(Answer, text)
 	}
 	d.emit(delta)
 }

@@ -96,9 +96,8 @@ func (f *usageFilter) take(c byte) {
 	case f.passing:
 		f.droppedLast = false
 	default:
-		const field = "data:"
 		f.line, f.breaksToDrop = append(f.line, c), 0
-		if n := len(f.line); n > maxUsageEvent || n <= len(field) && c != field[n-1] {
+		if n := len(f.line); n > maxUsageEvent || n <= len(dataField) && c != dataField[n-1] {
 			f.ready.Write(f.line)
 			f.line, f.passing = emptied(f.line), true
 		}
@@ -110,7 +109,7 @@ func (f *usageFilter) take(c byte) {
 }
 
 func (f *usageFilter) endLine() {
-	chunk := value(bytes.TrimSpace(bytes.TrimPrefix(f.line, []byte("data:"))))
+	chunk := value(bytes.TrimSpace(bytes.TrimPrefix(f.line, []byte(dataField))))
 	if isUsageOnly(chunk) {
 		f.breaksToDrop = 2
 	} else {
