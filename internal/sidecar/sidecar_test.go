@@ -150,14 +150,15 @@ func TestGaugesFollowAStream(t *testing.T) {
 	})
 }
 
-func TestASlowClientGivesNoTPOTAndNoStall(t *testing.T) {
+func TestASlowClientIsNoStallAndLeavesThePaceAlone(t *testing.T) {
 	withRig(t, paced(ms, 10*ms, 100, terminator), nil, func(t *testing.T, r *rig) {
 		reply := r.open(chatPath, strings.NewReader(chat("m")))
 		time.Sleep(3 * time.Second)
 		r.expectSum(0, "tokenpace_stalled_streams")
 		drain(reply)
 		rec := r.records(1)[0]
-		if expectSeconds(t, "the longest gap", rec.MaxGap, 10*ms); !rec.TimingDisturbed || rec.TPOT != nil || rec.Outcome != record.OK {
+		expectSeconds(t, "TPOT", rec.TPOT, 10*ms)
+		if expectSeconds(t, "the longest gap", rec.MaxGap, 10*ms); !rec.TimingDisturbed || rec.Outcome != record.OK {
 			t.Errorf("record %+v", rec)
 		}
 	})
