@@ -75,7 +75,7 @@ func TestPageSaysAtOnceThatTheUpstreamIsGone(t *testing.T) {
 	b.awaitText("4 requests failed", "Start the server")
 	b.want(textOf("#requests tbody .about b"), "unreachable")
 	b.want(`document.title + document.querySelectorAll("#detail.healthy, #fleet .healthy").length`, "unreachable · tokenpace0")
-	b.await(`document.querySelector("#lead #outcomes .error rect") !== null`, "true")
+	b.await(`document.querySelector("#outcomes .error rect") !== null`, "true")
 	b.checkLooks("unreachable")
 
 	upstream.Restart()

@@ -182,7 +182,7 @@ func Advice(state drift.State, cause drift.Cause, partial bool, source Source) s
 	case state == drift.Idle && source == Traffic:
 		return "With --probe.every, tokenpace keeps measuring while there is no traffic."
 	case state == drift.Learning && source == Traffic:
-		return "Keep the traffic coming. To judge at once, state the pace with --baseline.tpot."
+		return "There is no baseline yet. Keep the traffic coming."
 	case !IsTrouble(state):
 		return ""
 	case state == drift.Failing:

@@ -202,7 +202,19 @@ func templateFuncs() template.FuncMap {
 		"seconds": maybe(human.Seconds), "ratio": maybe(human.Ratio), "mean": maybe(human.Mean), "share": maybe(wholePercent),
 		"speed":   maybe(func(pace float64) string { return human.Number(1 / pace) }),
 		"latency": latency, "name": human.Name, "plural": human.Plural[int64], "sentence": human.Sentence, "cause": episode.CauseName,
+		"prose": prose,
 	}
+}
+
+// prose sets the flags in a text as code, which is not broken across lines.
+func prose(text string) template.HTML {
+	words := strings.Split(template.HTMLEscapeString(text), " ")
+	for i, word := range words {
+		if flag := strings.TrimRight(word, ".,;"); strings.HasPrefix(flag, "--") {
+			words[i] = `<code class="flag">` + flag + "</code>" + word[len(flag):]
+		}
+	}
+	return template.HTML(strings.Join(words, " "))
 }
 
 // latency writes a time of which 0 means that it was not observed.

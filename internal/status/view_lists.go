@@ -56,8 +56,8 @@ func (v *view) requestRows(records []*record.Record) (rows []requestRow) {
 			Clock: v.Clock(rec.Start.Time), Bar: chart.Strip(stripParts(rec), longest),
 			ShowModel: v.ListsMany() || v.Shown != nil && rec.Model != v.Shown.key.model,
 		}
-		if waitIsKnown(rec) && rec.Queue == nil {
-			row.Waited = new(wait(rec))
+		if rec.Queue == nil {
+			row.Waited = rec.TTFT
 		}
 		rows = append(rows, row)
 	}

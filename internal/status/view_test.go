@@ -108,6 +108,7 @@ func TestAnUpstreamThatCannotBeReachedComesFirstUntilItAnswers(t *testing.T) {
 	b.AddRecord(&record.Record{Start: record.Time{Time: at(4)}, Model: "m", Outcome: record.Interrupted, Status: 200})
 	b.AddTick(at(600), healthy, nil)
 	wantText(t, b, "/", "unreachable · tokenpace", "cannot reach gpu:8000: connection refused", "1 request failed", "Start the server", "Outcomes", "!healthy", "!error 503")
+	wantMarkup(t, b, "/", `in <code class="flag">--upstream</code>.`)
 	wantMarkup(t, b, "/", `["error","error","1"]`)
 	wantMarkup(t, b, "/api/v1/status", `"upstream_problem":{"kind":"unreachable"`)
 
