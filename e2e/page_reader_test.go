@@ -200,9 +200,9 @@ func TestPageStartsWithAFleetOf200WorstFirst(t *testing.T) {
 		fleet[i] = role{instance: name(i), model: llama, state: drift.Healthy, ratio: 1}
 	}
 	s.SetTargets([]engine.Health{
-		{Instance: name(197), Condition: engine.Down, Detail: "connection refused"},
-		{Instance: name(198), Condition: engine.Slow, Detail: "no whole page within 4 s"},
-		{Instance: name(199), Condition: engine.Up, Detail: "its metrics give no pace"},
+		{Instance: name(197), Condition: engine.Down, Detail: "Connection refused."},
+		{Instance: name(198), Condition: engine.Slow, Detail: "No whole page within 4 s."},
+		{Instance: name(199), Condition: engine.Up, Detail: "Its metrics give no pace."},
 	})
 	s.play(90, fleet...)
 	fleet[150].state, fleet[150].ratio, fleet[40].state = drift.Contended, 1.45, drift.Saturated

@@ -5,6 +5,7 @@ import (
 	"html/template"
 	"net"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -202,19 +203,16 @@ func templateFuncs() template.FuncMap {
 		"seconds": maybe(human.Seconds), "ratio": maybe(human.Ratio), "mean": maybe(human.Mean), "share": maybe(wholePercent),
 		"speed":   maybe(func(pace float64) string { return human.Number(1 / pace) }),
 		"latency": latency, "name": human.Name, "plural": human.Plural[int64], "sentence": human.Sentence, "cause": episode.CauseName,
-		"prose": prose,
+		"prose": newProse(),
 	}
 }
 
-// prose sets the flags in a text as code, which is not broken across lines.
-func prose(text string) template.HTML {
-	words := strings.Split(template.HTMLEscapeString(text), " ")
-	for i, word := range words {
-		if flag := strings.TrimRight(word, ".,;"); strings.HasPrefix(flag, "--") {
-			words[i] = `<code class="flag">` + flag + "</code>" + word[len(flag):]
-		}
+// newProse returns a function that sets a text's flags and quoted commands as code, which is not broken across lines.
+func newProse() func(text string) template.HTML {
+	code := regexp.MustCompile("`([^`]{1,30})`|\\B(--[a-z][a-z.-]*[a-z])")
+	return func(text string) template.HTML {
+		return template.HTML(code.ReplaceAllString(template.HTMLEscapeString(text), `<code class="flag">$1$2</code>`))
 	}
-	return template.HTML(strings.Join(words, " "))
 }
 
 // latency writes a time of which 0 means that it was not observed.

@@ -8,7 +8,6 @@ import (
 	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/episode"
-	"github.com/tokenpace/tokenpace/internal/human"
 	"github.com/tokenpace/tokenpace/internal/record"
 )
 
@@ -80,21 +79,13 @@ func (r *row) takeHealth(h *engine.Health) {
 	switch {
 	case h == nil:
 	case h.Condition == engine.Up:
-		r.Note = asSentence(h.Detail)
+		r.Note = h.Detail
 	case h.Condition == engine.Pending:
 		r.Label, r.Class, r.Text = string(h.Condition), classPending, "Its metrics have not been read yet."
 	default:
-		r.Label, r.Class, r.Text, r.Stale = string(h.Condition), string(drift.Failing), asSentence(h.Detail), true
+		r.Label, r.Class, r.Text, r.Stale = string(h.Condition), string(drift.Failing), h.Detail, true
 		r.Running, r.Queued, r.urgency = nil, nil, urgencyOf(drift.Failing)+1
 	}
-}
-
-// asSentence takes a clause or a sentence.
-func asSentence(text string) string {
-	if text != "" && text[len(text)-1] == '.' {
-		text = text[:len(text)-1]
-	}
-	return human.Sentence(text)
 }
 
 // severity orders the rows of one state. Calm ones go by name, so that they keep their places.
@@ -156,5 +147,5 @@ func (v *view) EngineNote() string {
 	if v.Watching != "" || len(v.Targets) == 0 || v.Problem != nil {
 		return ""
 	}
-	return asSentence(v.Targets[0].Detail)
+	return v.Targets[0].Detail
 }

@@ -209,10 +209,10 @@ func TestTheFleetComesWorstFirst(t *testing.T) {
 	worse.Finding.Ratio = 2
 	b.SetTargets([]engine.Health{
 		{Instance: "a:1", Condition: engine.Up},
-		{Instance: "e:1", Condition: engine.Down, Detail: "connection refused"},
-		{Instance: "f:1", Condition: engine.Slow, Detail: "no whole page in 4 s"},
-		{Instance: "g:1", Condition: engine.Huge, Detail: "its page is over 8 MB"},
-		{Instance: "h:1", Condition: engine.Up, Detail: "its metrics give no pace", Gauges: engine.Gauges{Running: new(3.0), Waiting: new(7.0)}},
+		{Instance: "e:1", Condition: engine.Down, Detail: "Connection refused."},
+		{Instance: "f:1", Condition: engine.Slow, Detail: "No whole page in 4 s."},
+		{Instance: "g:1", Condition: engine.Huge, Detail: "Its page is over 8 MB."},
+		{Instance: "h:1", Condition: engine.Up, Detail: "Its metrics give no pace.", Gauges: engine.Gauges{Running: new(3.0), Waiting: new(7.0)}},
 	})
 	b.AddTick(at(0), []drift.Status{
 		replica("a:1", drift.Healthy), replica("b:1", drift.Saturated), replica("c:1", drift.Contended), worse, replica("f:1", drift.Healthy),
@@ -222,4 +222,10 @@ func TestTheFleetComesWorstFirst(t *testing.T) {
 		"h:1 Its metrics give no pace. 3 7", "Episodes of all replicas", "!Recent requests", "!Time to first token", "!provider")
 	wantText(t, b, "/?model=meta-llama%2FLlama-3.1-70B-Instruct&instance=b%3A1", "Instruct on b:1 for", "Requests queued", "!Decode was")
 	wantMarkup(t, b, "/api/v1/status", `"targets":[{"instance":"a:1"`, `"ongoing":true,"instance":"b:1"`)
+}
+
+func TestASidecarShowsTheNoteOnItsEngine(t *testing.T) {
+	b := sidecarBoard()
+	b.SetTargets([]engine.Health{{Instance: "gpu:8000", Condition: engine.Up, Detail: "None has passed <here>. Run `tokenpace watch URL`."}})
+	wantText(t, b, "/", "None has passed <here>. Run tokenpace watch URL", "No traffic yet", "!Fleet", "!Models")
 }
