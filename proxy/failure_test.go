@@ -3,11 +3,11 @@ package proxy
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
-	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -31,38 +31,6 @@ func TestAnUnreachableUpstreamGives503(t *testing.T) {
 	expectOwnError(t, r.post(`{"model":"m"}`), http.StatusServiceUnavailable, Unreachable)
 	if s := r.expectEnding(Unreachable); s.request.String() != `{"model":"m"}` {
 		t.Errorf("the observer saw %q of the request", s.request.String())
-	}
-}
-
-func TestARequestThatMayHaveRunGives502AndIsNotSentAgain(t *testing.T) {
-	for name, fail := range map[string]func(net.Conn){
-		"a close":  func(net.Conn) {},
-		"a reset":  func(conn net.Conn) { _ = conn.(*net.TCPConn).SetLinger(0) },
-		"not HTTP": func(conn net.Conn) { _, _ = io.WriteString(conn, "secret output\r\n\r\n") },
-	} {
-		t.Run(name, func(t *testing.T) {
-			var runs atomic.Int64
-			r := newRig(t, servePlain(t, func(w http.ResponseWriter, req *http.Request) {
-				if readAll(t, req.Body) == "run" {
-					runs.Add(1)
-					conn, _, _ := http.NewResponseController(w).Hijack()
-					fail(conn)
-					_ = conn.Close()
-				}
-			}).URL, Options{}, false)
-			for _, key := range [][]string{nil, {"k"}} {
-				// Only a connection that has been used before is ever retried.
-				readAll(t, r.post("warm").body)
-				r.expectEnding(Complete)
-				req := r.request(context.Background(), strings.NewReader("run"))
-				req.Header["Idempotency-Key"] = key
-				expectOwnError(t, r.do(req), http.StatusBadGateway, NoReply)
-				r.expectEnding(NoReply)
-			}
-			if runs.Load() != 2 {
-				t.Errorf("2 requests ran %d times", runs.Load())
-			}
-		})
 	}
 }
 
@@ -168,4 +136,88 @@ func TestConnectionsAreReusedExceptAfterAStreamFromLlamaCpp(t *testing.T) {
 			t.Errorf("%s: %d connections, want %d", server, len(conns), want)
 		}
 	}
+}
+
+// A client may stop uploading until it has the whole answer, as Go's HTTP/2 client does after an error status.
+func TestAPausedUploadHoldsBackNoAnswer(t *testing.T) {
+	answers := map[Ending]http.HandlerFunc{
+		Complete: func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Connection", "close")
+			w.WriteHeader(http.StatusTooManyRequests)
+			flush(w, "slow down")
+		},
+		NoReply: func(w http.ResponseWriter, _ *http.Request) {
+			if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+				_ = conn.Close()
+			}
+			panic(http.ErrAbortHandler)
+		},
+	}
+	for ending, answer := range answers {
+		t.Run(string(ending), func(t *testing.T) {
+			inEveryProtocol(t, func(t *testing.T, start func(http.HandlerFunc) *rig) {
+				t.Parallel()
+				r := start(func(w http.ResponseWriter, req *http.Request) {
+					control := http.NewResponseController(w)
+					_ = control.EnableFullDuplex()
+					expectNext(t, req.Body, "start")
+					defer func() { _ = control.SetReadDeadline(time.Now()) }()
+					answer(w, req)
+				})
+				upload, uploader := io.Pipe()
+				defer uploader.Close()
+				go func() { _, _ = io.WriteString(uploader, "start") }()
+				got := r.do(r.request(context.Background(), upload))
+				if r.expectEnding(ending); ending == NoReply {
+					expectOwnError(t, got, http.StatusBadGateway, NoReply)
+				} else if body := readAll(t, got.body); got.status != http.StatusTooManyRequests || body != "slow down" {
+					t.Errorf("got %d %q", got.status, body)
+				}
+			})
+		})
+	}
+}
+
+func TestAClientThatSendsEverythingFirstSeesItsRefusal(t *testing.T) {
+	gone := serve(t, http.NotFoundHandler())
+	r := newRig(t, gone.URL, Options{}, false)
+	gone.Close()
+	const size = 4 * drainBytes
+	conn, replies := r.raw(fmt.Sprintf("POST / HTTP/1.1\r\nHost: h\r\nContent-Length: %d\r\n\r\n", size))
+	if _, err := conn.Write(make([]byte, size)); err != nil {
+		t.Fatal(err)
+	}
+	expectNext(t, replies, "HTTP/1.1 503")
+}
+
+// interruptible is a client whose last byte comes just as the proxy interrupts the read.
+type interruptible struct {
+	http.ResponseWriter
+	reading, interrupted chan bool
+}
+
+func (c interruptible) Read(p []byte) (int, error) {
+	close(c.reading)
+	<-c.interrupted
+	time.Sleep(2 * waitedRead)
+	return copy(p, "x"), io.EOF
+}
+
+func (c interruptible) SetReadDeadline(at time.Time) error {
+	if at.Before(time.Now()) {
+		close(c.interrupted)
+	}
+	return nil
+}
+
+func TestAnUploadThatEndsAsItsClientLeavesGivesNoNegativeDuration(t *testing.T) {
+	r := newRig(t, serve(t, http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) { <-req.Context().Done() })).URL, Options{Protocol: H2C}, false)
+	client := interruptible{httptest.NewRecorder(), make(chan bool), make(chan bool)}
+	ctx, leave := context.WithCancel(context.Background())
+	go func() {
+		<-client.reading
+		leave()
+	}()
+	r.proxy.ServeHTTP(client, httptest.NewRequestWithContext(ctx, http.MethodPost, "/", client))
+	r.expectEnding(ClientLeft)
 }

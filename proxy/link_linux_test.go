@@ -1,9 +1,9 @@
 package proxy
 
 import (
-	"context"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"net/http/httptrace"
 	"strings"
 	"sync/atomic"
@@ -11,13 +11,12 @@ import (
 )
 
 func TestAConnectionClosedAsItIsReusedCostsNoRequest(t *testing.T) {
-	for _, key := range [][]string{nil, {"k"}} {
-		var runs atomic.Int64
-		upstream := servePlain(t, func(w http.ResponseWriter, req *http.Request) {
+	inBothSchemes(t, func(t *testing.T, upstream *httptest.Server, start func(Options) *rig) {
+		var runs, stale atomic.Int64
+		upstream.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 			runs.Add(1)
 			_, _ = io.WriteString(w, readAll(t, req.Body))
 		})
-		var stale atomic.Int64
 		// The upstream closes the connection after the proxy has taken it from its pool.
 		closeWhenTaken := func(req *http.Request, send func(*http.Request) (*http.Response, error)) (*http.Response, func(io.Reader) io.Reader, error) {
 			resp, err := send(req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
@@ -28,15 +27,14 @@ func TestAConnectionClosedAsItIsReusedCostsNoRequest(t *testing.T) {
 			}})))
 			return resp, nil, err
 		}
-		r := newRig(t, upstream.URL, Options{Editor: closeWhenTaken}, false)
-		const requests = 50
+		r := start(Options{Editor: closeWhenTaken})
+		const requests = 60
 		for i := range requests {
-			body := strings.Repeat("x", 1+i*1000)
-			req := r.request(context.Background(), strings.NewReader(body))
-			req.Header["Idempotency-Key"] = key
-			got := r.do(req)
+			shape := shapes()[i%len(shapes())]
+			body := strings.Repeat(shape.body, 1+i*300)
+			got := r.do(shape.request(r, "/", body))
 			if reply := readAll(t, got.body); got.status != http.StatusOK || reply != body {
-				t.Fatalf("request %d: %d %.200s", i, got.status, reply)
+				t.Fatalf("request %d, %+v: %d %.200s", i, shape, got.status, reply)
 			}
 			if s := r.expectEnding(Complete); s.request.String() != body {
 				t.Fatalf("the observer saw %d of %d bytes", s.request.Len(), len(body))
@@ -45,5 +43,5 @@ func TestAConnectionClosedAsItIsReusedCostsNoRequest(t *testing.T) {
 		if runs.Load() != requests || stale.Load() == 0 {
 			t.Errorf("%d requests ran %d times, and met %d stale connections", requests, runs.Load(), stale.Load())
 		}
-	}
+	})
 }

@@ -170,6 +170,35 @@ func TestInformationalRepliesPass(t *testing.T) {
 	})
 }
 
+func TestAnHTTP10ClientGetsOnlyTheFinalReply(t *testing.T) {
+	r := before(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusEarlyHints)
+		w.WriteHeader(http.StatusCreated)
+	})
+	_, replies := r.raw("GET / HTTP/1.0\r\n\r\n")
+	expectNext(t, replies, "HTTP/1.0 201")
+}
+
+func TestRepliesWithoutABodyKeepTheirShape(t *testing.T) {
+	inEveryProtocol(t, func(t *testing.T, start func(http.HandlerFunc) *rig) {
+		r := start(func(w http.ResponseWriter, req *http.Request) {
+			if w.Header().Set("Keep-Alive", "timeout=5"); req.Method == http.MethodHead {
+				w.Header().Set("Content-Length", "42")
+			} else {
+				w.WriteHeader(http.StatusNoContent)
+			}
+		})
+		for method, length := range map[string]string{http.MethodHead: "42", http.MethodDelete: ""} {
+			req := r.request(context.Background(), nil)
+			req.Method = method
+			if got := r.do(req); got.header.Get("Content-Length") != length || got.header.Get("Keep-Alive") != "" || readAll(t, got.body) != "" {
+				t.Errorf("%s: %d %v", method, got.status, got.header)
+			}
+			r.expectEnding(Complete)
+		}
+	})
+}
+
 func TestExpectContinue(t *testing.T) {
 	r := before(t, func(w http.ResponseWriter, req *http.Request) { flush(w, readAll(t, req.Body)) })
 	conn, replies := r.raw("POST / HTTP/1.1\r\nHost: h\r\nExpect: 100-continue\r\nContent-Length: 4\r\n\r\n")

@@ -15,6 +15,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/tokenpace/tokenpace/internal/budget"
 	"github.com/tokenpace/tokenpace/internal/rawconn"
 )
 
@@ -27,12 +28,13 @@ const patience = 20 * time.Second
 type seen struct {
 	request, reply bytes.Buffer
 	starts         int
+	start          time.Time
 	result         Result
 	ended          chan<- *seen
 }
 
 func (s *seen) RequestData(p []byte, _ bool)    { s.request.Write(p) }
-func (s *seen) Start(time.Time)                 { s.starts++ }
+func (s *seen) Start(at time.Time)              { s.starts++; s.start = at }
 func (s *seen) Reply(int, http.Header)          {}
 func (s *seen) ReplyData(p []byte, _ time.Time) { s.reply.Write(p) }
 func (s *seen) ReplyArrived(int, time.Time)     {}
@@ -70,11 +72,22 @@ func newRig(t *testing.T, upstream string, options Options, h2c bool) *rig {
 	r := &rig{t: t, ended: make(chan *seen, 1000)}
 	options.Upstream, _ = url.Parse(upstream)
 	options.Observer = r
+	if options.Budget == nil {
+		options.Budget = budget.New(1<<30, func(use budget.Use) { t.Errorf("%s was given up", use) })
+	}
 	var err error
 	if r.proxy, err = New(options); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(r.proxy.CloseIdleConnections)
+	t.Cleanup(func() {
+		r.proxy.CloseIdleConnections()
+		for deadline := time.Now().Add(patience); r.proxy.InFlight() > 0 && time.Now().Before(deadline); {
+			time.Sleep(time.Millisecond)
+		}
+		if used, _ := options.Budget.Usage(); used != 0 {
+			t.Errorf("%d bytes of the budget were not returned", used)
+		}
+	})
 	r.front = serve(t, r.proxy)
 	r.client = &http.Client{Timeout: patience, Transport: &http.Transport{Protocols: protocols(!h2c, h2c), DisableCompression: true}}
 	t.Cleanup(r.client.CloseIdleConnections)
@@ -144,6 +157,9 @@ func (r *rig) expectEnding(want Ending) *seen {
 	if s.result.Ending != want || s.starts != 1 {
 		r.t.Errorf("ended as %s after %d starts, want %s after one", s.result.Ending, s.starts, want)
 	}
+	if s.result.At.Before(s.start) {
+		r.t.Errorf("ended %v before it started", s.start.Sub(s.result.At))
+	}
 	return s
 }
 
@@ -179,9 +195,21 @@ func flush(w http.ResponseWriter, text string) {
 	_ = http.NewResponseController(w).Flush()
 }
 
-// servePlain serves on connections that a handler can take over as *net.TCPConn.
-func servePlain(t *testing.T, handler http.HandlerFunc) *httptest.Server {
-	server := httptest.NewServer(handler)
-	t.Cleanup(server.Close)
-	return server
+// inBothSchemes runs a test with an HTTP/1.1 upstream in clear text and over TLS. A handler can take over its connections.
+func inBothSchemes(t *testing.T, test func(t *testing.T, upstream *httptest.Server, start func(Options) *rig)) {
+	for _, scheme := range []string{"http", "https"} {
+		t.Run(scheme, func(t *testing.T) {
+			upstream := httptest.NewUnstartedServer(nil)
+			t.Cleanup(upstream.Close)
+			test(t, upstream, func(options Options) *rig {
+				if scheme == "http" {
+					upstream.Start()
+				} else {
+					upstream.StartTLS()
+					options.TLS = upstream.Client().Transport.(*http.Transport).TLSClientConfig
+				}
+				return newRig(t, upstream.URL, options, false)
+			})
+		})
+	}
 }
