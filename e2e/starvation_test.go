@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"math"
 	"syscall"
 	"testing"
 	"time"
@@ -17,15 +18,15 @@ func pauseFor(s *harness.Sidecar, d time.Duration) {
 
 func TestPausedSidecarDoesNotBlameTheStream(t *testing.T) {
 	t.Parallel()
-	const pause, tokens = 2 * time.Second, 300
-	s := harness.Serve(t, harness.StartUpstream(t, harness.Completion(tokens, 10*time.Millisecond)).URL)
+	const pause, tokens, gap = 2 * time.Second, 400, 10 * time.Millisecond
+	s := harness.Serve(t, harness.StartUpstream(t, harness.Completion(tokens, gap)).URL)
 	stream := harness.Chat{}.To(s.URL).Begin(t, 10)
 	pauseFor(s, pause)
 	harness.Check(t, stream.ReadAll())
 
 	r := wantOutcomes(t, s, record.OK)[0]
 	wantUsage(t, r, harness.ScriptInputTokens, tokens)
-	if !r.TimingDisturbed || r.TPOT != nil || record.Value(r.MaxGap) > 1 {
+	if !r.TimingDisturbed || math.Abs(record.Value(r.TPOT)/gap.Seconds()-1) > 0.1 || record.Value(r.MaxGap) > 1 {
 		t.Errorf("timing_disturbed is %v, with a TPOT of %v and a longest gap of %v", r.TimingDisturbed, record.Value(r.TPOT), record.Value(r.MaxGap))
 	}
 	s.AwaitAbove(pause.Seconds()/2, "tokenpace_starved_seconds_total")

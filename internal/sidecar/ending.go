@@ -13,6 +13,7 @@ import (
 func (e *exchange) End(result proxy.Result) {
 	e.mu.Lock()
 	defer e.unlock()
+	defer e.memory.Close()
 	s := e.sidecar
 	if result.RoundTrip > 0 {
 		s.roundTrip.Store(int64(result.RoundTrip))
@@ -54,7 +55,7 @@ func (e *exchange) measure(result proxy.Result, rec *record.Record) (evidence pi
 		return evidence, false
 	}
 	request := e.request()
-	rec.Model, rec.Stream, rec.Choices, rec.Operation = request.Model, request.Stream, request.Choices, e.route.Operation
+	rec.Stream, rec.Choices, rec.Operation = request.Stream, request.Choices, request.Operation
 	if e.meter != nil || e.status != 0 && !e.ignored {
 		e.startMeter().Finish(e.sidecar.endingOf(result.Ending), rec)
 		reply := e.meter.Reply()
@@ -62,11 +63,15 @@ func (e *exchange) measure(result proxy.Result, rec *record.Record) (evidence pi
 	} else {
 		e.measureFailure(result, rec)
 	}
-	if !e.route.Known() && (e.meter == nil || e.meter.Reply().Operation == "") {
+	operation := e.sidecar.habits.Operation(e.path, *request, e.meter, rec)
+	if operation == "" {
 		return evidence, false
 	}
-	e.begin()
-	rec.Operation, rec.TraceID, rec.Labels = e.operation, e.trace.id(), e.sidecar.tenants.forLog(e.tenants)
+	if e.flight == nil {
+		e.operation = operation
+		e.begin()
+	}
+	rec.Model, rec.Operation, rec.TraceID, rec.Labels = e.model(), e.operation, e.trace.id(), e.sidecar.tenants.forLog(e.tenants)
 	evidence.Unreachable = result.Ending == proxy.Unreachable || result.Ending == proxy.NoReply
 	if result.RoundTrip > 0 {
 		evidence.RoundTrip = result.RoundTrip + result.Connecting

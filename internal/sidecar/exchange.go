@@ -3,11 +3,13 @@ package sidecar
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/tokenpace/tokenpace/exporter"
+	"github.com/tokenpace/tokenpace/internal/budget"
 	"github.com/tokenpace/tokenpace/internal/config"
 	"github.com/tokenpace/tokenpace/internal/labels"
 	"github.com/tokenpace/tokenpace/internal/measure"
@@ -27,19 +29,24 @@ const (
 type exchange struct {
 	sidecar *Sidecar
 	route   wire.Route
+	path    string       // only where the route is unknown
 	tenants []string     // values of the header labels
 	probe   *probeResult // nil for a client's request
 
 	// mu lets the gauges and the clock look at a request in flight.
-	mu       sync.Mutex
-	trace    requestTrace
-	scanner  *wire.RequestScanner
-	size     int64
-	uploaded bool
-	start    time.Time
-	status   int
-	header   http.Header
-	meter    *measure.Meter // nil until a successful reply has a body
+	mu      sync.Mutex
+	trace   requestTrace
+	memory  budget.Account
+	scanner *wire.RequestScanner // nil once scanned is final
+	scanned wire.Request
+	// replyModel is the reply's name for a model that the request did not name.
+	replyModel string
+	size       int64
+	uploaded   bool
+	start      time.Time
+	status     int
+	header     http.Header
+	meter      *measure.Meter // nil until a successful reply has a body
 	// ignored is set once the reply's bytes are of no more use, and broken after a panic.
 	ignored, broken bool
 
@@ -67,7 +74,7 @@ func (e *exchange) RequestData(p []byte, last bool) {
 	defer e.unlock()
 	e.size += int64(len(p))
 	e.uploaded = last
-	if !e.broken {
+	if !e.broken && e.scanner != nil {
 		e.scanner.Write(p)
 		e.beginIfUploaded()
 	}
@@ -82,48 +89,64 @@ func (e *exchange) Start(at time.Time) {
 
 // beginIfUploaded waits for the whole body, since the model can stand at its end.
 func (e *exchange) beginIfUploaded() {
-	if e.uploaded && !e.start.IsZero() && e.route.Known() && !e.broken {
+	if e.uploaded && !e.start.IsZero() && e.route.Known() && !e.broken && e.flight == nil {
 		e.begin()
 	}
 }
 
-func (e *exchange) request() wire.Request {
-	request := e.scanner.Request()
-	request.Model = cmp.Or(labels.Clean(request.Model), unknownModel)
-	return request
+// request gives what the request has said so far.
+func (e *exchange) request() *wire.Request {
+	if e.scanner != nil {
+		e.scanned = e.scanner.Request()
+		e.scanned.Model = labels.Clean(e.scanned.Model)
+		if e.uploaded {
+			e.scanner = nil
+		}
+		if e.uploaded && e.meter == nil {
+			e.memory.Close() // only the scanner has drawn on it
+		}
+	}
+	return &e.scanned
 }
 
-// begin makes the request count as load. It does nothing the second time.
+func (e *exchange) model() string { return cmp.Or(e.request().Model, e.replyModel, unknownModel) }
+
+// begin makes the request count as load. On an unknown path, it needs the operation to be set.
 func (e *exchange) begin() {
-	if e.flight != nil {
-		return
-	}
 	s, request := e.sidecar, e.request()
-	if e.operation = e.route.Operation; !e.route.Known() {
-		e.operation, request.Stream = e.meter.Reply().Operation, true
+	if e.streamed = true; e.route.Known() {
+		e.operation, e.streamed = request.Operation, request.Stream
+	} else {
 		e.trace.openAt(s.tracer, e.start)
 	}
-	e.settings = s.config.Load().For(request.Model)
-	e.ignored = e.ignored || !e.settings.Measure
+	e.followSettings()
 	e.flight = s.pipeline.Begin(traffic.Arrival{
-		At: e.start, Model: request.Model, Operation: e.operation, Probe: e.probe != nil,
+		At: e.start, Model: e.model(), Operation: e.operation, Probe: e.probe != nil,
 		// An unmeasured stream shows no tokens, which must not read as a wait.
-		Stream: request.Stream && e.settings.Measure, Choices: request.Choices, Bytes: e.size,
+		Stream: e.streamed && e.settings.Measure, Choices: request.Choices, Bytes: e.size, MayHold: request.MayHold(),
 	})
-	e.label, e.streamed = e.flight.Label(), request.Stream
+	e.label = e.flight.Label()
 	s.active.add(e)
 	s.watchdog.rouse()
+}
+
+func (e *exchange) followSettings() {
+	e.settings = e.sidecar.config.Load().For(e.model())
+	e.ignored = e.ignored || !e.settings.Measure
 }
 
 func (e *exchange) Reply(status int, header http.Header) {
 	e.mu.Lock()
 	defer e.unlock()
 	e.status, e.header = status, header
-	kind := header.Get("Content-Type")
-	mayBeStream := strings.Contains(kind, "event-stream") || strings.Contains(kind, "ndjson") || strings.Contains(kind, "jsonl")
-	if measure.OutcomeOfStatus(status) != "" || !e.route.Known() && !mayBeStream && !e.request().Stream {
+	if measure.OutcomeOfStatus(status) != "" || !e.route.Known() && !mayBeStream(header.Get("Content-Type")) && !e.request().Stream {
 		e.ignored = true
 	}
+}
+
+func mayBeStream(contentType string) bool {
+	return slices.ContainsFunc([]string{"event-stream", "ndjson", "jsonl", "amazon.eventstream", "stream+json"},
+		func(part string) bool { return strings.Contains(contentType, part) })
 }
 
 func (e *exchange) ReplyArrived(size int, at time.Time) {
@@ -136,11 +159,11 @@ func (e *exchange) ReplyArrived(size int, at time.Time) {
 
 func (e *exchange) startMeter() *measure.Meter {
 	if e.meter == nil {
-		s, request := e.sidecar, e.request()
-		settings := s.config.Load().For(request.Model)
-		e.meter = measure.New(e.start, wire.Head{Route: e.route, Request: request, Header: e.header.Get}, measure.Options{
+		s := e.sidecar
+		settings := s.config.Load().For(e.model())
+		e.meter = measure.New(e.start, wire.Head{Route: e.route, Request: *e.request(), Header: e.header.Get}, measure.Options{
 			Objective: settings.Limits.Objective, StallThreshold: settings.StallThreshold,
-			KeepGaps: s.options.LogGaps, MaxEvent: s.options.MaxEvent,
+			KeepGaps: s.options.LogGaps, MaxEvent: s.options.MaxEvent, Budget: &e.memory, Habits: &s.habits,
 		}, e)
 	}
 	return e.meter
@@ -154,9 +177,29 @@ func (e *exchange) ReplyData(p []byte, written time.Time) {
 	}
 }
 
+// Named runs inside ReplyData or End.
+func (e *exchange) Named(model string) {
+	if e.replyModel = model; e.flight != nil {
+		e.followSettings()
+		e.flight.Rename(e.model())
+		e.label = e.flight.Label()
+	}
+}
+
+// Progress runs inside ReplyData.
+func (e *exchange) Progress(progress traffic.Progress) {
+	if e.flight != nil && !e.ignored {
+		e.flight.Progress(progress)
+	}
+}
+
 // Output runs inside ReplyData.
 func (e *exchange) Output(output traffic.Output) {
-	if e.begin(); e.ignored {
+	if e.flight == nil {
+		e.operation = e.meter.Reply().Operation
+		e.begin()
+	}
+	if e.ignored {
 		return
 	}
 	e.flight.Output(output)

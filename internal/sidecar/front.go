@@ -13,6 +13,7 @@ import (
 
 	"github.com/tokenpace/tokenpace/internal/askusage"
 	"github.com/tokenpace/tokenpace/internal/budget"
+	"github.com/tokenpace/tokenpace/internal/measure"
 	"github.com/tokenpace/tokenpace/internal/metrics"
 	"github.com/tokenpace/tokenpace/internal/wire"
 	"github.com/tokenpace/tokenpace/proxy"
@@ -60,6 +61,7 @@ type front struct {
 	budget        *budget.Budget // nil without a limit
 	active        *activeSet
 	watchdog      *watchdog
+	habits        measure.Habits
 
 	roundTrip atomic.Int64 // nanoseconds; 0 until known
 	// cutting is set once the drain's deadline has passed and open streams are being closed.

@@ -2,8 +2,10 @@ package sidecar
 
 import (
 	"net/http"
+	"strings"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/budget"
 	"github.com/tokenpace/tokenpace/internal/wire"
 	"github.com/tokenpace/tokenpace/proxy"
 )
@@ -19,14 +21,25 @@ func (o *observer) Observe(req *http.Request) proxy.Exchange {
 		return nil
 	}
 	route := wire.MatchRoute(req.URL.Path)
-	e := &exchange{sidecar: s, route: route, scanner: wire.NewRequestScanner(route), tenants: s.tenants.read(req.Header)}
+	e := &exchange{sidecar: s, route: route, tenants: s.tenants.read(req.Header), memory: budget.Account{Budget: s.budget, Use: budget.LargeEvent}}
+	e.scanner = wire.ScanRequest(route, req.Header.Get, &e.memory)
 	e.probe, _ = req.Context().Value(probeKey{}).(*probeResult)
 	e.trace.inherit(req.Header)
-	if route.Known() {
+	switch {
+	case !route.Known():
+		e.path = req.URL.Path
+	case isSigned(req):
+		e.trace.openAt(s.tracer, time.Now())
+	default:
 		req.Header.Set("Accept-Encoding", "identity")
 		e.trace.open(s.tracer, req.Header)
 	}
 	return e
+}
+
+// isSigned says whether an AWS signature may cover the request's headers.
+func isSigned(req *http.Request) bool {
+	return strings.HasPrefix(req.Header.Get("Authorization"), "AWS4-") || strings.Contains(req.URL.RawQuery, "X-Amz-Signature=")
 }
 
 func (o *observer) Failed(ending proxy.Ending, cause string) {
