@@ -55,8 +55,8 @@ type sighting struct {
 	disturbed bool // the token was held up on our side
 	behind    int  // other streams that were still waiting
 
-	history        history
-	steps          int // in history
+	past           []pastStep
+	levels         levels
 	pace, runStart float64
 	first          step // the one that gave the token
 	firstNumber    int
@@ -84,7 +84,7 @@ func (e *Estimator) Begin(a traffic.Arrival) *Request {
 	return r
 }
 
-// Output notes a stream's progress. It takes constant time.
+// Output notes a stream's progress. It takes constant time, and allocates only for a first token.
 func (e *Estimator) Output(r *Request, o traffic.Output) {
 	now := e.seconds(o.At)
 	switch {
@@ -141,7 +141,7 @@ func (e *Estimator) firstToken(r *Request, now float64, disturbed bool) {
 	s.firstTokens++
 	s.size += r.size
 	r.first, r.firstNumber, r.lastNumber = *s, t.newest, t.newest
-	r.steps, r.pace, r.runStart = t.recall(&r.history, now), t.pace, t.runStart
+	r.past, r.levels, r.pace, r.runStart = t.recall(now, r.t0), t.levels(), t.pace, t.runStart
 	e.server.noteFirstToken(r.t0, t.newest)
 }
 
@@ -177,7 +177,7 @@ func (e *Estimator) token(r *Request, now float64) {
 func (e *Estimator) settle(r *Request) {
 	if !r.settled && e.timeline.holds(r.firstNumber) {
 		r.first = *e.timeline.at(r.firstNumber)
-		r.history[0].watched = r.first.watched
+		r.past[0].watched = r.first.watched
 	}
 	r.settled = true
 }
@@ -212,6 +212,7 @@ func (e *Estimator) End(r *Request, at time.Time, rec *record.Record, transit ti
 		Request: r, server: &e.server, model: e.models.get(rec.Model), counted: rec.InputTokens != nil, distant: transit > nearby,
 		wait: wait, tokens: e.sizes.uncached(rec),
 	}
+	q.steps = copy(q.history[:], r.past)
 	seconds, ok := q.prefill()
 	if !ok {
 		return 0, false

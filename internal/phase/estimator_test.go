@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/tokenpace/tokenpace/internal/eval/sim"
 	"github.com/tokenpace/tokenpace/internal/record"
@@ -262,13 +263,26 @@ func (b *batch) output() {
 }
 
 func TestOutputDoesNotAllocate(t *testing.T) {
-	b := newBatch(1000) // so that the first tokens are among those counted
+	b := newBatch(100) // their first tokens come in the run that warms up
 	if allocations := testing.AllocsPerRun(1, func() {
 		for range 600 {
 			b.output()
 		}
 	}); allocations != 0 {
 		t.Errorf("%v allocations", allocations)
+	}
+}
+
+func TestADecodingRequestIsSmall(t *testing.T) {
+	b := newBatch(1)
+	for range 2 * historySteps {
+		b.output()
+	}
+	r := b.Begin(traffic.Arrival{At: b.now.Add(-millisecond), Stream: true})
+	b.output()
+	b.Output(r, traffic.Output{At: b.now, Events: 1})
+	if size := unsafe.Sizeof(*r) + uintptr(cap(r.past))*unsafe.Sizeof(pastStep{}); size > 384 {
+		t.Errorf("%d bytes", size)
 	}
 }
 

@@ -6,8 +6,12 @@ const fewWaiting = 2
 // inquiry finds the prefill of one request. Its times count back from the first token.
 type inquiry struct {
 	*Request
-	server  *server
-	model   *model
+	server *server
+	model  *model
+	// history holds the request's past steps, and zeros after them.
+	history [historySteps]pastStep
+	steps   int
+
 	wait    float64 // TTFT less transit: the most that prefill can be
 	tokens  float64 // to compute; 0 if unknown
 	distant bool    // the server is across a wide network, so likely shared with others

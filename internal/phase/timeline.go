@@ -4,7 +4,7 @@ package phase
 
 const (
 	timelineSteps = 256
-	// historySteps is how many steps before its first token a request keeps.
+	// historySteps is the most steps before its first token that a request keeps.
 	historySteps = 64
 	// sameRead is the gap below which two events came in one read.
 	sameRead = 100e-6
@@ -39,6 +39,8 @@ type timeline struct {
 	watchers int
 	// decoding counts all that are, and mostDecoding is its peak.
 	decoding, mostDecoding int
+	// scratch keeps 1 kB off the stack of each stream's goroutine.
+	scratch [2][historySteps]float64
 }
 
 func (t *timeline) at(number int) *step { return &t.steps[number%timelineSteps] }
@@ -114,19 +116,41 @@ type pastStep struct {
 	crowded    bool
 }
 
-// history is the steps that led to a first token, latest first: 0 is the step
-// that gave it. It is a copy, so that a request may outlive the timeline.
-type history [historySteps]pastStep
-
-// recall fills a history from the newest step back, and gives its length.
-func (t *timeline) recall(h *history, now float64) int {
-	n := min(historySteps, t.newest)
-	for i := range n {
+// recall gives the steps that led to a first token, latest first: 0 is the step
+// that gave it. They reach a little past the request's arrival, and are a copy,
+// so that a request may outlive the timeline.
+func (t *timeline) recall(now, t0 float64) []pastStep {
+	const beforeArrival = 3
+	n, most := 0, min(historySteps, t.newest)
+	for n < most && t.at(t.newest-n-1).opened > t0 {
+		n++
+	}
+	history := make([]pastStep, min(n+beforeArrival, most))
+	for i := range history {
 		s, before := t.at(t.newest-i), t.at(t.newest-i-1)
-		h[i] = pastStep{
+		history[i] = pastStep{
 			began: float32(now - before.opened), length: float32(s.opened - before.opened), size: float32(s.size),
 			watched: s.watched, firstToken: s.firstTokens > 0, freed: s.freed, crowded: s.crowded,
 		}
 	}
-	return n
+	return history
+}
+
+// levels are typical lengths of recent steps that were watched.
+type levels struct {
+	short       float64 // of all
+	usual, long float64 // of those that gave a first token
+}
+
+func (t *timeline) levels() levels {
+	watched, prefilling := t.scratch[0][:0], t.scratch[1][:0]
+	for n := t.newest; n > max(0, t.newest-historySteps); n-- {
+		if s := t.at(n); s.watched {
+			length := s.opened - t.at(n-1).opened
+			if watched = append(watched, length); s.firstTokens > 0 {
+				prefilling = append(prefilling, length)
+			}
+		}
+	}
+	return levels{quantile(watched, 0.2), quantile(prefilling, 0.5), quantile(prefilling, 0.9)}
 }

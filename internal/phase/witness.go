@@ -53,7 +53,7 @@ func (q *inquiry) budget() float64 {
 
 // chunks counts the steps of the prefill.
 func (q *inquiry) chunks() (steps int, shared bool) {
-	l, budget := q.levels(), q.budget()
+	l, budget := q.levels, q.budget()
 	expected, _ := q.model.curve.seconds(q.tokens)
 	for steps = 1; q.hadArrived(steps) && q.history[steps].watched; steps++ {
 		step, length := q.history[steps], q.length(steps)
@@ -125,24 +125,4 @@ func (q *inquiry) sharedStep(step int, l levels) bool {
 		leavesRoom.vote(!filled)
 	}
 	return filled && !leavesRoom.above(0.3) && (!forSlot || leavesRoom.all > fewestSamples)
-}
-
-// levels are typical lengths of recent steps.
-type levels struct {
-	short       float64 // of all steps
-	usual, long float64 // of those that gave a first token
-}
-
-func (q *inquiry) levels() levels {
-	var all, first [historySteps]float64
-	watched, prefilling := all[:0], first[:0]
-	for _, step := range q.history[:q.steps] {
-		if step.watched {
-			watched = append(watched, float64(step.length))
-			if step.firstToken {
-				prefilling = append(prefilling, float64(step.length))
-			}
-		}
-	}
-	return levels{quantile(watched, 0.2), quantile(prefilling, 0.5), quantile(prefilling, 0.9)}
 }

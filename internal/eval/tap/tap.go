@@ -25,16 +25,18 @@ type Server struct {
 	Timings bool
 	// HidesCache leaves the cached tokens out of the usage.
 	HidesCache bool
+
+	habits measure.Habits
 }
 
 // Needed says whether sim.Job.Record would not describe the job's reply.
-func (s Server) Needed(j *sim.Job) bool {
+func (s *Server) Needed(j *sim.Job) bool {
 	return j.Refusal == 0 && (j.Hold != sim.NotHeld || j.Choices > 1 || j.Unstreamed && s.Timings)
 }
 
 // Reply is one reply on its way into a pipeline.
 type Reply struct {
-	server Server
+	server *Server
 	job    *sim.Job
 	meter  *measure.Meter
 	made   []int // tokens of each choice
@@ -42,15 +44,18 @@ type Reply struct {
 }
 
 // Begin starts the reply to a job, whose outputs go to flight.
-func (s Server) Begin(j *sim.Job, flight *pipeline.Flight) *Reply {
+func (s *Server) Begin(j *sim.Job, flight *pipeline.Flight) *Reply {
 	arrival := j.Arrival()
 	head := wire.Head{
-		Route:   wire.MatchRoute("/v1/chat/completions"),
-		Request: wire.Request{Model: arrival.Model, Stream: arrival.Stream, Choices: arrival.Choices},
-		Header:  func(string) string { return "" },
+		Route: wire.MatchRoute("/v1/chat/completions"),
+		Request: wire.Request{
+			Model: arrival.Model, Stream: arrival.Stream, Choices: arrival.Choices, Operation: arrival.Operation, Prompts: 1, OffersTools: arrival.MayHold,
+		},
+		Header: func(string) string { return "" },
 	}
 	options := measure.Options{
 		Objective: pipeline.DefaultConfig().Drift.Limits.Objective, StallThreshold: time.Second, MaxEvent: wire.DefaultMaxEvent,
+		Habits: &s.habits,
 	}
 	r := &Reply{server: s, job: j, meter: measure.New(arrival.At, head, options, listener{flight}), made: make([]int, 1+len(j.Others))}
 	if j.Hold == sim.Reasoning && arrival.Stream {
