@@ -143,5 +143,8 @@ func (e *evidence) startsWithPiece() bool {
 	return isPiece(wire.Size{Bytes: e.opening.size.Bytes / n, Words: e.opening.size.Words / n})
 }
 
+// startsHeld says whether there is a sign, other than counts and times, that tokens came before the first event.
+func (e *evidence) startsHeld() bool { return e.firstCall || e.startsWithPiece() || e.hidesReasoning }
+
 // overfull says whether usage counts more tokens than the text is likely to be. Text has about four bytes for each.
 func (e *evidence) overfull() bool { return e.bytes() < 2*e.tokens }

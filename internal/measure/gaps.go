@@ -127,20 +127,19 @@ type progress struct {
 	used      int
 	doublings uint8
 	gaps      int64
-	now       milestone
+	elapsed   time.Duration
+	tokens    int64
 }
 
-type milestone struct {
-	elapsed time.Duration
-	tokens  int64
-}
+// milestone is small, since every open stream holds maxMarks of them.
+type milestone struct{ seconds, tokens float32 }
 
 func (p *progress) add(gap time.Duration, tokens int64) {
-	p.now = milestone{p.now.elapsed + gap, p.now.tokens + tokens}
-	if p.gaps++; p.gaps%(1<<p.doublings) != 0 {
+	p.elapsed, p.tokens = p.elapsed+gap, p.tokens+tokens
+	if p.gaps++; p.gaps&(1<<p.doublings-1) != 0 {
 		return
 	}
-	p.marks[p.used] = p.now
+	p.marks[p.used] = milestone{float32(p.elapsed.Seconds()), float32(p.tokens)}
 	if p.used++; p.used == maxMarks {
 		for i := range maxMarks / 2 {
 			p.marks[i] = p.marks[2*i+1]
@@ -156,9 +155,10 @@ func (p *progress) slowdown() *float64 {
 	}
 	quarter := p.used / 4
 	head, beforeTail := p.marks[quarter-1], p.marks[p.used-quarter-1]
-	tail := milestone{p.now.elapsed - beforeTail.elapsed, p.now.tokens - beforeTail.tokens}
-	if head.elapsed <= 0 || tail.elapsed <= 0 {
+	tail := milestone{float32(p.elapsed.Seconds()) - beforeTail.seconds, float32(p.tokens) - beforeTail.tokens}
+	if head.seconds <= 0 || tail.seconds <= 0 || tail.tokens <= 0 {
 		return nil
 	}
-	return rounded(float64(tail.elapsed) / float64(tail.tokens) / (float64(head.elapsed) / float64(head.tokens)))
+	const digits = 1e4 // as many as a milestone is good for
+	return new(math.Round(float64(tail.seconds/tail.tokens/(head.seconds/head.tokens))*digits) / digits)
 }

@@ -127,7 +127,7 @@ func (e *evidence) bySteps(r *reading) {
 
 	// Long gaps may have held tokens too, and where some events hold two words, more hold two tokens.
 	doubt := fewTokens*e.choices + e.spare.Seconds()/step + 3*float64(e.extraWords)
-	startsHeld := e.firstCall || e.startsWithPiece() || e.hidesReasoning
+	startsHeld := e.startsHeld()
 	couldBeInText := 4*e.plain.size.Dense > e.plain.size.Bytes && float64(e.plain.size.Dense) >= left
 	switch {
 	case left <= doubt && !startsHeld, left <= 0:
@@ -199,7 +199,10 @@ func (e *evidence) timeOfHead(r *reading) float64 {
 		return 0
 	}
 	held := r.head * r.pace
-	doubt, before := held*(paceDrift+e.scatter)/e.choices, (e.wait-held)/e.choices
+	doubt, before := held*paceDrift/e.choices, (e.wait-held)/e.choices
+	if !r.regular { // else the scatter is that of events within their batches
+		doubt += held * e.scatter / e.choices
+	}
 	switch {
 	case held > 0 && e.hadTimeFor(held) && doubt <= math.Max(tolerableSeconds, tolerableShare*before):
 		return math.Min(held, e.wait) / e.choices
@@ -266,7 +269,7 @@ func (e *evidence) explainsSilence(r *reading, whole float64, habits *Habits) bo
 	switch {
 	case e.silence < (expected-e.spare.Seconds())/slack-2*pace*e.choices && e.silence < r.leftOver*e.step/2:
 		return false
-	case e.silence <= slack*expected+pace/2*e.choices:
+	case e.silence <= slack*expected+pace/2*e.choices && (e.startsHeld() || expected > e.spare.Seconds()+pace/2):
 		habits.noteOpening(true)
 		return true
 	}
