@@ -68,9 +68,9 @@ func TestTPOTIsDerivedOnlyForConvertedLogs(t *testing.T) {
 }
 
 func TestRewritingTouchesOnlyThePhases(t *testing.T) {
-	got := AppendWithPhases(nil, minimal+`,"queue_seconds":9,"model_load_seconds":1,"mine":{"n":1e2}}`,
-		&record.Record{Queue: new(0.5), Prefill: new(0.25), PhaseSource: record.PhasesEstimated})
-	want := `{"v":1,` + minimal[1:] + `,"mine":{"n":1e2},"queue_seconds":0.5,"prefill_seconds":0.25,"phase_source":"estimated"}`
+	got := AppendWithPhases(nil, minimal+`,"queue_seconds":9,"model_load_seconds":1,"held_seconds":2,"mine":{"n":1e2}}`,
+		&record.Record{Queue: new(0.5), Prefill: new(0.25), Held: new(1.5), PhaseSource: record.PhasesEstimated})
+	want := `{"v":1,` + minimal[1:] + `,"mine":{"n":1e2},"queue_seconds":0.5,"prefill_seconds":0.25,"held_seconds":1.5,"phase_source":"estimated"}`
 	if string(got) != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

@@ -17,7 +17,7 @@ func AppendWithPhases(out []byte, object string, rec *record.Record) []byte {
 	}
 	eachMember(object, func(key, value string) {
 		switch name, _ := unquote(key); name {
-		case "transit_seconds", "model_load_seconds", "queue_seconds", "prefill_seconds", "phase_source":
+		case "transit_seconds", "model_load_seconds", "queue_seconds", "prefill_seconds", "held_seconds", "phase_source":
 		default:
 			out = append(append(append(append(out, key...), ':'), value...), ',')
 		}
@@ -30,6 +30,7 @@ func AppendWithPhases(out []byte, object string, rec *record.Record) []byte {
 		{`"model_load_seconds":`, rec.ModelLoad},
 		{`"queue_seconds":`, rec.Queue},
 		{`"prefill_seconds":`, rec.Prefill},
+		{`"held_seconds":`, rec.Held},
 	} {
 		if phase.seconds != nil {
 			out = append(strconv.AppendFloat(append(out, phase.key...), *phase.seconds, 'f', -1, 64), ',')
