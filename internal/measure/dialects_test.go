@@ -104,12 +104,39 @@ func dialects() map[string]sample {
 			},
 			tail: sse(`{"text":"aaaaaaaaaa","meta_info":{"finish_reason":{"type":"length"},"completion_tokens":10}}`) + done,
 		},
+		"token ids": {
+			script: script{path: "/inference/v1/generate"}, token: same(sse(`{"request_id":"r","choices":[{"index":0,"token_ids":[7]}]}`)),
+			tail: sse(`{"choices":[],"usage":{"prompt_tokens":25,"completion_tokens":10}}`) + done,
+		},
+		"speech in chat": {
+			token: same(delta(`"audio":{"data":"QUJD"}`)),
+			tail:  sse(`{"choices":[],"usage":{"prompt_tokens":25,"completion_tokens":10}}`) + delta(`"audio":{"expires_at":1}`) + done,
+		},
+		"transcription": {
+			script: script{path: "/v1/audio/transcriptions"}, token: same(sse(`{"type":"transcript.text.delta","delta":"a"}`)),
+			tail: sse(`{"type":"transcript.text.done","text":"aaa","usage":{"input_tokens":25,"output_tokens":10}}`),
+		},
+		"cohere": {
+			script: script{path: "/v2/chat"}, head: named("message-start", `,"id":"c"`), token: same(named("content-delta", `,"delta":{"message":{"content":{"text":"a"}}}`)),
+			tail: named("message-end", `,"delta":{"finish_reason":"COMPLETE","usage":{"tokens":{"input_tokens":25,"output_tokens":10}}}`),
+		},
+		"cohere's first API": {
+			script: script{path: "/v1/chat", header: http.Header{"Content-Type": {"application/stream+json"}}},
+			token:  same(`{"is_finished":false,"event_type":"text-generation","text":"a"}` + "\n"),
+			tail:   `{"is_finished":true,"finish_reason":"COMPLETE","response":{"text":"aaa","meta":{"tokens":{"input_tokens":25,"output_tokens":10}}}}` + "\n",
+		},
 		"triton": {script: script{path: "/v2/models/t/generate_stream", request: "{}"}, token: same(sse(`{"text_output":"a"}`)), noUsage: true},
 	}
 }
 
+func allDialects() map[string]sample {
+	all := dialects()
+	maps.Copy(all, bedrockDialects())
+	return all
+}
+
 func TestEveryDialect(t *testing.T) {
-	for name, c := range dialects() {
+	for name, c := range allDialects() {
 		t.Run(name, func(t *testing.T) {
 			c.reads = c.timed()
 			rec, _, reply := c.play()
@@ -279,7 +306,7 @@ func playSplit(s script, body string, cuts []int) *record.Record {
 }
 
 func TestAnySplitGivesTheSameRecord(t *testing.T) {
-	samples := dialects()
+	samples := allDialects()
 	for name, c := range samples {
 		body := c.body()
 		whole := playSplit(c.script, body, nil)
@@ -294,7 +321,7 @@ func TestAnySplitGivesTheSameRecord(t *testing.T) {
 		body := c.body()
 		whole := playSplit(c.script, body, nil)
 		if rapid.Bool().Draw(t, "gzip") {
-			c.header, body = http.Header{"Content-Encoding": {"gzip"}}, gzipped(at(0, body))[0].data
+			c.header, body = http.Header{"Content-Encoding": {"gzip"}, "Content-Type": {c.header.Get("Content-Type")}}, gzipped(at(0, body))[0].data
 		}
 		cuts := rapid.SliceOfN(rapid.IntRange(0, len(body)), 1, 200).Draw(t, "cuts")
 		if got := playSplit(c.script, body, cuts); !reflect.DeepEqual(got, whole) {
@@ -306,7 +333,7 @@ func TestAnySplitGivesTheSameRecord(t *testing.T) {
 // FuzzDialects starts from a stream in each dialect. Whatever it becomes, its
 // record must be fit to log, and the same however the bytes are split.
 func FuzzDialects(f *testing.F) {
-	samples := dialects()
+	samples := allDialects()
 	names := slices.Sorted(maps.Keys(samples))
 	for i, name := range names {
 		c := samples[name]
@@ -329,13 +356,19 @@ func FuzzDialects(f *testing.F) {
 	})
 }
 
-func TestRecordedStreams(t *testing.T) {
+func TestRecordedReplies(t *testing.T) {
+	for _, folder := range []string{"recordings", "more-recordings"} {
+		t.Run(folder, func(t *testing.T) { checkRecordings(t, folder) })
+	}
+}
+
+func checkRecordings(t *testing.T, folder string) {
 	data := os.Getenv("TOKENPACE_TEST_DATA")
 	if data == "" {
 		t.Skip("TOKENPACE_TEST_DATA does not name the recorded streams")
 	}
 	load := func(name string) []byte {
-		content, err := os.ReadFile(filepath.Join(data, "recordings", name))
+		content, err := os.ReadFile(filepath.Join(data, folder, name))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -345,6 +378,7 @@ func TestRecordedStreams(t *testing.T) {
 		Name, Path  string
 		ContentType string `json:"content_type"`
 		Request     json.RawMessage
+		Streamed    *bool
 		Expect      fields
 	}
 	if err := json.Unmarshal(load("index.json"), &index); err != nil || len(index) == 0 {
@@ -353,6 +387,9 @@ func TestRecordedStreams(t *testing.T) {
 	for _, entry := range index {
 		t.Run(entry.Name, func(t *testing.T) {
 			s := script{path: entry.Path, request: string(entry.Request), header: http.Header{"Content-Type": {entry.ContentType}}}
+			if entry.Streamed != nil {
+				s.request = fmt.Sprintf(`{"stream":%v}`, *entry.Streamed)
+			}
 			body := string(load(entry.Name + ".body"))
 			for i := range len(body) {
 				s.reads = append(s.reads, read{ms: 10, data: body[i : i+1]})

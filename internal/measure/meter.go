@@ -40,10 +40,6 @@ type Listener interface {
 	Output(traffic.Output)
 	// Latency is a run of inter-token latencies of equal length, from any choice.
 	Latency(each time.Duration, tokens int64)
-}
-
-// Follower is what a Listener may hear besides.
-type Follower interface {
 	Progress(traffic.Progress)
 	// Named gives the reply's name for a model that the request did not name. It comes at most once, before any Output.
 	Named(model string)
@@ -140,9 +136,7 @@ func (m *Meter) HeldByClient(now time.Time) bool {
 // name passes on the reply's name for the model, if it is needed and there is one.
 func (m *Meter) name() {
 	if !m.named && m.Reply().Response.Model != "" {
-		if f, ok := m.listener.(Follower); ok {
-			f.Named(labels.Clean(m.Reply().Response.Model))
-		}
+		m.listener.Named(labels.Clean(m.Reply().Response.Model))
 	}
 	m.named = true
 }
@@ -219,9 +213,7 @@ func (m *Meter) tellChoices() {
 
 func (m *Meter) tellProgress() {
 	m.progress.At = m.arrival
-	if f, ok := m.listener.(Follower); ok {
-		f.Progress(m.progress)
-	}
+	m.listener.Progress(m.progress)
 }
 
 // token takes an event that stands for at least one token.

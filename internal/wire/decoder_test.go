@@ -112,9 +112,10 @@ func FuzzFramers(f *testing.F) {
 	f.Add(uint8(0), "data: {\"choices\":\r\ndata:[{\"text\":\"a\"}]}\r\n\r\n: ping\rdata: [DONE]\n\n", uint8(7), uint8(60))
 	f.Add(uint8(1), "{\"response\":\"a\",\"done\":false}\n{\"done\":true,\"eval_count\":3}", uint8(3), uint8(30))
 	f.Add(uint8(2), `[{"candidates":[{"content":{"parts":[{"text":"]\""}]}}]},{"candidates":[]}]`, uint8(1), uint8(90))
+	f.Add(uint8(3), "\x00\x00\x00\x20"+strings.Repeat("a", 40), uint8(2), uint8(20))
 	f.Add(uint8(0), `{"id":"x","choices":[{}],"usage":{"prompt_tokens":3}}`, uint8(5), uint8(90))
 	f.Fuzz(func(t *testing.T, route uint8, body string, size, limit uint8) {
-		path := []string{"/v1/completions", "/api/generate", "/models/g:streamGenerateContent"}[route%3]
+		path := []string{"/v1/completions", "/api/generate", "/models/g:streamGenerateContent", "/model/m/converse-stream"}[route%4]
 		var pieces []string
 		for piece := range slices.Chunk([]byte(body), int(size)+1) {
 			pieces = append(pieces, string(piece))

@@ -35,11 +35,6 @@ type RequestScanner struct {
 	compressed *compressedBody
 }
 
-// NewRequestScanner returns a scanner for a plain JSON request to route.
-func NewRequestScanner(route Route) *RequestScanner {
-	return ScanRequest(route, func(string) string { return "" }, Unlimited{})
-}
-
 // ScanRequest returns a scanner for a request to route, given its headers by name.
 func ScanRequest(route Route, header func(name string) string, budget Budget) *RequestScanner {
 	s := &RequestScanner{route: route, skim: skimmer{wanted: wantedOfRequest, budget: budget}}
