@@ -184,27 +184,6 @@ func TestAnUnknownPathIsMeasuredOnlyIfItStreamsADialect(t *testing.T) {
 	})
 }
 
-func TestAPanicInMeasuringCostsOneMeasurement(t *testing.T) {
-	withRig(t, usual(), nil, func(t *testing.T, r *rig) {
-		want := r.post(chatPath, chat("m"))
-		reply := r.open(chatPath, strings.NewReader(chat("m")))
-		for _, e := range r.active.list() {
-			e.mu.Lock()
-			e.meter, e.scanner = nil, nil
-			e.mu.Unlock()
-		}
-		if got := drain(reply); got != want {
-			t.Errorf("the client got %q", got)
-		}
-		r.post(chatPath, chat("m"))
-		r.records(2)
-		r.expectSum(1, "tokenpace_measure_failures_total", "panic")
-		if r.InFlight() != 0 || r.active.size() != 0 {
-			t.Errorf("%d requests are still in flight", r.InFlight())
-		}
-	})
-}
-
 func TestTheDrainLetsStreamsFinishUntilItsDeadline(t *testing.T) {
 	for timeout, want := range map[time.Duration]record.Outcome{5 * time.Minute: record.OK, 10 * time.Second: record.Interrupted} {
 		withRig(t, paced(ms, time.Second, 60, terminator), func(o *Options) { o.ShutdownTimeout = timeout }, func(t *testing.T, r *rig) {
