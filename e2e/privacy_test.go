@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"encoding/base64"
+	"io"
 	"net/http"
 	"os"
 	"strings"
@@ -71,6 +72,20 @@ func TestSecretsAreRecordedNowhere(t *testing.T) {
 				t.Errorf("a secret is in %s: %q", place, content[max(0, at-80):min(len(content), at+80)])
 			}
 		}
+	}
+}
+
+func TestOutputPastAShortContentLengthIsNotLogged(t *testing.T) {
+	t.Parallel()
+	s := harness.Serve(t, harness.StartUpstream(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}private output")
+	})).URL)
+	harness.Get(t, s.URL+"/v1/models")
+	s.AwaitOutput("past the end of its reply")
+	if strings.Contains(s.Output(), "private") {
+		t.Errorf("logged %s", s.Output())
 	}
 }
 

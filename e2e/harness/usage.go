@@ -24,6 +24,9 @@ type Memory struct {
 	Anonymous float64
 }
 
+// PeakAnonymous is the most that a container's limit would have had to allow.
+func (m Memory) PeakAnonymous() float64 { return m.Peak - (m.Resident - m.Anonymous) }
+
 // Memory reads the kernel's figures for the process.
 func (p *Process) Memory() Memory {
 	p.t.Helper()

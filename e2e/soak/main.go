@@ -1,6 +1,8 @@
 // Command soak runs mixed traffic and faults through tokenpace for a long time.
-// It fails unless memory, goroutines and open files stay flat and every request
-// is accounted for, in the metrics and in the request log alike.
+// Two sidecars run side by side, with an HTTP/1.1 and an HTTP/2 upstream, under
+// the limits that deploy/ ships. It fails unless they keep to those, their memory,
+// goroutines and open files stay flat, and every request is accounted for, in
+// the metrics and in the request log alike.
 package main
 
 import (
@@ -13,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
@@ -22,16 +25,31 @@ import (
 // stages is the number of times that traffic stops for a check.
 const stages = 10
 
+// containerLimit is the memory that deploy/ gives the sidecar, and shipped the settings that go with it.
+const containerLimit = 256 * harness.MiB
+
+var shipped = []string{"GOMEMLIMIT=204MiB", "GOMAXPROCS=4", "TOKENPACE_LIMITS_IN_FLIGHT=2000"}
+
 func main() {
 	duration := flag.Duration("duration", 10*time.Minute, "length of the run")
-	clients := flag.Int("clients", 32, "concurrent clients")
+	clients := flag.Int("clients", 16, "concurrent clients of each sidecar")
 	seed := flag.Uint64("seed", 1, "seed of the traffic mix")
 	flag.Parse()
 	if flag.NArg() > 0 || *duration < stages*time.Second || *clients < 1 {
 		fmt.Fprintln(os.Stderr, "soak: takes no arguments; -duration must be at least 10s and -clients at least 1")
 		os.Exit(2)
 	}
-	if !harness.Standalone(func(t harness.T) { start(t, *duration, *clients, *seed).run(*duration) }) {
+	fmt.Println("upstream  stage  requests  heap MiB  peak MiB  goroutines  open files  slowest request s  soak's own delay s")
+	var failed atomic.Bool
+	var sides sync.WaitGroup
+	for _, protocol := range []string{"http1", "h2c"} {
+		sides.Go(func() {
+			if !harness.Standalone(func(t harness.T) { start(t, protocol, *duration, *clients, *seed).run(*duration) }) {
+				failed.Store(true)
+			}
+		})
+	}
+	if sides.Wait(); failed.Load() {
 		os.Exit(1)
 	}
 	fmt.Println("ok")
@@ -39,59 +57,73 @@ func main() {
 
 type soak struct {
 	t                   harness.T
+	protocol            string // to the upstream
 	sidecar             *harness.Sidecar
 	upstream, collector *harness.Upstream
 	config              string
+	kinds               []kind
 	clients             []*client
 	ledger              ledger
 	rotations           int
 	slowest             longest // request
 }
 
-func start(t harness.T, duration time.Duration, clients int, seed uint64) *soak {
+func start(t harness.T, protocol string, duration time.Duration, clients int, seed uint64) *soak {
 	// Made-up names expire several times in a run; the steady model must never.
 	seriesTTL := max(20*time.Second, duration/5)
-	s := &soak{t: t, config: harness.WriteFile(t, "config.yaml", "measure: true\n")}
-	s.upstream = harness.StartUpstream(t, s.ledger.watch(engine()), func(server *http.Server) { server.IdleTimeout = 5 * time.Second })
+	s := &soak{t: t, protocol: protocol, kinds: kinds(), config: harness.WriteFile(t, "config.yaml", "measure: true\n")}
+	s.upstream = harness.StartUpstream(t, s.ledger.watch(engine(s.kinds)), func(server *http.Server) {
+		server.IdleTimeout, server.Protocols = 5*time.Second, protocols(true, true)
+	})
 	s.collector = harness.StartUpstream(t, harness.Script{})
 	s.sidecar = harness.StartSidecar(t, harness.Command{
 		Args: []string{
-			"--upstream", s.upstream.URL, "--config", s.config, "--state-dir", t.TempDir(), "--label", "tenant=X-Tenant",
+			"--upstream", s.upstream.URL, "--upstream.protocol", protocol, "--config", s.config, "--state-dir", t.TempDir(), "--label", "tenant=X-Tenant",
 			"--inject-usage", "--request-log.gaps", "--web.enable-pprof", "--limits.event-size", "64KiB", "--metrics.series-ttl", seriesTTL.String(),
 		},
-		Env: []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + s.collector.URL, "OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf", "OTEL_METRIC_EXPORT_INTERVAL=2000"},
+		Env: append([]string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + s.collector.URL, "OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf", "OTEL_METRIC_EXPORT_INTERVAL=2000"}, shipped...),
 	})
 	for i := range clients {
 		s.clients = append(s.clients, newClient(s, seed, uint64(i)))
 	}
 	// The steady model and tenant earn their labels before made-up names take the rest.
-	s.clients[0].send(&kinds()[0], false)
+	s.clients[0].send(&s.kinds[0], false)
 	return s
 }
 
+func protocols(http1, h2c bool) *http.Protocols {
+	p := new(http.Protocols)
+	p.SetHTTP1(http1)
+	p.SetUnencryptedHTTP2(h2c)
+	return p
+}
+
 // footprint is the sidecar's size at rest.
-type footprint struct{ heap, resident, goroutines, files float64 }
+type footprint struct{ heap, booked, goroutines, files float64 }
 
 func (s *soak) run(duration time.Duration) {
 	var sizes []footprint
 	var ownDelay longest
 	go ownDelay.watchOwnScheduling()
-	fmt.Println("stage  requests  heap MiB  resident MiB  goroutines  open files  slowest request s  soak's own delay s")
 	for stage := 1; stage <= stages && !s.t.Failed(); stage++ {
 		ctx, cancel := context.WithTimeout(context.Background(), duration/stages)
 		var running sync.WaitGroup
 		for _, c := range s.clients {
 			running.Go(func() { c.run(ctx) })
 		}
+		running.Go(func() { s.surge(ctx, stage) })
 		s.injectFaults(duration / stages)
 		running.Wait()
 		cancel()
 
 		size := s.rest()
 		sizes = append(sizes, size)
-		slowest, delay := s.slowest.take(), ownDelay.take()
-		fmt.Printf("%5d  %8d  %8.1f  %12.1f  %10.0f  %10.0f  %17.1f  %18.1f\n",
-			stage, s.ledger.total(), size.heap, size.resident, size.goroutines, size.files, slowest.Seconds(), delay.Seconds())
+		slowest, delay, peak := s.slowest.take(), ownDelay.take(), s.sidecar.Memory().PeakAnonymous()
+		fmt.Printf("%8s  %5d  %8d  %8.1f  %8.0f  %10.0f  %10.0f  %17.1f  %18.1f\n",
+			s.protocol, stage, s.ledger.total(), size.heap, peak/harness.MiB, size.goroutines, size.files, slowest.Seconds(), delay.Seconds())
+		if peak > containerLimit {
+			s.t.Errorf("the kernel would have killed the sidecar")
+		}
 		// The longest script takes 2 s. A busy machine delays this program as much as the sidecar.
 		if slowest > 10*time.Second+10*delay {
 			s.t.Errorf("traffic stalled")
@@ -114,7 +146,7 @@ func (s *soak) rest() footprint {
 	s.upstream.Restart()
 	time.Sleep(time.Second)
 	return footprint{
-		heap: s.sidecar.LiveHeap() / harness.MiB, resident: s.sidecar.Memory().Resident / harness.MiB,
+		heap: s.sidecar.LiveHeap() / harness.MiB, booked: s.sidecar.Scrape().Sum("tokenpace_memory_used_bytes") / harness.MiB,
 		goroutines: float64(s.sidecar.Goroutines()), files: float64(s.sidecar.OpenFiles()),
 	}
 }
@@ -130,7 +162,7 @@ func (s *soak) checkFlat(sizes []footprint) {
 		}
 	}
 	flat("the heap in MiB", 1.1, 1, func(f footprint) float64 { return f.heap })
-	flat("resident memory in MiB", 1.2, 4, func(f footprint) float64 { return f.resident })
+	flat("the budget in use in MiB", 1.2, 4, func(f footprint) float64 { return f.booked })
 	flat("the number of goroutines", 1, 4, func(f footprint) float64 { return f.goroutines })
 	flat("the number of open files", 1, 2, func(f footprint) float64 { return f.files })
 }
@@ -138,6 +170,7 @@ func (s *soak) checkFlat(sizes []footprint) {
 func (s *soak) checkAccounts() {
 	// Other models' series expire, so only the steady one can be counted to the end.
 	const steady = "gen_ai_request_model=" + steadyModel
+	const shed = "tokenpace_memory_shed_total"
 	metrics := s.sidecar.Scrape()
 	if code := s.sidecar.Stop(); code != 0 {
 		s.t.Errorf("exit code %d", code)
@@ -164,9 +197,13 @@ func (s *soak) checkAccounts() {
 			s.t.Errorf("%s: %v counted and %v logged for the steady model, %d logged in all", outcome, counted, ofSteady[outcome], all[outcome])
 		}
 	}
-	fmt.Printf("%d requests, %d records in %d files:", s.ledger.total(), len(records), len(logs))
+	summary := fmt.Sprintf("%s: %d requests, %d records in %d files:", s.protocol, s.ledger.total(), len(records), len(logs))
 	for _, outcome := range slices.Sorted(maps.Keys(all)) {
-		fmt.Printf(" %s %d", outcome, all[outcome])
+		summary += fmt.Sprintf(" %s %d", outcome, all[outcome])
 	}
-	fmt.Println()
+	summary += "; given up:"
+	for _, what := range metrics.Select(shed).LabelValues("what") {
+		summary += fmt.Sprintf(" %s %.0f", what, metrics.Sum(shed, "what="+what))
+	}
+	fmt.Println(summary)
 }

@@ -16,6 +16,8 @@ const (
 	steadyModel = "steady"
 	kindHeader  = "X-Soak-Kind"
 	chatPath    = "/v1/chat/completions"
+	// These kinds come only in surges.
+	image, slowReader = "image", "slow reader"
 )
 
 // kind is one sort of request: what the upstream does, and what must come of it.
@@ -29,6 +31,9 @@ type kind struct {
 	tokens  int64
 	// leaves says that the client hangs up after the first event, and breaks that the upstream does.
 	leaves, breaks bool
+	// prompt is the size of a large one, and pause how long the client waits before it reads.
+	prompt int
+	pause  time.Duration
 }
 
 func kinds() []kind {
@@ -54,6 +59,11 @@ func kinds() []kind {
 				"\n\n" + `data: {"type":"message_stop"}` + "\n\n")}},
 		{name: "embeddings", weight: 8, path: "/v1/embeddings", status: 200, outcome: record.OK,
 			script: harness.Script{as("application/json"), pause, harness.Raw(`{"data":[{"embedding":[0.5]}],"usage":{"prompt_tokens":7}}`)}},
+		{name: "long prompt", weight: 4, path: chatPath, script: harness.Completion(5, gap), status: 200, outcome: record.OK, tokens: 5, prompt: 200e3},
+		{name: image, path: chatPath, status: 200, outcome: record.OK, tokens: 5, prompt: 3e6,
+			script: harness.Script{harness.Sleep(2 * time.Second), few, harness.Finish()}},
+		{name: slowReader, path: "/v1/embeddings", status: 200, outcome: record.OK, pause: 2 * time.Second,
+			script: harness.Script{as("application/json"), harness.Raw(`{"data":[{"embedding":"` + strings.Repeat("A", 8e6) + `"}],"usage":{"prompt_tokens":7}}`)}},
 		{name: "rejected", weight: 3, path: chatPath, script: harness.Script{harness.Refuse(404, "no such model")}, status: 404, outcome: record.Rejected},
 		{name: "throttled", weight: 3, path: chatPath, script: harness.Script{harness.Refuse(429, "slow down")}, status: 429, outcome: record.Throttled},
 		{name: "failed", weight: 3, path: chatPath, script: harness.Script{harness.Refuse(500, "out of memory")}, status: 500, outcome: record.Error},
@@ -66,9 +76,9 @@ func kinds() []kind {
 }
 
 // engine answers each request as its kind says.
-func engine() http.Handler {
+func engine(kinds []kind) http.Handler {
 	scripts := map[string]harness.Script{}
-	for _, k := range kinds() {
+	for _, k := range kinds {
 		scripts[k.name] = k.script
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { scripts[r.Header.Get(kindHeader)].ServeHTTP(w, r) })
@@ -82,8 +92,10 @@ type client struct {
 }
 
 func newClient(s *soak, seed, index uint64) *client {
-	c := &client{soak: s, random: rand.New(rand.NewPCG(seed, index)), http: &http.Client{Timeout: harness.Patience, Transport: &http.Transport{}}}
-	for _, k := range kinds() {
+	// One in four speaks HTTP/2.
+	transport := &http.Transport{Protocols: protocols(index%4 != 3, index%4 == 3)}
+	c := &client{soak: s, random: rand.New(rand.NewPCG(seed, index)), http: &http.Client{Timeout: harness.Patience, Transport: transport}}
+	for _, k := range s.kinds {
 		for range k.weight {
 			c.mix = append(c.mix, k)
 		}
@@ -100,7 +112,7 @@ func (c *client) run(ctx context.Context) {
 
 func (c *client) send(k *kind, mayMakeUp bool) {
 	entry, traceID := c.ledger.open(k)
-	chat := harness.Chat{Model: steadyModel, NoUsage: c.random.IntN(2) == 0, Header: http.Header{
+	chat := harness.Chat{Model: steadyModel, Prompt: strings.Repeat("x", k.prompt), NoUsage: c.random.IntN(2) == 0, Header: http.Header{
 		kindHeader: {k.name}, "Traceparent": {"00-" + traceID + "-00000000000000a1-01"}, "X-Tenant": {"regular"},
 	}}
 	if mayMakeUp && c.random.IntN(10) == 0 {
@@ -117,7 +129,7 @@ func (c *client) send(k *kind, mayMakeUp bool) {
 		c.t.Errorf("%s: no answer: %v", k.name, err)
 		return
 	}
-	if k.leaves {
+	if time.Sleep(k.pause); k.leaves {
 		_, err = reply.Next()
 		reply.Close()
 	} else {
