@@ -13,6 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
+	"github.com/tokenpace/tokenpace/internal/demo"
 )
 
 func TestPageFollowsTrafficAndKeepsNamesAsText(t *testing.T) {
@@ -103,4 +104,31 @@ func TestPageOfAClosedPortAndOfOneThatHangs(t *testing.T) {
 	b.awaitText("no answer from "+hanging.Addr, "3 requests in flight with no output")
 	b.want(`document.querySelector("#in-flight .waiting rect") !== null`, "true")
 	b.checkLooks("hanging")
+}
+
+func TestPageOfWatchShowsEachEngineAsItIs(t *testing.T) {
+	t.Parallel()
+	engine := demo.NewEngine()
+	t.Cleanup(engine.Close)
+	up := harness.StartUpstream(t, engine)
+	slow := harness.StartUpstream(t, harness.Script{harness.Hold(nil)})
+	noPace := harness.StartUpstream(t, harness.Script{harness.Raw("tgi_queue_size 7\ntgi_batch_current_size 3\n")})
+	down, web := harness.FreeAddr(t), harness.FreeAddr(t)
+	watch := harness.Start(t, harness.Command{Name: harness.Binary(t), Args: []string{
+		"watch", up.URL, slow.URL, noPace.URL, "http://" + down, "--interval", "1s", "--web.listen-address", web,
+	}})
+	watch.AwaitOK("http://" + web + "/healthz")
+	harness.Chat{MaxTokens: 100}.To(up.URL).OK(t)
+
+	b := openBrowser(t, "http://"+web)
+	row := func(instance string) string {
+		return textOf(`#fleet tr[data-key*="` + url.QueryEscape(instance) + `&"]`)
+	}
+	b.await(`/^down .*connection refused/.test(`+row(down)+`)`, "true")
+	b.await(`/^slow /.test(`+row(slow.Addr)+`)`, "true")
+	b.await(`/no pace.* 3 7/.test(`+row(noPace.Addr)+`)`, "true")
+	b.await(`/^(learning|idle) /.test(`+row(up.Addr)+`)`, "true")
+	b.want(`[...document.querySelectorAll("#fleet tbody .state")].slice(0, 2).map(state => state.innerText).sort()`, "down,slow")
+	b.checkLooks("watch")
+	b.checkClean("http://" + web)
 }
