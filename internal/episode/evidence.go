@@ -36,7 +36,7 @@ func WordChanges(changes []drift.Change, source Source) {
 func calm(f *drift.Finding, source Source) string {
 	switch p := f.Progress; {
 	case f.State == drift.Idle && source == Engine:
-		return "the engine has decoded nothing to judge in the last " + seconds(f.IdleFor)
+		return "no pace to judge in the last " + seconds(f.IdleFor)
 	case f.State == drift.Idle:
 		return "no reply to judge in the last " + seconds(f.IdleFor)
 	case f.State == drift.Learning && p.Replies >= p.RepliesNeeded && p.Seconds >= p.SecondsNeeded:
