@@ -3,16 +3,28 @@ groups:
   - name: tokenpace-verdicts
     interval: 60s
     rules:
+      # By OTLP, a cause that has ended stays for 5 minutes.
+      - record: instance:tokenpace_capacity_cause:max
+        expr: |
+          max by (namespace, job, gen_ai_request_model, instance, state, cause) (label_replace(tokenpace_capacity_cause{job=~"(.+/)?tokenpace"}, "instance", "$1", "exported_instance", "(.+)"))
+          and on (namespace, job, gen_ai_request_model, instance, state) label_replace(tokenpace_capacity_state{job=~"(.+/)?tokenpace", state=~".+"}, "instance", "$1", "exported_instance", "(.+)") == 1
+
+      # Replicas under watch: a sidecar's replica is also a process of tokenpace.
+      - record: instance:tokenpace_watched:up
+        expr: |
+          max by (namespace, job, instance) (label_replace(tokenpace_engine_up{job=~"(.+/)?tokenpace"}, "instance", "$1", "exported_instance", "(.+)"))
+          unless on (namespace, job, instance) tokenpace_build_info{job=~"(.+/)?tokenpace"}
+
       - alert: TokenpaceITLDrift
         expr: |
-          max by (namespace, job, gen_ai_request_model, instance) (tokenpace_itl_drift_ratio{job="tokenpace"}) > 1.5
-          unless on (namespace, job, gen_ai_request_model, instance) tokenpace_capacity_state{job="tokenpace", state=~"idle|learning"} == 1
+          max by (namespace, job, gen_ai_request_model, instance) (label_replace(tokenpace_itl_drift_ratio{job=~"(.+/)?tokenpace"}, "instance", "$1", "exported_instance", "(.+)")) > 1.5
+          unless on (namespace, job, gen_ai_request_model, instance) label_replace(tokenpace_capacity_state{job=~"(.+/)?tokenpace", state=~"idle|learning"}, "instance", "$1", "exported_instance", "(.+)") == 1
         for: 10m
         labels:
           severity: warning
         annotations:
           summary: >-
-            {{ $labels.gen_ai_request_model }} on {{ $labels.instance }} takes {{ printf "%.2f" $value }} times its usual time per token{{ range printf "max(tokenpace_itl_pace_seconds{job=%q, instance=%q, gen_ai_request_model=%q})" $labels.job $labels.instance $labels.gen_ai_request_model | query }}, now {{ humanizeDuration .Value }}{{ end }}.
+            {{ $labels.gen_ai_request_model }} on {{ $labels.instance }} takes {{ printf "%.2f" $value }} times its usual time per token{{ range printf "max(tokenpace_itl_pace_seconds{job=%[1]q, instance=%[2]q, gen_ai_request_model=%[3]q} or tokenpace_itl_pace_seconds{job=%[1]q, exported_instance=%[2]q, gen_ai_request_model=%[3]q})" $labels.job $labels.instance $labels.gen_ai_request_model | query }}, now {{ humanizeDuration .Value }}{{ end }}.{{ range printf "max by (cause) (instance:tokenpace_capacity_cause:max{job=%q, instance=%q, gen_ai_request_model=%q})" $labels.job $labels.instance $labels.gen_ai_request_model | query }} Cause: {{ .Labels.cause }}.{{ end }}
           description: Streams are slower than this server's baseline, through its own load or another cause.
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpaceitldrift
 
@@ -20,139 +32,212 @@ groups:
       - alert: TokenpaceContended
         expr: |
           (
-            max by (namespace, job, gen_ai_request_model, instance) (tokenpace_itl_unexplained_ratio{job="tokenpace"})
-            or 0 * max by (namespace, job, gen_ai_request_model, instance) (tokenpace_capacity_state{job="tokenpace"})
+            max by (namespace, job, gen_ai_request_model, instance) (label_replace(tokenpace_itl_unexplained_ratio{job=~"(.+/)?tokenpace"}, "instance", "$1", "exported_instance", "(.+)"))
+            or 0 * max by (namespace, job, gen_ai_request_model, instance) (label_replace(tokenpace_capacity_state{job=~"(.+/)?tokenpace"}, "instance", "$1", "exported_instance", "(.+)"))
           )
-          and on (namespace, job, gen_ai_request_model, instance) tokenpace_capacity_state{job="tokenpace", state="contended"} == 1
+          and on (namespace, job, gen_ai_request_model, instance) label_replace(tokenpace_capacity_state{job=~"(.+/)?tokenpace", state=~"contended"}, "instance", "$1", "exported_instance", "(.+)") == 1
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: >-
-            {{ $labels.gen_ai_request_model }} on {{ $labels.instance }} is contended{{ if $value }}, at {{ printf "%.2f" $value }} times the time per token that its load explains{{ end }}{{ range printf "max(tokenpace_queue_pressure_requests{job=%q, instance=%q, gen_ai_request_model=%q})" $labels.job $labels.instance $labels.gen_ai_request_model | query }}, with {{ printf "%.1f" .Value }} requests queued{{ end }}.
-          description: The traffic that this sidecar sees does not explain the slowness. Suspect other tenants or degraded hardware.
+            {{ $labels.gen_ai_request_model }} on {{ $labels.instance }} is contended{{ if gt $value 1.05 }}, at {{ printf "%.2f" $value }} times the time per token that its load explains{{ end }}{{ range printf "max(tokenpace_peer_ratio{job=%[1]q, instance=%[2]q, gen_ai_request_model=%[3]q} or tokenpace_peer_ratio{job=%[1]q, exported_instance=%[2]q, gen_ai_request_model=%[3]q})" $labels.job $labels.instance $labels.gen_ai_request_model | query }}, at {{ printf "%.2f" .Value }} times its peers' time per token{{ end }}{{ range printf "max(tokenpace_queue_pressure_requests{job=%[1]q, instance=%[2]q, gen_ai_request_model=%[3]q} or tokenpace_queue_pressure_requests{job=%[1]q, exported_instance=%[2]q, gen_ai_request_model=%[3]q})" $labels.job $labels.instance $labels.gen_ai_request_model | query }}, with {{ printf "%.1f" .Value }} requests queued{{ end }}.{{ range printf "max by (cause) (instance:tokenpace_capacity_cause:max{job=%q, instance=%q, gen_ai_request_model=%q})" $labels.job $labels.instance $labels.gen_ai_request_model | query }} Cause: {{ .Labels.cause }}.{{ end }}
+          description: The traffic that tokenpace sees does not explain the slowness. Suspect other tenants or degraded hardware.
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacecontended
 
       - alert: TokenpaceSaturated
         expr: |
           (
-            max by (namespace, job, gen_ai_request_model, instance) (tokenpace_queue_pressure_requests{job="tokenpace"})
-            or 0 * max by (namespace, job, gen_ai_request_model, instance) (tokenpace_capacity_state{job="tokenpace"})
+            max by (namespace, job, gen_ai_request_model, instance) (label_replace(tokenpace_queue_pressure_requests{job=~"(.+/)?tokenpace"}, "instance", "$1", "exported_instance", "(.+)"))
+            or 0 * max by (namespace, job, gen_ai_request_model, instance) (label_replace(tokenpace_capacity_state{job=~"(.+/)?tokenpace"}, "instance", "$1", "exported_instance", "(.+)"))
           )
-          and on (namespace, job, gen_ai_request_model, instance) tokenpace_capacity_state{job="tokenpace", state="saturated"} == 1
-        for: 15m
-        labels:
-          severity: warning
-        annotations:
-          summary: >-
-            {{ $labels.gen_ai_request_model }} on {{ $labels.instance }} is saturated{{ if $value }}, with {{ printf "%.1f" $value }} requests queued{{ end }}{{ range printf "max(tokenpace_itl_pace_seconds{job=%q, instance=%q, gen_ai_request_model=%q})" $labels.job $labels.instance $labels.gen_ai_request_model | query }}, at {{ humanizeDuration .Value }} a token{{ end }}.
-          description: The traffic that this sidecar sees is more than the server can carry. Add replicas or admit less.
-          runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacesaturated
-
-      - alert: TokenpaceQueueGrowing
-        expr: |
-          max by (namespace, job, gen_ai_request_model, instance) (
-            tokenpace_queue_pressure_requests{job="tokenpace"} >= 5
-            and
-              avg_over_time(tokenpace_queue_pressure_requests{job="tokenpace"}[5m])
-              - avg_over_time(tokenpace_queue_pressure_requests{job="tokenpace"}[5m] offset 5m)
-              >= 1
-          )
+          and on (namespace, job, gen_ai_request_model, instance) label_replace(tokenpace_capacity_state{job=~"(.+/)?tokenpace", state=~"saturated"}, "instance", "$1", "exported_instance", "(.+)") == 1
         for: 10m
         labels:
           severity: warning
         annotations:
           summary: >-
-            {{ $labels.gen_ai_request_model }} on {{ $labels.instance }} has {{ printf "%.1f" $value }} requests queued, and the queue has grown for 10m.
+            {{ $labels.gen_ai_request_model }} on {{ $labels.instance }} is saturated{{ if $value }}, with {{ printf "%.1f" $value }} requests queued{{ end }}{{ range printf "max(tokenpace_itl_pace_seconds{job=%[1]q, instance=%[2]q, gen_ai_request_model=%[3]q} or tokenpace_itl_pace_seconds{job=%[1]q, exported_instance=%[2]q, gen_ai_request_model=%[3]q})" $labels.job $labels.instance $labels.gen_ai_request_model | query }}, at {{ humanizeDuration .Value }} a token{{ end }}.{{ range printf "max by (cause) (instance:tokenpace_capacity_cause:max{job=%q, instance=%q, gen_ai_request_model=%q})" $labels.job $labels.instance $labels.gen_ai_request_model | query }} Cause: {{ .Labels.cause }}.{{ end }}
+          description: The traffic that tokenpace sees is more than the server can carry. Add replicas or admit less.
+          runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacesaturated
+
+      # A server that answers nothing is left to TokenpaceUpstreamDown, which gives a new one time to start.
+      - alert: TokenpaceFailing
+        expr: |
+          (
+            sum by (namespace, job, gen_ai_request_model, instance) (rate(tokenpace_requests_total{job=~"(.+/)?tokenpace", outcome=~"error|throttled|interrupted"}[5m]))
+              / (sum by (namespace, job, gen_ai_request_model, instance) (rate(tokenpace_requests_total{job=~"(.+/)?tokenpace"}[5m])) > 0)
+            or 0 * max by (namespace, job, gen_ai_request_model, instance) (label_replace(tokenpace_capacity_state{job=~"(.+/)?tokenpace"}, "instance", "$1", "exported_instance", "(.+)"))
+          )
+          and on (namespace, job, gen_ai_request_model, instance) label_replace(tokenpace_capacity_state{job=~"(.+/)?tokenpace", state=~"failing"}, "instance", "$1", "exported_instance", "(.+)") == 1
+          unless on (namespace, job, instance) instance:tokenpace_upstream_down:failures
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.gen_ai_request_model }} on {{ $labels.instance }} is failing{{ if $value }} {{ humanizePercentage $value }} of its requests{{ end }}.{{ range printf "max by (cause) (instance:tokenpace_capacity_cause:max{job=%q, instance=%q, gen_ai_request_model=%q})" $labels.job $labels.instance $labels.gen_ai_request_model | query }} Cause: {{ .Labels.cause }}.{{ end }}
+          description: Requests end in errors, are refused with a 429, or are cut short.
+          runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacefailing
+
+      # Requests pile up at a failing replica, which says nothing of demand.
+      - alert: TokenpaceNearCapacity
+        expr: |
+          avg by (namespace, job, gen_ai_request_model) (
+            avg_over_time(tokenpace_capacity_utilization_ratio{job=~"(.+/)?tokenpace"}[10m]) and tokenpace_capacity_utilization_ratio{job=~"(.+/)?tokenpace"}
+            unless ignoring (state) max_over_time(tokenpace_capacity_state{job=~"(.+/)?tokenpace", state="failing"}[10m]) == 1
+          ) > 0.85
+          unless on (namespace, job, gen_ai_request_model) max_over_time(ALERTS{alertname=~"Tokenpace(Contended|Saturated|Failing)", alertstate="firing"}[10m])
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            The replicas of {{ $labels.gen_ai_request_model }} use {{ humanizePercentage $value }} of their capacity.{{ range printf "namespace=%q, job=%q, gen_ai_request_model=%q" $labels.namespace $labels.job $labels.gen_ai_request_model | printf `topk(1, count by (limit) (tokenpace_capacity_limit{%s}))` | query }} Limit: {{ .Labels.limit }}.{{ end }}
+          description: A little more traffic will queue, or miss the objectives. Add replicas before it does.
+          runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacenearcapacity
+
+      - alert: TokenpaceQueueGrowing
+        expr: |
+          max by (namespace, job, gen_ai_request_model, instance) (label_replace(
+            tokenpace_queue_pressure_requests{job=~"(.+/)?tokenpace"} >= 5
+            and
+              avg_over_time(tokenpace_queue_pressure_requests{job=~"(.+/)?tokenpace"}[5m])
+              - avg_over_time(tokenpace_queue_pressure_requests{job=~"(.+/)?tokenpace"}[5m] offset 5m)
+              >= 1,
+            "instance", "$1", "exported_instance", "(.+)"
+          ))
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.gen_ai_request_model }} on {{ $labels.instance }} has {{ printf "%.1f" $value }} requests queued, and the queue has grown for 10m.{{ range printf "max by (cause) (instance:tokenpace_capacity_cause:max{job=%q, instance=%q, gen_ai_request_model=%q})" $labels.job $labels.instance $labels.gen_ai_request_model | query }} Cause: {{ .Labels.cause }}.{{ end }}
           description: Requests arrive faster than the server finishes them, so time to first token keeps rising.
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacequeuegrowing
 
       - alert: TokenpaceStreamsStalled
         expr: |
           sum by (namespace, job, gen_ai_request_model, instance) (
-            avg_over_time(tokenpace_stalled_streams{job="tokenpace"}[5m]) and tokenpace_stalled_streams{job="tokenpace"}
+            avg_over_time(tokenpace_stalled_streams{job=~"(.+/)?tokenpace"}[5m]) and tokenpace_stalled_streams{job=~"(.+/)?tokenpace"}
           ) >= 0.5
+          unless on (namespace, job, gen_ai_request_model, instance) max_over_time(ALERTS{alertname=~"Tokenpace(Contended|Saturated|Failing)", alertstate="firing"}[10m])
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: >-
-            {{ $labels.gen_ai_request_model }} on {{ $labels.instance }} has had {{ printf "%.1f" $value }} stalled streams on average over 5 minutes.
+            {{ $labels.gen_ai_request_model }} on {{ $labels.instance }} has had {{ printf "%.1f" $value }} stalled streams on average over 5 minutes.{{ range printf "max by (cause) (instance:tokenpace_capacity_cause:max{job=%q, instance=%q, gen_ai_request_model=%q})" $labels.job $labels.instance $labels.gen_ai_request_model | query }} Cause: {{ .Labels.cause }}.{{ end }}
           description: Replies have begun and then gone silent for longer than --stall-threshold.
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacestreamsstalled
 
   # These need no baseline in the sidecar, so they still work for a pod that has just moved.
+  # Load is tokens a second. Streams in flight would not do, as slowness itself raises them.
   - name: tokenpace-history
     interval: 60s
     rules:
       - record: instance:tokenpace_decode_seconds:rate10m
         expr: |
-          sum by (namespace, job, gen_ai_request_model, instance) (rate(tokenpace_decode_seconds_total{job="tokenpace"}[10m]))
+          sum by (namespace, job, gen_ai_request_model, instance, gen_ai_provider_name) (label_replace(rate(tokenpace_decode_seconds_total{job=~"(.+/)?tokenpace"}[10m]), "instance", "$1", "exported_instance", "(.+)"))
           * on (namespace, job, instance) group_left (baseline_id)
-            topk by (namespace, job, instance) (1, tokenpace_baseline_info{job="tokenpace"})
+            topk by (namespace, job, instance) (1, label_replace(tokenpace_baseline_info{job=~"(.+/)?tokenpace"}, "instance", "$1", "exported_instance", "(.+)"))
       - record: baseline:tokenpace_decode_seconds:rate10m
-        expr: sum by (namespace, job, gen_ai_request_model, baseline_id) (instance:tokenpace_decode_seconds:rate10m)
+        expr: sum by (namespace, job, gen_ai_request_model, gen_ai_provider_name, baseline_id) (instance:tokenpace_decode_seconds:rate10m)
       - record: instance:tokenpace_decode_tokens:rate10m
         expr: |
-          sum by (namespace, job, gen_ai_request_model, instance) (rate(tokenpace_decode_tokens_total{job="tokenpace"}[10m]))
+          sum by (namespace, job, gen_ai_request_model, instance, gen_ai_provider_name) (label_replace(rate(tokenpace_decode_tokens_total{job=~"(.+/)?tokenpace"}[10m]), "instance", "$1", "exported_instance", "(.+)"))
           * on (namespace, job, instance) group_left (baseline_id)
-            topk by (namespace, job, instance) (1, tokenpace_baseline_info{job="tokenpace"})
+            topk by (namespace, job, instance) (1, label_replace(tokenpace_baseline_info{job=~"(.+/)?tokenpace"}, "instance", "$1", "exported_instance", "(.+)"))
       - record: baseline:tokenpace_decode_tokens:rate10m
-        expr: sum by (namespace, job, gen_ai_request_model, baseline_id) (instance:tokenpace_decode_tokens:rate10m)
+        expr: sum by (namespace, job, gen_ai_request_model, gen_ai_provider_name, baseline_id) (instance:tokenpace_decode_tokens:rate10m)
+      - record: instance:tokenpace_input_tokens:rate10m
+        expr: |
+          sum by (namespace, job, gen_ai_request_model, instance, gen_ai_provider_name) (label_replace(rate(tokenpace_input_tokens_total{job=~"(.+/)?tokenpace"}[10m]), "instance", "$1", "exported_instance", "(.+)"))
+          * on (namespace, job, instance) group_left (baseline_id)
+            topk by (namespace, job, instance) (1, label_replace(tokenpace_baseline_info{job=~"(.+/)?tokenpace"}, "instance", "$1", "exported_instance", "(.+)"))
+      - record: baseline:tokenpace_input_tokens:rate10m
+        expr: sum by (namespace, job, gen_ai_request_model, gen_ai_provider_name, baseline_id) (instance:tokenpace_input_tokens:rate10m)
+      - record: baseline:tokenpace_busy_replicas:count
+        expr: count by (namespace, job, gen_ai_request_model, gen_ai_provider_name, baseline_id) (instance:tokenpace_decode_tokens:rate10m >= 1)
+      - record: baseline:tokenpace_replica_decode_tokens:rate10m
+        expr: baseline:tokenpace_decode_tokens:rate10m / baseline:tokenpace_busy_replicas:count
+      - record: baseline:tokenpace_replica_decode_tokens:rate1h
+        expr: avg_over_time(baseline:tokenpace_replica_decode_tokens:rate10m[1h])
+      - record: baseline:tokenpace_replica_input_tokens:rate10m
+        expr: baseline:tokenpace_input_tokens:rate10m / baseline:tokenpace_busy_replicas:count
+      - record: baseline:tokenpace_replica_input_tokens:rate1h
+        expr: avg_over_time(baseline:tokenpace_replica_input_tokens:rate10m[1h])
 
-      # Only replicas with traffic, whose sidecar is past its warm-up.
+      # Only replicas with traffic, which are past their warm-up.
       - record: instance:tokenpace_warm_decode_tokens:rate10m
         expr: |
           instance:tokenpace_decode_tokens:rate10m >= 1
-          and on (namespace, job, gen_ai_request_model, instance) tokenpace_decode_tokens_total{job="tokenpace"} offset 20m > 0
-          and on (namespace, job, gen_ai_request_model, instance) resets(tokenpace_decode_tokens_total{job="tokenpace"}[20m]) == 0
+          and on (namespace, job, gen_ai_request_model, instance) label_replace(tokenpace_decode_tokens_total{job=~"(.+/)?tokenpace"} offset 20m, "instance", "$1", "exported_instance", "(.+)") > 0
+          and on (namespace, job, gen_ai_request_model, instance) label_replace(resets(tokenpace_decode_tokens_total{job=~"(.+/)?tokenpace"}[20m]), "instance", "$1", "exported_instance", "(.+)") == 0
       - record: baseline:tokenpace_pace_seconds:ratio_rate10m
         expr: |
-          sum by (namespace, job, gen_ai_request_model, baseline_id) (instance:tokenpace_decode_seconds:rate10m and instance:tokenpace_warm_decode_tokens:rate10m)
-          / sum by (namespace, job, gen_ai_request_model, baseline_id) (instance:tokenpace_warm_decode_tokens:rate10m)
+          sum by (namespace, job, gen_ai_request_model, gen_ai_provider_name, baseline_id) (instance:tokenpace_decode_seconds:rate10m and instance:tokenpace_warm_decode_tokens:rate10m)
+          / sum by (namespace, job, gen_ai_request_model, gen_ai_provider_name, baseline_id) (instance:tokenpace_warm_decode_tokens:rate10m)
       - record: baseline:tokenpace_pace_seconds:ratio_rate1h
         expr: |
           sum_over_time(baseline:tokenpace_decode_seconds:rate10m[1h])
           / sum_over_time(baseline:tokenpace_decode_tokens:rate10m[1h])
           and baseline:tokenpace_decode_tokens:rate10m >= 1
+      # The best of those hours in which a replica had about as much load as now, or more.
       - record: baseline:tokenpace_pace_seconds:best_hours7d
         expr: |
-          quantile_over_time(0.1, baseline:tokenpace_pace_seconds:ratio_rate1h[7d])
+          quantile_over_time(0.1, (
+            baseline:tokenpace_pace_seconds:ratio_rate1h
+            unless baseline:tokenpace_replica_decode_tokens:rate1h * 1.2 < baseline:tokenpace_replica_decode_tokens:rate10m @ end()
+            unless baseline:tokenpace_replica_input_tokens:rate1h * 1.5 < baseline:tokenpace_replica_input_tokens:rate10m @ end()
+          )[7d:5m])
           and count_over_time(baseline:tokenpace_pace_seconds:ratio_rate1h[7d:5m]) * 5 >= 24 * 60
 
       - alert: TokenpaceSlowerThanBestHours
         expr: |
           baseline:tokenpace_pace_seconds:ratio_rate10m / baseline:tokenpace_pace_seconds:best_hours7d > 1.5
+          unless on (namespace, job, gen_ai_request_model) max_over_time(ALERTS{alertname=~"Tokenpace(Contended|Saturated|Failing)", alertstate="firing"}[10m])
         for: 30m
         labels:
           severity: warning
         annotations:
           summary: >-
             {{ $labels.gen_ai_request_model }} (baseline {{ $labels.baseline_id }}) takes {{ printf "%.2f" $value }} times
-            as long per token as in the best hours of the past week.
+            as long per token as in the past week's best hours with as much load.{{ range printf "namespace=%q, job=%q, gen_ai_request_model=%q" $labels.namespace $labels.job $labels.gen_ai_request_model | printf `sort_desc(count by (state, cause) (instance:tokenpace_capacity_cause:max{%s}))` | query }} {{ .Value }} {{ if eq .Value 1.0 }}replica is{{ else }}replicas are{{ end }} {{ .Labels.state }} (cause: {{ .Labels.cause }}).{{ end }}
           description: The replicas together are slower than their own history in Prometheus, whatever their sidecars have learned.
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpaceslowerthanbesthours
 
-      # A replica's pace over that of all the others together.
+      # A replica's pace over that of all the others together, unless it has more load than they.
+      # Watch compares its replicas itself, by their learned curves.
       - record: instance:tokenpace_pace_to_peers:ratio_rate10m
         expr: |
           (instance:tokenpace_decode_seconds:rate10m / instance:tokenpace_warm_decode_tokens:rate10m)
           / (
-            (baseline:tokenpace_decode_seconds:rate10m - on (namespace, job, gen_ai_request_model, baseline_id) group_right () instance:tokenpace_decode_seconds:rate10m)
-            / ((baseline:tokenpace_decode_tokens:rate10m - on (namespace, job, gen_ai_request_model, baseline_id) group_right () instance:tokenpace_decode_tokens:rate10m) >= 1)
+            (baseline:tokenpace_decode_seconds:rate10m - on (namespace, job, gen_ai_request_model, gen_ai_provider_name, baseline_id) group_right () instance:tokenpace_decode_seconds:rate10m)
+            / ((baseline:tokenpace_decode_tokens:rate10m - on (namespace, job, gen_ai_request_model, gen_ai_provider_name, baseline_id) group_right () instance:tokenpace_decode_tokens:rate10m) >= 1)
           )
+          unless instance:tokenpace_decode_tokens:rate10m * on (namespace, job, gen_ai_request_model, gen_ai_provider_name, baseline_id) group_left () (baseline:tokenpace_busy_replicas:count - 1)
+            > 1.2 * (baseline:tokenpace_decode_tokens:rate10m - on (namespace, job, gen_ai_request_model, gen_ai_provider_name, baseline_id) group_right () instance:tokenpace_decode_tokens:rate10m)
+          unless instance:tokenpace_input_tokens:rate10m * on (namespace, job, gen_ai_request_model, gen_ai_provider_name, baseline_id) group_left () (baseline:tokenpace_busy_replicas:count - 1)
+            > 1.5 * (baseline:tokenpace_input_tokens:rate10m - on (namespace, job, gen_ai_request_model, gen_ai_provider_name, baseline_id) group_right () instance:tokenpace_input_tokens:rate10m)
+          unless on (namespace, job, instance) instance:tokenpace_watched:up
+          or 0 * instance:tokenpace_warm_decode_tokens:rate10m
+            + on (namespace, job, gen_ai_request_model, instance) group_left () max by (namespace, job, gen_ai_request_model, instance) (label_replace(tokenpace_peer_ratio{job=~"(.+/)?tokenpace"}, "instance", "$1", "exported_instance", "(.+)"))
 
       - alert: TokenpaceReplicaSlowerThanPeers
         expr: |
-          max by (namespace, job, gen_ai_request_model, baseline_id) (instance:tokenpace_pace_to_peers:ratio_rate10m) > 1.3
+          max by (namespace, job, gen_ai_request_model, gen_ai_provider_name, baseline_id) (
+            instance:tokenpace_pace_to_peers:ratio_rate10m
+            unless on (namespace, job, gen_ai_request_model, instance) max_over_time(ALERTS{alertname=~"Tokenpace(Contended|Saturated|Failing)", alertstate="firing"}[10m])
+          ) > 1.3
         for: 15m
         labels:
           severity: warning
         annotations:
           summary: >-
-            The slowest replica of {{ $labels.gen_ai_request_model }} (baseline {{ $labels.baseline_id }}){{ range printf "topk(1, instance:tokenpace_pace_to_peers:ratio_rate10m{namespace=%q, job=%q, gen_ai_request_model=%q, baseline_id=%q})" $labels.namespace $labels.job $labels.gen_ai_request_model $labels.baseline_id | query }}, {{ .Labels.instance }},{{ end }}
-            takes {{ printf "%.2f" $value }} times as long per token as its peers.
-          description: Replicas with one model and baseline id should keep the same pace. Suspect the slow one's node, or uneven routing.
+            The slowest replica of {{ $labels.gen_ai_request_model }} (baseline {{ $labels.baseline_id }}){{ range printf "topk(1, instance:tokenpace_pace_to_peers:ratio_rate10m{namespace=%q, job=%q, gen_ai_request_model=%q, gen_ai_provider_name=%q, baseline_id=%q} <= %v + 1e-6)" $labels.namespace $labels.job $labels.gen_ai_request_model $labels.gen_ai_provider_name $labels.baseline_id $value | query }}, {{ .Labels.instance }},{{ end }}
+            takes {{ printf "%.2f" $value }} times as long per token as its peers, with no more load.
+          description: Replicas with one model, provider and baseline id should keep the same pace. Suspect the slow one's node.
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacereplicaslowerthanpeers
 
   - name: tokenpace-goodput
@@ -160,11 +245,11 @@ groups:
     rules:
       # Long windows add up these two, which costs less than reading days of every pod's series.
       - record: model:tokenpace_slo_requests:rate5m
-        expr: sum by (namespace, job, gen_ai_request_model) (rate(tokenpace_slo_requests_total{job="tokenpace"}[5m]))
+        expr: sum by (namespace, job, gen_ai_request_model) (rate(tokenpace_slo_requests_total{job=~"(.+/)?tokenpace"}[5m]))
       - record: model:tokenpace_slo_bad_requests:rate5m
         expr: |
           clamp_min(
-            model:tokenpace_slo_requests:rate5m - sum by (namespace, job, gen_ai_request_model) (rate(tokenpace_slo_good_requests_total{job="tokenpace"}[5m])),
+            model:tokenpace_slo_requests:rate5m - sum by (namespace, job, gen_ai_request_model) (rate(tokenpace_slo_good_requests_total{job=~"(.+/)?tokenpace"}[5m])),
             0
           )
           or model:tokenpace_slo_requests:rate5m
@@ -184,7 +269,7 @@ groups:
         annotations:
           summary: >-
             {{ humanizePercentage $value }} of requests to {{ $labels.gen_ai_request_model }} missed the objectives over 1h;
-            {{ humanizePercentage 0.99 }} should meet them.
+            {{ humanizePercentage 0.99 }} should meet them.{{ range printf "namespace=%q, job=%q, gen_ai_request_model=%q" $labels.namespace $labels.job $labels.gen_ai_request_model | printf `sort_desc(count by (state, cause) (instance:tokenpace_capacity_cause:max{%s}))` | query }} {{ .Value }} {{ if eq .Value 1.0 }}replica is{{ else }}replicas are{{ end }} {{ .Labels.state }} (cause: {{ .Labels.cause }}).{{ end }}
           description: Across all replicas, late and failed requests are using the error budget at a burn rate above 14.
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacegoodputburnfast
 
@@ -201,7 +286,7 @@ groups:
         annotations:
           summary: >-
             {{ humanizePercentage $value }} of requests to {{ $labels.gen_ai_request_model }} missed the objectives over 6h;
-            {{ humanizePercentage 0.99 }} should meet them.
+            {{ humanizePercentage 0.99 }} should meet them.{{ range printf "namespace=%q, job=%q, gen_ai_request_model=%q" $labels.namespace $labels.job $labels.gen_ai_request_model | printf `sort_desc(count by (state, cause) (instance:tokenpace_capacity_cause:max{%s}))` | query }} {{ .Value }} {{ if eq .Value 1.0 }}replica is{{ else }}replicas are{{ end }} {{ .Labels.state }} (cause: {{ .Labels.cause }}).{{ end }}
           description: Across all replicas, late and failed requests are using the error budget at a burn rate above 7.
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacegoodputburnfast
 
@@ -218,7 +303,7 @@ groups:
         annotations:
           summary: >-
             {{ humanizePercentage $value }} of requests to {{ $labels.gen_ai_request_model }} missed the objectives over 1d;
-            {{ humanizePercentage 0.99 }} should meet them.
+            {{ humanizePercentage 0.99 }} should meet them.{{ range printf "namespace=%q, job=%q, gen_ai_request_model=%q" $labels.namespace $labels.job $labels.gen_ai_request_model | printf `sort_desc(count by (state, cause) (instance:tokenpace_capacity_cause:max{%s}))` | query }} {{ .Value }} {{ if eq .Value 1.0 }}replica is{{ else }}replicas are{{ end }} {{ .Labels.state }} (cause: {{ .Labels.cause }}).{{ end }}
           description: Across all replicas, late and failed requests are using the error budget at a burn rate above 2.
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacegoodputburnslow
 
@@ -235,7 +320,7 @@ groups:
         annotations:
           summary: >-
             {{ humanizePercentage $value }} of requests to {{ $labels.gen_ai_request_model }} missed the objectives over 4d;
-            {{ humanizePercentage 0.99 }} should meet them.
+            {{ humanizePercentage 0.99 }} should meet them.{{ range printf "namespace=%q, job=%q, gen_ai_request_model=%q" $labels.namespace $labels.job $labels.gen_ai_request_model | printf `sort_desc(count by (state, cause) (instance:tokenpace_capacity_cause:max{%s}))` | query }} {{ .Value }} {{ if eq .Value 1.0 }}replica is{{ else }}replicas are{{ end }} {{ .Labels.state }} (cause: {{ .Labels.cause }}).{{ end }}
           description: Across all replicas, late and failed requests are using the error budget at a burn rate above 1.
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacegoodputburnslow
 
@@ -244,11 +329,14 @@ groups:
     rules:
       # A rejected request is the client's mistake, and says nothing about the server.
       - record: model:tokenpace_requests:rate5m
-        expr: sum by (namespace, job, gen_ai_request_model) (rate(tokenpace_requests_total{job="tokenpace", outcome!="rejected"}[5m]))
+        expr: sum by (namespace, job, gen_ai_request_model) (rate(tokenpace_requests_total{job=~"(.+/)?tokenpace", outcome!="rejected"}[5m]))
 
       - alert: TokenpaceErrors
         expr: |
-          sum by (namespace, job, gen_ai_request_model) (rate(tokenpace_requests_total{job="tokenpace", outcome="error"}[5m]))
+          sum by (namespace, job, gen_ai_request_model) (
+            rate(tokenpace_requests_total{job=~"(.+/)?tokenpace", outcome="error"}[5m])
+            unless on (namespace, job, instance) max_over_time(ALERTS{alertname=~"Tokenpace(Failing|UpstreamDown)", alertstate="firing"}[10m])
+          )
           / (model:tokenpace_requests:rate5m >= 0.02) > 0.05
           and model:tokenpace_requests:rate5m offset 20m
         for: 10m
@@ -256,13 +344,16 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ humanizePercentage $value }} of requests to {{ $labels.gen_ai_request_model }} end in an error.
+            {{ humanizePercentage $value }} of requests to {{ $labels.gen_ai_request_model }} end in an error.{{ range printf "namespace=%q, job=%q, gen_ai_request_model=%q" $labels.namespace $labels.job $labels.gen_ai_request_model | printf `sort_desc(count by (state, cause) (instance:tokenpace_capacity_cause:max{%s}))` | query }} {{ .Value }} {{ if eq .Value 1.0 }}replica is{{ else }}replicas are{{ end }} {{ .Labels.state }} (cause: {{ .Labels.cause }}).{{ end }}
           description: The server answers with a 5xx, sends an error inside a stream, or cannot be reached.
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpaceerrors
 
       - alert: TokenpaceStreamsTruncated
         expr: |
-          sum by (namespace, job, gen_ai_request_model) (rate(tokenpace_requests_total{job="tokenpace", outcome="interrupted"}[5m]))
+          sum by (namespace, job, gen_ai_request_model) (
+            rate(tokenpace_requests_total{job=~"(.+/)?tokenpace", outcome="interrupted"}[5m])
+            unless on (namespace, job, instance) max_over_time(ALERTS{alertname=~"Tokenpace(Failing|UpstreamDown)", alertstate="firing"}[10m])
+          )
           / (model:tokenpace_requests:rate5m >= 0.02) > 0.02
           and model:tokenpace_requests:rate5m offset 20m
         for: 10m
@@ -270,26 +361,29 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ humanizePercentage $value }} of replies from {{ $labels.gen_ai_request_model }} are cut short.
+            {{ humanizePercentage $value }} of replies from {{ $labels.gen_ai_request_model }} are cut short.{{ range printf "namespace=%q, job=%q, gen_ai_request_model=%q" $labels.namespace $labels.job $labels.gen_ai_request_model | printf `sort_desc(count by (state, cause) (instance:tokenpace_capacity_cause:max{%s}))` | query }} {{ .Value }} {{ if eq .Value 1.0 }}replica is{{ else }}replicas are{{ end }} {{ .Labels.state }} (cause: {{ .Labels.cause }}).{{ end }}
           description: The server stops streams with no finish signal. Clients see a 200 and half an answer.
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacestreamstruncated
 
       # Requests that got no reply, where none succeeded. Health checks through the sidecar count too.
+      # A replica that watch cannot read has the value 0.
       - record: instance:tokenpace_upstream_down:failures
         expr: |
           sum by (namespace, job, instance) (
-            (tokenpace_upstream_failures_total{job="tokenpace"} unless tokenpace_upstream_failures_total{job="tokenpace"} offset 2m)
-              and on (job, instance) tokenpace_build_info{job="tokenpace"} offset 2m
-            or increase(tokenpace_upstream_failures_total{job="tokenpace"}[2m])
+            (tokenpace_upstream_failures_total{job=~"(.+/)?tokenpace"} unless tokenpace_upstream_failures_total{job=~"(.+/)?tokenpace"} offset 2m)
+              and on (job, instance) tokenpace_build_info{job=~"(.+/)?tokenpace"} offset 2m
+            or increase(tokenpace_upstream_failures_total{job=~"(.+/)?tokenpace"}[2m])
           ) > 0
-          unless on (namespace, job, instance) rate(tokenpace_requests_total{job="tokenpace", outcome="ok"}[2m]) > 0
+          unless on (namespace, job, instance) rate(tokenpace_requests_total{job=~"(.+/)?tokenpace", outcome="ok"}[2m]) > 0
+          or instance:tokenpace_watched:up == 0
 
       # A server that has never answered may still be loading its model.
       - alert: TokenpaceUpstreamDown
         expr: |
           instance:tokenpace_upstream_down:failures
           and on (namespace, job, instance) (
-            tokenpace_requests_total{job="tokenpace", outcome="ok"} > 0
+            tokenpace_requests_total{job=~"(.+/)?tokenpace", outcome="ok"} > 0
+            or max_over_time(instance:tokenpace_watched:up[30m]) == 1
             or instance:tokenpace_upstream_down:failures offset 30m
           )
         for: 5m
@@ -297,8 +391,8 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            The server behind {{ $labels.instance }} is down: {{ printf "%.0f" $value }} requests got no reply in 2m, and none succeeded.
-          description: The sidecar is running, and answers 502 or 503 because its upstream does not.
+            {{ if $value }}The server behind {{ $labels.instance }} is down: {{ printf "%.0f" $value }} requests got no reply in 2m, and none succeeded.{{ else }}The server {{ $labels.instance }} is down, or its metrics cannot be read.{{ end }} Cause: unreachable.
+          description: tokenpace is running, but the server does not answer it.
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpaceupstreamdown
 
   - name: tokenpace-sidecar
@@ -308,8 +402,8 @@ groups:
       - alert: TokenpaceSidecarAbsent
         expr: |
           max by (namespace, job, instance) (
-            up{job="tokenpace"} == 0
-            and (max_over_time(up{job="tokenpace"}[1d]) == 1 or up{job="tokenpace"} offset 30m)
+            up{job=~"(.+/)?tokenpace"} == 0
+            and (max_over_time(up{job=~"(.+/)?tokenpace"}[1d]) == 1 or up{job=~"(.+/)?tokenpace"} offset 30m)
           )
         for: 10m
         labels:
@@ -323,9 +417,9 @@ groups:
       - alert: TokenpaceSidecarStarved
         expr: |
           sum by (namespace, job, instance) (
-            (tokenpace_starved_seconds_total{job="tokenpace"} unless tokenpace_starved_seconds_total{job="tokenpace"} offset 5m)
-              and on (job, instance) tokenpace_build_info{job="tokenpace"} offset 5m
-            or increase(tokenpace_starved_seconds_total{job="tokenpace"}[5m])
+            (tokenpace_starved_seconds_total{job=~"(.+/)?tokenpace"} unless tokenpace_starved_seconds_total{job=~"(.+/)?tokenpace"} offset 5m)
+              and on (job, instance) tokenpace_build_info{job=~"(.+/)?tokenpace"} offset 5m
+            or increase(tokenpace_starved_seconds_total{job=~"(.+/)?tokenpace"}[5m])
           ) / 300 > 0.02
         for: 10m
         labels:
@@ -339,12 +433,12 @@ groups:
       - alert: TokenpaceMeasuringFailures
         expr: |
           sum by (namespace, job, instance, reason) (
-            (tokenpace_measure_failures_total{job="tokenpace"} unless tokenpace_measure_failures_total{job="tokenpace"} offset 5m)
-              and on (job, instance) tokenpace_build_info{job="tokenpace"} offset 5m
-            or increase(tokenpace_measure_failures_total{job="tokenpace"}[5m])
+            (tokenpace_measure_failures_total{job=~"(.+/)?tokenpace"} unless tokenpace_measure_failures_total{job=~"(.+/)?tokenpace"} offset 5m)
+              and on (job, instance) tokenpace_build_info{job=~"(.+/)?tokenpace"} offset 5m
+            or increase(tokenpace_measure_failures_total{job=~"(.+/)?tokenpace"}[5m])
           ) / 300
           / on (namespace, job, instance) group_left ()
-            (sum by (namespace, job, instance) (rate(tokenpace_requests_total{job="tokenpace"}[5m])) >= 0.02)
+            (sum by (namespace, job, instance) (rate(tokenpace_requests_total{job=~"(.+/)?tokenpace"}[5m])) >= 0.02)
           > 0.05
         for: 15m
         labels:
@@ -358,9 +452,9 @@ groups:
       - alert: TokenpaceSheddingRequests
         expr: |
           sum by (namespace, job, instance) (
-            (tokenpace_shed_requests_total{job="tokenpace"} unless tokenpace_shed_requests_total{job="tokenpace"} offset 5m)
-              and on (job, instance) tokenpace_build_info{job="tokenpace"} offset 5m
-            or increase(tokenpace_shed_requests_total{job="tokenpace"}[5m])
+            (tokenpace_shed_requests_total{job=~"(.+/)?tokenpace"} unless tokenpace_shed_requests_total{job=~"(.+/)?tokenpace"} offset 5m)
+              and on (job, instance) tokenpace_build_info{job=~"(.+/)?tokenpace"} offset 5m
+            or increase(tokenpace_shed_requests_total{job=~"(.+/)?tokenpace"}[5m])
           ) > 0
         for: 10m
         labels:
@@ -368,5 +462,5 @@ groups:
         annotations:
           summary: >-
             The sidecar {{ $labels.instance }} refused {{ printf "%.0f" $value }} requests in 5 minutes.
-          description: It holds as many requests as --limits.in-flight allows, and answers further ones with a 503.
+          description: It has reached --limits.in-flight or its memory budget, and answers further requests with a 503.
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacesheddingrequests

@@ -74,7 +74,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: tokenpace, gen_ai_request_model: llama, baseline_id: h100}
             exp_annotations:
-              summary: llama (baseline h100) takes 2.00 times as long per token as in the best hours of the past week.
+              summary: llama (baseline h100) takes 2.00 times as long per token as in the past week's best hours with as much load.
               description: The replicas together are slower than their own history in Prometheus, whatever their sidecars have learned.
               runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpaceslowerthanbesthours
 
@@ -111,3 +111,31 @@ tests:
       - expr: count_over_time(ALERTS{alertstate="firing"}[5h])
         eval_time: 5h
         exp_samples: []
+
+  - name: a peak is held against the peak of the day before, not against the night
+    interval: 1m
+    input_series:
+      - series: tokenpace_decode_seconds_total{job="tokenpace", instance="a", gen_ai_request_model="llama"}
+        values: 0+60x599 36300+360x179 100800+60x719 144300+360x179
+      - series: tokenpace_decode_tokens_total{job="tokenpace", instance="a", gen_ai_request_model="llama"}
+        values: 0+3000x599 1806000+9000x179 3420000+3000x719 5586000+9000x179
+      - series: tokenpace_baseline_info{job="tokenpace", instance="a", baseline_id="h100"}
+        values: 1x1680
+    promql_expr_test:
+      - expr: group by (alertname) (count_over_time(ALERTS{alertstate="firing"}[28h]))
+        eval_time: 28h
+        exp_samples: []
+
+  - name: clients that wait for each reply send less to a slow server
+    interval: 1m
+    input_series:
+      - series: tokenpace_decode_seconds_total{job="tokenpace", instance="a", gen_ai_request_model="llama"}
+        values: 0+120x1580
+      - series: tokenpace_decode_tokens_total{job="tokenpace", instance="a", gen_ai_request_model="llama"}
+        values: 0+6000x1500 9003000+3000x80
+      - series: tokenpace_baseline_info{job="tokenpace", instance="a", baseline_id="h100"}
+        values: 1x1580
+    promql_expr_test:
+      - expr: group by (alertname) (count_over_time(ALERTS{alertstate="firing"}[26h20m]))
+        eval_time: 26h20m
+        exp_samples: [{labels: '{alertname="TokenpaceSlowerThanBestHours"}', value: 1}]

@@ -67,8 +67,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: tokenpace, instance: a}
             exp_annotations:
-              summary: "The server behind a is down: 60 requests got no reply in 2m, and none succeeded."
-              description: The sidecar is running, and answers 502 or 503 because its upstream does not.
+              summary: "The server behind a is down: 60 requests got no reply in 2m, and none succeeded. Cause: unreachable."
+              description: tokenpace is running, but the server does not answer it.
               runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpaceupstreamdown
       - {eval_time: 28m, alertname: TokenpaceUpstreamDown, exp_alerts: []}
 
@@ -86,8 +86,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: tokenpace, instance: a}
             exp_annotations:
-              summary: "The server behind a is down: 12 requests got no reply in 2m, and none succeeded."
-              description: The sidecar is running, and answers 502 or 503 because its upstream does not.
+              summary: "The server behind a is down: 12 requests got no reply in 2m, and none succeeded. Cause: unreachable."
+              description: tokenpace is running, but the server does not answer it.
               runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpaceupstreamdown
 
   - name: a server that drops some connections is not down
@@ -198,6 +198,6 @@ tests:
           - exp_labels: {severity: warning, job: tokenpace, instance: a}
             exp_annotations:
               summary: The sidecar a refused 50 requests in 5 minutes.
-              description: It holds as many requests as --limits.in-flight allows, and answers further ones with a 503.
+              description: It has reached --limits.in-flight or its memory budget, and answers further requests with a 503.
               runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacesheddingrequests
       - {eval_time: 31m, alertname: TokenpaceSheddingRequests, exp_alerts: []}

@@ -36,6 +36,8 @@ tests:
         values: 0x9 1x9 0x9
       - series: tokenpace_itl_unexplained_ratio{job="tokenpace", instance="a", gen_ai_request_model="llama"}
         values: 1x9 1.77x9 1x9
+      - series: tokenpace_capacity_cause{job="tokenpace", instance="a", gen_ai_request_model="llama", state="contended", cause="slow_decode"}
+        values: _x10 1x9 stale
       - series: tokenpace_capacity_state{job="tokenpace", instance="b", gen_ai_request_model="llama", state="contended"}
         values: 0x9 1x9 0x9
       - series: tokenpace_queue_pressure_requests{job="tokenpace", instance="b", gen_ai_request_model="llama"}
@@ -53,13 +55,13 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: tokenpace, instance: a, gen_ai_request_model: llama}
             exp_annotations:
-              summary: llama on a is contended, at 1.77 times the time per token that its load explains.
-              description: The traffic that this sidecar sees does not explain the slowness. Suspect other tenants or degraded hardware.
+              summary: "llama on a is contended, at 1.77 times the time per token that its load explains. Cause: slow_decode."
+              description: The traffic that tokenpace sees does not explain the slowness. Suspect other tenants or degraded hardware.
               runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacecontended
           - exp_labels: {severity: warning, job: tokenpace, instance: b, gen_ai_request_model: llama}
             exp_annotations:
               summary: llama on b is contended, with 6.0 requests queued.
-              description: The traffic that this sidecar sees does not explain the slowness. Suspect other tenants or degraded hardware.
+              description: The traffic that tokenpace sees does not explain the slowness. Suspect other tenants or degraded hardware.
               runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacecontended
       - {eval_time: 20m, alertname: TokenpaceContended, exp_alerts: []}
 
@@ -75,14 +77,14 @@ tests:
       - series: tokenpace_capacity_state{job="tokenpace", instance="burst", gen_ai_request_model="llama", state="saturated"}
         values: 0x9 1x9 0x9
     alert_rule_test:
-      - {eval_time: 14m, alertname: TokenpaceSaturated, exp_alerts: []}
+      - {eval_time: 9m, alertname: TokenpaceSaturated, exp_alerts: []}
       - eval_time: 16m
         alertname: TokenpaceSaturated
         exp_alerts:
           - exp_labels: {severity: warning, job: tokenpace, instance: a, gen_ai_request_model: llama}
             exp_annotations:
               summary: llama on a is saturated, with 12.0 requests queued, at 50ms a token.
-              description: The traffic that this sidecar sees is more than the server can carry. Add replicas or admit less.
+              description: The traffic that tokenpace sees is more than the server can carry. Add replicas or admit less.
               runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacesaturated
       - {eval_time: 20m, alertname: TokenpaceSaturated, exp_alerts: []}
 
