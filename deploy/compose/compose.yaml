@@ -11,6 +11,14 @@ services:
     command: ${TOKENPACE_UPSTREAM:+serve --upstream=}${TOKENPACE_UPSTREAM:-demo}
     environment:
       TOKENPACE_STATE_DIR: /var/lib/tokenpace
+      TOKENPACE_INJECT_USAGE: "true"
+      # For `docker compose logs --no-log-prefix tokenpace | tokenpace report -`.
+      TOKENPACE_REQUEST_LOG: "-"
+      TOKENPACE_LOG_FORMAT: json
+      GOMEMLIMIT: 204MiB
+    mem_limit: 256m
+    # This driver rotates its files.
+    logging: {driver: local}
     ports:
       - 127.0.0.1:8480:8480
       - 127.0.0.1:9480:9480

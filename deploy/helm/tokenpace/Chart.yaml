@@ -1,7 +1,7 @@
 apiVersion: v2
 name: tokenpace
-description: A gateway that measures an LLM inference server, with its alerts and dashboards.
+description: Measures LLM inference servers through a gateway, their own metrics or probes, with alerts and dashboards.
 type: application
-version: 0.1.0
+version: 0.2.0
 home: https://github.com/tokenpace/tokenpace
 keywords: [llm, inference, latency, prometheus, grafana]

@@ -1,14 +1,25 @@
-# The stand-alone gateway. Turn it off to install only the monitoring parts, for sidecars.
+# Required for the gateway, watch and the probe: an image built from deploy/Dockerfile.
+image:
+  repository: ""
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# A Secret with TLS and passwords for the status page and /metrics: its key web.yaml is
+# the --web.config.file, and its other keys are files beside that. The pods' probes need neither.
+webConfigSecret: ""
+
+# The stand-alone gateway, a proxy in front of any URL.
 gateway:
   enabled: true
   # Required: the server to measure, as http(s)://host[:port][/prefix].
   upstream: ""
-  # Required: an image built from deploy/Dockerfile.
-  image:
-    repository: ""
-    tag: ""
-    pullPolicy: IfNotPresent
-    pullSecrets: []
+  # Fields that differ from the image above.
+  image: {}
+  # Asks for the token counts of streams whose clients do not.
+  injectUsage: true
+  # One line for each request, on standard output.
+  requestLog: true
   replicas: 1
   # Whether all of the upstream's traffic passes through one pod: full or partial.
   # Empty means full for one replica and partial for more.
@@ -30,7 +41,7 @@ gateway:
   cpuRequest: 250m
   # GOMAXPROCS: the most cores that it uses at once.
   maxProcs: 4
-  # The memory request and limit. GOMEMLIMIT is 80% of it.
+  # The memory request and limit. GOMEMLIMIT, from which the memory budget follows, is 80% of it.
   memoryMiB: 256
   # Further requests get a 503. Raise it together with memoryMiB.
   maxInFlight: 2000
@@ -56,9 +67,44 @@ gateway:
   tolerations: []
   affinity: {}
 
+# watch and probe are one pod each. They also take the gateway's settings for a pod: image, extraEnv,
+# extraVolumes, extraVolumeMounts, existingClaim, podSecurityContext, podLabels, podAnnotations,
+# priorityClassName, nodeSelector, tolerations and affinity. Only podSecurityContext falls back on the gateway's.
+
+# `tokenpace watch`: verdicts from engines' own metrics, with no proxy.
+watch:
+  enabled: false
+  # Required: either the URLs of engines' metrics pages, or a Prometheus that scrapes them.
+  targets: []
+  prometheus: ""
+  # Label matchers that narrow the engines in that Prometheus, such as namespace="llm".
+  selector: ""
+  extraArgs: []
+  # The content of the --config file.
+  config: {}
+  cpuRequest: 100m
+  maxProcs: 2
+  memoryMiB: 256
+
+# `tokenpace probe --every`: requests of its own to any OpenAI-compatible server. They cost tokens.
+probe:
+  enabled: false
+  # Required: the server, and the model to ask for.
+  upstream: ""
+  model: ""
+  every: 5m
+  # The API key, as {name: SECRET, key: KEY}.
+  apiKeySecret: {}
+  # One line for each probe, on standard output.
+  requestLog: true
+  extraArgs: []
+  cpuRequest: 50m
+  maxProcs: 2
+  memoryMiB: 128
+
 # The next three need the Prometheus Operator, which loads only objects whose labels it selects.
 
-# Scrapes this release's gateway or, without one, pods labelled `tokenpace: sidecar`.
+# Scrapes this release's pods. Without a gateway, it also scrapes pods labelled `tokenpace: sidecar`.
 podMonitor:
   enabled: false
   labels: {}
@@ -95,8 +141,8 @@ dashboards:
 # Every threshold and selector of the alerts. `go run ./deploy/generate` renders
 # the files for a plain Prometheus and Alertmanager from these too.
 alerts:
-  # Label matchers that find the sidecars.
-  selector: job="tokenpace"
+  # Label matchers that find the sidecars and watch. By OTLP, the job is service.namespace/service.name.
+  selector: job=~"(.+/)?tokenpace"
   # Target labels that tell one fleet from another. Never list a label that names a pod.
   fleetLabels: [namespace, job]
   runbookURL: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md
@@ -112,15 +158,20 @@ alerts:
 
   drift: {ratio: 1.5, for: 10m}
   contended: {for: 5m}
-  saturated: {for: 15m}
+  saturated: {for: 10m}
+  failing: {for: 5m}
+  # The mean utilization of a model's replicas, over 10 minutes.
+  capacity: {ratio: 0.85, for: 15m}
   # growth is the rise of the mean queue from one window to the next, in requests.
   queue: {requests: 5, growth: 1, window: 5m, for: 10m}
   # streams is the mean number of silent streams over 5 minutes.
   stalled: {streams: 0.5, for: 5m}
 
-  # The best hours are that quantile of hourly pace, once the week has minHours of traffic.
-  week: {ratio: 1.5, quantile: 0.1, minHours: 24, for: 30m}
+  # The best hours are that quantile of hourly pace, read at each step of the history once it has minHours of traffic.
+  week: {ratio: 1.5, quantile: 0.1, history: 7d, step: 5m, minHours: 24, for: 30m}
   peers: {ratio: 1.3, for: 15m}
+  # Those two compare a pace only with others at which the tokens a second, times these, were no fewer.
+  equalLoad: {output: 1.2, input: 1.5}
 
   goodput:
     # The share of requests that should meet --slo.ttft and --slo.tpot.

@@ -3,9 +3,19 @@
 {{- $name | trunc 63 | trimSuffix "-" -}}
 {{- end -}}
 
+{{- /* The next three take a dict of root and part: gateway, watch or probe. */ -}}
+{{- define "tokenpace.suffix" -}}
+{{- if ne .part "gateway" }}-{{ .part }}{{ end -}}
+{{- end -}}
+
+{{- define "tokenpace.partName" -}}
+{{- include "tokenpace.fullname" .root }}{{ include "tokenpace.suffix" . -}}
+{{- end -}}
+
+{{- /* Each part has a name of its own, or the gateway's Service would take in the others' pods. */ -}}
 {{- define "tokenpace.selectorLabels" -}}
-app.kubernetes.io/name: {{ .Chart.Name }}
-app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/name: {{ .root.Chart.Name }}{{ include "tokenpace.suffix" . }}
+app.kubernetes.io/instance: {{ .root.Release.Name | quote }}
 {{- end -}}
 
 {{- /* An object's metadata, from a dict of root and, optionally, suffix, labels and annotations. */ -}}
@@ -13,7 +23,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 name: {{ include "tokenpace.fullname" .root }}{{ .suffix | default "" }}
 namespace: {{ .root.Release.Namespace | quote }}
 labels:
-  {{- include "tokenpace.selectorLabels" .root | nindent 2 }}
+  {{- include "tokenpace.selectorLabels" (dict "root" .root "part" "gateway") | nindent 2 }}
   app.kubernetes.io/managed-by: {{ .root.Release.Service }}
   helm.sh/chart: {{ printf "%s-%s" .root.Chart.Name .root.Chart.Version | replace "+" "_" }}
   {{- with .labels }}

@@ -9,7 +9,8 @@ spec:
       terminationGracePeriodSeconds: 150
       containers:
         - name: sglang
-          args: [--model-path=Qwen/Qwen3-0.6B, --host=0.0.0.0, --port=8481, --enable-metrics]
+          # Without --enable-cache-report, a fall in cache hits can read as contention.
+          args: [--model-path=Qwen/Qwen3-0.6B, --host=0.0.0.0, --port=8481, --enable-metrics, --enable-cache-report]
           env:
             # Otherwise each health check generates a token, which is load that the sidecar does not count.
             - {name: SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION, value: "false"}

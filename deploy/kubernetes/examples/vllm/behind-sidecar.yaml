@@ -10,7 +10,8 @@ spec:
       containers:
         - name: vllm
           # Without --shutdown-timeout (vLLM 0.18 and later), SIGTERM aborts every stream.
-          args: [Qwen/Qwen3-0.6B, --port=8481, --shutdown-timeout=120]
+          # Without --enable-prompt-tokens-details, a fall in cache hits can read as contention.
+          args: [Qwen/Qwen3-0.6B, --port=8481, --shutdown-timeout=120, --enable-prompt-tokens-details]
           lifecycle:
             # Routers need time to notice that the pod is leaving.
             preStop:

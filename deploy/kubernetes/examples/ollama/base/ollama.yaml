@@ -50,4 +50,5 @@ metadata:
 spec:
   selector: {app: ollama}
   ports:
-    - {name: http, port: 11434, targetPort: http}
+    # A number: some load balancer controllers, and Kubernetes before 1.33, miss a named port on a native sidecar.
+    - {name: http, port: 11434, targetPort: 11434}

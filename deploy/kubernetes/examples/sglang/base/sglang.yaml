@@ -55,4 +55,5 @@ metadata:
 spec:
   selector: {app: sglang}
   ports:
-    - {name: http, port: 30000, targetPort: http}
+    # A number: some load balancer controllers, and Kubernetes before 1.33, miss a named port on a native sidecar.
+    - {name: http, port: 30000, targetPort: 30000}

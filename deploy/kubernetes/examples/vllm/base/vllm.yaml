@@ -52,4 +52,5 @@ metadata:
 spec:
   selector: {app: vllm}
   ports:
-    - {name: http, port: 8000, targetPort: http}
+    # A number: some load balancer controllers, and Kubernetes before 1.33, miss a named port on a native sidecar.
+    - {name: http, port: 8000, targetPort: 8000}
