@@ -47,6 +47,7 @@ func generate() (map[string][]byte, error) {
 			return nil, err
 		}
 		numberPanels(board.Panels)
+		markSidecarPanels(board.Panels)
 		// The builder's only placement hides the links to the other dashboards in a menu.
 		board.Links[0].Placement = nil
 		var out bytes.Buffer

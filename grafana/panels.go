@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/grafana/grafana-foundation-sdk/go/cog"
 	"github.com/grafana/grafana-foundation-sdk/go/cog/variants"
 	"github.com/grafana/grafana-foundation-sdk/go/common"
@@ -22,10 +24,11 @@ const (
 
 // Widths, on Grafana's grid of 24 columns.
 const (
-	full  = 24
-	half  = 12
-	third = 8
-	sixth = 4
+	full    = 24
+	half    = 12
+	third   = 8
+	quarter = 6
+	sixth   = 4
 )
 
 func datasource() common.DataSourceRef {
@@ -43,8 +46,9 @@ func newDashboard(uid, title, description, from string) *boardBuilder {
 			Tags([]string{"tokenpace"}).IncludeVars(true).KeepTime(true)).
 		WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus")).
 		WithVariable(variable("job", "Job", "label_values(tokenpace_build_info, job)")).
-		WithVariable(variable("instance", "Instance", `label_values(tokenpace_build_info{job=~"$job"}, instance)`)).
-		WithVariable(variable("model", "Model", "label_values("+ofSidecar("tokenpace_requests_total")+", "+model+")").AllValue(".*"))
+		WithVariable(variable("instance", "Instance", `label_values({__name__=~"tokenpace_(build_info|engine_up)", job=~"$job"}, instance)`)).
+		WithVariable(variable("replica", "Watched replica", "label_values("+ofProcess("tokenpace_engine_up")+", exported_instance)").AllValue(".*")).
+		WithVariable(variable("model", "Model", "label_values("+ofReplica("", `__name__=~"tokenpace_(requests_total|capacity_state)"`)+", "+model+")").AllValue(".*"))
 }
 
 func variable(name, label, query string) *dashboard.QueryVariableBuilder {
@@ -68,12 +72,11 @@ func series(legend, expr string) query {
 
 func instant(legend, expr string) query { return series(legend, expr).Instant() }
 
-func percentiles(histogram string) []query {
-	return []query{
-		series("p50 "+modelLegend, quantile(.5, model, histogram)),
-		series("p90 "+modelLegend, quantile(.9, model, histogram)),
-		series("p99 "+modelLegend, quantile(.99, model, histogram)),
+func percentiles(histogram string, matchers ...string) (queries []query) {
+	for _, percent := range []float64{50, 90, 99} {
+		queries = append(queries, series(fmt.Sprint("p", percent, " ", modelLegend), quantile(percent/100, model, histogram, matchers...)))
 	}
+	return queries
 }
 
 func targets(queries ...query) []cog.Builder[variants.Dataquery] {
@@ -101,13 +104,23 @@ func stacked(panel *timeseries.PanelBuilder) *timeseries.PanelBuilder {
 	return panel.Stacking(common.NewStackingConfigBuilder().Mode(common.StackingModeNormal)).FillOpacity(60)
 }
 
+// ranked gives a graph with a line for each replica or tenant a legend that stays readable, the highest first.
+func ranked(panel *timeseries.PanelBuilder) *timeseries.PanelBuilder {
+	return panel.Height(10).Legend(legend().DisplayMode(common.LegendDisplayModeTable).Calcs([]string{"mean", "max"}).SortBy("Mean").SortDesc(true))
+}
+
 // number shows the value at the end of the time range, and never an older one.
 func number(title, unit, description, legend, expr string) *stat.PanelBuilder {
 	return stat.NewPanelBuilder().Title(title).Description(description).Unit(unit).NoValue("unknown").
 		Span(sixth).Height(4).Datasource(datasource()).Targets(targets(instant(legend, expr))).
 		GraphMode(common.BigValueGraphModeNone).ColorMode(common.BigValueColorModeNone).
-		Orientation(common.VizOrientationAuto).
+		Orientation(common.VizOrientationAuto).Thresholds(neutral()).
 		ReduceOptions(lastValue())
+}
+
+// tiles shows a coloured tile with a name for each series.
+func tiles(panel *stat.PanelBuilder) *stat.PanelBuilder {
+	return panel.ColorMode(common.BigValueColorModeBackground).TextMode(common.BigValueTextModeValueAndName)
 }
 
 func lastValue() *common.ReduceDataOptionsBuilder {

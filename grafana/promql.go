@@ -17,14 +17,19 @@ const (
 	itl  = "tokenpace_inter_token_latency_seconds"
 )
 
-// ofSidecar selects a metric that has no model label.
-func ofSidecar(metric string, matchers ...string) string {
+// ofProcess selects a metric of tokenpace as a whole.
+func ofProcess(metric string, matchers ...string) string {
 	all := append([]string{`job=~"$job"`, `instance=~"$instance"`}, matchers...)
 	return metric + "{" + strings.Join(all, ", ") + "}"
 }
 
+// ofReplica selects a metric that has no model label.
+func ofReplica(metric string, matchers ...string) string {
+	return ofProcess(metric, append([]string{`exported_instance=~"$replica"`}, matchers...)...)
+}
+
 func ofModel(metric string, matchers ...string) string {
-	return ofSidecar(metric, append([]string{model + `=~"$model"`}, matchers...)...)
+	return ofReplica(metric, append([]string{model + `=~"$model"`}, matchers...)...)
 }
 
 // aggregate applies an operator such as sum. by is a list of labels, and may be empty.
@@ -32,11 +37,20 @@ func aggregate(operator, by, expr string) string {
 	if by == "" {
 		return fmt.Sprintf("%s(%s)", operator, expr)
 	}
+	// Under watch, a replica's name arrives as exported_instance by OTLP, and from a scrape without honor_labels.
+	if strings.Contains(by, "instance") {
+		expr = fmt.Sprintf(`label_replace(%s, "instance", "$1", "exported_instance", "(.+)")`, expr)
+	}
 	return fmt.Sprintf("%s by (%s) (%s)", operator, by, expr)
 }
 
 func sumRate(by, series string) string {
-	return aggregate("sum", by, "rate("+series+"[$__rate_interval])")
+	rate := "rate(" + series + "[$__rate_interval])"
+	// Gateways export these standard names too, and may even share a job with tokenpace.
+	if strings.HasPrefix(series, "gen_ai_") {
+		rate += " and on (job, instance) last_over_time(" + ofProcess("tokenpace_build_info") + "[$__rate_interval])"
+	}
+	return aggregate("sum", by, rate)
 }
 
 // ratio has no value, rather than NaN, while the denominator is 0.
@@ -45,10 +59,10 @@ func ratio(numerator, denominator string) string {
 }
 
 // quantile reads native buckets, which are finer, and classic ones where Prometheus keeps no others.
-func quantile(q float64, by, histogram string) string {
+func quantile(q float64, by, histogram string, matchers ...string) string {
 	return fmt.Sprintf("histogram_quantile(%v, %s) or histogram_quantile(%v, %s)",
-		q, sumRate(by, ofModel(histogram)),
-		q, sumRate(strings.TrimSuffix("le, "+by, ", "), ofModel(histogram+"_bucket")))
+		q, sumRate(by, ofModel(histogram, matchers...)),
+		q, sumRate(strings.TrimSuffix("le, "+by, ", "), ofModel(histogram+"_bucket", matchers...)))
 }
 
 // total is the rate of a histogram's sum or count, in whichever form Prometheus keeps.
@@ -57,8 +71,8 @@ func total(part, by, histogram string, matchers ...string) string {
 		sumRate(by, ofModel(histogram+"_"+part, matchers...)), part, sumRate(by, ofModel(histogram, matchers...)))
 }
 
-func mean(by, histogram string) string {
-	return ratio(total("sum", by, histogram), total("count", by, histogram))
+func mean(by, histogram string, matchers ...string) string {
+	return ratio(total("sum", by, histogram, matchers...), total("count", by, histogram, matchers...))
 }
 
 // pace is seconds a token, from the decode counters. offset is empty or like "1d".

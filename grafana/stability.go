@@ -15,6 +15,9 @@ func stability() *boardBuilder {
 		return aggregate("avg", model, ofModel(metric)+" and "+ofModel("tokenpace_itl_unexplained_ratio"))
 	}
 	return newDashboard("stability", "Stability", "Whether the pace holds over time and across replicas, and whether load explains it.", "now-6h").
+		WithPanel(stacked(graph(full, "Replicas by verdict over time", count,
+			"The whole fleet at a glance, each replica counted once for each model. A thin band of trouble points at a node; a thick one, at what the replicas share.",
+			series("{{state}}", aggregate("sum", "state", ofModel("tokenpace_capacity_state"))))).Height(6).Decimals(0).Overrides(colored(stateColors()))).
 		WithPanel(stateTimeline()).
 		WithRow(row("Pace")).
 		WithPanel(graph(half, "Observed and expected pace", seconds,
@@ -33,16 +36,28 @@ func stability() *boardBuilder {
 			series("yesterday "+modelLegend, pace(model, "1d")),
 			series("last week "+modelLegend, pace(model, "7d")))).
 		WithPanel(hoursOfTheDay()).
+		WithPanel(number("Stability ratio", times,
+			"The pace of the slowest hour of the day over that of the fastest, on the least stable replica. 1 is the same pace all day.",
+			"stability", aggregate("max", "", ofModel("tokenpace_itl_stability_ratio"))).Decimals(2).Height(6)).
 		WithRow(row("Replicas side by side")).
-		WithPanel(graph(third, "Pace by replica", seconds,
-			"Time per token. Replicas on the same hardware should overlap; for one that stands apart, look at its load next.",
-			series(replicaLegend, pace(replica, "")))).
-		WithPanel(graph(third, "Load by replica", count,
-			"The mean number of streams decoding. A slow replica that also has more of them may just be getting more traffic.",
-			series(replicaLegend, sumRate(replica, ofModel("tokenpace_decode_seconds_total"))))).
-		WithPanel(graph(third, "Unexplained ratio by replica", times,
+		WithPanel(ranked(graph(third, "Pace by replica", seconds,
+			"Time per token. Replicas on the same hardware should overlap; for one that stands apart, look at its load below.",
+			series(replicaLegend, pace(replica, ""))))).
+		WithPanel(ranked(graph(third, "Unexplained ratio by replica", times,
 			"Each replica against its own past at the same load. One line that leaves 1 points at that replica's node.",
-			series(replicaLegend, aggregate("max", replica, ofModel("tokenpace_itl_unexplained_ratio")))).AxisSoftMax(2)).
+			series(replicaLegend, aggregate("max", replica, ofModel("tokenpace_itl_unexplained_ratio"))))).AxisSoftMax(2)).
+		WithPanel(ranked(graph(third, "Pace against peers", times,
+			"Each replica against the others at the same load, which shows one that was slow from its first minute. "+needsWatch,
+			series(replicaLegend, aggregate("max", replica, ofModel("tokenpace_peer_ratio"))))).AxisSoftMax(2).NoValue(needsWatch)).
+		WithPanel(ranked(graph(third, "Load by replica: request rate", requestsPerSecond,
+			"What the router sends to each replica. If a slow replica's rate is no higher than the others', the router is not the cause.",
+			series(replicaLegend, sumRate(replica, ofModel("tokenpace_requests_total")))))).
+		WithPanel(ranked(graph(third, "Load by replica: token rate", tokensPerSecond,
+			"The work that each replica delivers. One that is slow through its load delivers more than the others; one that is slow by itself does not.",
+			series(replicaLegend, sumRate(replica, ofModel("tokenpace_decode_tokens_total")))))).
+		WithPanel(ranked(graph(third, "Load by replica: streams", count,
+			"The mean number of requests running. Slowness itself raises it, as each request stays longer: judge the routing by the two rates beside it.",
+			series(replicaLegend, aggregate("sum", replica, ofModel("tokenpace_streams")))))).
 		WithRow(row("Within a reply")).
 		WithPanel(graph(half, "Jitter and longest gap", seconds,
 			"The standard deviation of a reply's gaps, and its longest gap, as means over replies. They show stutter that a mean pace hides.",
@@ -54,9 +69,11 @@ func stability() *boardBuilder {
 }
 
 func stateTimeline() *statetimeline.PanelBuilder {
-	return statetimeline.NewPanelBuilder().Title("Verdict over time").Unit("none").
-		Description("One band for each replica and model. Red on one band points at a node; red on all at once, at something that they share.").
-		Span(full).Height(7).Datasource(datasource()).Targets(targets(series(replicaLegend, worstVerdict(replica)))).
+	// With @ end(), the same replicas are chosen at every step.
+	trouble := aggregate("sum", replica, "sum_over_time("+ofModel("tokenpace_capacity_state", `state=~"saturated|contended|failing"`)+"[$__range] @ end())")
+	return statetimeline.NewPanelBuilder().Title("Verdict over time: the 10 replicas with the most trouble").Unit("none").
+		Description("One band for each replica and model, for those that were saturated, contended or failing for longest. Choose instances to see others. A gap is a time with no data.").
+		Span(full).Height(10).Datasource(datasource()).Targets(targets(series(replicaLegend, worstVerdict(replica)+" and topk(10, "+trouble+")"))).
 		Mappings(verdictWords(func(v verdict) string { return v.state })).
 		// With Grafana's default, colors from thresholds, the bands would be merged by threshold and not by verdict.
 		ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdFixed).FixedColor("text")).
@@ -66,10 +83,12 @@ func stateTimeline() *statetimeline.PanelBuilder {
 
 // hoursOfTheDay uses a range query, whose series Prometheus returns in order.
 func hoursOfTheDay() *bargauge.PanelBuilder {
-	hours := aggregate("avg", "hour, "+model, ofModel("tokenpace_itl_hourly_pace_seconds"))
-	return bargauge.NewPanelBuilder().Title("Pace by hour of the day (UTC)").Unit(seconds).Min(0).
-		Description("Time per token in each hour, as the sidecars remember it. Level bars are a stable server. Taller ones in hours when your traffic is no heavier suggest other tenants.").
-		Span(full).Height(6).Datasource(datasource()).Targets(targets(series("{{hour}} "+modelLegend, hours))).
+	// As ratios, the paces of different models and hardware fit in one set of bars.
+	paces := ofModel("tokenpace_itl_hourly_pace_seconds")
+	hours := aggregate("avg", "hour", paces+" / ignoring (hour) group_left () (min without (hour) ("+paces+") > 0)")
+	return bargauge.NewPanelBuilder().Title("Pace by hour of the day (UTC)").Unit(times).Min(0).Decimals(2).
+		Description("Time per token in each hour over that of the best hour, as a mean over the chosen replicas and models. Level bars are a stable server. Taller ones in hours when your traffic is no heavier suggest other tenants.").
+		Span(full - sixth).Height(6).Datasource(datasource()).Targets(targets(series("{{hour}}", hours))).
 		Orientation(common.VizOrientationVertical).DisplayMode(common.BarGaugeDisplayModeBasic).
 		ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdFixed).FixedColor("blue")).
 		ReduceOptions(lastValue()).Legend(legend().ShowLegend(false))

@@ -8,16 +8,17 @@ import (
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 )
 
-type verdict struct{ state, advice, color string }
+type verdict struct{ state, advice string }
 
 // verdicts are in rising order of concern. A verdict's code is its position, from 1.
 func verdicts() []verdict {
 	return []verdict{
-		{"idle", "Idle: too little traffic to judge", "#808080"},
-		{"learning", "Learning: no baseline yet", "blue"},
-		{"healthy", "Healthy", "green"},
-		{"saturated", "Saturated: overbooked by its own load", "orange"},
-		{"contended", "Contended: slower than its load explains", "red"},
+		{"idle", "Idle: nothing to judge by"},
+		{"learning", "Learning: no baseline yet"},
+		{"healthy", "Healthy"},
+		{"saturated", "Saturated: overbooked by its own load"},
+		{"contended", "Contended: slower than its load explains"},
+		{"failing", "Failing: requests end in errors or are refused"},
 	}
 }
 
@@ -34,7 +35,7 @@ func worstVerdict(by string) string {
 func verdictWords(text func(verdict) string) []dashboard.ValueMapping {
 	words := map[string]dashboard.ValueMappingResult{}
 	for i, v := range verdicts() {
-		words[strconv.Itoa(i+1)] = dashboard.ValueMappingResult{Text: new(text(v)), Color: new(v.color)}
+		words[strconv.Itoa(i+1)] = dashboard.ValueMappingResult{Text: new(text(v)), Color: new(stateColors()[v.state])}
 	}
 	return []dashboard.ValueMapping{{ValueMap: &dashboard.ValueMap{Type: dashboard.MappingTypeValueToText, Options: words}}}
 }
