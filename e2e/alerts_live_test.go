@@ -1,14 +1,11 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
-	"net/http"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -16,11 +13,11 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/eval/sim"
 )
 
-// alertsQuickValues cuts the waiting times to seconds. A rate over minutes is
-// diluted in a run of seconds, so the limits on those are lowered too.
+// alertsQuickValues cuts the waiting times to seconds. A rate over minutes is diluted in a
+// run of seconds, and keeps rising, so the limits on those are loosened too. The cases in
+// deploy/prometheus/tests have the shipped values.
 const alertsQuickValues = `
 alerts:
   intervalSeconds: 1
@@ -31,10 +28,13 @@ alerts:
   drift: {for: 1s}
   contended: {for: 1s}
   saturated: {for: 1s}
+  failing: {for: 3s}
+  capacity: {ratio: 0.7, for: 1s}
   queue: {window: 4s, for: 1s}
-  stalled: {for: 1s}
-  week: {ratio: 1.05, minHours: 0, for: 0s}
-  peers: {ratio: 1.05, for: 0s}
+  stalled: {for: 0s}
+  week: {ratio: 1.05, history: 5m, step: 1s, minHours: 0, for: 0s}
+  peers: {for: 1s}
+  equalLoad: {output: 100, input: 100}
   goodput:
     fast: [{long: 2m, short: 1m, factor: 14, minMinutes: 0.05, for: 1s}]
     slow: [{long: 5m, short: 2m, factor: 2, minMinutes: 0.05, for: 1s}]
@@ -48,166 +48,78 @@ alerts:
   notify: {groupWait: 1s, groupInterval: 1s}
 `
 
-// alertsFleet is real sidecars with one trouble each.
-type alertsFleet struct {
-	t       *testing.T
-	clients sync.WaitGroup
-	// engine is behind slowed. Its peer stays healthy.
-	engine       *sim.Server
-	slowed, peer *harness.Sidecar
-	stuck        *harness.Sidecar
-	webURLs      []string
-}
-
-func (f *alertsFleet) serve(upstream string, flags ...string) *harness.Sidecar {
-	sidecar := harness.Serve(f.t, upstream, append(flags, "--verdict.window=3s")...)
-	f.webURLs = append(f.webURLs, sidecar.WebURL)
-	return sidecar
-}
-
-func (f *alertsFleet) simulate(slots int) (*sim.Server, *harness.Sidecar) {
-	engine := sim.NewServer(sim.Config{Steps: sim.StepModel{Base: .02, PerStream: .0005}, Slots: slots})
-	url := harness.StartUpstream(f.t, engine).URL
-	f.t.Cleanup(engine.Close)
-	return engine, f.serve(url, "--upstream.metrics-url", url+"/metrics")
-}
-
-// send has a client repeat a request until the test ends. Failures are what some of them are for.
-func (f *alertsFleet) send(to *harness.Sidecar, model string, pause time.Duration) {
-	request := harness.Chat{Model: model, MaxTokens: 25, Header: http.Header{
-		"Traceparent": {"00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"},
-	}}.To(to.URL)
-	f.clients.Go(func() {
-		ctx, cancel := context.WithTimeout(f.t.Context(), 3*harness.Patience)
-		defer cancel()
-		for ctx.Err() == nil {
-			_, _ = request.Do(ctx)
-			time.Sleep(pause)
-		}
-	})
-}
-
-func alertsStartFleet(t *testing.T) *alertsFleet {
-	const pause = 200 * time.Millisecond
-	f := &alertsFleet{t: t, webURLs: []string{"http://" + harness.FreeAddr(t)}} // one sidecar is absent
-	t.Cleanup(f.clients.Wait)
-
-	f.engine, f.slowed = f.simulate(0)
-	_, f.peer = f.simulate(0)
-	for range 2 {
-		f.send(f.slowed, "llama", 0)
-		f.send(f.peer, "llama", 0)
-	}
-
-	_, crowded := f.simulate(1)
-	f.clients.Go(func() {
-		for i := 0; i < 40 && t.Context().Err() == nil; i++ {
-			f.send(crowded, "crowded", 0)
-			time.Sleep(500 * time.Millisecond)
-		}
-	})
-
-	faulty := f.serve(harness.StartUpstream(t, harness.ByModel(map[string]harness.Script{
-		"":          harness.Completion(10, time.Millisecond),
-		"failing":   {harness.Refuse(http.StatusInternalServerError, "out of memory")},
-		"truncated": {harness.Tokens(3, time.Millisecond)},
-		"oversized": {harness.Text(strings.Repeat("x", 128*harness.KiB)), harness.Finish()},
-	})).URL, "--limits.event-size=64KiB")
-	for _, model := range []string{"failing", "truncated", "oversized"} {
-		f.send(faulty, model, pause)
-	}
-
-	f.send(f.serve("http://"+harness.FreeAddr(t)), "unreachable", pause)
-
-	// One stream hangs, and holds the only place, so that the next requests are shed.
-	hanging := harness.StartUpstream(t, harness.ByModel(map[string]harness.Script{
-		"": harness.Completion(10, time.Millisecond), "hanging": {harness.Tokens(3, time.Millisecond), harness.Hold(nil)},
-	}))
-	f.stuck = f.serve(hanging.URL, "--limits.in-flight=1")
-	harness.Chat{Model: "hanging"}.To(f.stuck.URL).Begin(t, 3)
-	f.send(f.stuck, "shed", pause)
-	return f
-}
-
-func alertsInstance(sidecar *harness.Sidecar) string {
-	return strings.TrimPrefix(sidecar.WebURL, "http://")
-}
-
-func (m *alertsManager) find(name, instance, status string) (alertsAlert, error) {
+// find gives the last notification of an alert that has these labels, as name and value in turn.
+func (m *alertsManager) find(name string, labels ...string) (alertsAlert, bool) {
 	for _, notification := range slices.Backward(m.notifications()) {
 		for _, alert := range notification.Alerts {
-			if alert.Labels["alertname"] == name && alert.Labels["instance"] == instance {
-				return alert, harness.Want(alert.Status == status, "%s on %s is %s", name, instance, alert.Status)
+			matches := alert.Labels["alertname"] == name
+			for pair := range slices.Chunk(labels, 2) {
+				matches = matches && alert.Labels[pair[0]] == pair[1]
+			}
+			if matches {
+				return alert, true
 			}
 		}
 	}
-	return alertsAlert{}, fmt.Errorf("the webhook has not had %s on %s", name, instance)
+	return alertsAlert{}, false
 }
 
-// One fleet serves the alerts and the dashboards, since its baselines take a while to learn.
+// await waits until an alert has a status and a summary that matches.
+func (m *alertsManager) await(t *testing.T, status, summary, name string, labels ...string) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		alert, _ := m.find(name, labels...)
+		return harness.Want(alert.Status == status && regexp.MustCompile(summary).MatchString(alert.Annotations["summary"]),
+			"want %s%q %s with %q, got %+v", name, labels, status, summary, alert)
+	})
+}
+
+// One fleet serves the alerts, the autoscalers and the dashboards, since its baselines take a while to learn.
 func TestMonitoringOfARealFleet(t *testing.T) {
 	generated := alertsGenerate(t, alertsQuickValues)
 	rules := filepath.Join(generated, "prometheus/rules.yaml")
 	manager := alertsStartManager(t, generated)
 	fleet := alertsStartFleet(t)
-	// The interval is also a scrape's timeout, which a busy machine must be able to meet.
-	scrape := strings.Replace(harness.ScrapeConfig(fleet.webURLs...), "scrape_interval: 250ms", "scrape_interval: 1s", 1)
 	prometheus := harness.StartPrometheus(t,
-		scrape+fmt.Sprintf("rule_files: [%q]\nalerting: {alertmanagers: [{static_configs: [{targets: [%q]}]}]}\n", rules, manager.addr),
+		fleet.scrapeConfig(rules, "")+fmt.Sprintf("alerting: {alertmanagers: [{static_configs: [{targets: [%q]}]}]}\n", manager.addr),
 		"--enable-feature=exemplar-storage", "--rules.alert.resend-delay=1s")
-	native := dashboardsStartNativePrometheus(t, scrape)
-	slowed := alertsInstance(fleet.slowed)
+	native := harness.StartPrometheus3(t, fleet.otlp, fleet.scrapeConfig(rules, "scrape_native_histograms: true"), "--enable-feature=exemplar-storage")
+	slowed := alertsInstance(fleet.slowed.Sidecar)
 
 	prometheus.AwaitQuery(`up{instance="` + alertsInstance(fleet.stuck) + `"} == 1`)
 	fleet.stuck.Signal(syscall.SIGSTOP)
 	time.Sleep(2 * time.Second)
 	fleet.stuck.Signal(syscall.SIGCONT)
-	prometheus.AwaitQuery(`sum(tokenpace_capacity_state{gen_ai_request_model="llama", state="healthy"}) == 2`)
+	prometheus.AwaitQuery(`sum(tokenpace_capacity_state{gen_ai_request_model=~"llama|qwen", state="healthy"}) == 3`)
+	prometheus.AwaitQuery(`tokenpace_capacity_state{instance="` + fleet.slowed.engineAddr + `", state="healthy"} == 1`)
 
-	t.Run("a slowdown reaches the webhook and resolves", func(t *testing.T) {
-		await := func(status string) (alert alertsAlert) {
-			harness.Eventually(t, func() (err error) {
-				if alert, err = manager.find("TokenpaceContended", slowed, status); err != nil {
-					evidence := gjson.GetBytes(harness.Get(t, fleet.slowed.WebURL+"/api/v1/status"), "@dig:evidence")
-					return fmt.Errorf("%w; the sidecar says %s", err, evidence)
-				}
-				return nil
-			})
-			return alert
-		}
-		if _, err := manager.find("TokenpaceContended", slowed, "firing"); err == nil {
+	t.Run("a slowdown is told with its cause, however the metrics come, and resolves", func(t *testing.T) {
+		if _, found := manager.find("TokenpaceContended", "instance", slowed); found {
 			t.Fatal("it fired before the slowdown")
 		}
-		start := time.Now()
-		fleet.engine.SetSlowdown(3)
-		summary := await("firing").Annotations["summary"]
-		t.Logf("after %v: %s", time.Since(start).Round(time.Second), summary)
-		if !regexp.MustCompile(`is contended, at [123]\.\d\d times`).MatchString(summary) {
-			t.Errorf("the summary is %q", summary)
+		fleet.slowed.engine.SetSlowdown(3)
+		fleet.drifting.engine.SetSlowdown(3)
+		manager.await(t, "firing", `is contended, at [123]\.\d\d times.* Cause: slow_decode\.$`, "TokenpaceContended", "instance", slowed)
+		for _, job := range []string{"honored/tokenpace", "renamed/tokenpace"} {
+			manager.await(t, "firing", `on `+fleet.slowed.engineAddr+` is contended, at [123]\.\d\d times.* Cause: slow`, "TokenpaceContended", "job", job, "instance", fleet.slowed.engineAddr)
 		}
-		fleet.engine.SetSlowdown(1)
-		await("resolved")
-		if _, err := manager.find("TokenpaceContended", alertsInstance(fleet.peer), "resolved"); !strings.Contains(fmt.Sprint(err), "has not had") {
+		const pushed = `ALERTS{alertname="TokenpaceContended", alertstate="firing", job="pushed/tokenpace", `
+		native.AwaitQuery(pushed + `gen_ai_request_model="llama"}`)
+		native.AwaitQuery(pushed + `instance="` + fleet.slowed.engineAddr + `"}`)
+
+		fleet.slowed.engine.SetSlowdown(1)
+		manager.await(t, "resolved", "", "TokenpaceContended", "instance", slowed)
+		if _, found := manager.find("TokenpaceContended", "instance", alertsInstance(fleet.peer.Sidecar)); found {
 			t.Error("it also fired for the healthy peer")
 		}
 	})
 
-	t.Run("every rule gives data", func(t *testing.T) {
-		harness.Eventually(t, func() error {
-			var silent []string
-			loaded := gjson.GetBytes(harness.Get(t, prometheus.URL+"/api/v1/rules"), "data.groups.#.rules|@flatten").Array()
-			for _, rule := range loaded {
-				name := rule.Get("name").Str
-				series := name
-				if rule.Get("type").Str == "alerting" {
-					series = fmt.Sprintf(`ALERTS{alertname=%q, alertstate="firing"}`, name)
-				}
-				if rule.Get("health").Str != "ok" || len(prometheus.Query("count_over_time("+series+"[10m])")) == 0 {
-					silent = append(silent, name+rule.Get("lastError").Str)
-				}
-			}
-			return harness.Want(len(loaded) > 0 && len(silent) == 0, "of %d rules, these gave nothing: %v", len(loaded), silent)
-		})
+	t.Run("summaries point at the cause", func(t *testing.T) {
+		const model = "gen_ai_request_model"
+		manager.await(t, "firing", `is failing 100% of its requests\. Cause: throttled\.$`, "TokenpaceFailing", model, "refusing")
+		manager.await(t, "firing", `is saturated.* Cause: own_queue\.$`, "TokenpaceSaturated", model, "crowded")
+		manager.await(t, "firing", `of their capacity\. Limit: stated\.$`, "TokenpaceNearCapacity", model, "mistral")
+		manager.await(t, "firing", alertsInstance(fleet.bornSlow.Sidecar)+`, takes (1\.[89]|2\.[01])`, "TokenpaceReplicaSlowerThanPeers", model, "mistral")
 		for _, notification := range manager.notifications() {
 			for _, alert := range notification.Alerts {
 				if summary := alert.Annotations["summary"]; regexp.MustCompile(`error expanding|%!|NaN|no value`).MatchString(summary) {
@@ -217,13 +129,57 @@ func TestMonitoringOfARealFleet(t *testing.T) {
 		}
 	})
 
-	t.Run("every panel gives data from classic buckets", func(t *testing.T) {
-		dashboardsCheck(t, prometheus, slowed)
+	t.Run("every rule gives data", func(t *testing.T) {
+		for _, p := range []*harness.Prometheus{prometheus, native} {
+			harness.Eventually(t, func() error { return alertsCheckRules(t, p) })
+		}
 	})
-	t.Run("every panel gives data from native buckets", func(t *testing.T) {
-		if classic := native.Query("tokenpace_inter_token_latency_seconds_bucket"); len(classic) > 0 {
+
+	t.Run("by OTLP, the rules and panels find their names", func(t *testing.T) {
+		names := func(job string) []string {
+			return native.Query(`{__name__=~"(tokenpace|gen_ai)_.*", job="` + job + `"}`).LabelValues("__name__")
+		}
+		pushed, read := strings.Join(names("pushed/tokenpace"), " "), deployRead(t, rules)
+		for _, path := range dashboardFiles(t) {
+			read += deployRead(t, path)
+		}
+		for _, series := range fleet.slowed.Scrape() {
+			if name := strings.TrimSuffix(series.Name, "_bucket"); strings.Contains(read, name+"{") && strings.Contains(name, "tokenpace") && !strings.Contains(pushed, name) {
+				t.Errorf("%s is not among %s", name, pushed)
+			}
+		}
+	})
+
+	t.Run("autoscalers follow demand, and not failures", func(t *testing.T) {
+		prometheus.AwaitQuery(`tokenpace_capacity_utilization_ratio{gen_ai_request_model="refusing"} > 2`)
+		for model, want := range map[string]string{"crowded": "> 2", "llama": "< 0.5", "refusing": "== 0.8", "unknown": "== 0.8"} {
+			for _, query := range deployScalingQueries(t, model) {
+				prometheus.AwaitQuery("count(" + query + ") == 1 and (" + query + ") " + want)
+			}
+		}
+	})
+
+	t.Run("panels on classic buckets", func(t *testing.T) { dashboardsCheck(t, prometheus, fleet) })
+	t.Run("panels on native buckets", func(t *testing.T) {
+		if classic := native.Query(`tokenpace_inter_token_latency_seconds_bucket{job="tokenpace"}`); len(classic) > 0 {
 			t.Fatal("this Prometheus keeps classic buckets")
 		}
-		dashboardsCheck(t, native, slowed)
+		dashboardsCheck(t, native, fleet)
 	})
+}
+
+func alertsCheckRules(t *testing.T, prometheus *harness.Prometheus) error {
+	var silent []string
+	loaded := gjson.GetBytes(harness.Get(t, prometheus.URL+"/api/v1/rules"), "data.groups.#.rules|@flatten").Array()
+	for _, rule := range loaded {
+		name := rule.Get("name").Str
+		series := name
+		if rule.Get("type").Str == "alerting" {
+			series = fmt.Sprintf(`ALERTS{alertname=%q, alertstate="firing"}`, name)
+		}
+		if rule.Get("health").Str != "ok" || len(prometheus.Query("count_over_time("+series+"[10m])")) == 0 {
+			silent = append(silent, name+rule.Get("lastError").Str)
+		}
+	}
+	return harness.Want(len(loaded) > 0 && len(silent) == 0, "of %d rules, these gave nothing: %v", len(loaded), silent)
 }

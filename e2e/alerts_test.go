@@ -22,7 +22,10 @@ func TestAlertRulesPassPromtool(t *testing.T) {
 		t.Fatal("no cases")
 	}
 	for _, path := range cases {
-		deployOutput(t, harness.Command{Name: "promtool", Args: []string{"test", "rules", path}})
+		// Not through the harness: on a busy machine, a case of days outlasts its patience.
+		if output, err := exec.CommandContext(t.Context(), "promtool", "test", "rules", path).CombinedOutput(); err != nil {
+			t.Errorf("%v\n%s", err, output)
+		}
 	}
 }
 
@@ -122,12 +125,15 @@ func TestFortyPodsAreOnePage(t *testing.T) {
 	add("Contended", "warning", "llama", "starved")
 	add("ITLDrift", "warning", "llama", "busy")
 	add("GoodputBurnSlow", "warning", "qwen", "")
+	add("Failing", "warning", "qwen", "refusing")
+	add("QueueGrowing", "warning", "qwen", "refusing")
 	harness.Request{
 		URL: "http://" + manager.addr + "/api/v2/alerts", Body: alerts, Header: http.Header{"Content-Type": {"application/json"}},
 	}.OK(t)
 
 	want := []string{
 		"tokenpace-page: 1 TokenpaceGoodputBurnFast llama",
+		"tokenpace-ticket: 1 TokenpaceFailing qwen",
 		"tokenpace-ticket: 1 TokenpaceGoodputBurnSlow qwen",
 		"tokenpace-ticket: 1 TokenpaceITLDrift llama",
 		"tokenpace-ticket: 1 TokenpaceSidecarStarved ",

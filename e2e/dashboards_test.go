@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"net/url"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -27,83 +29,154 @@ func dashboardFiles(t *testing.T) []string {
 	return paths
 }
 
-// dashboardsStartNativePrometheus starts one that keeps native buckets only.
-func dashboardsStartNativePrometheus(t *testing.T, scrapeConfig string) *harness.Prometheus {
-	// A setting replaced the feature flag in 3.8.
-	if regexp.MustCompile(`version (2\.|3\.[0-7]\.)`).MatchString(deployOutput(t, harness.Command{Name: "prometheus", Args: []string{"--version"}})) {
-		return harness.StartPrometheus(t, scrapeConfig, "--enable-feature=exemplar-storage,native-histograms")
+func TestDashboardsLookRightToGrafanasLibrary(t *testing.T) {
+	t.Parallel()
+	for _, verb := range []string{"ci", "test"} {
+		// Not through the harness: with a cold cache this outlasts its patience.
+		npm := exec.CommandContext(t.Context(), "npm", verb)
+		npm.Dir = filepath.Join(harness.Root(), "grafana")
+		if output, err := npm.CombinedOutput(); err != nil {
+			t.Fatalf("npm %s: %v\n%s", verb, err, output)
+		}
 	}
-	return harness.StartPrometheus(t, scrapeConfig+"    scrape_native_histograms: true\n", "--enable-feature=exemplar-storage")
 }
 
-// dashboardsCheck runs every query as Grafana would: with all values of each
-// variable, and then with one replica of the model "llama".
-func dashboardsCheck(t *testing.T, prometheus *harness.Prometheus, instance string) {
+// dashboardsView is the dashboards on one Prometheus, with their variables set.
+type dashboardsView struct {
+	t          *testing.T
+	prometheus *harness.Prometheus
+	variables  map[string]string
+	panels     []gjson.Result
+}
+
+// dashboardsOpen sets each variable to All, or to the chosen value, which it must offer.
+func dashboardsOpen(t *testing.T, prometheus *harness.Prometheus, chosen map[string]string) dashboardsView {
+	v := dashboardsView{t: t, prometheus: prometheus, variables: map[string]string{"tenant_label": "team", "__rate_interval": "1m", "__range": "5m"}}
 	for _, path := range dashboardFiles(t) {
 		board := gjson.Parse(deployRead(t, path))
-		one := map[string]string{"job": "tokenpace", "instance": instance, "model": "llama"}
-		all := map[string]string{}
+		v.panels = append(v.panels, board.Get(`panels.#(type!="row")#`).Array()...)
 		for _, variable := range board.Get(`templating.list.#(type=="query")#`).Array() {
 			name := variable.Get("name").Str
-			all[name] = variable.Get("allValue").Str
-			call := regexp.MustCompile(`^label_values\((.*), (\w+)\)$`).FindStringSubmatch(dashboardsFill(variable.Get("query").Str, one))
-			if values := prometheus.Query("last_over_time(" + call[1] + "[5m])").LabelValues(call[2]); !slices.Contains(values, one[name]) {
-				t.Errorf("%s: the variable %s offers %v, not %s", filepath.Base(path), name, values, one[name])
-			}
-		}
-		if !slices.Equal(slices.Sorted(maps.Keys(all)), slices.Sorted(maps.Keys(one))) {
-			t.Fatalf("%s has the variables %v", path, all)
-		}
-		for _, panel := range board.Get("panels").Array() {
-			for _, target := range panel.Get("targets").Array() {
-				for _, variables := range []map[string]string{all, one} {
-					if err := dashboardsRun(t, prometheus, target, variables); err != nil {
-						t.Errorf("%q, query %s, with %v: %v", panel.Get("title").Str, target.Get("refId").Str, variables, err)
-					}
+			v.variables[name] = variable.Get("allValue").Str
+			if value, ok := chosen[name]; ok {
+				call := regexp.MustCompile(`^label_values\((.*), (\w+)\)$`).FindStringSubmatch(v.fill(variable.Get("query").Str))
+				if offered := prometheus.Query(call[1]).LabelValues(call[2]); !slices.Contains(offered, value) {
+					t.Errorf("%s: the variable %s offers %v, not %s", filepath.Base(path), name, offered, value)
 				}
+				v.variables[name] = value
 			}
 		}
 	}
+	return v
 }
 
-func dashboardsFill(expr string, variables map[string]string) string {
-	for name, value := range variables {
-		expr = strings.ReplaceAll(expr, "$"+name, value)
-	}
-	return strings.ReplaceAll(expr, "$__rate_interval", "1m")
+func (v dashboardsView) fill(expr string) string {
+	return regexp.MustCompile(`\$[a-z_]+`).ReplaceAllStringFunc(expr, func(name string) string { return v.variables[name[1:]] })
 }
 
-func dashboardsRun(t *testing.T, prometheus *harness.Prometheus, target gjson.Result, variables map[string]string) error {
-	expr, end := dashboardsFill(target.Get("expr").Str, variables), time.Now()
+// ask runs a query as Grafana would, and gives the values at the right edge of the panel, by their legends.
+func (v dashboardsView) ask(target gjson.Result) map[string]float64 {
+	expr, end := v.fill(target.Get("expr").Str), time.Now()
 	// A query that looks back a day is asked a day from now, when this run is its yesterday.
 	if offset := regexp.MustCompile(` offset (\w+)`).FindStringSubmatch(expr); offset != nil {
 		back, err := model.ParseDuration(offset[1])
-		harness.Check(t, err)
+		harness.Check(v.t, err)
 		end = end.Add(time.Duration(back))
 	}
-	// The range spans the whole run, as a dashboard's does.
-	ask := func(endpoint string) gjson.Result {
-		return gjson.GetBytes(harness.Get(t, prometheus.URL+"/api/v1/"+endpoint+"?"+url.Values{
-			"query": {expr}, "step": {"5"}, "start": {fmt.Sprint(end.Unix() - 300)}, "end": {fmt.Sprint(end.Unix())},
+	get := func(endpoint string, span int64) gjson.Result {
+		return gjson.GetBytes(harness.Get(v.t, v.prometheus.URL+"/api/v1/"+endpoint+"?"+url.Values{
+			"query": {expr}, "step": {"5"}, "start": {fmt.Sprint(end.Unix() - span)}, "end": {fmt.Sprint(end.Unix())},
 		}.Encode()), "data")
 	}
-	if target.Get("exemplar").Bool() && !ask("query_exemplars").Get("0.exemplars.0.labels.trace_id").Exists() {
-		return fmt.Errorf("no exemplar for %s", expr)
+	if target.Get("exemplar").Bool() && !get("query_exemplars", 60).Get("0.exemplars.0.labels.trace_id").Exists() {
+		return nil
 	}
-	for _, series := range ask("query_range").Get("result").Array() {
+	shown := map[string]float64{}
+	for _, series := range get("query_range", 0).Get("result").Array() {
 		if series.Get("histograms").Exists() && target.Get("format").Str == "heatmap" {
-			return nil
+			return map[string]float64{"native buckets": 1}
 		}
-		for _, label := range regexp.MustCompile(`\{\{(\w+)\}\}`).FindAllStringSubmatch(target.Get("legendFormat").Str, -1) {
-			if !series.Get("metric." + label[1]).Exists() {
-				return fmt.Errorf("the legend names %s, which %s lacks", label[1], series.Get("metric"))
+		legend := regexp.MustCompile(`\{\{\w+\}\}`).ReplaceAllStringFunc(target.Get("legendFormat").Str, func(label string) string {
+			value := series.Get("metric." + strings.Trim(label, "{}"))
+			if !value.Exists() {
+				v.t.Errorf("the legend of %s names %s, which %s lacks", expr, label, series.Get("metric"))
 			}
+			return value.Str
+		})
+		if value := series.Get("values.0.1").Float(); !math.IsNaN(value) && !math.IsInf(value, 0) {
+			shown[legend] = value
 		}
-		for _, value := range series.Get("values.#.1").Array() {
-			if v := value.Float(); !math.IsNaN(v) && !math.IsInf(v, 0) {
-				return nil
+	}
+	return shown
+}
+
+func (v dashboardsView) show(title string) map[string]float64 {
+	shown := map[string]float64{}
+	for _, panel := range v.panels {
+		if panel.Get("title").Str == title {
+			for _, target := range panel.Get("targets").Array() {
+				maps.Copy(shown, v.ask(target))
 			}
 		}
 	}
-	return fmt.Errorf("no data for %s", expr)
+	return shown
+}
+
+// expect waits until exactly the queries that should give data do.
+func (v dashboardsView) expect(hasData func(title, legend, description string) bool) {
+	v.t.Helper()
+	for _, panel := range v.panels {
+		for _, target := range panel.Get("targets").Array() {
+			title, legend := panel.Get("title").Str, target.Get("legendFormat").Str
+			want := hasData(title, legend, panel.Get("description").Str)
+			harness.Eventually(v.t, func() error {
+				shown := v.ask(target)
+				return harness.Want(want == (len(shown) > 0), "%q, %q, with %v: want data %v, got %v", title, legend, v.variables, want, shown)
+			})
+		}
+	}
+}
+
+func dashboardsCheck(t *testing.T, prometheus *harness.Prometheus, fleet *alertsFleet) {
+	dashboardsOpen(t, prometheus, nil).expect(func(_, _, _ string) bool { return true })
+
+	// A healthy replica shows all but what only others of the fleet have.
+	elsewhere := regexp.MustCompile(`^(Cause|Probes|Held time|Stability ratio|Pace against peers)| (held|model_load)$`)
+	one := map[string]string{"job": "tokenpace", "instance": alertsInstance(fleet.slowed.Sidecar), "model": "llama"}
+	dashboardsOpen(t, prometheus, one).expect(func(title, legend, _ string) bool { return !elsewhere.MatchString(title + " " + legend) })
+
+	for job, variable := range map[string]string{"honored/tokenpace": "instance", "renamed/tokenpace": "replica"} {
+		watch := dashboardsOpen(t, prometheus, map[string]string{"job": job})
+		watch.expect(func(_, legend, description string) bool {
+			return !regexp.MustCompile(`Needs (the sidecar|probes)|seen by the sidecar`).MatchString(description + legend)
+		})
+		if got := watch.show("Pace by replica"); len(got) != len(fleet.watched) {
+			t.Errorf("%s: want a line for each of %v, got %v", job, fleet.watched, got)
+		}
+		chosen := dashboardsOpen(t, prometheus, map[string]string{"job": job, variable: fleet.peer.engineAddr}).show("Load by replica: streams")
+		if _, ok := chosen[fleet.peer.engineAddr+" simulated"]; !ok || len(chosen) != 1 {
+			t.Errorf("%s: chose %s, got %v", job, fleet.peer.engineAddr, chosen)
+		}
+	}
+
+	sidecars := dashboardsOpen(t, prometheus, map[string]string{"job": "tokenpace"})
+	between := func(title, legend string, low, high float64) error {
+		shown := sidecars.show(title)
+		value, ok := shown[legend]
+		return harness.Want(ok && value >= low && value <= high, "%q: want %s from %v to %v, got %v", title, legend, low, high, shown)
+	}
+	harness.Eventually(t, func() error {
+		return errors.Join(
+			// The other exporter's 50 s are left out.
+			between("Time to first token (TTFT)", "p90 llama", 0, 2),
+			between("Cause", "failing: throttled", 1, 1),
+			between("Verdict", "refusing", 6, 6),
+			between("Held time", "tools", .2, .3),
+			between("Goodput by tenant", "search", .5, 1),
+			between("Streams and capacity", "capacity llama", 16, 16),
+		)
+	})
+	if bands := dashboardsOpen(t, prometheus, nil).show("Verdict over time: the 10 replicas with the most trouble"); len(bands) != 10 {
+		t.Errorf("want 10 bands, got %v", bands)
+	}
 }

@@ -71,26 +71,30 @@ func (c deployCluster) apply(t *testing.T, manifests string, flags ...string) {
 	c.kubectl(t, append([]string{"apply", "--validate=strict", "-f", harness.WriteFile(t, "manifests.yaml", manifests)}, flags...)...)
 }
 
-// addOperatorKinds defines the operator's kinds with open schemas.
-// deployParse checks their fields, against the operator's own types.
+// addOperatorKinds defines the operators' kinds with open schemas.
+// deployParse checks the fields of the Prometheus Operator's, against its own types.
 func (c deployCluster) addOperatorKinds(t *testing.T) {
 	var definitions string
-	for kind, version := range map[string]string{"PodMonitor": "v1", "PrometheusRule": "v1", "AlertmanagerConfig": "v1alpha1"} {
+	for kind, apiVersion := range map[string]string{
+		"PodMonitor": "monitoring.coreos.com/v1", "PrometheusRule": "monitoring.coreos.com/v1", "AlertmanagerConfig": "monitoring.coreos.com/v1alpha1",
+		"LeaderWorkerSet": "leaderworkerset.x-k8s.io/v1",
+	} {
+		group, version, _ := strings.Cut(apiVersion, "/")
 		definitions += fmt.Sprintf(`---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
-metadata: {name: %[1]s.monitoring.coreos.com}
+metadata: {name: %[1]s.%[4]s}
 spec:
-  group: monitoring.coreos.com
+  group: %[4]s
   scope: Namespaced
   names: {plural: %[1]s, kind: %[2]s}
   versions:
     - {name: %[3]s, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
-`, strings.ToLower(kind)+"s", kind, version)
+`, strings.ToLower(kind)+"s", kind, version, group)
 	}
 	c.apply(t, definitions)
 	harness.Eventually(t, func() error {
-		output, code := harness.Run(t, c.command("get", "podmonitors,prometheusrules,alertmanagerconfigs"))
+		output, code := harness.Run(t, c.command("get", "podmonitors,prometheusrules,alertmanagerconfigs,leaderworkersets"))
 		return harness.Want(code == 0, "%s", output)
 	})
 }
@@ -130,6 +134,10 @@ func TestKubernetesAcceptsTheManifests(t *testing.T) {
 			}
 		})
 	}
+	t.Run("inject", func(t *testing.T) { deployCheckInject(t, cluster) })
+	t.Run("the autoscaler", func(t *testing.T) {
+		cluster.apply(t, deployRead(t, deployPath("kubernetes/autoscaling/hpa.yaml")), "--dry-run=server")
+	})
 	t.Run("a trial on one replica leaves the rest alone", func(t *testing.T) {
 		cluster.apply(t, deployKustomize(t, deployExample("vllm", "base")))
 		before := spec(t, "vllm")

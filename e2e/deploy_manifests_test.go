@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	apps "k8s.io/api/apps/v1"
 	core "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
@@ -21,6 +23,7 @@ import (
 
 const (
 	deployGateway   = "--set=gateway.upstream=https://llm.example.com/v1,gateway.image.repository=tokenpace,gateway.image.tag=dev"
+	deployOthers    = "--set=watch.enabled=true,watch.targets={http://gpu-1:8000/metrics},probe.enabled=true,probe.upstream=https://llm.example.com,probe.model=m"
 	deployReceivers = `--set-json=alertmanagerConfig={"enabled":true,` +
 		`"page":{"webhookConfigs":[{"urlSecret":{"name":"hooks","key":"page"}}]},` +
 		`"ticket":{"webhookConfigs":[{"urlSecret":{"name":"hooks","key":"ticket"}}]}}`
@@ -30,8 +33,13 @@ func deployChartCases() map[string][]string {
 	return map[string][]string{
 		"a gateway":        {deployGateway},
 		"monitoring alone": {"-f", deployPath("helm/tokenpace/values-monitoring.yaml"), deployReceivers},
+		"watch alone": {
+			"--set=gateway.enabled=false,image.repository=tokenpace,image.tag=dev",
+			"--set=watch.enabled=true,watch.prometheus=http://prometheus:9090", `--set-literal=watch.selector={namespace="llm"}`,
+		},
 		"everything": {
-			deployGateway, deployReceivers,
+			deployGateway, deployReceivers, deployOthers,
+			"--set=webConfigSecret=web,probe.apiKeySecret.name=keys,probe.apiKeySecret.key=llm,watch.nodeSelector.pool=cpu",
 			"--set=podMonitor.enabled=true,prometheusRule.enabled=true,dashboards.enabled=true,prometheusRule.labels.release=stack",
 			"--set=podMonitor.scrapeClass=istio,podMonitor.endpoint.scheme=https,alerts.absent.neverZero=true",
 			"--set=gateway.existingClaim=baselines,gateway.config.slo.ttft=1s,gateway.nodeSelector.pool=cpu,gateway.extraArgs={--inject-usage}",
@@ -58,12 +66,18 @@ func deployKustomize(t *testing.T, dir string) string {
 }
 
 type deployObjects struct {
-	kinds      []string
-	deployment apps.Deployment
-	monitor    monitoring.PodMonitor
-	rules      monitoring.PrometheusRule
+	kinds       []string
+	deployments []*apps.Deployment
+	services    []*core.Service
+	monitors    []*monitoring.PodMonitor
+	rules       monitoring.PrometheusRule
 	// files is the content of all ConfigMaps.
 	files map[string]string
+}
+
+func deployAppend[T any](list *[]*T) *T {
+	*list = append(*list, new(T))
+	return (*list)[len(*list)-1]
 }
 
 // deployParse fails on any field that the object's type lacks.
@@ -74,11 +88,22 @@ func deployParse(t *testing.T, manifests string) deployObjects {
 		var head struct{ Kind string }
 		harness.Check(t, yaml.Unmarshal([]byte(document), &head))
 		objects.kinds = append(objects.kinds, head.Kind)
-		files := core.ConfigMap{Data: objects.files}
-		harness.Check(t, yaml.UnmarshalStrict([]byte(document+"\n"), map[string]any{
-			"Deployment": &objects.deployment, "Service": &core.Service{}, "ConfigMap": &files,
-			"PodMonitor": &objects.monitor, "PrometheusRule": &objects.rules, "AlertmanagerConfig": &monitoringalpha.AlertmanagerConfig{},
-		}[head.Kind]))
+		var into any
+		switch head.Kind {
+		case "Deployment":
+			into = deployAppend(&objects.deployments)
+		case "Service":
+			into = deployAppend(&objects.services)
+		case "PodMonitor":
+			into = deployAppend(&objects.monitors)
+		case "ConfigMap":
+			into = &core.ConfigMap{Data: objects.files}
+		case "PrometheusRule":
+			into = &objects.rules
+		case "AlertmanagerConfig":
+			into = &monitoringalpha.AlertmanagerConfig{}
+		}
+		harness.Check(t, yaml.UnmarshalStrict([]byte(document+"\n"), into))
 	}
 	return objects
 }
@@ -96,9 +121,12 @@ func TestChartNamesBadValues(t *testing.T) {
 	for setting, want := range map[string]string{
 		"gateway.upstream=":                          "set gateway.upstream",
 		"gateway.upstream=ftp://host":                "gateway/upstream",
-		"gateway.image.repository=":                  "set gateway.image.repository",
+		"gateway.image.repository=":                  "set image.repository",
 		"gateway.replica=2":                          "replica",
 		"gateway.replicas=2,gateway.existingClaim=c": "gateway.replicas must be 1",
+		"watch.enabled=true":                         "set either watch.targets or watch.prometheus",
+		"watch.replicas=2":                           "replicas",
+		"probe.enabled=true":                         "set probe.upstream",
 		"alerts.drift.for=10":                        "alerts/drift/for",
 		"alerts.fleetLabels={pod}":                   "alerts/fleetLabels",
 		"alertmanagerConfig.enabled=true":            "set alertmanagerConfig.page",
@@ -127,19 +155,23 @@ func TestChartInstallsMonitoringAlone(t *testing.T) {
 			t.Errorf("no ConfigMap holds %s", path)
 		}
 	}
-	sidecar := deployParse(t, deployKustomize(t, deployExample("vllm"))).deployment.Spec.Template
-	deployCheckScraped(t, objects.monitor, sidecar, sidecar.Spec.InitContainers[0])
+	sidecar := deployParse(t, deployKustomize(t, deployExample("vllm"))).deployments[0].Spec.Template
+	deployCheckScraped(t, objects.monitors, sidecar, sidecar.Spec.InitContainers[0])
 }
 
-func deployCheckScraped(t *testing.T, monitor monitoring.PodMonitor, pod core.PodTemplateSpec, container core.Container) {
+func deploySelects(selector, podLabels map[string]string) bool {
+	return labels.SelectorFromSet(selector).Matches(labels.Set(podLabels))
+}
+
+func deployCheckScraped(t *testing.T, monitors []*monitoring.PodMonitor, pod core.PodTemplateSpec, container core.Container) {
 	t.Helper()
-	for label, value := range monitor.Spec.Selector.MatchLabels {
-		if pod.Labels[label] != value {
-			t.Errorf("the PodMonitor selects %s=%s, and the pod has %v", label, value, pod.Labels)
-		}
+	monitors = slices.DeleteFunc(slices.Clone(monitors), func(m *monitoring.PodMonitor) bool { return !deploySelects(m.Spec.Selector.MatchLabels, pod.Labels) })
+	if len(monitors) != 1 {
+		t.Fatalf("%d PodMonitors select the pod with %v", len(monitors), pod.Labels)
 	}
-	if port := *monitor.Spec.PodMetricsEndpoints[0].Port; deployPort(container, port) != 9480 {
-		t.Errorf("the PodMonitor's port %s is not the web port", port)
+	endpoint := monitors[0].Spec.PodMetricsEndpoints[0]
+	if deployPort(container, *endpoint.Port) != 9480 || endpoint.HonorLabels != (container.Args[0] == "watch") {
+		t.Errorf("%s is scraped on port %s, with honorLabels %v", container.Args[0], *endpoint.Port, endpoint.HonorLabels)
 	}
 }
 
@@ -160,8 +192,11 @@ func deployEnv(container core.Container) map[string]string {
 	return env
 }
 
-// deployCheckContainer checks tokenpace's resources, and runs the real binary with its settings.
-func deployCheckContainer(t *testing.T, container core.Container, config string) {
+// deployWebConfig asks for a password that nobody has.
+const deployWebConfig = "basic_auth_users: {prometheus: $2y$10$" + "abcdefghijklmnopqrstuvABCDEFGHIJKLMNOPQRSTUVWXYZ01234}\n"
+
+// deployRunContainer checks tokenpace's resources, and runs the real binary with its settings until its probes pass.
+func deployRunContainer(t *testing.T, container core.Container, config, upstream string) deployProcess {
 	t.Helper()
 	env, limits := deployEnv(container), container.Resources.Limits
 	if !limits.Cpu().IsZero() || container.Resources.Requests.Cpu().IsZero() {
@@ -170,21 +205,40 @@ func deployCheckContainer(t *testing.T, container core.Container, config string)
 	if soft := resource.MustParse(strings.TrimSuffix(env["GOMEMLIMIT"], "B")); soft.Cmp(*limits.Memory()) >= 0 {
 		t.Errorf("GOMEMLIMIT %v is not below the memory limit %v", soft, limits.Memory())
 	}
-	sidecar := deployServe(t, container.Args, env, config)
+	p := deployStart(t, container.Args, env, map[string]string{"config.yaml": config, "web.yaml": deployWebConfig}, upstream)
 	for _, probe := range []*core.Probe{container.StartupProbe, container.ReadinessProbe, container.LivenessProbe} {
 		if probe != nil {
-			harness.Get(t, sidecar.WebURL+probe.HTTPGet.Path)
+			p.AwaitOK("http://" + p.addrs[fmt.Sprint(deployPort(container, probe.HTTPGet.Port.StrVal))] + probe.HTTPGet.Path)
 		}
 	}
+	return p
 }
 
-func TestChartGatewayRuns(t *testing.T) {
+func TestChartsPodsRun(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"a gateway", "everything"} {
+	for name, want := range map[string]string{"a gateway": "serve", "watch alone": "watch", "everything": "probe serve watch"} {
 		objects := deployParse(t, deployHelm(t, append(deployChartCases()[name], "--set=podMonitor.enabled=true")...))
-		pod := objects.deployment.Spec.Template
-		deployCheckScraped(t, objects.monitor, pod, pod.Spec.Containers[0])
-		deployCheckContainer(t, pod.Spec.Containers[0], objects.files["config.yaml"])
+		var commands []string
+		for _, deployment := range objects.deployments {
+			pod := deployment.Spec.Template
+			container := pod.Spec.Containers[0]
+			commands = append(commands, container.Args[0])
+			deployCheckScraped(t, objects.monitors, pod, container)
+			for _, service := range objects.services {
+				if deploySelects(service.Spec.Selector, pod.Labels) != (container.Args[0] == "serve") {
+					t.Errorf("the Service selects %v, and %s has %v", service.Spec.Selector, container.Args[0], pod.Labels)
+				}
+			}
+			p := deployRunContainer(t, container, objects.files["config.yaml"], "http://"+harness.FreeAddr(t))
+			reply, err := harness.Request{URL: "http://" + p.addrs["9480"] + "/metrics"}.Do(t.Context())
+			harness.Check(t, err)
+			if locked := name == "everything"; locked != (reply.Status == http.StatusUnauthorized) {
+				t.Errorf("%s: /metrics of %s gives %d", name, container.Args[0], reply.Status)
+			}
+		}
+		if slices.Sort(commands); strings.Join(commands, " ") != want {
+			t.Errorf("%s runs %v", name, commands)
+		}
 	}
 	if !strings.Contains(deployHelm(t, deployGateway, "--set=gateway.replicas=2"), "--visibility=partial") {
 		t.Error("two replicas would each take the other for a hidden tenant")
@@ -193,10 +247,16 @@ func TestChartGatewayRuns(t *testing.T) {
 
 func TestSidecarTakesOverTheEnginesPort(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"vllm", "sglang", "ollama"} {
-		t.Run(name, func(t *testing.T) {
-			port := deployParse(t, deployKustomize(t, deployExample(name, "base"))).deployment.Spec.Template.Spec.Containers[0].Ports[0]
-			pod := deployParse(t, deployKustomize(t, deployExample(name))).deployment.Spec.Template.Spec
+	for _, c := range []string{"vllm by Kustomize", "sglang by Kustomize", "ollama by Kustomize", "vllm by inject", "sglang by inject", "ollama by inject"} {
+		t.Run(c, func(t *testing.T) {
+			name, way, _ := strings.Cut(c, " by ")
+			base := deployKustomize(t, deployExample(name, "base"))
+			port := deployParse(t, base).deployments[0].Spec.Template.Spec.Containers[0].Ports[0]
+			manifests := deployInject(t, base)
+			if way == "Kustomize" {
+				manifests = deployKustomize(t, deployExample(name))
+			}
+			pod := deployParse(t, manifests).deployments[0].Spec.Template.Spec
 			sidecar, engine := pod.InitContainers[0], pod.Containers[0]
 			env, moved := deployEnv(sidecar), fmt.Sprint(deployPort(engine, "engine"))
 			if sidecar.Ports[0] != port || env["TOKENPACE_LISTEN"] != fmt.Sprintf(":%d", port.ContainerPort) || len(engine.Ports) != 1 {
@@ -222,7 +282,11 @@ func TestSidecarTakesOverTheEnginesPort(t *testing.T) {
 			if grace := time.Duration(*pod.TerminationGracePeriodSeconds) * time.Second; drain >= grace {
 				t.Errorf("stopping takes %v, and the grace period is %v", drain, grace)
 			}
-			deployCheckContainer(t, sidecar, "")
+			if flag := map[string]string{"vllm": "--enable-prompt-tokens-details", "sglang": "--enable-cache-report"}[name]; way == "Kustomize" && !strings.Contains(fmt.Sprint(engine.Args), flag) {
+				t.Errorf("the engine lacks %s", flag)
+			}
+			sidecar.Env = append(sidecar.Env, core.EnvVar{Name: "TOKENPACE_WEB_CONFIG_FILE", Value: "web.yaml"})
+			deployRunContainer(t, sidecar, "", "http://"+harness.FreeAddr(t))
 		})
 	}
 }
@@ -244,7 +308,7 @@ spec:
 	harness.Check(t, err)
 	deployWrite(t, filepath.Join(dir, "kustomization.yaml"), fmt.Sprintf("resources: [engine.yaml]\ncomponents: [%[1]s/sidecar, %[1]s/istio]\n", components))
 
-	pod := deployParse(t, deployKustomize(t, dir)).deployment.Spec.Template
+	pod := deployParse(t, deployKustomize(t, dir)).deployments[0].Spec.Template
 	first, engine := pod.Spec.InitContainers[0], pod.Spec.Containers[0]
 	if len(pod.Spec.InitContainers) != 2 || first.Name != "tokenpace" || deployPort(first, "api") != 5000 || deployPort(engine, "admin") != 5001 {
 		t.Errorf("want the sidecar first, on port 5000, and all else kept; got %+v", pod.Spec)

@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"debug/elf"
+	"maps"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -41,41 +43,64 @@ func deployOutput(t *testing.T, command harness.Command) string {
 	return output
 }
 
-// deployServe starts the real binary with a deployment's arguments and variables, and
-// with the test's own addresses and files. Its upstream is down, as while a model loads.
-func deployServe(t *testing.T, args []string, env map[string]string, config string) *harness.Sidecar {
+// deployProcess is the real binary, with a deployment's arguments and variables.
+type deployProcess struct {
+	*harness.Process
+	// addrs has the test's own address for each port that the deployment listens on.
+	addrs map[string]string
+}
+
+// deployStart replaces addresses and directories with the test's own. files has the
+// content of each file that is named, by its base name.
+func deployStart(t *testing.T, args []string, env, files map[string]string, upstream string) deployProcess {
 	t.Helper()
-	upstream := "http://" + harness.FreeAddr(t)
-	local := map[string]string{
-		"TOKENPACE_UPSTREAM": upstream, "TOKENPACE_UPSTREAM_METRICS_URL": upstream + "/metrics",
-		"TOKENPACE_LISTEN": "127.0.0.1:0", "TOKENPACE_WEB_LISTEN_ADDRESS": "127.0.0.1:0",
-		"TOKENPACE_STATE_DIR": t.TempDir(), "TOKENPACE_CONFIG": harness.WriteFile(t, "config.yaml", config),
-		// The harness reads the ports from the log.
-		"TOKENPACE_LOG_FORMAT": "text",
+	p := deployProcess{addrs: map[string]string{}}
+	local := func(twin, value string) string {
+		switch strings.TrimPrefix(twin, "TOKENPACE_") {
+		case "LISTEN", "WEB_LISTEN_ADDRESS", "WEB_HEALTH_ADDRESS":
+			_, port, _ := net.SplitHostPort(value)
+			p.addrs[port] = harness.FreeAddr(t)
+			return p.addrs[port]
+		case "UPSTREAM", "PROMETHEUS":
+			return upstream
+		case "UPSTREAM_METRICS_URL":
+			return upstream + "/metrics"
+		case "STATE_DIR":
+			return t.TempDir()
+		case "CONFIG", "WEB_CONFIG_FILE":
+			return harness.WriteFile(t, filepath.Base(value), files[filepath.Base(value)])
+		}
+		return value
 	}
 	help := deployOutput(t, harness.Command{Name: harness.Binary(t), Args: []string{"serve", "--help"}})
-	var command harness.Command
+	command := harness.Command{Name: harness.Binary(t)}
 	for name, value := range env {
 		// An unknown flag stops the program, but an unknown variable would go unnoticed.
-		if strings.HasPrefix(name, "TOKENPACE_") && !strings.Contains(help, "$"+name+")") {
+		if strings.HasPrefix(name, "TOKENPACE_") && !strings.Contains(help, "$"+name+")") && !strings.Contains(help, `"`+name+`"`) {
 			t.Errorf("tokenpace does not read %s", name)
 		}
-		if replacement, ok := local[name]; ok {
-			value = replacement
-		}
-		command.Env = append(command.Env, name+"="+value)
+		command.Env = append(command.Env, name+"="+local(name, value))
 	}
-	twin := strings.NewReplacer("--", "TOKENPACE_", ".", "_", "-", "_")
+	twin := strings.NewReplacer("--", "", ".", "_", "-", "_")
 	for _, arg := range args {
-		flag, _, _ := strings.Cut(arg, "=")
-		if replacement, ok := local[strings.ToUpper(twin.Replace(flag))]; ok {
-			arg = flag + "=" + replacement
+		if flag, value, ok := strings.Cut(arg, "="); ok {
+			arg = flag + "=" + local(strings.ToUpper(twin.Replace(flag)), value)
+		} else if strings.HasPrefix(arg, "http://") {
+			arg = upstream + "/metrics"
 		}
 		command.Args = append(command.Args, arg)
 	}
-	sidecar := harness.StartSidecar(t, command)
-	sidecar.AwaitOK(sidecar.WebURL + "/readyz")
-	return sidecar
+	p.Process = harness.Start(t, command)
+	return p
+}
+
+// deployServe runs a deployment on the image's ports. Its upstream is down, as while a model loads.
+func deployServe(t *testing.T, args []string, env map[string]string) {
+	t.Helper()
+	settings := deploySettings(deployRead(t, deployPath("Dockerfile")))
+	maps.Copy(settings, env)
+	p := deployStart(t, args, settings, nil, "http://"+harness.FreeAddr(t))
+	p.AwaitOK("http://" + p.addrs["9480"] + "/readyz")
 }
 
 // deploySettings finds the tokenpace and Go variables that a file sets.
@@ -109,7 +134,7 @@ func TestDockerfileBuildsStaticBinaries(t *testing.T) {
 		}
 		harness.Check(t, binary.Close())
 	}
-	deployServe(t, []string{"--upstream=any"}, deploySettings(dockerfile), "")
+	deployServe(t, []string{"--upstream=any"}, nil)
 }
 
 func TestComposeFile(t *testing.T) {
@@ -141,7 +166,7 @@ func TestComposeFile(t *testing.T) {
 		for name, value := range services.Get("tokenpace.environment").Map() {
 			env[name] = value.Str
 		}
-		deployServe(t, args, env, "")
+		deployServe(t, args, env)
 	}
 
 	config := harness.WriteFile(t, "prometheus.yaml", deployRead(t, deployPath("compose/prometheus.yaml")))
@@ -158,5 +183,5 @@ func TestSystemdUnit(t *testing.T) {
 		t.Error(output)
 	}
 	start := strings.Fields(regexp.MustCompile(`(?m)^ExecStart=.*`).FindString(unit))
-	deployServe(t, start[1:], deploySettings(unit+deployRead(t, deployPath("systemd/tokenpace.env"))), "")
+	deployServe(t, start[1:], deploySettings(unit+deployRead(t, deployPath("systemd/tokenpace.env"))))
 }

@@ -101,7 +101,7 @@ test("phases stack in the order of time, in the status page's colours", () => {
 
 test('units read as they should', () => {
   for (const [title, value, want] of [
-    ['Utilization now', 0.83, '83%'], ['Stability ratio', 1.5, '1.50×'], ['Output now', 1200, '1200 tok/s'], ['Held time', 0.25, '250 ms'],
+    ['Utilization now', 0.83, '83%'], ['Stability ratio', 1.5, '1.50 ×'], ['Output now', 1200, '1200 tok/s'], ['Held time', 0.25, '250 ms'],
   ]) {
     assert.equal(grafana.formattedValueToString(show(find(title), [['a', value]])[0]), want);
   }

@@ -77,7 +77,7 @@ watch:
   # Required: either the URLs of engines' metrics pages, or a Prometheus that scrapes them.
   targets: []
   prometheus: ""
-  # Label matchers that narrow the engines in that Prometheus, such as namespace="llm".
+  # Label matchers that narrow the engines in that Prometheus, such as {namespace="llm"}.
   selector: ""
   extraArgs: []
   # The content of the --config file.
