@@ -136,16 +136,16 @@ func TestMonitoringOfARealFleet(t *testing.T) {
 	})
 
 	t.Run("by OTLP, the rules and panels find their names", func(t *testing.T) {
-		names := func(job string) []string {
-			return native.Query(`{__name__=~"(tokenpace|gen_ai)_.*", job="` + job + `"}`).LabelValues("__name__")
+		pushed, read := "", deployRead(t, rules)
+		for _, series := range native.Query(`{job="pushed/tokenpace"}`) {
+			pushed += series.Name + " "
 		}
-		pushed, read := strings.Join(names("pushed/tokenpace"), " "), deployRead(t, rules)
 		for _, path := range dashboardFiles(t) {
 			read += deployRead(t, path)
 		}
 		for _, series := range fleet.slowed.Scrape() {
-			if name := strings.TrimSuffix(series.Name, "_bucket"); strings.Contains(read, name+"{") && strings.Contains(name, "tokenpace") && !strings.Contains(pushed, name) {
-				t.Errorf("%s is not among %s", name, pushed)
+			if name := strings.TrimSuffix(series.Name, "_bucket"); strings.Contains(read, name+"{") && !strings.Contains(pushed, name+" ") && !strings.Contains(pushed, name+"_bucket ") {
+				t.Errorf("%s does not come by OTLP under that name", name)
 			}
 		}
 	})

@@ -269,6 +269,16 @@ func TestTheUserCanNameTheContainerAndPort(t *testing.T) {
 	}
 }
 
+func TestAHostPortStaysOnTheEngineAndALowPortIsAllowed(t *testing.T) {
+	pod := podSpec(inject(deployment(`image: ghcr.io/huggingface/text-generation-inference, ports: [{name: http, containerPort: 80, hostPort: 80}]`)).Text)
+	got := yamledit.Flow(yamledit.Get(yamledit.Items(pod, "containers")[0], "ports")) + yamledit.Flow(yamledit.Get(pod, "securityContext"))
+	want := `[{"name": "http", "containerPort": 80, "hostPort": 80}, {"name": "engine", "containerPort": 8481}]` +
+		`{"sysctls": [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "80"}]}`
+	if got != want || named(yamledit.Items(yamledit.Items(pod, "initContainers")[0], "ports"), "http") != nil {
+		t.Errorf("got %s", yamledit.Flow(pod))
+	}
+}
+
 func TestDrain(t *testing.T) {
 	for container, want := range map[string]string{
 		vllmImage:                          "120 135",

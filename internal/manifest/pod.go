@@ -87,8 +87,8 @@ func (p *pod) inject() error {
 	p.report.Summary = fmt.Sprintf("added the sidecar in front of %s, in container %s", l.name, yamledit.Value(l.container, "name"))
 	p.changed("the sidecar takes port %d, and the engine moves to %d; the status page and metrics are on %d", public, private, web)
 
+	publicName := yamledit.Value(l.declaredPort(public), "name")
 	entry, engineName := p.handOverPort(l, public, private)
-	publicName := yamledit.Value(entry, "name")
 	if err := errors.Join(p.repointProbes(l, publicName, public, engineName), p.allowPort(public)); err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func (p *pod) inject() error {
 	if l.cacheFlag != "" && !l.has(l.cacheFlag) {
 		p.advise("add %s to the engine: without cached-token counts, a fall in cache hits can read as contention", l.cacheFlag)
 	}
-	if publicName != "" {
+	if publicName != "" && entry != nil {
 		p.advise("give Services the numeric targetPort %d, not the name %s: Kubernetes before 1.33 and some load balancer controllers miss named ports on a native sidecar", public, publicName)
 	}
 	return p.addSidecar(l, env, entry, web, health)
@@ -237,9 +237,13 @@ func (p *pod) addSidecar(l *launch, env map[string]string, publicPort *yaml.Node
 	yamledit.Walk(addition, func(node *yaml.Node) { node.HeadComment, node.LineComment, node.FootComment = "", "", "" })
 	sidecar := yamledit.Items(addition, "spec", "initContainers")[0]
 	ports := yamledit.Items(sidecar, "ports")
-	ports[0] = publicPort
 	set(ports[1], "containerPort", yamledit.Int(web))
 	set(ports[2], "containerPort", yamledit.Int(health))
+	if publicPort != nil {
+		ports[0] = publicPort
+	} else {
+		yamledit.Delete(yamledit.Get(sidecar, "ports"), ports[0])
+	}
 	maps.Copy(env, p.options.Env)
 	configure(sidecar, p.options.Image, env)
 	if p.options.Image == "" {

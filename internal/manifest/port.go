@@ -198,7 +198,7 @@ func (p *pod) freePort(from int, taken ...int) int {
 	return from
 }
 
-// handOverPort returns the entry of `ports` for the sidecar, and makes the engine's name its new port.
+// handOverPort declares the engine's new port, and returns its name. The old entry goes to the sidecar, unless it must stay.
 func (p *pod) handOverPort(l *launch, public, private int) (entry *yaml.Node, engineName string) {
 	engineName = "engine"
 	for _, container := range p.containers() {
@@ -222,9 +222,7 @@ func (p *pod) handOverPort(l *launch, public, private int) (entry *yaml.Node, en
 		p.journal.append(l.container, "ports", portEntry(engineName, private))
 	case yamledit.Value(declared, "hostPort") != "":
 		// The kubelet maps the host ports of ordinary containers only, but to whatever listens in the pod.
-		if yamledit.Value(declared, "name") != "" {
-			p.journal.put(declared, "name", yamledit.String("tokenpace-host"))
-		}
+		entry = nil
 		p.journal.append(l.container, "ports", portEntry(engineName, private))
 	default:
 		p.journal.put(declared, "name", yamledit.String(engineName))
