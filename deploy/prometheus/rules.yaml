@@ -61,25 +61,6 @@ groups:
           description: The traffic that tokenpace sees is more than the server can carry. Add replicas or admit less.
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacesaturated
 
-      # A server that answers nothing is left to TokenpaceUpstreamDown, which gives a new one time to start.
-      - alert: TokenpaceFailing
-        expr: |
-          (
-            sum by (namespace, job, gen_ai_request_model, instance) (rate(tokenpace_requests_total{job=~"(.+/)?tokenpace", outcome=~"error|throttled|interrupted"}[5m]))
-              / (sum by (namespace, job, gen_ai_request_model, instance) (rate(tokenpace_requests_total{job=~"(.+/)?tokenpace"}[5m])) > 0)
-            or 0 * max by (namespace, job, gen_ai_request_model, instance) (label_replace(tokenpace_capacity_state{job=~"(.+/)?tokenpace"}, "instance", "$1", "exported_instance", "(.+)"))
-          )
-          and on (namespace, job, gen_ai_request_model, instance) label_replace(tokenpace_capacity_state{job=~"(.+/)?tokenpace", state=~"failing"}, "instance", "$1", "exported_instance", "(.+)") == 1
-          unless on (namespace, job, instance) instance:tokenpace_upstream_down:failures
-        for: 5m
-        labels:
-          severity: warning
-        annotations:
-          summary: >-
-            {{ $labels.gen_ai_request_model }} on {{ $labels.instance }} is failing{{ if $value }} {{ humanizePercentage $value }} of its requests{{ end }}.{{ range printf "max by (cause) (instance:tokenpace_capacity_cause:max{job=%q, instance=%q, gen_ai_request_model=%q})" $labels.job $labels.instance $labels.gen_ai_request_model | query }} Cause: {{ .Labels.cause }}.{{ end }}
-          description: Requests end in errors, are refused with a 429, or are cut short.
-          runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacefailing
-
       # Requests pile up at a failing replica, which says nothing of demand.
       - alert: TokenpaceNearCapacity
         expr: |
@@ -394,6 +375,25 @@ groups:
             {{ if $value }}The server behind {{ $labels.instance }} is down: {{ printf "%.0f" $value }} requests got no reply in 2m, and none succeeded.{{ else }}The server {{ $labels.instance }} is down, or its metrics cannot be read.{{ end }} Cause: unreachable.
           description: tokenpace is running, but the server does not answer it.
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpaceupstreamdown
+
+      # A server that answers nothing is left to TokenpaceUpstreamDown, which gives a new one time to start.
+      - alert: TokenpaceFailing
+        expr: |
+          (
+            sum by (namespace, job, gen_ai_request_model, instance) (rate(tokenpace_requests_total{job=~"(.+/)?tokenpace", outcome=~"error|throttled|interrupted"}[5m]))
+              / (sum by (namespace, job, gen_ai_request_model, instance) (rate(tokenpace_requests_total{job=~"(.+/)?tokenpace"}[5m])) > 0)
+            or 0 * max by (namespace, job, gen_ai_request_model, instance) (label_replace(tokenpace_capacity_state{job=~"(.+/)?tokenpace"}, "instance", "$1", "exported_instance", "(.+)"))
+          )
+          and on (namespace, job, gen_ai_request_model, instance) label_replace(tokenpace_capacity_state{job=~"(.+/)?tokenpace", state=~"failing"}, "instance", "$1", "exported_instance", "(.+)") == 1
+          unless on (namespace, job, instance) instance:tokenpace_upstream_down:failures
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.gen_ai_request_model }} on {{ $labels.instance }} is failing{{ if $value }} {{ humanizePercentage $value }} of its requests{{ end }}.{{ range printf "max by (cause) (instance:tokenpace_capacity_cause:max{job=%q, instance=%q, gen_ai_request_model=%q})" $labels.job $labels.instance $labels.gen_ai_request_model | query }} Cause: {{ .Labels.cause }}.{{ end }}
+          description: Requests end in errors, are refused with a 429, or are cut short.
+          runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacefailing
 
   - name: tokenpace-sidecar
     interval: 60s

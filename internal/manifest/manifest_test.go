@@ -49,6 +49,10 @@ func rewritten(text string, marshal func(any) ([]byte, error)) string {
 
 func indentedJSON(value any) ([]byte, error) { return json.MarshalIndent(value, "", "\t") }
 
+func isJSON(text string) bool {
+	return json.Valid([]byte("[" + strings.ReplaceAll(text, "\n---\n", ",") + "]"))
+}
+
 // checkRoundTrip wants a second injection to change nothing, and a removal to give back each byte.
 func checkRoundTrip(t *testing.T, original string, once Result) {
 	t.Helper()
@@ -87,12 +91,13 @@ func TestStreamsRoundTripInEveryLayout(t *testing.T) {
 					t.Fatalf("changed %v, want %v: %+v", changed, want, result.Reports)
 				}
 				checkRoundTrip(t, text, result)
-				if strings.HasPrefix(layout, "JSON") && !json.Valid([]byte(strings.Split(result.Text, "\n---\n")[len(decoded(text))-1])) {
+				if strings.HasPrefix(layout, "JSON") && !isJSON(result.Text) {
 					t.Errorf("no longer JSON: %s", result.Text)
 				}
 				// As the API server does, which keeps neither order nor style.
-				if removed := must(Remove(rewritten(result.Text, yaml.Marshal))); !reflect.DeepEqual(decoded(removed.Text), decoded(text)) {
-					t.Errorf("removal after sorting gives\n%s", removed.Text)
+				asYAML, asJSON := must(Remove(rewritten(result.Text, yaml.Marshal))).Text, must(Remove(rewritten(result.Text, indentedJSON))).Text
+				if !reflect.DeepEqual(decoded(asYAML), decoded(text)) || !reflect.DeepEqual(decoded(asJSON), decoded(text)) || !isJSON(asJSON) {
+					t.Errorf("removal after sorting gives\n%s\n%s", asYAML, asJSON)
 				}
 			})
 		}

@@ -15,6 +15,7 @@ type splicer struct {
 	source
 	stream  *Stream
 	newline string
+	inJSON  bool // of the present document
 	padded  bool // the text lacked its last line break
 	splices []splice
 }
@@ -65,6 +66,7 @@ func (s *splicer) node(edited *yaml.Node, inFlow bool) {
 			s.replace(s.start(origin), s.end(origin), Flow(edited))
 		}
 	case origin.Kind == yaml.DocumentNode:
+		s.inJSON = origin.Content[0].Style&yaml.FlowStyle != 0
 		s.node(edited.Content[0], false)
 	case origin.Kind == edited.Kind && origin.Kind != yaml.ScalarNode:
 		s.collection(origin, edited, inFlow || origin.Style&yaml.FlowStyle != 0)
@@ -74,7 +76,7 @@ func (s *splicer) node(edited *yaml.Node, inFlow bool) {
 	default:
 		from, text := s.bodyStart(origin), Flow(edited)
 		to := s.end(origin)
-		if edited.Kind == yaml.ScalarNode {
+		if edited.Kind == yaml.ScalarNode && !s.inJSON {
 			text = Scalar(edited)
 		}
 		// An empty value has no space before it.

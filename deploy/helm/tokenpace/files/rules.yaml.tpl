@@ -127,26 +127,6 @@ groups:
           description: The traffic that tokenpace sees is more than the server can carry. Add replicas or admit less.
           runbook_url: {{ $a.runbookURL }}#tokenpacesaturated
 
-      # A server that answers nothing is left to TokenpaceUpstreamDown, which gives a new one time to start.
-      - alert: TokenpaceFailing
-        expr: |
-          (
-            sum by ({{ $replica }}) (rate(tokenpace_requests_total{ {{- $s }}, outcome=~"error|throttled|interrupted"}[5m]))
-              / (sum by ({{ $replica }}) (rate(tokenpace_requests_total{ {{- $s -}} }[5m])) > 0)
-            or 0 * max by ({{ $replica }}) ({{ printf $gauge "tokenpace_capacity_state" }})
-          )
-          and on ({{ $replica }}) {{ printf $inState "failing" }}
-          unless on ({{ $instance }}) instance:tokenpace_upstream_down:failures
-        for: {{ $a.failing.for }}
-        labels:
-          severity: warning
-        annotations:
-          summary: >-
-            {{ $who }} is failing[[ if $value ]] [[ humanizePercentage $value ]] of its requests[[ end ]].
-            {{- template "tokenpace.cause" }}
-          description: Requests end in errors, are refused with a 429, or are cut short.
-          runbook_url: {{ $a.runbookURL }}#tokenpacefailing
-
       # Requests pile up at a failing replica, which says nothing of demand.
       - alert: TokenpaceNearCapacity
         expr: |
@@ -415,6 +395,26 @@ groups:
             {{- "" }}[[ else ]]The server [[ $labels.instance ]] is down, or its metrics cannot be read.[[ end ]] Cause: unreachable.
           description: tokenpace is running, but the server does not answer it.
           runbook_url: {{ $a.runbookURL }}#tokenpaceupstreamdown
+
+      # A server that answers nothing is left to TokenpaceUpstreamDown, which gives a new one time to start.
+      - alert: TokenpaceFailing
+        expr: |
+          (
+            sum by ({{ $replica }}) (rate(tokenpace_requests_total{ {{- $s }}, outcome=~"error|throttled|interrupted"}[5m]))
+              / (sum by ({{ $replica }}) (rate(tokenpace_requests_total{ {{- $s -}} }[5m])) > 0)
+            or 0 * max by ({{ $replica }}) ({{ printf $gauge "tokenpace_capacity_state" }})
+          )
+          and on ({{ $replica }}) {{ printf $inState "failing" }}
+          unless on ({{ $instance }}) instance:tokenpace_upstream_down:failures
+        for: {{ $a.failing.for }}
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $who }} is failing[[ if $value ]] [[ humanizePercentage $value ]] of its requests[[ end ]].
+            {{- template "tokenpace.cause" }}
+          description: Requests end in errors, are refused with a 429, or are cut short.
+          runbook_url: {{ $a.runbookURL }}#tokenpacefailing
 
   - name: tokenpace-sidecar
     interval: {{ $a.intervalSeconds }}s
