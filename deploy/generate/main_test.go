@@ -47,10 +47,10 @@ func TestOverridesReachEveryRule(t *testing.T) {
 	}
 	rules := readFile(t, filepath.Join(out, "prometheus/rules.yaml"))
 	routing := readFile(t, filepath.Join(out, "alertmanager/alertmanager.yaml"))
-	if !strings.Contains(rules, `(tokenpace_itl_drift_ratio{team="llm"}) > 1.25`) || !strings.Contains(routing, "[alertname, cluster, ") {
+	if !strings.Contains(rules, `(tokenpace_itl_drift_ratio{team="llm"}, "instance", "$1", "exported_instance", "(.+)")) > 1.25`) || !strings.Contains(routing, "[alertname, cluster, ") {
 		t.Errorf("the overrides are missing from\n%s\n%s", rules, routing)
 	}
-	for _, stale := range []string{`job="tokenpace"`, "namespace"} {
+	for _, stale := range []string{`(.+/)?tokenpace"`, "namespace"} {
 		if strings.Contains(rules+routing, stale) {
 			t.Errorf("the default %s is still there", stale)
 		}
