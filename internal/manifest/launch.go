@@ -30,8 +30,6 @@ type launch struct {
 	args      []word
 	// script is set if a shell starts it.
 	script *script
-	// byImage is true if only the image tells what runs.
-	byImage bool
 }
 
 // findLaunch returns nil and no error for a container that has nothing to do with an engine.
@@ -60,7 +58,7 @@ func findLaunch(container *yaml.Node) (*launch, error) {
 		return nil, fmt.Errorf("container %s has an image of %s, but runs %s: if that starts the engine, the port is hidden in a script",
 			yamledit.Value(container, "name"), e.name, words[0].text)
 	}
-	return &launch{engine: e, container: container, args: words, byImage: true}, nil
+	return &launch{engine: e, container: container, args: words}, nil
 }
 
 // isProgram matches a first argument that is no model, flag or subcommand.

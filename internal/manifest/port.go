@@ -60,13 +60,20 @@ func (l *launch) publicPort(stated string) (int, error) {
 		if err != nil || port == 0 {
 			return 0, fmt.Errorf("the port %q is not a number from 1 to 65535", given)
 		}
+		// A file that the script reads may set the variable otherwise.
+		if holder, _ := l.flag(l.portFlags...); holder != nil && l.script != nil && strings.Contains(holder.raw(), "$") && l.listsOnlyOtherPorts(int(port)) {
+			return 0, fmt.Errorf("the port is hidden in a script: %s seems to be %d, which the container does not list", holder.raw(), port)
+		}
 		return int(port), nil
 	}
-	declared := l.declaredPort(l.defaultPort) != nil
-	if !declared && (len(yamledit.Items(l.container, "ports")) > 0 || l.hasHiddenSettings()) {
+	if l.listsOnlyOtherPorts(l.defaultPort) || l.declaredPort(l.defaultPort) == nil && l.hasHiddenSettings() {
 		return 0, fmt.Errorf("no flag gives the port and the container does not list the default, %d, so it may be set in a file, a script or the image%s", l.defaultPort, hint)
 	}
 	return l.defaultPort, nil
+}
+
+func (l *launch) listsOnlyOtherPorts(number int) bool {
+	return len(yamledit.Items(l.container, "ports")) > 0 && l.declaredPort(number) == nil
 }
 
 func (l *launch) declaredPort(number int) *yaml.Node {
