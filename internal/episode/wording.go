@@ -70,10 +70,10 @@ func (e *Episode) symptom(source Source) string {
 	if harmOf(e.State, e.Cause, e.SlowdownRatio) == longWait {
 		text = e.queue()
 	}
-	switch {
-	case e.Cause == drift.Bypass:
+	switch e.Cause {
+	case drift.Bypass:
 		text += ", while the engine ran " + human.Mean(e.Bypassing) + " requests that went around the proxy"
-	case e.Cause == drift.OwnOtherModel:
+	case drift.OwnOtherModel:
 		text += ", under your own load on " + otherModel(e.OtherModel)
 	}
 	return text
@@ -144,7 +144,7 @@ func (e *Episode) FailureList() string {
 func (x Example) Figures() string {
 	var parts []string
 	if x.Outcome != record.OK {
-		parts = append(parts, x.Ending.String())
+		parts = append(parts, x.String())
 	}
 	if x.TTFT > 0 {
 		parts = append(parts, human.Seconds(x.TTFT)+" to the first token")

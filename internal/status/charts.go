@@ -67,9 +67,9 @@ func (t timeline) plot(c chart.Chart, format func(float64) string, figures ...fi
 				below += value
 			}
 			if points == nil {
-				points = make([]chart.Point, 0, len(t.bins)-i)
+				c.Series[j].Points = make([]chart.Point, 0, len(t.bins)-i)
 			}
-			c.Series[j].Points = append(points, p)
+			c.Series[j].Points = append(c.Series[j].Points, p)
 			stop.Rows = append(stop.Rows, chart.StopRow{Colour: f.colour, Name: f.name, Value: format(value)})
 		}
 		if len(stop.Rows) > 1 && below > 0 {

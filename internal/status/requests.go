@@ -16,74 +16,82 @@ const (
 	minPaceTokens = 8
 )
 
+// The ways in which a request can be among the slowest.
+const (
+	byPace = iota
+	byWait
+	// byLength is for calls that ran unstreamed, whose time without output is work and not waiting.
+	byLength
+	rankingCount
+)
+
 // requestLists holds the requests worth showing. Lists share records, which never change.
 type requestLists struct {
-	count          int64
-	recent         []*record.Record
-	byWait, byPace ranking
-	halfSince      time.Time
-}
-
-// ranking holds the worst requests of this half of slowestFor, and of the one before.
-type ranking struct{ current, before []*record.Record }
-
-func (r *ranking) add(rec *record.Record, worse func(a, b *record.Record) int) {
-	place, _ := slices.BinarySearchFunc(r.current, rec, worse)
-	r.current = insert(r.current, place, rec, maxRequests)
-}
-
-func (r *ranking) list(worse func(a, b *record.Record) int) []*record.Record {
-	all := append(append([]*record.Record{}, r.current...), r.before...)
-	slices.SortStableFunc(all, worse)
-	return all[:min(len(all), maxRequests)]
+	count  int64
+	recent []*record.Record
+	// slowest are those since halfSince, and slowestBefore those of the half of slowestFor before it.
+	slowest, slowestBefore [rankingCount][]*record.Record
+	halfSince              time.Time
 }
 
 func (l *requestLists) add(rec *record.Record) {
 	l.count++
 	l.recent = insert(l.recent, 0, rec, maxRequests)
-	if waitIsKnown(rec) && rec.Outcome != record.Rejected && rec.Outcome != record.Throttled {
-		l.byWait.add(rec, longerWait)
-	}
 	if rec.TPOT != nil && (rec.OutputTokens == nil || *rec.OutputTokens >= minPaceTokens) {
-		l.byPace.add(rec, slowerPace)
+		l.rank(byPace, rec)
 	}
+	switch {
+	case rec.Outcome == record.Rejected || rec.Outcome == record.Throttled:
+	case rec.TTFT == nil && rec.TimingDisturbed: // a slow client or a starved sidecar hid its wait
+	case ranUnstreamed(rec):
+		l.rank(byLength, rec)
+	default:
+		l.rank(byWait, rec)
+	}
+}
+
+func (l *requestLists) rank(ranking int, rec *record.Record) {
+	place, _ := slices.BinarySearchFunc(l.slowest[ranking], rec, orderOf(ranking))
+	l.slowest[ranking] = insert(l.slowest[ranking], place, rec, maxRequests)
+}
+
+// worst gives the slowest of some rankings, which must share an order.
+func (l *requestLists) worst(limit int, rankings ...int) []*record.Record {
+	all := []*record.Record{}
+	for _, ranking := range rankings {
+		all = append(append(all, l.slowest[ranking]...), l.slowestBefore[ranking]...)
+	}
+	slices.SortStableFunc(all, orderOf(rankings[0]))
+	return all[:min(len(all), limit)]
 }
 
 func (l *requestLists) tick(now time.Time) {
 	if l.halfSince.IsZero() {
 		l.halfSince = now
 	} else if now.Sub(l.halfSince) >= slowestFor/2 {
-		l.byWait, l.byPace, l.halfSince = ranking{before: l.byWait.current}, ranking{before: l.byPace.current}, now
+		l.slowestBefore, l.slowest, l.halfSince = l.slowest, [rankingCount][]*record.Record{}, now
 	}
 }
 
 func (l *requestLists) clone() requestLists {
 	copied := *l
-	copied.recent, copied.byWait.current, copied.byPace.current = slices.Clone(l.recent), slices.Clone(l.byWait.current), slices.Clone(l.byPace.current)
+	copied.recent = slices.Clone(l.recent)
+	for ranking := range l.slowest {
+		copied.slowest[ranking] = slices.Clone(l.slowest[ranking])
+	}
 	return copied
 }
 
-// waitIsKnown is false where a slow client or a starved sidecar hid the wait,
-// and for a call that ran unstreamed, whose length is work and not waiting.
-func waitIsKnown(rec *record.Record) bool {
-	if rec.TTFT != nil {
-		return true
-	}
-	if rec.Outcome == record.OK && !rec.Stream {
-		return rec.Queue != nil
-	}
-	return !rec.TimingDisturbed
-}
+func ranUnstreamed(rec *record.Record) bool { return rec.Outcome == record.OK && !rec.Stream }
 
-// wait is how long a client saw no output or, for an unstreamed reply, how long the server took to start it.
-func wait(rec *record.Record) float64 {
-	switch {
-	case rec.TTFT != nil:
-		return *rec.TTFT
-	case rec.Outcome == record.OK && !rec.Stream:
-		return record.Value(rec.Transit) + record.Value(rec.ModelLoad) + record.Value(rec.Queue) + record.Value(rec.Prefill)
+// wait is how long a client saw no output.
+func wait(rec *record.Record) float64 { return *cmp.Or(rec.TTFT, &rec.Duration) }
+
+func orderOf(ranking int) func(a, b *record.Record) int {
+	if ranking == byPace {
+		return slowerPace
 	}
-	return rec.Duration
+	return longerWait
 }
 
 func longerWait(a, b *record.Record) int { return cmp.Compare(wait(b), wait(a)) }

@@ -74,7 +74,7 @@ func (b *Board) copyState() (Snapshot, []drift.Status) {
 		Episodes: append(append([]episode.Episode{}, b.episodes.ongoing...), b.episodes.ended...),
 		Changes:  append([]drift.Change{}, b.changes...),
 		Recent:   append([]*record.Record{}, requests.recent...),
-		Slowest:  requests.byWait.list(longerWait), SlowestPace: requests.byPace.list(slowerPace),
+		Slowest:  requests.worst(maxRequests, byWait, byLength), SlowestPace: requests.worst(maxRequests, byPace),
 	}
 	s.Problem = b.upstream.problem(b.now, b.info.Upstream, s.InFlight)
 	if len(b.pastCap.Models) > 0 && len(b.models) >= b.info.MaxModels {

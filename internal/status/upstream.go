@@ -77,7 +77,7 @@ func (u *upstreamWatch) answered(rec *record.Record) {
 	u.silentSince, u.givenUp = time.Time{}, 0
 	if rec.Outcome == record.OK {
 		const fading = 0.99
-		u.patience = max(time.Duration(fading*float64(u.patience)), record.Span(*cmp.Or(rec.TTFT, &rec.Duration)))
+		u.patience = max(time.Duration(fading*float64(u.patience)), record.Span(wait(rec)))
 	}
 }
 

@@ -17,13 +17,19 @@ import (
 const (
 	// firstEpisodes are shown at once; the rest are folded away.
 	firstEpisodes = 5
-	// slowestRows is the length of each of the two lists of slow requests.
+	// slowestRows is the length of each list of slow requests.
 	slowestRows = 5
 )
 
 type requestView struct {
-	Count                  int64
-	Recent, ByPace, ByWait []requestRow
+	Count   int64
+	Recent  []requestRow
+	Slowest []requestTable
+}
+
+type requestTable struct {
+	Title string
+	Rows  []requestRow
 }
 
 type requestRow struct {
@@ -38,10 +44,13 @@ type requestRow struct {
 }
 
 func (v *view) requestView(l *requestLists) requestView {
-	first := func(records []*record.Record) []requestRow {
-		return v.requestRows(records[:min(len(records), slowestRows)])
+	lists := requestView{Count: l.count, Recent: v.requestRows(l.recent)}
+	for ranking, title := range [rankingCount]string{byPace: "By time per token", byWait: "By the wait for output", byLength: "Unstreamed calls, by their length"} {
+		if worst := l.worst(slowestRows, ranking); len(worst) > 0 {
+			lists.Slowest = append(lists.Slowest, requestTable{title, v.requestRows(worst)})
+		}
 	}
-	return requestView{l.count, v.requestRows(l.recent), first(l.byPace.list(slowerPace)), first(l.byWait.list(longerWait))}
+	return lists
 }
 
 // requestRows draws requests as bars on one scale.
@@ -68,13 +77,15 @@ func stripParts(rec *record.Record) (parts []chart.Part) {
 	add := func(l look, seconds float64) {
 		parts = append(parts, chart.Part{Colour: l.colour, Seconds: seconds, Tip: l.name + " " + human.Seconds(seconds)})
 	}
+	looks := partLooks()
+	if ranUnstreamed(rec) {
+		looks[partUnsplit] = look{"unstreamed", "unstreamed"}
+	}
 	for i, seconds := range splitWait(rec) {
-		add(partLooks()[i], seconds)
+		add(looks[i], seconds)
 	}
 	if rec.TTFT != nil {
 		add(look{"decode", "decode"}, record.Value(rec.Decode))
-	} else {
-		add(look{"unstreamed", "unstreamed"}, rec.Duration-wait(rec))
 	}
 	return parts
 }

@@ -159,8 +159,9 @@ func TestRowsTellWaitingFromWork(t *testing.T) {
 	b := sidecarBoard()
 	b.AddRecord(&record.Record{Outcome: record.OK, Stream: true, TimingDisturbed: true, Duration: 9})
 	b.AddRecord(&record.Record{Outcome: record.OK, Duration: 9})
-	if wantText(t, b, "/", "unstreamed", "timing disturbed", "!waited"); len(b.Snapshot().Slowest) > 0 {
-		t.Error("a disturbed or unstreamed call counts as a long wait")
+	wantText(t, b, "/", "timing disturbed", "Unstreamed calls, by their length", "unstreamed 9.00 s", "!waited", "!By the wait")
+	if got := b.Snapshot().Slowest; len(got) != 1 || got[0].TimingDisturbed {
+		t.Errorf("the slowest are %+v", got)
 	}
 	held := stream("m", 1)
 	held.Held, held.TTFT = new(2.0), new(3.25)
