@@ -19,8 +19,8 @@ const (
 	requestCost = 32 << 10
 	// headerValueCost is the room that a value takes in the maps of a header and its copy.
 	headerValueCost = 128
-	// A tunnel copies through a buffer in each direction.
-	tunnelCost = 2 * largeBuffer
+	// A tunnel takes over its client's connection, and copies through a buffer and a goroutine in each direction.
+	tunnelCost = 96 << 10
 	// net/http sends a body through a buffer of at most these sizes.
 	http1UploadBuffer = 32 << 10
 	http2UploadBuffer = 512 << 10

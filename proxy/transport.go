@@ -37,7 +37,7 @@ const (
 // connection, so each size has a transport of its own.
 const narrowWindow = 32 << 10
 
-var wideWindows = [...]int64{4 << 20, 1 << 20, 128 << 10}
+var wideWindows = [...]int64{1 << 20, 128 << 10}
 
 // pool is one way of speaking to the upstream.
 type pool struct {

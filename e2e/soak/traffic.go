@@ -122,7 +122,10 @@ func (c *client) send(k *kind, mayMakeUp bool) {
 	request := chat.To(c.sidecar.URL)
 	request.URL, request.Client = c.sidecar.URL+k.path, c.http
 
-	defer func(began time.Time) { c.slowest.note(time.Since(began)) }(time.Now())
+	// A surge moves so many bytes that its own requests take as long as the machine needs.
+	if k.weight > 0 {
+		defer func(began time.Time) { c.slowest.note(time.Since(began)) }(time.Now())
+	}
 	crashesBefore := c.ledger.crashes.Load()
 	reply, err := request.Open(context.Background())
 	if err != nil {

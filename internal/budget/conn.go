@@ -17,7 +17,7 @@ const (
 	// TLSCost is what TLS adds to a connection, once it has carried full records.
 	TLSCost = 40 << 10
 	// A header past freeHeader costs headerFactor times its size while it is parsed.
-	freeHeader   = 16 << 10
+	freeHeader   = 64 << 10
 	headerFactor = 3
 )
 
@@ -86,7 +86,7 @@ type connKey struct{}
 type conn struct {
 	net.Conn
 	budget *Budget
-	active atomic.Bool
+	state  atomic.Int32 // an http.ConnState, written under the budget's lock
 	// header counts the bytes read since the last request ended.
 	header atomic.Int64
 
@@ -105,10 +105,17 @@ func under(c net.Conn) *conn {
 	return c.(*conn)
 }
 
+func (c *conn) is(state http.ConnState) bool { return c.state.Load() == int32(state) }
+
+func (c *conn) awaitsRequest() bool { return c.is(http.StateNew) || c.is(http.StateIdle) }
+
 func (c *conn) keepIdle(n int64) bool {
 	b := c.budget
 	b.mu.Lock()
 	defer b.unlock()
+	if !c.awaitsRequest() {
+		return true
+	}
 	if !b.reclaim(n) {
 		return false
 	}
@@ -123,8 +130,7 @@ func (c *conn) enter(state http.ConnState) {
 	b := c.budget
 	b.mu.Lock()
 	defer b.unlock()
-	wasActive := c.active.Swap(state == http.StateActive)
-	if wasActive {
+	if c.is(http.StateActive) {
 		b.firm -= c.cost
 	} else if state == http.StateActive && c.dropped {
 		_ = c.SetReadDeadline(time.Time{})
@@ -132,18 +138,19 @@ func (c *conn) enter(state http.ConnState) {
 	b.idle.release(&c.idle)
 	c.dropped = false
 	c.header.Store(0)
+	c.state.Store(int32(state))
 	switch state {
 	case http.StateActive:
 		b.firm += c.cost
 	case http.StateIdle:
 		b.idle.keep(&c.idle, c.cost)
-	default:
+	default: // a tunnel's memory is on its request's books
 	}
 }
 
 func (c *conn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	if !c.active.Load() && c.header.Add(int64(n)) > freeHeader && !c.keepIdle(headerFactor*int64(n)) {
+	if c.awaitsRequest() && c.header.Add(int64(n)) > freeHeader && !c.keepIdle(headerFactor*int64(n)) {
 		c.budget.onShed(Request)
 		return 0, &net.OpError{Op: "read", Net: "tcp", Err: errNoRoom} // net/http closes in silence on this kind
 	}
@@ -178,7 +185,7 @@ func (c *conn) expect(n int64) {
 	b := c.budget
 	b.mu.Lock()
 	defer b.unlock()
-	if !c.isHTTP2 && c.active.Load() {
+	if !c.isHTTP2 && c.is(http.StateActive) {
 		c.isHTTP2 = true
 		c.cost += http2Cost
 		b.firm += http2Cost

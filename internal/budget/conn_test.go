@@ -35,16 +35,21 @@ func (p pipes) dial() net.Conn {
 	return near
 }
 
-// withServer serves /wait until the test ends, and any other path at once.
+// withServer serves /wait until the test ends, /tunnel until its client closes, and any other path at once.
 func withServer(t *testing.T, test func(*testing.T, *ledger, pipes)) {
 	synctest.Test(t, func(t *testing.T) {
 		b, front := newLedger(), make(pipes)
-		server := &http.Server{Protocols: new(http.Protocols), Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		server := &http.Server{Protocols: new(http.Protocols), Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.ProtoMajor == 2 {
 				defer BookHTTP2(r)()
 			}
-			if r.URL.Path == "/wait" {
+			switch r.URL.Path {
+			case "/wait":
 				<-r.Context().Done()
+			case "/tunnel":
+				conn, _, _ := http.NewResponseController(w).Hijack()
+				_, _ = io.Copy(io.Discard, conn)
+				_ = conn.Close()
 			}
 		})}
 		server.Protocols.SetHTTP1(true)
@@ -111,6 +116,19 @@ func TestAHeaderDrawsOnTheBudgetWhileItIsRead(t *testing.T) {
 		padding := func(size int) string { return "X-Padding: " + strings.Repeat("x", size) + "\r\n" }
 		if conn := front.dial(); !get(conn, padding(200<<10)) || !get(conn, padding(200<<10)) || get(conn, padding(900<<10)) || b.count(Request) == 0 {
 			t.Errorf("the wrong header passed, or %v was counted", b.shed)
+		}
+	})
+}
+
+func TestATunnelIsNeverIdle(t *testing.T) {
+	withServer(t, func(t *testing.T, b *ledger, front pipes) {
+		tunnel := front.dial()
+		defer tunnel.Close()
+		_, _ = io.WriteString(tunnel, "GET /tunnel HTTP/1.1\r\nHost: h\r\n\r\n")
+		time.Sleep(2 * idleGrace)
+		defer b.leave(0)()
+		if _, err := tunnel.Write(make([]byte, 1<<20)); err != nil || len(b.shed) > 0 {
+			t.Errorf("the tunnel met %v, and %v was counted", err, b.shed)
 		}
 	})
 }
