@@ -56,9 +56,9 @@ func wantServerPhases(t *testing.T, r record.Record, prefill float64) {
 	if r.PhaseSource != record.PhasesFromServer {
 		t.Errorf("phase_source is %q, want server", r.PhaseSource)
 	}
-	before := record.Value(r.Transit) + record.Value(r.ModelLoad)
-	wantSeconds(t, "ttft_seconds", r.TTFT, before+record.Value(r.Queue)+record.Value(r.Prefill), 1e-5)
-	wantSeconds(t, "prefill_seconds", r.Prefill, min(prefill, record.Value(r.TTFT)-before), 1e-3)
+	others := record.Value(r.Transit) + record.Value(r.ModelLoad) + record.Value(r.Held)
+	wantSeconds(t, "ttft_seconds", r.TTFT, others+record.Value(r.Queue)+record.Value(r.Prefill), 1e-5)
+	wantSeconds(t, "prefill_seconds", r.Prefill, min(prefill, record.Value(r.TTFT)-others), 1e-3)
 }
 
 // nextRecord returns a function that waits for one more line of the request log.
