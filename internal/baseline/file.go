@@ -14,7 +14,7 @@ import (
 
 const (
 	// Version is the format that this build writes, and the newest that it reads.
-	Version = 1
+	Version = 2
 	// kind tells a baseline from other JSON.
 	kind = "tokenpace-baseline"
 	// maxFileBytes is far above what the detector's bounds allow.
@@ -30,58 +30,76 @@ var (
 
 // document is a state file, an export and a seed alike.
 type document struct {
-	Kind    string    `json:"kind"`
-	Version int       `json:"v"`
-	ID      string    `json:"id"`
-	Saved   time.Time `json:"saved"`
+	Kind    string        `json:"kind"`
+	Version int           `json:"v"`
+	ID      string        `json:"id"`
+	Saved   time.Time     `json:"saved"`
+	Models  []storedModel `json:"models"`
+}
+
+// contents is what a document holds.
+type contents struct {
+	id string
 	drift.Baselines
 }
 
 func encode(id string, baselines drift.Baselines, now time.Time) ([]byte, error) {
-	data, err := json.Marshal(document{kind, Version, id, now.UTC(), baselines})
+	doc := document{Kind: kind, Version: Version, ID: id, Saved: now.UTC(), Models: []storedModel{}}
+	for i := range baselines.Models {
+		doc.Models = append(doc.Models, store(&baselines.Models[i]))
+	}
+	data, err := json.Marshal(doc)
 	return append(data, '\n'), err
 }
 
-func decode(data []byte) (document, error) {
+func decode(data []byte) (contents, error) {
 	// A newer format may change the type of any other field.
 	var header struct {
 		Version int `json:"v"`
 	}
 	if err := json.Unmarshal(data, &header); err != nil {
-		return document{}, fmt.Errorf("%w: %w", errDamaged, err)
+		return contents{}, fmt.Errorf("%w: %w", errDamaged, err)
 	}
 	if header.Version > Version {
-		return document{}, fmt.Errorf("%w: format %d, where this one reads up to %d", errNewer, header.Version, Version)
+		return contents{}, fmt.Errorf("%w: format %d, where this one reads up to %d", errNewer, header.Version, Version)
 	}
 	var doc document
-	err := json.Unmarshal(data, &doc)
-	if err == nil && (doc.Kind != kind || doc.Version < 1) {
-		err = fmt.Errorf(`it lacks "kind": %q or "v"`, kind)
+	if err := json.Unmarshal(data, &doc); err != nil {
+		return contents{}, fmt.Errorf("%w: %w", errDamaged, err)
 	}
-	if err == nil {
-		err = doc.Validate()
+	if doc.Kind != kind || doc.Version < 1 {
+		return contents{}, fmt.Errorf(`%w: it lacks "kind": %q or "v"`, errDamaged, kind)
 	}
-	if err != nil {
-		return document{}, fmt.Errorf("%w: %w", errDamaged, err)
+	all := contents{id: doc.ID}
+	for i := range doc.Models {
+		stored := &doc.Models[i]
+		if doc.Version == 1 {
+			stored.migrateFormat1()
+		}
+		model := stored.load()
+		if err := model.Validate(); err != nil {
+			return contents{}, fmt.Errorf("%w: model %q: %w", errDamaged, model.Model, err)
+		}
+		all.Models = append(all.Models, model)
 	}
-	return doc, nil
+	return all, nil
 }
 
-func readFile(path string) (document, error) {
+func readFile(path string) (contents, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return document{}, err
+		return contents{}, err
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes))
 	if err != nil {
-		return document{}, err
+		return contents{}, err
 	}
-	doc, err := decode(data)
+	all, err := decode(data)
 	if err != nil {
-		return document{}, fmt.Errorf("%s: %w", path, err)
+		return contents{}, fmt.Errorf("%s: %w", path, err)
 	}
-	return doc, nil
+	return all, nil
 }
 
 // writeFile replaces a file so that a crash leaves either the old or the new, whole.

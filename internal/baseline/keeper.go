@@ -16,6 +16,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gofrs/flock"
+
 	"github.com/tokenpace/tokenpace/internal/drift"
 )
 
@@ -50,12 +52,15 @@ type Keeper struct {
 	mu sync.Mutex
 	// path is the state file, or "" if there is none that may be written.
 	path string
+	// lock is held while the state file is ours. taken means that another process had it at the last try.
+	lock  *flock.Flock
+	taken bool
 }
 
 // Open gives the source its stored baselines, and the seed's for the models that have none.
 func Open(o Options, source Source, now time.Time) (*Keeper, error) {
 	k := &Keeper{id: cmp.Or(o.ID, DefaultID), source: source, log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler))}
-	var seed, stored document
+	var seed, stored contents
 	var err error
 	if o.SeedFile != "" {
 		if seed, err = k.readSeed(o.SeedFile); err != nil {
@@ -86,23 +91,25 @@ func Open(o Options, source Source, now time.Time) (*Keeper, error) {
 	return k, nil
 }
 
-// readSeed gives an empty document for a seed that describes other hardware.
-func (k *Keeper) readSeed(path string) (document, error) {
+// readSeed gives nothing for a seed that describes other hardware.
+func (k *Keeper) readSeed(path string) (contents, error) {
 	seed, err := readFile(path)
-	if err == nil && seed.ID != k.id && seed.ID != DefaultID && k.id != DefaultID {
-		k.log.Warn("the baseline seed is not used, since its id is not --baseline.id", "file", path, "seed_id", seed.ID, "id", k.id)
-		return document{}, nil
+	if err == nil && seed.id != k.id && seed.id != DefaultID && k.id != DefaultID {
+		k.log.Warn("the baseline seed is not used, since its id is not --baseline.id", "file", path, "seed_id", seed.id, "id", k.id)
+		return contents{}, nil
 	}
 	return seed, err
 }
 
-func (k *Keeper) openState(dir string, now time.Time) (document, error) {
+func (k *Keeper) openState(dir string, now time.Time) (contents, error) {
 	if err := os.MkdirAll(dir, 0o750); err != nil {
-		return document{}, err
+		return contents{}, err
 	}
 	k.path = filepath.Join(dir, fileName(k.id))
-	if err := k.checkWritable(); err != nil {
-		return document{}, err
+	k.lock = flock.New(filepath.Join(dir, "."+fileName(k.id)+".lock"))
+	owned := k.own()
+	if err := k.checkWritable(owned); err != nil {
+		return contents{}, err
 	}
 	doc, err := readFile(k.path)
 	switch {
@@ -110,26 +117,44 @@ func (k *Keeper) openState(dir string, now time.Time) (document, error) {
 	case errors.Is(err, errNewer):
 		k.log.Warn("the baseline file is left untouched, and what is learned now will not be saved", "error", err)
 		k.path = ""
+	case errors.Is(err, errDamaged) && !owned:
 	case errors.Is(err, errDamaged):
 		aside := k.sidePath("damaged", now)
 		if err := os.Rename(k.path, aside); err != nil {
-			return document{}, err
+			return contents{}, err
 		}
 		k.log.Warn("the baseline file is damaged and has been set aside", "error", err, "kept_as", aside)
 	case err != nil:
-		return document{}, err
+		return contents{}, err
 	}
 	return doc, nil
 }
 
-// checkWritable also clears away the files that a crash left half written.
-func (k *Keeper) checkWritable() error {
+// own says whether the state file may be written. While another process has it, as
+// in a rolling update, this one only reads it, and takes it over when that one ends.
+func (k *Keeper) own() bool {
+	locked, err := k.lock.TryLock()
+	taken := !locked && err == nil // not every file system has locks
+	if taken && !k.taken {
+		k.log.Warn("another tokenpace keeps its baselines in this file, so ours are not saved while it runs: give each its own --state-dir or --baseline.id", "file", k.path)
+	} else if k.taken && !taken {
+		k.log.Info("the baseline file is free, and is now saved by this process", "file", k.path)
+	}
+	k.taken = taken
+	return !taken
+}
+
+// checkWritable also clears away the files that a crash left half written, if they are ours.
+func (k *Keeper) checkWritable(owned bool) error {
 	dir, name := filepath.Split(k.path)
 	probe, err := os.CreateTemp(filepath.Clean(dir), name+".*"+partSuffix)
 	if err != nil {
 		return err
 	}
 	probe.Close()
+	if !owned {
+		return os.Remove(probe.Name())
+	}
 	entries, err := os.ReadDir(filepath.Clean(dir))
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), name+".") && strings.HasSuffix(entry.Name(), partSuffix) {
@@ -171,7 +196,7 @@ func (k *Keeper) Save() error {
 }
 
 func (k *Keeper) write(path string, baselines drift.Baselines) error {
-	if k.path == "" {
+	if k.path == "" || !k.own() {
 		return nil
 	}
 	data, err := encode(k.id, baselines, time.Now())
@@ -189,7 +214,7 @@ func (k *Keeper) write(path string, baselines drift.Baselines) error {
 func (k *Keeper) reset(now time.Time) (old drift.Baselines, keptAs string, err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if old = k.source.Baselines(); k.path != "" && len(old.Models) > 0 {
+	if old = k.source.Baselines(); k.path != "" && len(old.Models) > 0 && k.own() {
 		keptAs = k.sidePath("reset", now)
 		if err := k.write(keptAs, old); err != nil {
 			return old, "", fmt.Errorf("nothing was reset: %w", err)
@@ -203,4 +228,11 @@ func (k *Keeper) reset(now time.Time) (old drift.Baselines, keptAs string, err e
 }
 
 // Close gives up the state directory. It does not save.
-func (k *Keeper) Close() error { return nil }
+func (k *Keeper) Close() error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.path = ""; k.lock == nil {
+		return nil
+	}
+	return k.lock.Unlock()
+}

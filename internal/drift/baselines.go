@@ -5,60 +5,43 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
 // maxKept bounds the baselines of models that are not admitted.
 const maxKept = 64
 
-// Baselines is everything that a detector has learned, in a form that can be stored.
-type Baselines struct {
-	Models []ModelBaseline `json:"models"`
-}
+// Baselines is everything that a detector has learned.
+type Baselines struct{ Models []ModelBaseline }
 
 // ModelBaseline is what has been learned of one model.
 type ModelBaseline struct {
-	Model string `json:"model"`
+	Model string
 	// Windows is the time in which it has learned.
-	Windows float64 `json:"windows"`
+	Windows float64
 	// Usual is the decoding of healthy time.
-	Usual   Decoding       `json:"usual"`
-	Cells   []Cell         `json:"cells"`
-	Prefill []PrefillPoint `json:"prefill"`
-	Room    Room           `json:"room"`
-	// Lateness is the usual unexplained wait, in multiples of the wait that counts as late.
-	Lateness Average `json:"lateness"`
-	// SlowShare is the usual share of requests that are half way to the threshold.
-	SlowShare Average  `json:"slow_share"`
-	Hours     [24]Hour `json:"hours"`
-}
-
-// Average is a mean over requests.
-type Average struct {
-	Mean     float64 `json:"mean"`
-	Requests float64 `json:"requests"`
-}
-
-func (m mean) export() Average { return Average{m.or(0), m.weight} }
-
-func (a Average) restore() mean { return mean{a.Mean * a.Requests, a.Requests} }
-
-// Validate says what, if anything, makes stored baselines unusable.
-func (b Baselines) Validate() error {
-	for i := range b.Models {
-		if err := b.Models[i].validate(); err != nil {
-			return fmt.Errorf("model %q: %w", b.Models[i].Model, err)
-		}
-	}
-	return nil
+	Usual       Decoding
+	Cells       []Cell // in order of key
+	FirstTokens []FirstToken
+	// Room is what has run when a request started without waiting, and Carried the streams of the busiest healthy windows.
+	Room    load.Occupancy
+	Carried float64
+	Ceiling Ceiling
+	// Lateness is the usual unexplained wait, in multiples of the wait that counts as late, and
+	// SlowShare the usual share of requests that are half way to the threshold. Both weigh requests.
+	Lateness, SlowShare stat.EWMA
+	Hours               [24]Hour
 }
 
 // Ready says whether enough was learned to judge by.
 func (b *ModelBaseline) Ready() bool {
-	requests := 0.0
+	requests, by := 0.0, DefaultTuning()
 	for i := range b.Cells {
 		requests += b.Cells[i].Requests
 	}
-	return b.Windows >= readyWindows && requests >= readyRequests
+	return b.Windows >= by.ReadyWindows && requests >= by.ReadyRequests
 }
 
 // within says whether every value is at least low, and small enough to compute with.
@@ -67,33 +50,23 @@ func within(low float64, values ...float64) bool {
 	return !slices.ContainsFunc(values, func(v float64) bool { return !(v >= low && v < huge) })
 }
 
-func (b *ModelBaseline) validate() error {
+// Validate says what, if anything, makes the baseline unusable.
+func (b *ModelBaseline) Validate() error {
 	const tiny = 1e-15
-	if !within(0, b.Windows, b.Usual.Seconds, b.Usual.Tokens, b.Room.Streams, b.Room.ModelStreams, b.Room.Context) ||
-		!within(0, b.Lateness.Mean, b.Lateness.Requests, b.SlowShare.Mean, b.SlowShare.Requests) {
-		return errors.New("a total is out of range")
-	}
-	if len(b.Cells) > maxCells {
-		return fmt.Errorf("more than %d cells", maxCells)
+	if !within(0, b.Windows, b.Usual.Seconds, b.Usual.Tokens, b.Room.Streams, b.Room.ModelStreams, b.Room.Context, b.Carried, b.Ceiling.Streams) ||
+		!within(0, b.Lateness.Sum, b.Lateness.Weight, b.SlowShare.Sum, b.SlowShare.Weight) ||
+		slices.ContainsFunc(b.Hours[:], func(h Hour) bool { return !within(0, h.Seconds, h.Tokens) }) ||
+		slices.ContainsFunc(b.FirstTokens, func(f FirstToken) bool { return !within(tiny, f.Tokens, f.Seconds, float64(f.Samples)) }) {
+		return errors.New("a figure is out of range")
 	}
 	for i := range b.Cells {
 		c := &b.Cells[i]
-		if !within(tiny, c.Samples, c.Requests, c.Weight, c.Means[termStreams], c.Means[termPace]) ||
+		if !within(tiny, c.Samples, c.Requests, c.Weight, c.Means[TermStreams], c.Means[TermPace]) ||
 			!within(-1e-3, c.Means[:]...) || !within(-1e60, c.Scatter[:]...) {
 			return fmt.Errorf("cell %d is out of range", i)
 		}
-		if i > 0 && compareKeys(b.Cells[i-1].CellKey, c.CellKey) >= 0 {
-			return fmt.Errorf("cell %d is out of order", i)
-		}
-	}
-	for i, p := range b.Prefill {
-		if !within(tiny, p.Tokens, p.Seconds, float64(p.Samples)) {
-			return fmt.Errorf("prefill point %d is out of range", i)
-		}
-	}
-	for i, hour := range b.Hours {
-		if !within(0, hour.Seconds, hour.Tokens) {
-			return fmt.Errorf("hour %d is out of range", i)
+		if i >= maxCells || i > 0 && compareKeys(b.Cells[i-1].CellKey, c.CellKey) >= 0 {
+			return fmt.Errorf("cell %d is out of order, or one too many", i)
 		}
 	}
 	return nil
@@ -101,12 +74,10 @@ func (b *ModelBaseline) validate() error {
 
 // Baselines returns a copy of what has been learned.
 func (d *Detector) Baselines() Baselines {
-	b := Baselines{Models: make([]ModelBaseline, 0, len(d.kept)+len(d.sorted))}
-	for _, kept := range d.kept {
-		b.Models = append(b.Models, kept.clone())
-	}
-	for _, m := range d.sorted {
-		if len(m.curve.cells) > 0 {
+	// A kept baseline never changes, so it can be shared.
+	b := Baselines{Models: slices.Clone(d.kept)}
+	for _, m := range d.models {
+		if len(m.curve.cells) > 0 || m.capacity.ceiling.Streams > 0 {
 			b.Models = append(b.Models, m.export())
 		}
 	}
@@ -118,14 +89,14 @@ func (d *Detector) Baselines() Baselines {
 func (d *Detector) Restore(b Baselines) []string {
 	var names, unready []string
 	for _, baseline := range b.Models {
-		if baseline.validate() != nil {
+		if baseline.Validate() != nil {
 			continue
 		}
-		if m := d.models[baseline.Model]; m != nil {
+		if m := d.model(baseline.Model); m != nil {
 			m.restore(&baseline)
 		} else {
 			d.takeKept(baseline.Model)
-			d.kept = append(d.kept, baseline.clone())
+			d.kept = append(d.kept, baseline)
 		}
 		if baseline.Ready() {
 			names = append(names, baseline.Model)
@@ -140,42 +111,31 @@ func (d *Detector) Restore(b Baselines) []string {
 // Reset drops every baseline.
 func (d *Detector) Reset(at time.Time) {
 	d.kept = nil
-	for _, m := range d.sorted {
-		m.restore(&ModelBaseline{})
-		if m.state != Idle {
-			m.state, m.since = Learning, at
+	for _, m := range d.models {
+		if m.restore(&ModelBaseline{}); m.state != Idle {
+			m.state, m.since, m.onset, m.recovered = Learning, at, at, at
 		}
 	}
 }
 
-func (d *Detector) keep(b ModelBaseline) {
-	d.kept = append(d.kept, b)
-	d.kept = slices.Delete(d.kept, 0, max(len(d.kept)-maxKept, 0))
-}
-
-func (d *Detector) takeKept(name string) (ModelBaseline, bool) {
-	i := slices.IndexFunc(d.kept, func(b ModelBaseline) bool { return b.Model == name })
-	if i < 0 {
-		return ModelBaseline{}, false
+// takeKept gives an empty baseline where none is kept.
+func (d *Detector) takeKept(name string) (b ModelBaseline) {
+	if i := slices.IndexFunc(d.kept, func(b ModelBaseline) bool { return b.Model == name }); i >= 0 {
+		b = d.kept[i]
+		d.kept = slices.Delete(d.kept, i, i+1)
 	}
-	b := d.kept[i]
-	d.kept = slices.Delete(d.kept, i, i+1)
-	return b, true
-}
-
-func (b ModelBaseline) clone() ModelBaseline {
-	b.Cells, b.Prefill = slices.Clone(b.Cells), slices.Clone(b.Prefill)
 	return b
 }
 
 func (m *model) export() ModelBaseline {
 	b := ModelBaseline{
 		Model: m.name, Windows: m.curve.windows, Usual: m.usual, Cells: slices.Clone(m.curve.cells),
-		Room: m.queue.room, Lateness: m.queue.usual.export(), SlowShare: m.slowShare.proven.export(), Hours: m.meter.hours,
+		Room: m.room.known(), Carried: m.capacity.carried.level(), Ceiling: m.capacity.ceiling,
+		Lateness: m.queue.usual, SlowShare: m.slowShare.proven, Hours: m.meter.hours,
 	}
-	for _, point := range m.queue.prefill.points {
-		if point.Samples > 0 {
-			b.Prefill = append(b.Prefill, point)
+	for i := range m.firstTokens.classes {
+		if c := &m.firstTokens.classes[i]; c.Samples > 0 {
+			b.FirstTokens = append(b.FirstTokens, c.FirstToken)
 		}
 	}
 	return b
@@ -183,18 +143,19 @@ func (m *model) export() ModelBaseline {
 
 // restore replaces what the model has learned, and drops the evidence that was held against the old.
 func (m *model) restore(b *ModelBaseline) {
-	m.curve = curve{cells: slices.Clone(b.Cells), windows: b.Windows}
+	m.curve = curve{rules: m.rules, cells: slices.Clone(b.Cells), windows: b.Windows}
 	m.curve.refit()
 	m.usual, m.unproven, m.meter.hours = b.Usual, [2]Decoding{}, b.Hours
-	m.slowdown, m.promise = slowdown{}, slowdown{}
-	m.queue = queue{room: b.Room, opaque: m.queue.opaque, step: b.Usual.pace(), patience: m.queue.patience}
-	m.queue.usual, m.slowShare = b.Lateness.restore(), slowShare{proven: b.SlowShare.restore()}
-	for _, point := range b.Prefill {
-		m.queue.prefill.points[prefillBin(point.Tokens)] = point
+	m.slowdown, m.promise, m.slowShare = slowdown{rules: m.rules}, slowdown{rules: m.rules}, slowShare{proven: b.SlowShare}
+	m.queue, m.firstTokens = foreignQueue{rules: m.rules, usual: b.Lateness}, firstTokens{}
+	solid := func(level float64) peak { return peakOf(level, b.Windows, int(m.SolidSteps)) }
+	m.room = room{solid(b.Room.Streams), solid(b.Room.ModelStreams), solid(b.Room.Context)}
+	m.capacity = capacity{ceiling: b.Ceiling, carried: peakOf(b.Carried, b.Windows, carriedWindows)}
+	for _, f := range b.FirstTokens {
+		m.firstTokens.classes[classOf(f.Tokens)] = promptClass{FirstToken: f, slowAt: b.Windows}
 	}
-	m.queue.prefill.rebuild()
-	m.cause, m.announced = NoCause, false
-	if m.hasUsual() {
+	m.firstTokens.rebuild()
+	if m.cause, m.announced = NoCause, false; m.hasUsual() {
 		m.state = Idle
 	}
 }

@@ -1,49 +1,67 @@
 package drift
 
-import "math"
+import (
+	"cmp"
+	"math"
+)
 
 const (
-	// streamBinRatio is the width of a cell in streams.
+	// streamBinRatio is the width of a cell in streams. Stored baselines depend on it.
 	streamBinRatio = 1.25
-	// A cell's age is the number of steps in which it has learned. It is
-	// trusted from solidSteps and never changes from frozenSteps.
-	solidSteps  = 6
-	frozenSteps = 120
-	maxCells    = 256
+	maxCells       = 256
 )
+
+// Term is one of the quantities of a sample. Pace is explained by those before it.
+type Term = int
+
+// The terms.
+const (
+	TermStreams       Term = iota // mean streams running on the upstream
+	TermContext                   // mean tokens that they hold
+	TermOtherModels               // share of them that belong to other models
+	TermPrompts                   // prompts prefilled, per token decoded
+	TermPromptTokens              // their tokens, per token decoded
+	TermPromptSquares             // their squared lengths, per token decoded: attention's cost
+	TermPace                      // seconds per token
+	TermPromptRate                // the three prompt terms again, per second
+	TermPromptTokenRate
+	TermPromptSquareRate
+	TermCount
+)
+
+type terms = [TermCount]float64
+
+// length is the mean context of one stream.
+func length(t *terms) float64 { return t[TermContext] / t[TermStreams] }
 
 // CellKey names a range of visible load.
 type CellKey struct {
 	// Streams is the logarithm of the streams decoding, to base 1.25.
-	Streams int `json:"streams"`
+	Streams int
 	// Length is the logarithm of the context of one stream, to base 2.
-	Length int `json:"length"`
+	Length int
 	// Mix is 0 where other models are absent, 1 where they are a minority and 2 otherwise.
-	Mix int `json:"mix"`
+	Mix int
 }
 
 // Cell sums up the samples learned in one range of load.
 type Cell struct {
 	CellKey
-	Steps    int     `json:"steps"`
-	Samples  float64 `json:"samples"`
-	Requests float64 `json:"requests"`
-	Weight   float64 `json:"weight"`
-	// Means are the weighted means of streams, context tokens, the share of other
-	// models; prompts, prompt tokens and their squares per token; pace; and the
-	// three prompt terms per second.
-	Means [termCount]float64 `json:"means"`
-	// Scatter is the lower triangle, by rows, of the weighted sums of products
-	// of deviations from Means.
-	Scatter [termCount * (termCount + 1) / 2]float64 `json:"scatter"`
+	// Steps counts the judging steps in which it has learned.
+	Steps                     int
+	Samples, Requests, Weight float64
+	// Means are weighted, by Term.
+	Means terms
+	// Scatter holds the weighted sums of products of deviations from Means, by Pair of terms.
+	Scatter [TermCount * (TermCount + 1) / 2]float64
 }
 
 func keyOf(t *terms) CellKey {
 	key := CellKey{
-		Streams: int(math.Round(math.Log(t[termStreams]) / math.Log(streamBinRatio))),
-		Length:  int(math.Log2(max(t.length(), 256))),
+		Streams: int(math.Round(math.Log(t[TermStreams]) / math.Log(streamBinRatio))),
+		Length:  int(math.Log2(max(length(t), 256))),
 	}
-	switch share := t[termOtherModels]; {
+	switch share := t[TermOtherModels]; {
 	case share >= 0.5:
 		key.Mix = 2
 	case share >= 0.05:
@@ -52,7 +70,12 @@ func keyOf(t *terms) CellKey {
 	return key
 }
 
-func triangle(i, j int) int {
+func compareKeys(a, b CellKey) int {
+	return cmp.Or(cmp.Compare(a.Streams, b.Streams), cmp.Compare(a.Length, b.Length), cmp.Compare(a.Mix, b.Mix))
+}
+
+// Pair is the place of two terms in Cell.Scatter.
+func Pair(i, j Term) int {
 	if i < j {
 		i, j = j, i
 	}
@@ -68,7 +91,7 @@ func (c *Cell) merge(other *Cell, scale float64) {
 		delta[i] = other.Means[i] - c.Means[i]
 		c.Means[i] += delta[i] * weight / total
 		for j := range i + 1 {
-			k := triangle(i, j)
+			k := Pair(i, j)
 			c.Scatter[k] += other.Scatter[k]*scale + delta[i]*delta[j]*c.Weight*weight/total
 		}
 	}
@@ -80,25 +103,25 @@ func (c *Cell) merge(other *Cell, scale float64) {
 
 // scalePace multiplies the pace of every sample in the cell.
 func (c *Cell) scalePace(factor float64) {
-	c.Means[termPace] *= factor
-	for j := range termCount {
-		c.Scatter[triangle(termPace, j)] *= factor
+	c.Means[TermPace] *= factor
+	for j := range TermCount {
+		c.Scatter[Pair(TermPace, j)] *= factor
 	}
-	c.Scatter[triangle(termPace, termPace)] *= factor
+	c.Scatter[Pair(TermPace, TermPace)] *= factor
 }
 
 func (c *Cell) deviation(term int) float64 {
-	return math.Sqrt(max(c.Scatter[triangle(term, term)], 0) / c.Weight)
+	return math.Sqrt(max(c.Scatter[Pair(term, term)], 0) / c.Weight)
 }
 
 // scatterAbout is the weighted sum of the squared residuals of pace, given the cost of each term.
 func (c *Cell) scatterAbout(costs *terms) float64 {
 	v := *costs
-	v[termPace] = -1
+	v[TermPace] = -1
 	sum := 0.0
 	for i := range v {
 		for j := range v {
-			sum += v[i] * v[j] * c.Scatter[triangle(i, j)]
+			sum += v[i] * v[j] * c.Scatter[Pair(i, j)]
 		}
 	}
 	return max(sum, 0)

@@ -1,8 +1,10 @@
 package drift
 
 import (
+	"cmp"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/load"
 	"github.com/tokenpace/tokenpace/internal/record"
 )
 
@@ -19,6 +21,11 @@ type Limits struct {
 	CapacityStreams float64
 }
 
+// Usual is what a tracker expects of a model of which nothing has been learned.
+func (l Limits) Usual() load.Usual {
+	return load.Usual{Patience: l.Objective.TTFT.Seconds(), Stall: cmp.Or(l.Stall, time.Second).Seconds()}
+}
+
 // Config sets up a Detector.
 type Config struct {
 	Limits Limits
@@ -27,6 +34,9 @@ type Config struct {
 	Window time.Duration
 	// PartialVisibility says that other traffic is known to reach the upstream.
 	PartialVisibility bool
+	// Tuning holds the constants, and Without names Allowances to switch off. Only an evaluation changes them.
+	Tuning  Tuning
+	Without []string
 }
 
 // DefaultConfig gives the default settings.
@@ -37,5 +47,6 @@ func DefaultConfig() Config {
 			UnexplainedRatio: 1.2,
 		},
 		Window: time.Minute,
+		Tuning: DefaultTuning(),
 	}
 }

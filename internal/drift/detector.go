@@ -1,97 +1,94 @@
 // Package drift judges whether a server is overbooked, and by whose load.
 //
-// Each stream's decoding is cut into samples, which carry the visible load that
-// they met. A model's curve learns the pace at each load; samples that are slower
-// than it, or waits that the load does not explain, make a verdict.
+// It takes the values of package load. A model's curve learns the pace at each
+// load; samples that are slower than it, waits that the load does not explain,
+// a lasting queue or failures make a Finding. It reads no clock and does no I/O.
 package drift
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
-// stepsPerWindow is how often the evidence is weighed, if that is no more than once a tick.
-const stepsPerWindow = 12
-
-// Detector watches the requests to one upstream. It is not safe for concurrent use.
+// Detector judges the models of one upstream. It is not safe for concurrent use.
 type Detector struct {
-	window  float64 // seconds
-	partial bool
+	rules
 	limits  Limits
 	byModel map[string]Limits
 
-	// Times are kept as seconds since epoch.
-	epoch        time.Time
-	started      bool
-	wall         time.Time // of the last tick
-	lastStep     float64
-	starvedUntil float64
-	starved      float64 // in all
+	// Times are kept as seconds since epoch. wall is the last tick, at now.
+	epoch, wall time.Time
+	now         float64
+	// counted is the time up to which there is a census, and elapsed what those since the last step cover.
+	counted, elapsed, lastStep float64
 
-	load     visible
-	requests []*Request
-	engine   engineGauges
-	noSizes  sizes
-	demand   demand
+	demand demand
+	// These are as of the last census. smoothStreams follows streams over several windows.
+	streams, smoothStreams, bypassing float64
+	queued                            bool
 
-	models map[string]*model
-	sorted []*model
-	// roster changes whenever models does.
-	roster int
+	models []*model // in order of name
 	// kept holds the baselines of models that are not admitted, oldest first.
 	kept []ModelBaseline
 }
 
 // New returns a detector that has seen nothing.
 func New(cfg Config) *Detector {
-	return &Detector{
-		window: max(cfg.Window, time.Second).Seconds(), partial: cfg.PartialVisibility,
-		limits: cfg.Limits, models: map[string]*model{},
+	window := max(cfg.Window, time.Second).Seconds()
+	d := &Detector{limits: cfg.Limits, rules: rules{
+		Tuning: cmp.Or(cfg.Tuning, DefaultTuning()), window: window, paceWindow: window, partial: cfg.PartialVisibility,
+		allowances: slices.DeleteFunc(allowances(), func(a allowance) bool { return slices.Contains(cfg.Without, a.name) }),
+	}}
+	if d.partial {
+		d.paceWindow *= d.PartialWindows
 	}
+	return d
 }
 
-// Admit starts judging a model, from its kept baseline if it has one. Requests
-// for other models count as load only. A model is admitted at its first output
-// or ok end, so after that request's Begin.
+// Admit starts judging a model, from its kept baseline if it has one. Values of other models are ignored.
 func (d *Detector) Admit(name string) {
-	i, found := d.find(name)
-	if found {
-		return
+	if i, found := d.find(name); !found {
+		m := newModel(name, &d.rules)
+		m.setLimits(d.limitsOf(name))
+		m.restore(new(d.takeKept(name)))
+		m.since = d.wall
+		d.models = slices.Insert(d.models, i, m)
 	}
-	m := newModel(name, d.limitsOf(name))
-	m.since = d.wall
-	if baseline, ok := d.takeKept(name); ok {
-		m.restore(&baseline)
-	}
-	d.models[name] = m
-	d.sorted = slices.Insert(d.sorted, i, m)
-	d.roster++
 }
 
 // Forget stops judging a model. A well-sampled baseline is kept for its return.
 func (d *Detector) Forget(name string) {
-	i, found := d.find(name)
-	if !found {
-		return
+	if i, found := d.find(name); found {
+		if m := d.models[i]; m.curve.ready() {
+			d.kept = append(d.kept, m.export())
+			d.kept = slices.Delete(d.kept, 0, max(len(d.kept)-maxKept, 0))
+		}
+		d.models = slices.Delete(d.models, i, i+1)
 	}
-	if m := d.sorted[i]; m.curve.ready() {
-		d.keep(m.export())
-	}
-	delete(d.models, name)
-	d.sorted = slices.Delete(d.sorted, i, i+1)
-	d.roster++
 }
 
 func (d *Detector) find(name string) (int, bool) {
-	return slices.BinarySearchFunc(d.sorted, name, func(m *model, name string) int { return strings.Compare(m.name, name) })
+	return slices.BinarySearchFunc(d.models, name, func(m *model, name string) int { return strings.Compare(m.name, name) })
+}
+
+func (d *Detector) model(name string) *model {
+	if i, found := d.find(name); found {
+		return d.models[i]
+	}
+	return nil
 }
 
 // SetLimits replaces the default limits and those of single models.
 func (d *Detector) SetLimits(defaults Limits, byModel map[string]Limits) {
 	d.limits, d.byModel = defaults, maps.Clone(byModel)
-	for _, m := range d.sorted {
+	for _, m := range d.models {
 		m.setLimits(d.limitsOf(m.name))
 	}
 }
@@ -103,148 +100,136 @@ func (d *Detector) limitsOf(name string) Limits {
 	return d.limits
 }
 
-// Starved sets aside a time in which the sidecar did not run. It is called
-// before the next Tick, but maybe after some Outputs, which are then Disturbed.
-func (d *Detector) Starved(from, to time.Time) {
-	now := d.advance(to)
-	d.starved += clamp(to.Sub(from).Seconds(), 0, now-d.starvedUntil)
-	d.starvedUntil = now
+// Sample takes a stretch of decoding.
+func (d *Detector) Sample(s *load.Sample) {
+	if m := d.model(s.Model); m != nil {
+		if o, ok := d.observe(s); ok {
+			o.surging, o.steady, o.roomContext = m.surging(d.now), d.demand.steady, m.room.context.level()
+			m.weighSample(&o)
+		}
+	}
 }
 
-// Tick judges every model. It is called each second, with longer gaps while
-// nothing is in flight or the process is paused.
-func (d *Detector) Tick(wall time.Time) []Change {
-	now := d.advance(wall)
-	d.wall = wall
-	d.takeCensus(now)
-	elapsed := now - d.lastStep
-	// Ticks jitter, so one that is a little early ends the step too.
-	stepping := elapsed >= max(d.window/stepsPerWindow-0.25, 0.05)
-	if stepping {
-		d.lastStep = now
-		d.demand.step(now, elapsed/d.window)
+// Compare holds a sample against its model's curve as under steady demand, and learns nothing from it.
+func (d *Detector) Compare(s *load.Sample) (ratio, cautious float64, ok bool) {
+	o, ok := d.observe(s)
+	m := d.model(s.Model)
+	if !ok || m == nil || !m.curve.ready() {
+		return 0, 0, false
 	}
-	var changes []Change
-	for _, m := range d.sorted {
-		if stepping {
-			m.step(d, wall, min(elapsed, max(d.window/4, 2)))
-		} else if m.announced && m.state != Idle {
+	o.steady = true
+	r := m.curve.fit.read(&o, &d.rules)
+	return r.ratio, r.cautious, true
+}
+
+// Wait takes a request's time in the queue.
+func (d *Detector) Wait(w *load.Wait) {
+	if m := d.model(w.Model); m != nil {
+		m.weighWait(w, m.surging(d.now))
+	}
+}
+
+// FirstToken takes the time that a prompt needed.
+func (d *Detector) FirstToken(f *load.FirstToken) {
+	if m := d.model(f.Model); m != nil && within(1e-9, f.Seconds) && d.now-m.doubtedAt > d.window {
+		calm := m.meter.window.queuedSeconds <= m.meter.window.seconds/4 && m.queue.open.unexplained == 0
+		m.firstTokens.add(f, calm, m.curve.windows, &d.Tuning)
+	}
+}
+
+// Census takes what runs and waits. It stands for the time since the one before.
+func (d *Detector) Census(c *load.Census) {
+	const longest = 2 // windows
+	now := d.seconds(c.At)
+	seconds := stat.Clamp(now-d.counted, 0, longest*max(d.window, 1))
+	d.counted, d.elapsed = max(now, d.counted), d.elapsed+seconds
+	d.streams, d.bypassing, d.queued = c.Running, c.Bypassing, false
+	d.smoothStreams += (c.Running - d.smoothStreams) * min(2*seconds/d.paceWindow, 1)
+	d.demand.requests.arrived += c.Arrived
+	d.demand.promptTokens.arrived += c.ArrivedTokens
+	if recent := 2 * d.RecentReplies; c.Arrived > 0 {
+		d.demand.chained.Fade(recent / (recent + c.Arrived))
+		d.demand.chained.Add(c.Chained/c.Arrived, c.Arrived)
+	}
+	inFlight := 0.0
+	for i := range c.Models {
+		own := &c.Models[i]
+		inFlight, d.queued = inFlight+own.InFlight, d.queued || own.Queued > 0
+		d.demand.outputTokens.arrived += own.DecodeTokens
+	}
+	for _, m := range d.models {
+		m.meter.open.add(&activity{censuses: 1, seconds: seconds, streams: c.Running * seconds, upstream: max(inFlight, c.Running) * seconds})
+		m.queued, m.stalled, m.silence = false, 0, 0
+	}
+	for i := range c.Models {
+		own := &c.Models[i]
+		if m := d.model(own.Model); m != nil {
+			m.count(c, own, now, seconds)
+			m.failures.note(own, d.seconds(cmp.Or(own.FailedAt, c.At)), now, d.window)
+		}
+	}
+}
+
+// Gap says that nothing is known of a time.
+func (d *Detector) Gap(_, to time.Time) { d.counted = max(d.counted, d.seconds(to)) }
+
+// Tick judges every model, and returns the changes of state. It follows each census.
+func (d *Detector) Tick(wall time.Time) (changes []Change) {
+	d.now, d.wall = max(d.now, d.seconds(wall)), wall
+	// Ticks jitter, so one that is a little early ends the step too.
+	stepping := d.now-d.lastStep >= max(d.window/d.Steps-0.25, 0.05)
+	if stepping {
+		if d.elapsed > 0 {
+			d.demand.step(d.elapsed/d.window, d.queued, &d.Tuning)
+		}
+		for _, m := range d.models {
+			m.step(d)
+		}
+		d.lastStep, d.elapsed = d.now, 0
+	}
+	for _, m := range d.models {
+		// A model that is new or wakes up need not wait for a step, unless its failures are yet to be weighed.
+		if !stepping && (m.announced && m.state != Idle || m.failures.run.Total() > 0) {
 			continue
 		}
+		was := m.cause
 		state, cause := m.verdict(d)
-		m.cause = cause
-		if state != m.state || !m.announced {
+		if m.cause = cause; state != m.state || !m.announced {
+			m.onset, m.recovered = d.instant(m.began(d.now)), d.instant(m.ended(d.now, m.state, was))
 			m.state, m.since, m.announced = state, wall, true
 			s := d.figures(m)
 			changes = append(changes, Change{
-				Time: wall, Model: m.name, State: state, Cause: cause, Finding: s.Finding,
-				DriftRatio: s.DriftRatio, UnexplainedRatio: s.UnexplainedRatio, Evidence: s.Evidence,
+				Time: wall, Model: m.name, State: state, Cause: cause,
+				DriftRatio: s.DriftRatio, UnexplainedRatio: s.UnexplainedRatio, Finding: s.Finding,
 			})
 		}
 	}
 	return changes
 }
 
-// takeCensus counts each model's requests, and charges open stalls and long waits.
-func (d *Detector) takeCensus(now float64) {
-	for _, m := range d.sorted {
-		m.now = census{}
-	}
-	d.load.longestPrefill = 0
-	for _, r := range d.requests {
-		d.resolve(r)
-		switch {
-		case r.model == nil:
-		case r.stage == waiting:
-			d.countWaiting(r, now)
-		case r.stage == decoding && !r.held:
-			d.countDecoding(r, now)
+// Stepped says whether the last Tick weighed the evidence.
+func (d *Detector) Stepped() bool { return d.lastStep == d.now }
+
+// Usual gives what a tracker needs to know of each model.
+func (d *Detector) Usual(yield func(string, load.Usual) bool) {
+	for _, m := range d.models {
+		u := m.limits.Usual()
+		u.Pace, u.FirstTokens, u.Trusted = m.usualPace(), m.firstTokens.line, m.firstTokens.samples >= trustedPrompts
+		u.Steady = d.demand.steady && !m.surging(d.now) && m.curve.ready()
+		if !yield(m.name, u) {
+			return
 		}
 	}
-	d.load.queued = false
-	d.load.smoothStreams += (d.load.streams - d.load.smoothStreams) / (partialSlowness * d.window / 2)
-	for _, m := range d.sorted {
-		a := &m.meter.open
-		a.ticks++
-		a.streams += d.load.streams
-		a.waiting += m.now.waiting
-		a.overdue += m.now.overdue
-		if m.now.overdue > 0 {
-			a.ticksQueued++
-			m.queue.headPrompt.follow(m.now.head.prompt, 1, d.window)
-			d.load.queued = true
-		}
-		if m.now.waiting+m.now.decoding > 0 {
-			m.lastActive = now
-		}
-		m.silence = d.frozenFor(m, now)
-	}
 }
 
-func (d *Detector) countWaiting(r *Request, now float64) {
-	m := r.model
-	m.now.waiting++
-	d.load.longestPrefill = max(d.load.longestPrefill, r.prefillSeconds(0))
-	if !m.queue.visible() || !m.queue.isOverdue(r, now-r.start-(d.starved-r.starvedBefore)) {
-		return
+func (d *Detector) seconds(at time.Time) float64 {
+	if d.epoch.IsZero() {
+		d.epoch = at
 	}
-	if m.now.overdue++; m.now.head == nil || r.start < m.now.head.start {
-		m.now.head = r
-	}
-	if now-r.waitJudged >= d.window/2 && m.queue.isLate(r, now) {
-		d.judgeWait(r, now, false)
-	}
+	return at.Sub(d.epoch).Seconds()
 }
 
-func (d *Detector) countDecoding(r *Request, now float64) {
-	m := r.model
-	m.now.decoding++
-	r.metered = max(r.metered, d.starvedUntil)
-	if !r.coarse && !r.detached && now-max(r.lastOutput, d.starvedUntil) > stallAfter {
-		m.now.stalled++
-		m.meter.add(now-r.metered, 0)
-		r.metered = now
-	}
-}
-
-// frozenFor is for how long the whole upstream has been silent with streams of
-// the model open, once that is longer than our own prompts explain. One stream
-// alone may be holding back a tool call, so it gets longer.
-func (d *Detector) frozenFor(m *model, now float64) float64 {
-	if m.now.stalled == 0 {
-		return 0
-	}
-	patience := d.paceWindow() / 2
-	if m.now.stalled+m.now.waiting < 2 {
-		patience *= 4
-	}
-	patience += 2 * d.load.longestPrefill
-	if d.load.unstreamed > 0 {
-		patience += d.window
-	}
-	if silence := now - max(d.load.lastOutput, d.starvedUntil); silence > max(patience, 20*m.queue.step) {
-		return silence
-	}
-	return 0
-}
-
-// advance moves the clock to at, unless it is already later, and returns it.
-func (d *Detector) advance(at time.Time) float64 {
-	if !d.started {
-		d.epoch, d.started = at, true
-		if d.wall.IsZero() {
-			d.wall = at
-		}
-	}
-	d.load.advance(float64(at.Sub(d.epoch)) / float64(time.Second))
-	return d.now()
-}
-
-func (d *Detector) now() float64 { return d.load.total.seconds }
-
-func (d *Detector) paceWindow() float64 {
-	if d.partial {
-		return partialSlowness * d.window
-	}
-	return d.window
+// instant gives a time that is no later than the last tick.
+func (d *Detector) instant(seconds float64) time.Time {
+	return d.wall.Add(-record.Span(max(d.now-seconds, 0)))
 }

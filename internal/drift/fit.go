@@ -1,19 +1,25 @@
 package drift
 
-import "math"
+import (
+	"math"
+
+	"github.com/tokenpace/tokenpace/internal/stat"
+)
+
+// promptTerms is the number of terms, from TermPrompts on, that stalls are made of.
+const promptTerms = 3
 
 // fit explains pace as the time of an engine step plus the stalls that our own
 // prompts cause. The step is any rising function of the streams, plus a cost
 // for each token of context; what a cell shows beyond that is added to it.
 type fit struct {
-	costs terms
+	costs, means terms
 	// steps is the step time by streams, before the costs of other terms.
-	steps line
+	steps stat.Line
 	// paces is the whole pace by streams, where it is well sampled.
-	paces    line
-	offsets  map[CellKey]offset
-	fastest  float64 // a floor for the step time
-	meanPace float64
+	paces   stat.Line
+	offsets map[CellKey]offset
+	fastest float64 // a floor for the step time
 	// leastStep is the mean step of the fastest well-sampled bin, or 0.
 	leastStep float64
 
@@ -27,8 +33,8 @@ type fit struct {
 	// variance is that of a sample's ratio, at a weight of meanWeight.
 	variance, meanWeight float64
 	requests             float64
-	// promptCostError is the standard error of the cost of a prompt token.
-	promptCostError float64
+	// precision is the inverse of the covariance of the prompt terms' costs.
+	precision [promptTerms][promptTerms]float64
 }
 
 type offset struct {
@@ -37,9 +43,8 @@ type offset struct {
 }
 
 // newFit fits cells, which are in order of streams. There must be at least one.
-func newFit(cells []Cell) *fit {
+func newFit(cells []Cell, by *Tuning) *fit {
 	var bins []Cell
-	var all Cell
 	for i := range cells {
 		if c := &cells[i]; len(bins) == 0 || bins[len(bins)-1].Streams != c.Streams {
 			bins = append(bins, Cell{CellKey: c.CellKey})
@@ -48,85 +53,88 @@ func newFit(cells []Cell) *fit {
 	}
 	// Costs come from differences within a bin, so that they owe nothing to the
 	// shape of the curve. Errors are relative, hence the scale.
-	var within Cell
+	var all, within Cell
 	for i := range bins {
-		scale := 1 / (bins[i].Means[termPace] * bins[i].Means[termPace])
+		scale := 1 / (bins[i].Means[TermPace] * bins[i].Means[TermPace])
 		all.merge(&bins[i], scale)
 		for k, product := range bins[i].Scatter {
 			within.Scatter[k] += product * scale
 		}
 	}
-	f := &fit{costs: solveCosts(&within, &all), offsets: make(map[CellKey]offset, len(cells)), requests: all.Requests, meanPace: all.Means[termPace]}
-	f.fitSteps(bins, &all)
-	f.fitCells(cells, &all)
-	f.promptCostError = math.Sqrt(f.variance * f.meanWeight / (within.Scatter[triangle(termPromptTokens, termPromptTokens)] + 1e-12))
+	f := &fit{costs: twoStageLeastSquares(&within, &all, by.Ridge), means: all.Means, offsets: make(map[CellKey]offset, len(cells)), requests: all.Requests}
+	f.fitSteps(bins, by)
+	f.fitCells(cells, &all, by)
+
+	// Before any evidence, each term alone might explain the whole pace.
+	const leastVariance = 1e-4
+	evidence := min(1, by.IndependentSamples/all.Samples) / (max(f.variance, leastVariance) * f.meanWeight)
+	for i := range promptTerms {
+		for j := range promptTerms {
+			f.precision[i][j] = evidence * within.Scatter[Pair(TermPrompts+i, TermPrompts+j)]
+		}
+		f.precision[i][i] += math.Pow(f.means[TermPrompts+i]/f.means[TermPace], 2)
+	}
 	return f
 }
 
-func (f *fit) fitSteps(bins []Cell, all *Cell) {
+func (f *fit) fitSteps(bins []Cell, by *Tuning) {
 	// A thin bin leans on the straight line through all of them.
 	const priorRequests = 2
-	f.fastest, f.familiarStreams = math.Inf(1), all.Means[termStreams]
+	bare := func(t *terms) float64 {
+		return t[TermPace] - f.stalls(t) - f.carried(t[TermContext], t[TermOtherModels])
+	}
+	usual := f.means[TermStreams]
+	f.fastest, f.familiarStreams, f.fewestStreams, f.mostStreams = math.Inf(1), usual, usual, usual
 	for i := range bins {
-		t := (*terms)(&bins[i].Means)
-		streams := t[termStreams]
-		own := t[termPace] - f.stalls(t) - f.carried(t[termContext], t[termOtherModels])
-		overall := (*terms)(&all.Means)
-		straight := overall[termPace] - f.stalls(overall) - f.carried(overall[termContext], overall[termOtherModels]) +
-			f.costs[termStreams]*(streams-overall[termStreams])
-		trust := bins[i].Requests / (bins[i].Requests + priorRequests)
-		if own > straight {
-			trust = 1 // a curve that is too low breeds false alarms
-		}
-		f.steps = append(f.steps, knot{streams, straight + trust*(own-straight), bins[i].Weight})
-		f.fastest = min(f.fastest, t[termPace]/10)
-		if bins[i].Steps >= frozenSteps/2 {
+		bin := &bins[i]
+		t, streams := &bin.Means, bin.Means[TermStreams]
+		own, straight := bare(t), bare(&f.means)+f.costs[TermStreams]*(streams-usual)
+		// A curve that is too low breeds false alarms, so a bin above the line is believed.
+		step := max(own, straight+(own-straight)*bin.Requests/(bin.Requests+priorRequests))
+		f.steps = append(f.steps, stat.Knot{X: streams, Y: step, Weight: bin.Weight})
+		f.fastest = min(f.fastest, t[TermPace]/10)
+		if float64(bin.Steps) >= by.FrozenSteps/2 {
 			f.familiarStreams = max(f.familiarStreams, streams)
 		}
-		if bins[i].Steps >= solidSteps {
-			if step := t[termPace] - f.stalls(t); len(f.paces) == 0 || step < f.leastStep {
+		if float64(bin.Steps) >= by.SolidSteps {
+			if step := t[TermPace] - f.stalls(t); len(f.paces) == 0 || step < f.leastStep {
 				f.leastStep = step
 			}
-			f.paces = append(f.paces, knot{streams, t[termPace], bins[i].Weight})
+			f.paces = append(f.paces, stat.Knot{X: streams, Y: t[TermPace], Weight: bin.Weight})
+			f.fewestStreams = f.paces[0].X
 		}
 	}
-	f.steps.makeRising()
-	f.paces.makeRising()
-	f.fewestStreams, f.mostStreams = all.Means[termStreams], all.Means[termStreams]
-	if len(f.paces) > 0 {
-		f.fewestStreams = f.paces[0].x
-	}
+	f.steps.Isotonic()
+	f.paces.Isotonic()
 	// Sparse traffic spreads its few overlaps over several bins.
 	for i, steps := len(bins)-1, 0; i >= 0; i-- {
-		if steps += bins[i].Steps; steps >= solidSteps {
-			f.mostStreams = max(f.mostStreams, bins[i].Means[termStreams])
+		if steps += bins[i].Steps; float64(steps) >= by.SolidSteps {
+			f.mostStreams = max(usual, bins[i].Means[TermStreams])
 			break
 		}
 	}
 }
 
-func (f *fit) fitCells(cells []Cell, all *Cell) {
+func (f *fit) fitCells(cells []Cell, all *Cell, by *Tuning) {
 	const priorRequests = 10
-	overall := (*terms)(&all.Means)
-	f.leastContext, f.mostContext = overall[termContext], overall[termContext]+all.deviation(termContext)
-	f.longest, f.mostOtherModels = overall.length(), overall[termOtherModels]
+	f.leastContext, f.mostContext = f.means[TermContext], f.means[TermContext]+all.deviation(TermContext)
+	f.longest, f.mostOtherModels = length(&f.means), f.means[TermOtherModels]
 	var squares, weight float64
 	for i := range cells {
-		c := &cells[i]
-		t := (*terms)(&c.Means)
-		step := f.step(t[termStreams], t[termContext], t[termOtherModels])
-		residual := t[termPace] - f.stalls(t) - step
-		o := offset{residual * c.Requests / (c.Requests + priorRequests), c.Steps >= solidSteps, c.Steps >= frozenSteps}
+		c, t := &cells[i], &cells[i].Means
+		step := f.step(t[TermStreams], t[TermContext], t[TermOtherModels])
+		residual := t[TermPace] - f.stalls(t) - step
+		o := offset{residual * c.Requests / (c.Requests + priorRequests), float64(c.Steps) >= by.SolidSteps, float64(c.Steps) >= by.FrozenSteps}
 		f.offsets[c.CellKey] = o
 		left := residual - o.seconds
 		step = max(step+o.seconds, f.fastest)
 		squares += (c.scatterAbout(&f.costs) + c.Weight*left*left) / (step * step)
 		weight += c.Weight
 		if o.solid {
-			f.leastContext = min(f.leastContext, t[termContext]-c.deviation(termContext))
-			f.mostContext = max(f.mostContext, t[termContext]+c.deviation(termContext))
-			f.longest = max(f.longest, t.length())
-			f.mostOtherModels = max(f.mostOtherModels, t[termOtherModels])
+			f.leastContext = min(f.leastContext, t[TermContext]-c.deviation(TermContext))
+			f.mostContext = max(f.mostContext, t[TermContext]+c.deviation(TermContext))
+			f.longest = max(f.longest, length(t))
+			f.mostOtherModels = max(f.mostOtherModels, t[TermOtherModels])
 		}
 	}
 	// Few samples understate the noise: the fit has bent towards them.
@@ -136,17 +144,44 @@ func (f *fit) fitCells(cells []Cell, all *Cell) {
 }
 
 // stalls is the time per token that our own prompts took from a stream.
-func (f *fit) stalls(t *terms) float64 {
-	return f.costs[termPrompts]*t[termPrompts] + f.costs[termPromptTokens]*t[termPromptTokens] +
-		f.costs[termPromptSquares]*t[termPromptSquares]
+func (f *fit) stalls(t *terms) (seconds float64) {
+	for i := TermPrompts; i < TermPrompts+promptTerms; i++ {
+		seconds += f.costs[i] * t[i]
+	}
+	return seconds
+}
+
+// stallError is the standard error of stalls: the Mahalanobis distance of the sample's
+// prompts from the usual ones. It is large where the baseline had one size of
+// prompt, and so cannot tell their count from their tokens, and the sample has another.
+func (f *fit) stallError(t *terms) float64 {
+	p, variance := f.precision, 0.0
+	var away [promptTerms]float64
+	for i := range away {
+		away[i] = t[TermPrompts+i] - f.means[TermPrompts+i]
+	}
+	for i := range away { // Gaussian elimination
+		if p[i][i] <= 0 {
+			return math.Inf(1)
+		}
+		variance += away[i] * away[i] / p[i][i]
+		for j := i + 1; j < promptTerms; j++ {
+			share := p[j][i] / p[i][i]
+			away[j] -= share * away[i]
+			for k := i + 1; k < promptTerms; k++ {
+				p[j][k] -= share * p[i][k]
+			}
+		}
+	}
+	return math.Sqrt(variance)
 }
 
 func (f *fit) carried(context, otherModels float64) float64 {
-	return f.costs[termContext]*context + f.costs[termOtherModels]*otherModels
+	return f.costs[TermContext]*context + f.costs[TermOtherModels]*otherModels
 }
 
 func (f *fit) step(streams, context, otherModels float64) float64 {
-	inside := clamp(streams, f.steps[0].x, f.steps.last().x)
-	base := f.steps.at(inside) + f.costs[termStreams]*(streams-inside)
+	inside := stat.Clamp(streams, f.steps[0].X, f.steps.Last().X)
+	base := f.steps.At(inside) + f.costs[TermStreams]*(streams-inside)
 	return max(base+f.carried(context, otherModels), f.fastest)
 }

@@ -3,13 +3,12 @@ package drift
 import (
 	"slices"
 	"time"
+
+	"github.com/tokenpace/tokenpace/internal/load"
 )
 
 // Decoding is time that streams spent decoding, and the tokens that it gave.
-type Decoding struct {
-	Seconds float64 `json:"seconds"`
-	Tokens  float64 `json:"tokens"`
-}
+type Decoding struct{ Seconds, Tokens float64 }
 
 func (d *Decoding) add(other Decoding) {
 	d.Seconds += other.Seconds
@@ -24,35 +23,47 @@ func (d *Decoding) fade(keep float64) {
 // pace treats time without any token as the wait for one.
 func (d Decoding) pace() float64 { return d.Seconds / max(d.Tokens, 1) }
 
-// activity sums up a model's traffic over a stretch of time.
+// activity sums up the censuses of a stretch of time, for one model.
 type activity struct {
 	Decoding
-	at float64 // its end
-	// These are sums over its ticks.
-	ticks, streams, waiting, overdue, ticksQueued float64
+	at                float64 // its end
+	censuses, seconds float64
+	// These are integrals over time, of the upstream's streams and of all that is in flight to it,
+	streams, upstream float64
+	// and of the model's own counts.
+	running, inFlight, queued, unstreamed float64
+	// queuedSeconds is the time in which it had a queue, and ownLoad the integral of our streams and prefills in that.
+	queuedSeconds, ownLoad float64
+	waited, started, ended float64
+	failed                 load.Failures
 }
 
 func (a *activity) add(other *activity) {
 	a.Decoding.add(other.Decoding)
-	a.ticks += other.ticks
+	a.censuses += other.censuses
+	a.seconds += other.seconds
 	a.streams += other.streams
-	a.waiting += other.waiting
-	a.overdue += other.overdue
-	a.ticksQueued += other.ticksQueued
+	a.upstream += other.upstream
+	a.running += other.running
+	a.inFlight += other.inFlight
+	a.queued += other.queued
+	a.unstreamed += other.unstreamed
+	a.queuedSeconds += other.queuedSeconds
+	a.ownLoad += other.ownLoad
+	a.waited += other.waited
+	a.started += other.started
+	a.ended += other.ended
+	a.failed.Add(other.failed)
 }
+
+func (a *activity) mean(integral float64) float64 { return integral / max(a.seconds, 1e-9) }
 
 // Hour is the decoding in one hour of the day, with earlier days faded.
 type Hour struct {
 	Decoding
 	// Day is the last day that added to it, counted from 1 January 1970.
-	Day int64 `json:"day"`
+	Day int64
 }
-
-const (
-	// hourKeep is what remains of an hour's earlier days when a new day adds to it.
-	hourKeep      = 0.75
-	minHourTokens = 200
-)
 
 // meter measures one model's pace and queue as they are, explained or not.
 type meter struct {
@@ -64,18 +75,15 @@ type meter struct {
 	hours  [24]Hour
 }
 
-func (m *meter) add(seconds, tokens float64) {
-	d := Decoding{max(seconds, 0), tokens}
-	m.total.add(d)
-	m.open.Decoding.add(d)
-}
-
 // close ends a step and returns its decoding.
 func (m *meter) close(wall time.Time, now, window float64) Decoding {
+	const hourKeep = 0.75 // of an hour's earlier days, when a new day adds to it
 	step := m.open
 	step.at, m.open = now, activity{}
 	m.closed = append(m.closed, step)
-	m.closed = slices.DeleteFunc(m.closed, func(a activity) bool { return now-a.at > 0.999*window })
+	for now-m.closed[0].at > 0.999*window {
+		m.closed = m.closed[1:]
+	}
 	previous := m.window.Decoding
 	m.window = activity{}
 	for i := range m.closed {
@@ -97,9 +105,10 @@ func (m *meter) close(wall time.Time, now, window float64) Decoding {
 
 // profile gives the pace by hour, and the slowest over the fastest.
 func (m *meter) profile() (paces [24]*float64, stability *float64) {
+	const enoughTokens = 200
 	var known []float64
 	for i, hour := range m.hours {
-		if hour.Tokens >= minHourTokens && hour.Seconds > 0 {
+		if hour.Tokens >= enoughTokens && hour.Seconds > 0 {
 			paces[i] = new(hour.pace())
 			known = append(known, hour.pace())
 		}

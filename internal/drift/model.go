@@ -3,185 +3,204 @@ package drift
 import (
 	"math"
 	"time"
-)
 
-const (
-	idleWindows = 5
-	// usualWindows is how much healthy time the baseline remembers: a week of minutes.
-	usualWindows = 7 * 24 * 60
-	// partialSlowness multiplies the window for pace where other traffic is known to exist.
-	partialSlowness = 5
-	// partialPatience is how many windows a slowdown must then last, to outlive that traffic's bursts.
-	partialPatience = 30
+	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
 // model is the detector's state for one admitted model.
 type model struct {
+	*rules
 	name   string
 	limits Limits
 
-	streams level
-	sizes   sizes
-	meter   meter
-	curve   curve
-	queue   queue
+	meter       meter
+	curve       curve
+	firstTokens firstTokens
+	room        room
+	capacity    capacity
+	neighbours  neighbours
+	slowShare   slowShare
 	// slowdown holds the pace against the curve, and promise against a pinned pace.
 	slowdown, promise slowdown
-	peers             peerTotals
-	slowShare         slowShare
+	queue             foreignQueue
+	failures          failures
 
 	// usual is the decoding of healthy time. unproven is that which may yet turn out not to be.
 	usual    Decoding
 	unproven [2]Decoding
 	provenAt float64
+	// durations is the share of recent samples that rest on the length of a call.
+	durations stat.EWMA
 
-	now                             census
-	lastActive, doubtedAt, surgedAt float64
+	// These are the last times of each thing.
+	activeAt, decodedAt, doubtedAt, surgedAt, queuedAt, crowdedAt float64
 	// queuedSince is when a lasting queue was first seen, or +Inf.
 	queuedSince float64
-	// silence is for how long its streams have been frozen, or 0.
-	silence float64
+	// As of the last census: whether it has a queue, and for how long its stalled streams have all been silent.
+	queued, queueUnknown bool
+	stalled, silence     float64
 
-	state     State
-	cause     Cause
-	since     time.Time
-	announced bool
+	state                   State
+	cause                   Cause
+	since, onset, recovered time.Time
+	announced               bool
 }
 
-// census counts a model's requests at one tick.
-type census struct {
-	waiting, overdue, decoding, stalled float64
-	// head is the overdue request that came first.
-	head *Request
-}
-
-// peerTotals is a running total of a model's samples.
-type peerTotals struct {
-	samples, seconds, tokens float64
-	// speed sums their tokens, each times its share of the expected speed.
-	speed float64
-}
-
-func newModel(name string, limits Limits) *model {
+func newModel(name string, by *rules) *model {
 	never := math.Inf(-1)
-	m := &model{name: name, state: Learning, lastActive: never, doubtedAt: never, surgedAt: never, queuedSince: math.Inf(1)}
-	m.setLimits(limits)
-	return m
+	return &model{
+		rules: by, name: name, state: Learning, activeAt: never, decodedAt: never, doubtedAt: never, surgedAt: never, crowdedAt: never,
+		queuedSince: math.Inf(1), failures: failures{failedAt: never, answeredAt: never},
+	}
 }
 
 func (m *model) setLimits(limits Limits) {
 	if limits.PinnedTPOT != m.limits.PinnedTPOT {
-		m.promise = slowdown{}
+		m.promise = slowdown{rules: m.rules}
 	}
 	m.limits = limits
-	m.queue.patience = limits.Objective.TTFT.Seconds()
 }
 
 func (m *model) pinned() bool { return m.limits.PinnedTPOT > 0 }
 
-// baseline is the usual pace, or the pinned one.
-func (m *model) baseline() (float64, bool) {
+// baseline is the usual pace, or the pinned one; 0 if there is none yet.
+func (m *model) baseline() float64 {
 	if m.pinned() {
-		return m.limits.PinnedTPOT.Seconds(), true
+		return m.limits.PinnedTPOT.Seconds()
 	}
-	return m.usual.pace(), m.hasUsual()
+	return m.usual.pace() * stat.Indicator(m.hasUsual())
 }
 
 func (m *model) hasUsual() bool { return m.curve.ready() && m.usual.Seconds > 0 && m.usual.Tokens > 0 }
 
-// observe takes a sample, with the totals of its peers from when it began.
-func (m *model) observe(s sample, before peerTotals) {
-	r := reading{ratio: 1, cautious: 1, weight: s.weight, novelty: 1}
-	if m.curve.fit != nil {
-		r = m.curve.fit.read(&s, m.queue.room.Context)
+// usualPace is that of the samples learned so far, or 0.
+func (m *model) usualPace() float64 {
+	if m.curve.fit == nil {
+		return 0
 	}
-	if m.straggles(&s, r, before) {
-		return
+	return m.curve.fit.means[TermPace]
+}
+
+func (m *model) idle(now float64) bool { return now-m.activeAt > m.IdleWindows*m.window }
+
+func (m *model) surging(now float64) bool { return now-m.surgedAt < m.window }
+
+// count takes the model's part of a census that stands for some seconds.
+func (m *model) count(all *load.Census, own *load.ModelCensus, now, seconds float64) {
+	decoded, queued := Decoding{own.DecodeSeconds, own.DecodeTokens}, stat.Indicator(own.Queued > 0)
+	m.meter.total.add(decoded)
+	m.meter.open.add(&activity{
+		Decoding: decoded, running: own.Running * seconds, inFlight: own.InFlight * seconds, queued: own.Queued * seconds, unstreamed: own.Unstreamed * seconds,
+		queuedSeconds: queued * seconds, ownLoad: queued * (all.Running*seconds + all.PrefillSeconds),
+		waited: own.QueueSeconds, started: own.Started, ended: own.Answered + own.Rejected + own.Cancelled + own.Failed.Total(), failed: own.Failed,
+	})
+	if own.InFlight > own.Unstreamed || own.Queued > 0 {
+		m.activeAt = now
 	}
-	m.curve.offer(&s, r, r.ratio < halfWay(m.limits.UnexplainedRatio))
-	if f := m.curve.fit; f != nil && f.requests >= readyRequests/2 && !m.slowdown.doubt && !m.slowdown.found {
-		slow, share := r.vote(m.limits.UnexplainedRatio, max(1, m.curve.steadyLevel()))
-		m.slowShare.add(slow, share*s.requests)
+	if own.DecodeTokens > 0 {
+		m.activeAt, m.decodedAt = now, now
 	}
-	if m.curve.ready() {
-		m.slowdown.add(&s, r, m.limits.UnexplainedRatio)
+	const silentSteps = 20
+	if m.stalled = own.Stalled; own.Stalled > 0 && all.Silence >= max(m.paceWindow/2, silentSteps*m.usualPace()) {
+		m.silence = all.Silence
 	}
-	if m.pinned() {
-		m.promise.add(&s, m.againstPromise(&s, r), m.limits.UnexplainedRatio)
+	if m.queued, m.queueUnknown = own.Queued > 0, own.QueueUnknown; m.queued {
+		if m.queuedAt = now; m.cause == OwnQueue && !m.partial && seconds > 0 && m.doubtedAt < m.queuedSince {
+			m.capacity.noteQueue(all, own, seconds, m.rules)
+		}
 	}
 }
 
-// straggles says whether whole replies ran at speed while this one crawled. Streams
-// share the engine's steps, so that is the doing of its client or of preemption.
-func (m *model) straggles(s *sample, r reading, before peerTotals) bool {
-	seconds := s.tokens * s.terms[termPace]
-	samples, tokens := m.peers.samples-before.samples, m.peers.tokens-before.tokens
-	straggles := tokens >= s.tokens/4 && seconds*samples >= m.peers.seconds-before.seconds &&
-		r.cautious*(m.peers.speed-before.speed)/tokens > 1.75
-	m.peers.samples++
-	m.peers.seconds += seconds
-	m.peers.tokens += s.tokens
-	m.peers.speed += s.tokens / max(r.ratio, 1)
-	return straggles
+func (m *model) weighSample(o *observation) {
+	threshold, f := m.limits.UnexplainedRatio, m.curve.fit
+	r := reading{ratio: 1, cautious: 1, weight: o.weight, novelty: 1}
+	if f != nil {
+		r = f.read(o, m.rules)
+	}
+	m.activeAt = max(m.activeAt, o.at)
+	m.durations.Update(stat.Indicator(o.Source == load.FromDuration), 1, m.RecentReplies)
+	if o.Source == load.FromWire && m.neighbours.straggles(o, r, m.StragglerRatio) {
+		return
+	}
+	m.curve.offer(o, r, r.ratio < halfWay(threshold))
+	if f != nil && f.requests >= m.ReadyRequests/2 && !m.slowdown.doubt && !m.slowdown.found {
+		slow, share := r.vote(threshold, max(1, m.curve.steadyLevel()))
+		m.slowShare.add(slow, share*o.requests, m.EnoughRequests)
+	}
+	if m.curve.ready() {
+		m.slowdown.add(o, r, threshold)
+	}
+	// A call's length holds its prefill too, which no promise of a pace covers.
+	if m.pinned() && (o.Source != load.FromDuration || m.hasUsual()) {
+		m.promise.add(o, m.againstPromise(o, r), threshold)
+	}
 }
 
 // againstPromise reads a sample against the pinned pace. The promise is taken
 // to hold at the usual load; a heavier load of our own excuses what the curve says.
-func (m *model) againstPromise(s *sample, r reading) reading {
+func (m *model) againstPromise(o *observation, r reading) reading {
 	pin := m.limits.PinnedTPOT.Seconds()
-	plain := s.terms[termPace] / pin
+	plain := o.terms[TermPace] / pin
 	if !m.hasUsual() {
-		return reading{ratio: plain, cautious: plain * (1 - s.queuedShare), weight: s.weight, novelty: 1}
+		return reading{ratio: plain, cautious: plain * (1 - o.QueuedShare), weight: o.weight, novelty: 1}
 	}
 	scale := m.usual.pace() / pin
+	if o.Source == load.FromDuration {
+		scale *= 1 - min(m.curve.fit.stalls(&m.curve.fit.means)/m.usualPace(), 1)
+	}
 	r.ratio, r.cautious = min(plain, r.ratio*scale), min(plain, r.cautious*scale)
 	return r
 }
 
-// step judges the evidence of the last step, elapsed seconds long, and learns from it.
-func (m *model) step(d *Detector, wall time.Time, elapsed float64) {
-	now, window := d.now(), d.paceWindow()
-	decoded := m.meter.close(wall, now, d.window)
-	if m.idle(d) {
+// step judges the evidence of the last step, and learns from it.
+func (m *model) step(d *Detector) {
+	now, elapsed := d.now, d.elapsed/m.paceWindow
+	decoded := m.meter.close(d.wall, now, m.window)
+	if m.idle(now) {
 		m.slowdown.suspend()
 		m.promise.suspend()
 		m.queue.found, m.queue.closed, elapsed = false, m.queue.closed[:0], 0
 	} else {
-		by := standard{window, m.threshold(d), m.curve.fit, m.slowShare.usual()}
-		m.slowdown.judge(now, by)
+		// Known but unseen traffic earns twice the margin.
+		threshold := m.limits.UnexplainedRatio
+		m.slowdown.judge(now, threshold+(threshold-1)*stat.Indicator(m.partial), m.slowShare.usual(), m.curve.fit)
 		if m.pinned() {
-			by.threshold = m.limits.UnexplainedRatio
-			m.promise.judge(now, by)
+			m.promise.judge(now, threshold, m.slowShare.usual(), m.curve.fit)
 		}
-		m.queue.judge(now, d.window, m.curve.ready() && !d.partial)
+		m.queue.judge(now, m.curve.ready() && !m.partial)
 	}
-	m.judgeOwnQueue(now)
-	m.followSurge(d)
+	m.failures.judge(now, &m.meter.window, m.rules)
+	if !m.queueLasts() {
+		m.queuedSince = math.Inf(1)
+	} else if m.queuedSince > now {
+		m.queuedSince = now
+	}
+	// A surge of our own demand is kept in mind until its backlog has gone.
+	backlog := m.queued || m.curve.fit != nil && d.streams > m.curve.fit.familiarStreams
+	if d.demand.surging || backlog && m.surging(now) {
+		m.surgedAt = now
+	}
+	if m.crowded(d.models) {
+		m.crowdedAt = now
+	}
+	for _, p := range []*peak{&m.room.streams, &m.room.modelStreams, &m.room.context} {
+		p.close(m.curve.windows, int(m.SolidSteps), m.UsualWindows)
+	}
 
-	m.curve.age(elapsed / window)
+	m.curve.age(elapsed)
 	if m.slowdown.doubt || m.slowdown.found || m.queue.doubt || m.queue.found || m.silence > 0 {
 		m.doubtedAt, m.unproven = now, [2]Decoding{}
 		m.curve.distrust()
-		m.slowShare.distrust()
+		m.slowShare = slowShare{proven: m.slowShare.proven}
 		return
 	}
-	m.curve.learn(now, window, elapsed/window, !d.partial)
-	m.usual.Seconds *= m.curve.lower()
-	m.learnUsual(decoded, now, window)
-	if m.curve.fit != nil {
-		m.queue.step = m.curve.fit.meanPace
-	}
+	m.curve.learn(now, elapsed)
+	m.usual.Seconds *= m.curve.lower(elapsed)
+	m.learnUsual(decoded, now)
 }
 
-// threshold is the unexplained ratio that makes a verdict. Known but unseen traffic earns twice the margin.
-func (m *model) threshold(d *Detector) float64 {
-	if d.partial {
-		return 2*m.limits.UnexplainedRatio - 1
-	}
-	return m.limits.UnexplainedRatio
-}
-
-func (m *model) learnUsual(decoded Decoding, now, window float64) {
+func (m *model) learnUsual(decoded Decoding, now float64) {
 	switch {
 	case m.state == Saturated:
 		m.unproven = [2]Decoding{}
@@ -191,82 +210,16 @@ func (m *model) learnUsual(decoded Decoding, now, window float64) {
 		if m.curve.settled() {
 			decoded.Seconds /= max(1, m.curve.steadyLevel())
 		}
-		m.unproven[0].add(decoded)
-		if now-m.provenAt >= window {
-			if m.unproven[1].Tokens > 0 {
-				m.usual.fade(1 - 1.0/usualWindows)
-				m.usual.add(m.unproven[1])
-			}
-			m.unproven, m.provenAt = [2]Decoding{1: m.unproven[0]}, now
+		if m.unproven[0].add(decoded); now-m.provenAt < m.paceWindow {
+			return
+		}
+		if m.unproven[1].Tokens > 0 {
+			m.usual.fade(1 - 1/m.UsualWindows)
+			m.usual.add(m.unproven[1])
+		}
+		m.unproven, m.provenAt = [2]Decoding{1: m.unproven[0]}, now
+		if w := &m.meter.window; m.state == Healthy && w.queuedSeconds <= w.seconds/4 {
+			m.capacity.noteHealthy(w.mean(w.streams), m.curve.windows, m.rules)
 		}
 	}
-}
-
-func (m *model) judgeOwnQueue(now float64) {
-	w := &m.meter.window
-	share := 0.75
-	if m.queuedSince <= now {
-		share = 0.4
-	}
-	if w.ticks > 0 && w.ticksQueued >= share*w.ticks && w.overdue >= w.waiting/4 {
-		m.queuedSince = min(m.queuedSince, now)
-	} else {
-		m.queuedSince = math.Inf(1)
-	}
-}
-
-func (m *model) idle(d *Detector) bool { return d.now()-m.lastActive > idleWindows*d.window }
-
-// evidence is the test that the pace is held to.
-func (m *model) evidence() *slowdown {
-	if m.pinned() {
-		return &m.promise
-	}
-	return &m.slowdown
-}
-
-func (m *model) verdict(d *Detector) (State, Cause) {
-	_, known := m.baseline()
-	// While others are suspected, our own load is not blamed at once.
-	suspected := m.state != Saturated && (m.queue.doubt || m.evidence().doubt)
-	queuedFor := d.now() - m.queuedSince
-	switch {
-	case m.silence > 0 && known:
-		return Contended, Stalled
-	case m.promise.found && d.hasLasted(m.promise.foundAt):
-		return Contended, BelowPromise
-	case m.slowdown.found && !m.pinned() && d.hasLasted(m.slowdown.foundAt):
-		return Contended, SlowDecode
-	case m.queue.found:
-		return Contended, ForeignQueue
-	case queuedFor >= 0 && (!suspected || queuedFor >= 1.5*d.window):
-		return Saturated, OwnQueue
-	case m.idle(d) || m.evidence().suspended:
-		return Idle, NoCause
-	case m.pushedPastObjective(d) && !suspected:
-		return Saturated, OwnPace
-	case !known:
-		return Learning, NoCause
-	}
-	return Healthy, NoCause
-}
-
-func (d *Detector) hasLasted(since float64) bool {
-	return !d.partial || d.now()-since >= partialPatience*d.window
-}
-
-// pushedPastObjective says whether our own load has taken the pace beyond the
-// objective. A server that misses it with one stream is slow, not overbooked.
-func (m *model) pushedPastObjective(d *Detector) bool {
-	w, limit := &m.meter.window, m.limits.Objective.TPOT.Seconds()
-	if m.cause == OwnPace {
-		limit *= 0.95
-	}
-	if w.Tokens == 0 || w.pace() <= limit || w.streams < 1.5*w.ticks || w.ticks < min(d.window/2, 5) {
-		return false
-	}
-	if f := m.curve.fit; f != nil && len(f.paces) > 0 && f.paces[0].x < 1.5 && f.paces[0].y > limit {
-		return w.pace() >= m.limits.UnexplainedRatio*f.paces[0].y
-	}
-	return true
 }

@@ -1,210 +1,229 @@
 package drift
 
 import (
+	"math"
 	"slices"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/stat"
 )
-
-const (
-	// A wait is overdue, or late, when it passes its prefill by this many
-	// seconds or decode steps. A lasting queue needs only overdue requests; to
-	// blame others it takes late ones.
-	overdueSeconds, overdueSteps = 0.05, 3
-	lateSeconds, lateSteps       = 0.15, 4
-	// maxLateness bounds what one request adds to a verdict, in multiples of late.
-	maxLateness = 4
-	// usualWaits is how many requests fix the usual lateness.
-	usualWaits       = 500
-	queueSpanWindows = 2
-)
-
-// Room is the most that has run when a request started without waiting.
-type Room struct {
-	Streams      float64 `json:"streams"`
-	ModelStreams float64 `json:"model_streams"`
-	Context      float64 `json:"context_tokens"`
-}
 
 // waits sums up the requests whose wait was judged in a stretch of time.
 type waits struct {
-	at                float64
-	requests, late    float64
-	unexplained       float64
-	overtaken         float64 // unexplained, yet a later request started at once
-	lateness          float64 // of the unexplained
-	seconds, occupied float64 // of the unexplained: their waits, and the streams that ran meanwhile
+	at                          float64
+	requests, late, unexplained float64
+	// These sum over the unexplained: their excess in multiples of late, their waits, and the streams that ran meanwhile.
+	lateness, seconds, occupied float64
 }
 
-func (w *waits) add(other *waits) { w.addScaled(other, 1) }
-
-func (w *waits) addScaled(other *waits, scale float64) {
+func (w *waits) add(other *waits, scale float64) {
 	w.requests += scale * other.requests
 	w.late += scale * other.late
 	w.unexplained += scale * other.unexplained
-	w.overtaken += scale * other.overtaken
 	w.lateness += scale * other.lateness
 	w.seconds += scale * other.seconds
 	w.occupied += scale * other.occupied
 }
 
-// queue judges one model's waits for the first token.
-type queue struct {
-	prefill prefillCurve
-	room    Room
+// foreignQueue decides whether requests wait although our own load leaves room.
+type foreignQueue struct {
+	*rules
 	// usual is the lateness that this server shows when all is well.
-	usual mean
-	// opaque is the share of replies whose first token waits for more than queue and prefill.
-	opaque mean
-	// step is the usual pace, and patience the TTFT objective, in seconds.
-	step, patience float64
-	// headPrompt is the recent size of the prompt at the head of the queue, which holds up the rest.
-	headPrompt mean
-	// promptStart is the start of the latest request that did not wait.
-	promptStart float64
+	usual stat.EWMA
 
-	open   waits
-	closed []waits
-	found  bool
-	doubt  bool
-	recent waits
+	open, recent     waits
+	closed           []waits
+	found, doubt     bool
+	onset, recovered float64
 }
 
-func (q *queue) noteReply(rec *record.Record) {
-	hidden := rec.HiddenWork || rec.TTFT == nil && record.Value(rec.OutputTokens) > 1 || record.Value(rec.ModelLoad) > 2*q.late()
-	q.opaque.follow(oneIf(hidden), 1, 2*recentReplies)
-}
-
-func (q *queue) visible() bool { return q.opaque.or(0) < 0.1 }
-
-func (q *queue) late() float64 { return max(lateSeconds, lateSteps*q.step) }
-
-// allowed is the longest that a prompt takes to its first token without queueing.
-func (q *queue) allowed(tokens float64) float64 {
-	if len(q.prefill.knots) == 0 {
-		return q.patience
-	}
-	seconds := 1.5 * q.prefill.seconds(tokens)
-	if q.prefill.samples < trustedPrompts {
-		return min(seconds, q.patience)
-	}
-	return seconds
-}
-
-func (q *queue) isOverdue(r *Request, waited float64) bool {
-	slack := max(overdueSeconds, overdueSteps*q.step)
-	return waited > slack && waited > q.allowed(r.uncached)+slack
-}
-
-func (q *queue) isLate(r *Request, now float64) bool {
-	return now-r.start > q.allowed(r.mostUncached)+q.late()
-}
-
-// judgeWait weighs a request's wait up to now, at which it has started or not.
-func (d *Detector) judgeWait(r *Request, now float64, started bool) {
-	q := &r.model.queue
-	r.waitJudged = now
-	if r.start < d.starvedUntil || !q.visible() || q.prefill.samples < trustedPrompts {
-		return
-	}
-	waited := now - r.start
-	q.open.requests++
-	if !q.isLate(r, now) {
-		if started && waited <= q.allowed(r.uncached)+q.step {
-			d.noteRoom(r)
+// weighWait holds a wait against the room that the server has shown.
+func (m *model) weighWait(w *load.Wait, surging bool) {
+	const maxLateness, prefillMargin, mostSlowness = 4, 1.25, 4
+	q, late := &m.queue, m.Late(m.usualPace())
+	if q.open.requests++; w.Least <= late {
+		// In a queue of our own, streams that seem to run may have been preempted.
+		if recent := &m.meter.window; recent.queuedSeconds <= recent.seconds/2 {
+			m.room.note(w.Beside)
 		}
 		return
 	}
 	q.open.late++
-	var reading, met exposure
-	d.read(r, &reading)
-	met.addBetween(&r.mark, &reading)
 	// A prompt that is prefilled in chunks slows down with the steps.
-	prefills := (r.ahead + met.prefills.seconds) * clamp(r.model.meter.window.pace()/(q.step+1e-9), 1, 4)
-	excess := waited - q.allowed(r.mostUncached) - 1.25*prefills
-	full := 0.85
-	if r.model.surging(now, d.window) {
-		full = 0.55
+	ahead := w.Ahead * stat.Clamp(m.meter.window.pace()/(m.usualPace()+1e-9), 1, mostSlowness)
+	excess, prefilling, full := w.Least-prefillMargin*ahead, ahead/w.Seconds, m.RoomShare
+	if surging {
+		full = m.SurgeRoomShare
 	}
-	if prefilling := prefills / waited; excess < q.late() || prefilling > 0.7*full || !q.hadRoom(&met, r, prefilling, full) {
-		return
-	}
-	q.open.add(&waits{
-		unexplained: 1, lateness: min(excess/q.late(), maxLateness),
-		seconds: waited - q.prefill.seconds(r.uncached), occupied: met.streams / waited,
-	})
-	if q.promptStart > r.start {
-		q.open.overtaken++
-	}
-}
-
-func (d *Detector) noteRoom(r *Request) {
-	q, l := &r.model.queue, &d.load
-	q.promptStart = max(q.promptStart, r.start)
-	if w := &r.model.meter.window; w.ticksQueued > w.ticks/2 {
-		return // streams may have been preempted
-	}
-	attached := 1.0
-	if l.streams > 0 {
-		attached -= l.detached / l.streams
-	}
-	q.room.Streams = max(q.room.Streams, l.streams*attached+r.choices)
-	q.room.ModelStreams = max(q.room.ModelStreams, r.model.streams.value*attached+r.choices)
-	q.room.Context = max(q.room.Context, l.context*attached+r.prompt)
-}
-
-// hadRoom says whether less ran during a wait than the share full of what has run here without one.
-func (q *queue) hadRoom(met *exposure, r *Request, prefilling, full float64) bool {
+	room := m.room.known()
 	// A prompt holds its slot while it is prefilled.
-	fits := func(streams, room float64) bool { return streams/met.seconds+prefilling <= max(full*room-0.3, 0.5) }
-	context := met.context / met.seconds
-	return fits(met.streams, q.room.Streams) && fits(met.sameModel, q.room.ModelStreams) &&
-		(context+max(r.prompt, q.headPrompt.or(0)) <= full*q.room.Context || context <= 0.1*q.room.Context)
+	fits := func(streams, room float64) bool { return streams+prefilling <= max(full*room-0.3, 0.5) }
+	if excess >= late && prefilling <= 0.7*full && fits(w.Behind.Streams, room.Streams) && fits(w.Behind.ModelStreams, room.ModelStreams) &&
+		(w.Behind.Context+w.Prompt <= full*room.Context || w.Behind.Context <= room.Context/10) {
+		q.open.add(&waits{unexplained: 1, lateness: min(excess/late, maxLateness), seconds: w.Seconds, occupied: w.Behind.Streams}, 1)
+	}
 }
 
 // judge ends a step. Until ready, whatever is seen counts as usual.
-func (q *queue) judge(now, window float64, ready bool) {
-	if q.open.requests > 0 {
-		step := waits{at: now}
-		step.addScaled(&q.open, min(1, maxRequestsPerStep/q.open.requests))
-		q.closed = append(q.closed, step)
-		if !ready || q.usual.weight < usualWaits && !q.doubt && q.open.lateness <= q.open.requests*(2*q.usual.or(0)+0.1) {
-			q.usual.add(q.open.lateness/q.open.requests, q.open.requests)
+func (q *foreignQueue) judge(now float64, ready bool) {
+	const usualWaits = 500 // requests that fix the usual lateness
+	if open := &q.open; open.requests > 0 {
+		q.closed = append(q.closed, waits{at: now})
+		q.closed[len(q.closed)-1].add(open, min(1, q.StepRequests/open.requests))
+		if !ready || q.usual.Weight < usualWaits && !q.doubt && open.lateness <= open.requests*(2*q.usual.Or(0)+0.1) {
+			q.usual.Add(open.lateness/open.requests, open.requests)
 		}
-		q.open = waits{}
+		*open = waits{}
 	}
-	const enough = 8
+	// Both halves of the time must show it, so that one pause is not a verdict.
 	var newer, older waits
-	first := len(q.closed)
-	for ; first > 0 && now-q.closed[first-1].at < memoryWindows*window; first-- {
+	first, span, enough := len(q.closed), q.ForeignWindows*q.window, q.StepRequests/2
+	onset, recovered := now, now
+	for ; first > 0 && now-q.closed[first-1].at < q.MemoryWindows*q.window; first-- {
 		w := &q.closed[first-1]
-		if age := now - w.at; age < queueSpanWindows*window/2 || newer.requests < enough/2 {
-			newer.add(w)
-		} else if age < queueSpanWindows*window || older.requests < enough/2 {
-			older.add(w)
+		if age := now - w.at; age < span/2 || newer.requests < enough {
+			newer.add(w, 1)
+		} else if age < span || older.requests < enough {
+			older.add(w, 1)
 		} else {
 			break
+		}
+		if w.unexplained > 0 {
+			onset = w.at - w.seconds/w.unexplained
+		} else if onset == now {
+			recovered = w.at
 		}
 	}
 	q.closed = slices.Delete(q.closed, 0, first)
 	q.recent = newer
-	q.recent.add(&older)
-	q.doubt = ready && q.exceeds(&newer, 0.5)
-	if q.found {
-		q.found = q.exceeds(&q.recent, 0.4)
+	q.recent.add(&older, 1)
+	if q.doubt = ready && q.exceeds(&newer, 0.5); q.found {
+		q.found, q.recovered = q.exceeds(&q.recent, 0.4), recovered
 	} else {
-		q.found = q.doubt && q.exceeds(&older, 0.5) && q.exceeds(&q.recent, 1) && q.recent.unexplained >= enoughRequests
+		q.found, q.onset = q.doubt && q.exceeds(&older, 0.5) && q.exceeds(&q.recent, 1) && q.recent.unexplained >= q.EnoughRequests, onset
 	}
 }
 
 // exceeds says whether the waits reach the given part of what makes a verdict.
-func (q *queue) exceeds(w *waits, part float64) bool {
-	// Where requests pass each other there are several queues, and one of them
-	// may be full of our own while the others have room.
-	share := 0.25
-	if w.overtaken > w.unexplained/2 {
-		share = 0.6
+func (q *foreignQueue) exceeds(w *waits, part float64) bool {
+	return w.unexplained > 0 && w.unexplained >= part*max(q.ForeignShare*w.requests, w.late/2) &&
+		w.lateness >= w.requests*(part*0.75+1.5*q.usual.Or(0))
+}
+
+// peak is the highest level that has been reached on several occasions, none too long ago.
+// A single burst does not move it, and it falls again if it is not borne out.
+type peak struct {
+	// open is the highest level on the present occasion.
+	open float64
+	// top holds the highest levels as Y, with their times as X, highest first.
+	top []stat.Knot
+}
+
+// close ends an occasion, at a time in windows of learning.
+func (p *peak) close(at float64, occasions int, memory float64) {
+	p.top = slices.DeleteFunc(p.top, func(k stat.Knot) bool { return at-k.X > memory && p.open > 0 })
+	if i := slices.IndexFunc(p.top, func(k stat.Knot) bool { return k.Y <= p.open }); i >= 0 {
+		p.top = slices.Insert(p.top, i, stat.Knot{X: at, Y: p.open})
+	} else if p.open > 0 {
+		p.top = append(p.top, stat.Knot{X: at, Y: p.open})
 	}
-	return w.unexplained > 0 && w.unexplained >= part*share*w.requests && w.unexplained >= part*w.late/2 &&
-		w.lateness >= w.requests*(part*0.75+1.5*q.usual.or(0))
+	p.top, p.open = p.top[:min(len(p.top), occasions)], 0
+}
+
+func (p *peak) level() float64 {
+	if len(p.top) == 0 {
+		return 0
+	}
+	return p.top[len(p.top)-1].Y
+}
+
+func peakOf(level, at float64, occasions int) peak {
+	return peak{top: slices.Repeat([]stat.Knot{{X: at, Y: level}}, occasions*int(stat.Indicator(level > 0)))}
+}
+
+// room is what has run when a request started without waiting.
+type room struct{ streams, modelStreams, context peak }
+
+func (r *room) note(o load.Occupancy) {
+	r.streams.open, r.modelStreams.open, r.context.open = max(r.streams.open, o.Streams), max(r.modelStreams.open, o.ModelStreams), max(r.context.open, o.Context)
+}
+
+func (r *room) known() load.Occupancy {
+	return load.Occupancy{Streams: r.streams.level(), ModelStreams: r.modelStreams.level(), Context: r.context.level()}
+}
+
+const (
+	// Prompts are classed by powers of two of their tokens, and timed by the median of a batch.
+	promptClasses, promptBatch = 24, 15
+	// A class is frozen after frozenPrompts. A wait counts for sure once all classes have trustedPrompts.
+	frozenPrompts, trustedPrompts = 8 * promptBatch, 8
+)
+
+// FirstToken is the usual time to the first token of prompts of about one size that had none ahead of them.
+type FirstToken struct {
+	Tokens, Seconds float64
+	Samples         int
+}
+
+// firstTokens learns those times, guarded as the pace is: a tenant's queue cannot
+// raise them, and only a lasting change lowers them, not a run of cache hits.
+type firstTokens struct {
+	classes [promptClasses]promptClass
+	// line is never changed in place, since the tracker reads it.
+	line    stat.Line
+	samples int
+}
+
+type promptClass struct {
+	FirstToken
+	tokens, seconds []float64
+	// slowAt is the last time, in windows of learning, at which a batch was not clearly quicker.
+	slowAt float64
+}
+
+func classOf(tokens float64) int { return min(int(math.Log2(max(tokens, 16))), promptClasses-1) }
+
+// add learns from a prompt. Unless calm, it only fills in a size that is not known yet.
+func (f *firstTokens) add(one *load.FirstToken, calm bool, at float64, by *Tuning) {
+	c := &f.classes[classOf(one.Tokens)]
+	if !calm && c.Samples >= trustedPrompts {
+		c.tokens, c.seconds = c.tokens[:0], c.seconds[:0]
+		return
+	}
+	c.tokens, c.seconds = append(c.tokens, max(one.Tokens, 1)), append(c.seconds, one.Seconds)
+	n := len(c.seconds)
+	if n <= c.Samples && n < promptBatch {
+		return
+	}
+	slices.Sort(c.tokens)
+	slices.Sort(c.seconds)
+	next := FirstToken{c.tokens[n/2], c.seconds[n/2], n}
+	if n == promptBatch {
+		c.tokens, c.seconds = c.tokens[:0], c.seconds[:0]
+	}
+	if next.Seconds > c.Seconds/2 {
+		c.slowAt = at
+	}
+	switch {
+	case c.Samples < promptBatch || at-c.slowAt > by.FasterWindows:
+		c.FirstToken, c.slowAt = next, at
+	case c.Samples >= frozenPrompts:
+		return
+	case next.Seconds > c.Seconds:
+		c.FirstToken = FirstToken{next.Tokens, next.Seconds, c.Samples + n}
+	default:
+		c.Samples += n
+	}
+	f.rebuild()
+}
+
+func (f *firstTokens) rebuild() {
+	f.line, f.samples = nil, 0
+	for i := range f.classes {
+		if c := &f.classes[i]; c.Samples > 0 {
+			f.line = append(f.line, stat.Knot{X: c.Tokens, Y: c.Seconds, Weight: float64(c.Samples)})
+			f.samples += c.Samples
+		}
+	}
+	f.line.Isotonic()
 }

@@ -1,18 +1,62 @@
 package drift
 
-import "math"
+import (
+	"math"
+
+	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/stat"
+)
 
 // shortContext is a number of tokens that is too small to double a step on any engine.
 const shortContext = 2048
 
-// smallBatch is a number of streams too small for an engine to lose throughput to.
-const smallBatch = 8
+// observation is a sample in the terms of the fit, with what the detector knew at the time.
+type observation struct {
+	*load.Sample
+	terms                    terms
+	at, weight, requests     float64
+	busyStreams, roomContext float64
+	// surging means that our own demand had risen sharply, and steady that it had not risen at all.
+	surging, steady bool
+}
+
+// observe is not ok for a sample that cannot be true.
+func (d *Detector) observe(s *load.Sample) (o observation, ok bool) {
+	p := s.Prefilled
+	p.Tokens, p.Squares = max(p.Tokens, 0), max(p.Squares, 0)
+	if !within(1e-9, s.Span, s.Seconds, s.Tokens) || !within(0, s.Streams, s.Context, s.Requests, p.Count, p.Tokens, p.Squares) {
+		return o, false
+	}
+	pace, streams := s.Pace(), max(s.Streams, 1)
+	span := s.Span
+	o = observation{
+		Sample: s, at: d.seconds(s.At), weight: min(s.Tokens, d.FullWeightTokens), requests: s.Requests, busyStreams: max(s.BusyStreams, streams),
+		terms: terms{
+			TermStreams: streams, TermContext: s.Context, TermOtherModels: s.OtherModels, TermPace: pace,
+			TermPrompts: p.Count / span * pace, TermPromptTokens: p.Tokens / span * pace, TermPromptSquares: p.Squares / span * pace,
+			TermPromptRate: p.Count / span, TermPromptTokenRate: p.Tokens / span, TermPromptSquareRate: p.Squares / span,
+		},
+	}
+	if s.Source == load.FromEngine {
+		o.requests = min(max(s.Requests, s.Seconds/d.window), d.StepRequests)
+	}
+	if d.partial {
+		// The unseen traffic follows the trend of ours, not its every burst.
+		smooth := 1 + d.smoothStreams
+		o.terms[TermContext] *= smooth / streams
+		o.terms[TermStreams], o.busyStreams = smooth, smooth
+	}
+	return o, o.requests > 0
+}
+
+// perToken turns a part of the sample's span into seconds for each of its tokens.
+func (o *observation) perToken(seconds float64) float64 { return seconds / o.Span * o.terms[TermPace] }
 
 // reading is a sample held against the fit.
 type reading struct {
 	// ratio is the sample's pace over that expected at its load.
 	ratio float64
-	// cautious is the ratio if every doubt is settled in the server's favour.
+	// cautious is the ratio with every allowance made.
 	cautious float64
 	// weight is the sample's, less where stalls outweigh the steps.
 	weight float64
@@ -23,78 +67,55 @@ type reading struct {
 
 // read judges a sample. Our own stalls take a share of the time, whatever the
 // step, so the ratio of the paces is the ratio of the steps.
-func (f *fit) read(s *sample, roomContext float64) reading {
-	t := &s.terms
-	o := f.offsets[keyOf(t)]
-	step := max(f.step(t[termStreams], t[termContext], t[termOtherModels])+o.seconds, f.fastest)
-	novelty := max(1, s.busyStreams/f.mostStreams, t[termContext]/max(f.mostContext, shortContext), f.lengthNovelty(t))
-	mostStalls := f.mostStalls(s, novelty)
-	share := mostStalls / step
+func (f *fit) read(o *observation, by *rules) reading {
+	t := &o.terms
+	cell := f.offsets[keyOf(t)]
+	c := claim{observation: *o, fit: f, rules: by, pace: t[TermPace], stalls: f.stalls(t)}
+	c.step = max(f.step(t[TermStreams], t[TermContext], t[TermOtherModels])+cell.seconds, f.fastest)
+	longer := math.Sqrt(length(t) / max(by.Extrapolated*f.longest, shortContext))
+	c.novelty = max(1, o.busyStreams/f.mostStreams, t[TermContext]/max(f.mostContext, shortContext), longer)
+	c.steady = o.steady && !o.surging && longer <= 1 && !by.partial
+	c.edge = f.step(max(t[TermStreams]/c.novelty, f.fewestStreams), max(t[TermContext]/c.novelty, f.leastContext), t[TermOtherModels])
+
+	step, stalls := c.allow()
+	// No stall lasts longer than some prompt was in hand.
+	if !by.partial {
+		stalls = stat.Clamp(o.perToken(o.Span-o.PromptFree), c.stalls, stalls)
+	}
+	share := stalls / c.step
 	return reading{
-		ratio:    max(t[termPace]-f.stalls(t), 0) / step,
-		cautious: max(t[termPace]-mostStalls, 0) / f.slowestStep(s, step, novelty, roomContext),
-		weight:   s.weight / (1 + share*share/4),
-		novelty:  novelty, solid: o.solid, frozen: o.frozen,
+		ratio: max(c.pace-c.stalls, 0) / c.step, cautious: max(c.pace-stalls, 0) / step,
+		weight: o.weight / (1 + share*share/4), novelty: c.novelty, solid: cell.solid, frozen: cell.frozen,
 	}
 }
 
-func (f *fit) lengthNovelty(t *terms) float64 {
-	return math.Sqrt(t.length() / max(1.5*f.longest, shortContext))
+// neighbours keeps running totals of a model's latest samples.
+type neighbours struct {
+	ring  [128]neighbourTotals
+	added int
 }
 
-// slowestStep is the longest step that our own load could explain.
-func (f *fit) slowestStep(s *sample, step, novelty, roomContext float64) float64 {
-	t := &s.terms
-	others := t[termOtherModels]
-	edge := f.step(max(t[termStreams]/novelty, f.fewestStreams), max(t[termContext]/novelty, f.leastContext), others)
-	step = max(step, f.leastStep)
-	// Beyond known load, the worst that batching usually does is to gain no
-	// throughput. Some engines even lose some.
-	var slowest float64
-	switch {
-	case s.surging || s.partial:
-		beyond := func(known float64) float64 { return max(1, (s.busyStreams+smallBatch)/(known+smallBatch)) }
-		slowest = max(step, edge*novelty) * math.Sqrt(beyond(f.mostStreams)*beyond(f.familiarStreams))
-	case s.steady && f.lengthNovelty(t) <= 1:
-		// The same demand did not take so many streams before: it is the slowness that adds them.
-		slowest = max(step, edge*math.Sqrt(novelty)) * max(1, novelty/3)
-	default:
-		slowest = max(step, edge*novelty) * math.Sqrt(max(1, novelty/2))
-	}
-	// Where a step gives a varying number of tokens, a short reply pays for those that its last step wastes.
-	slowest *= 1 + min(4/s.tokens, 4*math.Sqrt(f.variance))
-	if others > f.mostOtherModels+0.2 {
-		slowest *= 1 + others
-	}
-	if t[termContext] >= 0.9*roomContext {
-		// A full cache preempts streams and prefills them again, unseen.
-		slowest *= 1 + 0.2*s.queuedShare
-	}
-	return slowest
+type neighbourTotals struct {
+	at, seconds, tokens float64
+	// speed sums their tokens, each times its share of the expected speed.
+	speed float64
 }
 
-// mostStalls is the most time per token that our own prompts could have taken.
-func (f *fit) mostStalls(s *sample, novelty float64) float64 {
-	t := &s.terms
-	stalls := f.stalls(t)
-	// The larger the stalls, the more an error in them would matter.
-	allowance := 1.1 + 0.5*min(stalls/t[termPace], 1) + 0.25*math.Log2(novelty)
-	if s.surging {
-		allowance += s.queuedShare // prompts too may cost more in a full batch
+// straggles says whether whole replies ran at speed while this one crawled. Streams
+// share the engine's steps, so that is the doing of its client or of preemption.
+func (n *neighbours) straggles(o *observation, r reading, limit float64) bool {
+	at := func(i int) *neighbourTotals { return &n.ring[(i+len(n.ring))%len(n.ring)] }
+	now, straggles := *at(n.added - 1), false
+	if r.cautious > limit {
+		samples := 0
+		for samples < min(n.added, len(n.ring)-1) && at(n.added-1-samples).at > o.at-o.Span {
+			samples++
+		}
+		before := at(n.added - 1 - samples)
+		tokens := now.tokens - before.tokens
+		straggles = tokens >= o.Tokens/4 && o.Seconds*float64(samples) >= now.seconds-before.seconds && r.cautious*(now.speed-before.speed)/tokens > limit
 	}
-	most := allowance*stalls + max(f.costs[termPromptTokens]*s.nextPrompt, s.unfinishedTime)
-
-	// Where the cost of such prompts is not well known, all of their prefill may have stalled the stream.
-	unsure := 1.2 * s.prefillTime
-	if f.lengthNovelty(t) <= 1 {
-		unsure = min(unsure, stalls+3*f.promptCostError*t[termPromptTokens])
-	}
-	if s.blurred {
-		unsure = max(unsure, stalls+t[termPace]/4)
-	}
-	most = max(stalls, min(max(most, unsure), s.promptingTime))
-	if s.partial {
-		most += stalls // the other gateway's prompts
-	}
-	return most
+	*at(n.added) = neighbourTotals{o.at, now.seconds + o.Seconds, now.tokens + o.Tokens, now.speed + o.Tokens/max(r.ratio, 1)}
+	n.added++
+	return straggles
 }

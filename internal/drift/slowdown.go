@@ -3,34 +3,17 @@ package drift
 import (
 	"math"
 	"slices"
-)
 
-const (
-	// maxRatio bounds what one sample can add to a verdict.
-	maxRatio = 3
-	// memoryWindows is how far back sparse traffic is pooled.
-	memoryWindows = 15
-	// enoughRequests is the least that a ratio rests on.
-	enoughRequests = 5
-	// standardErrors is how far from normal a ratio must be. Tens of thousands
-	// of windows are tested each month.
-	standardErrors = 4
-	// surprise is the same bar for the share of slow requests, as minus the log of its chance.
-	surprise = 12
-	// leastSlowShare keeps a few slow clients, or one slow backend, from being a verdict.
-	leastSlowShare = 0.4
-	// maxRequestsPerStep reflects that streams which run together share their luck.
-	maxRequestsPerStep = 8
-	clearWindows       = 2
+	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
 // tally sums the readings of a stretch of time.
 type tally struct {
-	at                       float64 // its end
-	requests, slow           float64
-	weight, weightSquared    float64
-	ratio, bounded, cautious float64 // weighted sums
-	pace, streams, novelty   float64
+	from, at                            float64 // its start and end
+	requests, slow                      float64
+	weight, weightSquared               float64
+	ratio, bounded, cautious            float64 // weighted sums
+	pace, streams, otherModels, novelty float64
 }
 
 func (t *tally) add(other *tally) {
@@ -43,13 +26,11 @@ func (t *tally) add(other *tally) {
 	t.cautious += other.cautious
 	t.pace += other.pace
 	t.streams += other.streams
+	t.otherModels += other.otherModels
 	t.novelty += other.novelty
 }
 
 func (t *tally) mean(sum float64) float64 { return sum / t.weight }
-
-// extrapolated says whether the load was well beyond the known.
-func (t *tally) extrapolated() bool { return t.mean(t.novelty) >= 1.5 }
 
 // standardError is that of the tally's ratio on a server as noisy as the fit's.
 func (t *tally) standardError(f *fit) float64 {
@@ -60,20 +41,10 @@ func (t *tally) standardError(f *fit) float64 {
 	return math.Sqrt(f.variance * (perSample + 1/f.requests))
 }
 
-// widespread says whether too many requests were slow for chance, given their usual share.
-func (t *tally) widespread(usual float64) bool {
-	share := min(t.slow/t.requests, 0.999)
-	divergence := share*math.Log(share/usual) + (1-share)*math.Log((1-share)/(1-usual))
-	return share >= max(leastSlowShare, usual) && t.requests*divergence >= surprise
-}
-
-// standard is what a slowdown is held against.
-type standard struct {
-	window, threshold float64
-	// fit, which may be nil, tells the noise.
-	fit *fit
-	// slowShare is the usual share of slow requests.
-	slowShare float64
+// chernoffBound is minus the log of a bound on the binomial chance of so many slow requests, given their usual share.
+func (t *tally) chernoffBound(usual float64) float64 {
+	share := stat.Clamp(t.slow/t.requests, usual, 0.999)
+	return t.requests * (share*math.Log(share/usual) + (1-share)*math.Log((1-share)/(1-usual)))
 }
 
 func halfWay(threshold float64) float64 { return (1 + threshold) / 2 }
@@ -90,87 +61,93 @@ func (r reading) vote(threshold, level float64) (slow bool, share float64) {
 
 // slowShare learns the share of requests that are slow when all is well.
 type slowShare struct {
-	proven mean
+	proven stat.EWMA
 	// The newest votes wait, since they may be the start of a slowdown.
-	newer, older mean
+	newer, older stat.EWMA
 }
 
-func (s *slowShare) add(slow bool, requests float64) {
+func (s *slowShare) add(slow bool, requests, enough float64) {
 	const memory = 2000 // requests
-	if s.newer.add(oneIf(slow), requests); s.newer.weight < enoughRequests {
-		return
+	if s.newer.Add(stat.Indicator(slow), requests); s.newer.Weight >= enough {
+		s.proven.Fade(1 - s.older.Weight/memory)
+		s.proven.Add(s.older.Or(0), s.older.Weight)
+		s.newer, s.older = stat.EWMA{}, s.newer
 	}
-	s.proven.fade(1 - s.older.weight/memory)
-	s.proven.add(s.older.or(0), s.older.weight)
-	s.newer, s.older = mean{}, s.newer
 }
-
-func (s *slowShare) distrust() { s.newer, s.older = mean{}, mean{} }
 
 // usual is at least one slow request in twenty.
-func (s *slowShare) usual() float64 { return clamp((s.proven.sum+0.5)/(s.proven.weight+10), 0.05, 0.5) }
+func (s *slowShare) usual() float64 {
+	return stat.Clamp((s.proven.Sum+0.5)/(s.proven.Weight+10), 0.05, 0.5)
+}
 
 // slowdown decides whether decode is slower than the visible load explains.
 type slowdown struct {
+	*rules
 	open   tally
 	closed []tally // oldest first
 
-	found   bool
-	foundAt float64
+	found bool
+	// foundAt is when it was last found, and onset and recovered are when the evidence for that began and ended.
+	foundAt, onset, recovered float64
 	// suspended means that the model fell idle while found. Its next requests decide.
 	suspended bool
 	// worst is the highest ratio since then, which fades over ten windows.
 	worst float64
+	// excused is the ratio at which it cleared beyond the known load, until the pace is normal again.
+	excused float64
 	// recent is the shortest stretch that is long enough to judge, or the one that raised the verdict.
 	recent tally
 	// doubt says that the recent pace may be too slow, so it must not be learned.
 	doubt bool
 }
 
-func (s *slowdown) add(sample *sample, r reading, threshold float64) {
-	// A load far beyond the known says little.
+func (s *slowdown) add(o *observation, r reading, threshold float64) {
 	slow, share := r.vote(threshold, 1)
-	w := share * r.weight / (r.novelty * r.novelty)
-	bound := max(maxRatio, 2*threshold)
-	requests := share * sample.requests
+	// A load far beyond the known says little.
+	w, requests := share*r.weight/(r.novelty*r.novelty), share*o.requests
+	bound := max(s.MaxRatio, 2*threshold)
+	if s.open.weight == 0 {
+		s.open.from = o.at - o.Span/2
+	}
 	s.open.add(&tally{
-		requests: requests, slow: oneIf(slow) * requests, weight: w, weightSquared: w * w,
+		requests: requests, slow: stat.Indicator(slow) * requests, weight: w, weightSquared: w * w,
 		ratio: w * r.ratio, bounded: w * min(r.ratio, bound), cautious: w * min(r.cautious, bound),
-		pace: w * sample.terms[termPace], streams: w * sample.terms[termStreams], novelty: w * r.novelty,
+		pace: w * o.terms[TermPace], streams: w * o.terms[TermStreams], otherModels: w * o.OtherModels, novelty: w * r.novelty,
 	})
 }
 
-// judge ends a step.
-func (s *slowdown) judge(now float64, by standard) {
-	window, threshold, f := by.window, by.threshold, by.fit
+// judge ends a step. The fit, which may be nil, tells the noise.
+func (s *slowdown) judge(now, threshold, usualShare float64, f *fit) {
+	half, window := halfWay(threshold), s.paceWindow
 	if s.open.weight > 0 {
 		if s.suspended {
-			if s.suspended, s.found = false, s.open.mean(s.open.bounded) >= halfWay(threshold); !s.found {
+			if s.suspended, s.found = false, s.open.mean(s.open.bounded) >= half; !s.found {
 				s.closed = s.closed[:0]
 			}
 		}
 		s.open.at = now
-		if s.open.requests > maxRequestsPerStep {
-			s.open.slow *= maxRequestsPerStep / s.open.requests
-			s.open.requests = maxRequestsPerStep
+		if over := s.open.requests / s.StepRequests; over > 1 {
+			s.open.slow, s.open.requests = s.open.slow/over, s.StepRequests
 		}
-		s.closed = append(s.closed, s.open)
-		s.open = tally{}
+		s.closed, s.open = append(s.closed, s.open), tally{}
 	}
-	s.dropBefore(now - memoryWindows*window)
+	s.dropBefore(now - s.MemoryWindows*window)
 	if s.suspended = s.suspended && len(s.closed) > 0; s.suspended {
 		return
 	}
-	margin := threshold - 1
-	s.recent, _ = s.latest(now, window, enoughRequests)
-	newest, older := s.latest(now, window/2, enoughRequests/2.0)
-	s.doubt = s.recent.weight > 0 && s.recent.mean(s.recent.bounded) >= 1+margin/2+s.recent.standardError(f) &&
-		s.recent.mean(s.recent.cautious) >= 1 && s.recent.slow >= leastSlowShare*s.recent.requests
+	recent, _ := s.latest(now, window, s.EnoughRequests)
+	s.recent, s.doubt = recent, false
+	if recent.weight > 0 {
+		ratio := recent.mean(recent.bounded)
+		s.doubt = ratio >= half+recent.standardError(f) && recent.mean(recent.cautious) >= 1 && recent.slow >= s.SlowShare*recent.requests
+		s.excused *= stat.Indicator(ratio >= half)
+	}
 	if s.found {
-		s.found = !s.cleared(now, by)
+		s.found = !s.clears(now, threshold, f)
 		return
 	}
-	if newest.weight == 0 || newest.mean(newest.bounded) < 1+margin/2 {
+	newest, older := s.latest(now, window/2, s.EnoughRequests/2)
+	if newest.weight == 0 || newest.mean(newest.bounded) < half || newest.mean(newest.ratio) < threshold*s.excused {
 		return
 	}
 	// Look back for as long as it takes to be sure. Both the newest part and
@@ -180,41 +157,52 @@ func (s *slowdown) judge(now float64, by standard) {
 		rest.add(&s.closed[i])
 		whole := newest
 		whole.add(&rest)
-		if now-s.closed[i].at < 0.9*window || whole.requests < enoughRequests || rest.mean(rest.bounded) < 1+margin/2 {
+		if now-s.closed[i].at < 0.9*window || whole.requests < s.EnoughRequests || rest.mean(rest.bounded) < half {
 			continue
 		}
-		ratio, cautious := whole.mean(whole.bounded), whole.mean(whole.cautious)
-		noise := whole.standardError(f)
-		if ratio >= max(threshold, 1+standardErrors*noise) && cautious >= 1+max(margin/2, standardErrors*noise/2) &&
-			whole.widespread(by.slowShare) {
-			s.found, s.foundAt, s.doubt, s.recent = true, now, true, whole
+		noise := s.StandardErrors * whole.standardError(f)
+		if whole.mean(whole.bounded) >= max(threshold, 1+noise) && whole.mean(whole.cautious) >= max(half, 1+noise/2) &&
+			whole.slow >= s.SlowShare*whole.requests && whole.chernoffBound(usualShare) >= s.Surprise {
+			s.found, s.foundAt, s.onset, s.doubt, s.recent = true, now, s.changePoint(now, half, 1), true, whole
 			s.closed = slices.Delete(s.closed, 0, i) // what came before must not clear it
 			return
 		}
 	}
 }
 
-func (s *slowdown) suspend() { s.suspended, s.found = s.suspended || s.found, false }
-
-func (s *slowdown) cleared(now float64, by standard) bool {
-	margin, requests := by.threshold-1, float64(enoughRequests)
-	if by.fit != nil {
-		requests = clamp(9*by.fit.variance/(margin*margin), requests, 50)
-	}
-	t, _ := s.latest(now, clearWindows*by.window, requests)
-	if t.weight > 0 {
-		// The slowdown itself may take the load beyond the known, where any pace can
-		// be excused. There it ends when the pace recovers.
-		ratio, cautious := t.mean(t.ratio), t.mean(t.cautious)
-		s.worst = max(ratio, s.worst+(ratio-s.worst)/(10*stepsPerWindow))
-		excusable := t.mean(t.novelty) >= 1.75 && cautious < max(1, t.mean(t.bounded)/2)
-		excused := excusable && ratio < s.worst/(1+0.75*margin)
-		if t.mean(t.bounded) >= 1+0.6*margin && !excused {
-			return false
+// changePoint is the time from which the ratio has been most clearly above a level, or with a sign of −1 below it (CUSUM).
+func (s *slowdown) changePoint(now, level, sign float64) float64 {
+	var sum, best float64
+	for i := len(s.closed) - 1; i >= 0; i-- {
+		t := &s.closed[i]
+		if sum += sign * t.requests * (t.mean(t.bounded) - level); sum > best {
+			best, now = sum, t.from
 		}
 	}
-	s.worst = 0
-	s.dropBefore(now - by.window/2)
+	return now
+}
+
+func (s *slowdown) suspend() { s.suspended, s.found = s.suspended || s.found, false }
+
+func (s *slowdown) clears(now, threshold float64, f *fit) bool {
+	const standardErrors, mostRequests, worstWindows = 3, 50, 10
+	margin, requests := threshold-1, s.EnoughRequests
+	if f != nil {
+		requests = stat.Clamp(standardErrors*standardErrors*f.variance/(margin*margin), requests, mostRequests)
+	}
+	if t, _ := s.latest(now, s.ClearWindows*s.paceWindow, requests); t.weight > 0 && t.mean(t.bounded) >= 1+s.ClearShare*margin {
+		// The slowdown itself may take the load beyond the known, where any pace can
+		// be excused. There it ends when the pace recovers.
+		ratio := t.mean(t.ratio)
+		s.worst = max(ratio, s.worst+(ratio-s.worst)/(worstWindows*s.Steps))
+		excusable := t.mean(t.novelty) >= 1.75 && t.mean(t.cautious) < max(1, t.mean(t.bounded)/2)
+		if !excusable || ratio >= s.worst/(1+0.75*margin) {
+			return false
+		}
+		s.excused = ratio
+	}
+	s.worst, s.recovered = 0, s.changePoint(now, halfWay(threshold), -1)
+	s.dropBefore(now - s.paceWindow/2)
 	return true
 }
 
@@ -230,20 +218,18 @@ func (s *slowdown) latest(now, span, requests float64) (sum tally, older int) {
 }
 
 func (s *slowdown) dropBefore(at float64) {
-	n := 0
-	for n < len(s.closed) && s.closed[n].at < at {
-		n++
+	for len(s.closed) > 0 && s.closed[0].at < at {
+		s.closed = s.closed[1:]
 	}
-	s.closed = slices.Delete(s.closed, 0, n)
 }
 
-// ratio is the recent unexplained ratio, if enough is known. Beyond known load a
-// high one may be the error of the extrapolation, and is given only with a verdict.
-func (s *slowdown) ratio(threshold float64) (float64, bool) {
+// ratio is the recent unexplained ratio, or 0 if too little is known. A high one that our
+// own load may explain may be the error of the fit, and is given only with a verdict.
+func (s *slowdown) ratio(threshold float64) float64 {
 	t := &s.recent
-	if t.requests < enoughRequests/2.0 {
-		return 0, false
+	if t.requests < s.EnoughRequests/2 {
+		return 0
 	}
-	ratio := t.mean(t.ratio)
-	return ratio, s.found || ratio < threshold || !t.extrapolated()
+	ratio, guess := t.mean(t.ratio), t.mean(t.novelty) >= s.Extrapolated || t.mean(t.cautious) < 1
+	return ratio * stat.Indicator(s.found || ratio < threshold || !guess)
 }

@@ -1,6 +1,6 @@
 // Package load follows the requests in flight to one upstream, and sums them up
-// in three plain values: Sample, Wait and Census. An engine's metrics give the
-// same three, so that whatever reads them never needs a request.
+// in plain values: Sample, Wait, FirstToken and Census. An engine's metrics give
+// the same values, so that whatever reads them never needs a request.
 //
 // Spans of time are in seconds, and paces in seconds a token.
 package load
@@ -10,12 +10,12 @@ import "time"
 // Source says what a figure rests on.
 type Source uint8
 
-// The sources of samples and waits.
+// The sources of samples.
 const (
 	// FromWire is the timing of a stream's own events.
 	FromWire Source = iota
-	// FromServer is the server's own figure for one request.
-	FromServer
+	// FromRecord is the TPOT of a reply whose events do not show it: the server's own figure, or the meter's.
+	FromRecord
 	// FromDuration is the length of a call that showed nothing until its end. It may hold a wait.
 	FromDuration
 	// FromEngine is an engine's totals over all its streams, between two scrapes.
@@ -55,18 +55,47 @@ type Sample struct {
 	PrefillTime float64
 	// QueuedShare is the share of Span in which requests of ours were queued.
 	QueuedShare float64
+	// PromptFree is the part of Span in which no prompt of ours can have been in hand.
+	PromptFree float64
+	// Unfinished is the part of Span that may have gone on long prompts which count in
+	// another stretch, and NextPrompt the tokens of one that may be part way through.
+	Unfinished, NextPrompt float64
+	// Blurred means that calls which show nothing were queued, so that the load is an estimate.
+	Blurred bool
 }
 
 // Pace is the time that one stream took for a token.
 func (s *Sample) Pace() float64 { return s.Seconds / s.Tokens }
 
-// Wait is the time that one request has spent in a queue, with the load that it waited behind.
+// Occupancy is what runs for us on the upstream.
+type Occupancy struct {
+	// Streams counts those of any model, and ModelStreams those of one.
+	Streams, ModelStreams float64
+	// Context is the tokens that Streams hold.
+	Context float64
+}
+
+// Wait is the time that one request has spent in a queue, until it started or so far.
 type Wait struct {
-	Model  string
-	At     time.Time
-	Source Source
-	// Seconds is the wait, without the request's own prefill.
-	Seconds float64
+	Model string
+	// Seconds is the wait without the request's own prefill. Least is what is left
+	// of it if that prefill took as long as it could have.
+	Seconds, Least float64
+	// Ahead is the prefill time of our other prompts during the wait.
+	Ahead float64
+	// Prompt is the most tokens of its own prompt and of the one at the head of the queue.
+	Prompt float64
+	// Behind is the mean of what ran during the wait.
+	Behind Occupancy
+	// Beside is what is known to have run at its start, itself included, if it did not wait; else zero.
+	Beside Occupancy
+}
+
+// FirstToken is how long a prompt took to the engine's first token, with none of ours ahead of it.
+type FirstToken struct {
+	Model string
+	// Tokens are those that no cache held.
+	Tokens, Seconds float64
 }
 
 // Failures counts the requests that the server failed, by kind.
@@ -83,6 +112,14 @@ type Failures struct {
 
 // Total counts the failures of every kind.
 func (f Failures) Total() float64 { return f.Throttled + f.Unreachable + f.ServerError + f.Interrupted }
+
+// Add adds the counts of other.
+func (f *Failures) Add(other Failures) {
+	f.Throttled += other.Throttled
+	f.Unreachable += other.Unreachable
+	f.ServerError += other.ServerError
+	f.Interrupted += other.Interrupted
+}
 
 // Census is what runs and waits on the upstream now, and what has come and gone since the census before.
 type Census struct {
@@ -103,6 +140,9 @@ type Census struct {
 	// Chained is those of them that came just as another ended, as the next turn of the same client does.
 	Chained float64
 
+	// PrefillSeconds is the engine's time that our prompts took; 0 if unknown.
+	PrefillSeconds float64
+
 	// Models leaves out those with nothing to tell.
 	Models []ModelCensus
 }
@@ -110,12 +150,12 @@ type Census struct {
 // ModelCensus is one model's part of a Census.
 type ModelCensus struct {
 	Model string
-	// Running and Queued count its requests in the engine's batch and in its queue.
+	// Running and Queued count its streams in the engine's batch and in its queue.
 	// A request whose own prompt is being prefilled is in neither.
 	Running, Queued float64
-	// InFlight counts all its requests, and Unstreamed those that show nothing until their end.
+	// InFlight counts all its streams, and Unstreamed those that show nothing until their end.
 	InFlight, Unstreamed float64
-	// QueueUnknown means that nothing tells a queue from the engine's work.
+	// QueueUnknown means that nothing tells of a queue.
 	QueueUnknown bool
 	// Stalled counts its streams that have gone silent.
 	Stalled float64
@@ -126,7 +166,9 @@ type ModelCensus struct {
 	DecodeSeconds, DecodeTokens float64
 	// QueueSeconds sums the queue time of the Started requests, which left the queue.
 	QueueSeconds, Started float64
-	// Answered counts the requests that ended well.
-	Answered float64
-	Failed   Failures
+	// Answered counts the requests that ended well, Rejected those that got a 4xx, and Cancelled those whose client left.
+	Answered, Rejected, Cancelled float64
+	Failed                        Failures
+	// FailedAt is when the first of the Failed came; zero if unknown.
+	FailedAt time.Time
 }

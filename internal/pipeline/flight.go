@@ -4,8 +4,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/labels"
+	"github.com/tokenpace/tokenpace/internal/load"
 	"github.com/tokenpace/tokenpace/internal/phase"
 	"github.com/tokenpace/tokenpace/internal/record"
 	"github.com/tokenpace/tokenpace/internal/traffic"
@@ -15,7 +15,8 @@ import (
 type Flight struct {
 	pipeline  *Pipeline
 	estimator *phase.Request
-	detector  *drift.Request
+	tracked   *load.Request
+	start     time.Time
 	model     string
 	label     string
 	proven    bool // the server has produced something for this model name
@@ -26,7 +27,7 @@ type Flight struct {
 
 // Evidence is what is known of a request's phases besides its own timing.
 type Evidence struct {
-	Reported phase.Reported
+	Reported traffic.Reported
 	// RoundTrip to the upstream; 0 if unknown.
 	RoundTrip time.Duration
 	// Unreachable means that the upstream gave no answer at all.
@@ -47,14 +48,23 @@ type Result struct {
 func (p *Pipeline) Begin(arrival traffic.Arrival) *Flight {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	f := &Flight{pipeline: p, model: arrival.Model, detector: p.detector.Begin(arrival)}
+	f := &Flight{pipeline: p, start: arrival.At, model: arrival.Model, label: p.models.Hold(arrival.Model)}
+	f.tracked = p.tracker.Begin(arrival, p.estimator.Sizes().TokensIn(arrival.Model, arrival.Bytes))
 	if !p.verdictsOnly {
 		f.estimator = p.estimator.Begin(arrival)
 	}
-	f.label = p.models.Hold(f.model)
-	p.inFlight++
-	f.Concurrency = p.inFlight
+	f.Concurrency = p.tracker.InFlight()
 	return f
+}
+
+// Rename gives the model that the reply names, where the request named none.
+func (f *Flight) Rename(model string) {
+	p := f.pipeline
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.models.Release(f.label, f.start)
+	f.model, f.label, f.proven = model, p.models.Hold(model), false
+	p.tracker.Rename(f.tracked, model)
 }
 
 // Label is the model's label for now: its name, or labels.Other.
@@ -73,14 +83,25 @@ func (f *Flight) Output(output traffic.Output) {
 	if !p.verdictsOnly {
 		p.estimator.Output(f.estimator, output)
 	}
-	p.detector.Output(f.detector, output)
+	p.tracker.Output(f.tracked, output)
+}
+
+// Progress notes what a stream has shown besides its first choice's output.
+func (f *Flight) Progress(progress traffic.Progress) {
+	p := f.pipeline
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.verdictsOnly {
+		p.estimator.Progress(f.estimator, progress)
+	}
+	p.tracker.Progress(f.tracked, progress)
 }
 
 // Held says that the stream is waiting for its client.
 func (f *Flight) Held() {
 	f.pipeline.mu.Lock()
 	defer f.pipeline.mu.Unlock()
-	f.pipeline.detector.Held(f.detector)
+	f.pipeline.tracker.ClientLags(f.tracked)
 }
 
 // End is Finish and Release together.
@@ -101,11 +122,13 @@ func (f *Flight) Finish(at time.Time, rec *record.Record, evidence Evidence) Res
 	p := f.pipeline
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.inFlight--
 	if rec.Outcome == record.OK {
 		f.prove(at)
+	} else if f.label == labels.Other {
+		f.noteFailure(at, rec)
 	}
-	defer p.detector.End(f.detector, at, rec)
+	p.estimator.Sizes().Learn(rec)
+	defer p.tracker.End(f.tracked, at, rec)
 	var result Result
 	if !p.verdictsOnly {
 		result = f.split(at, rec, evidence)
@@ -123,6 +146,29 @@ func (f *Flight) prove(now time.Time) {
 	f.proven = true
 }
 
+// noteFailure lets a model that only ever fails earn its label too, by failing several times.
+// A name that the server rejects does not fail, and one that is made up each time does not recur.
+func (f *Flight) noteFailure(now time.Time, rec *record.Record) {
+	const enough, maxUnproven = 3, 256
+	p := f.pipeline
+	earlier := p.unproven[f.model]
+	all := earlier
+	all.Count(rec)
+	switch {
+	case rec.Outcome == record.Rejected:
+		delete(p.unproven, f.model)
+	case all.Failed.Total() >= enough:
+		delete(p.unproven, f.model)
+		f.prove(now)
+		p.tracker.Missed(f.model, &earlier)
+	case all.Failed.Total() > 0:
+		if len(p.unproven) >= maxUnproven {
+			clear(p.unproven)
+		}
+		p.unproven[f.model] = all
+	}
+}
+
 func (f *Flight) split(at time.Time, rec *record.Record, evidence Evidence) Result {
 	p := f.pipeline
 	rec.Transit, rec.ModelLoad, rec.Queue, rec.Prefill, rec.PhaseSource = nil, nil, nil, nil, ""
@@ -134,7 +180,7 @@ func (f *Flight) split(at time.Time, rec *record.Record, evidence Evidence) Resu
 	}
 
 	estimate, estimated := p.estimator.End(f.estimator, at, rec, transit)
-	estimated = estimated && rec.TTFT != nil && !rec.HiddenWork
+	estimated = estimated && rec.TTFT != nil
 	if truth := record.Value(reported.Prefill); estimated && truth > 0 {
 		result.EstimateError = new(math.Abs(estimate.Seconds()-truth) / truth)
 	}
@@ -146,9 +192,3 @@ func (f *Flight) split(at time.Time, rec *record.Record, evidence Evidence) Resu
 	}
 	return result
 }
-
-// Progress notes what a stream has shown besides its first choice's output.
-func (f *Flight) Progress(traffic.Progress) {}
-
-// Rename gives the model that the reply names, where the request named none.
-func (f *Flight) Rename(string) {}

@@ -1,14 +1,16 @@
-// Package pipeline owns the state of one upstream and joins the phase
-// estimator and the detector, for live traffic and for logs alike.
+// Package pipeline owns the state of one upstream and joins the phase estimator,
+// the load tracker and the detector, for live traffic and for logs alike.
 package pipeline
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/labels"
+	"github.com/tokenpace/tokenpace/internal/load"
 	"github.com/tokenpace/tokenpace/internal/phase"
 	"github.com/tokenpace/tokenpace/internal/traffic"
 )
@@ -24,7 +26,7 @@ type Config struct {
 	MaxModels int
 	// ModelTTL is how long an unused model keeps them.
 	ModelTTL time.Duration
-	// Source and Zone, which may be nil for UTC, pick the wording of the evidence.
+	// Source picks the wording of the evidence, and Zone its time zone: that of the ticks if nil.
 	Source episode.Source
 	Zone   *time.Location
 	// OnDrop, if set, is told of each model that loses its label. It must not call the pipeline.
@@ -37,22 +39,43 @@ func DefaultConfig() Config {
 }
 
 // Pipeline is safe for concurrent use. It does no I/O and never reads a clock.
+//
+// Requests take only mu, under which nothing is judged or described. The
+// detector has a lock of its own, which is taken first.
 type Pipeline struct {
-	estimateOnly bool
-	verdictsOnly bool
+	estimateOnly, verdictsOnly bool
+	window                     time.Duration
+	source                     episode.Source
+	zone                       *time.Location
+	// unknown is what the tracker expects of a model until the detector has been told of it.
+	unknown load.Usual
+
+	judging  sync.Mutex
+	detector *drift.Detector
+	values   load.Values
+	census   load.Census
 
 	mu        sync.Mutex
 	estimator *phase.Estimator
-	detector  *drift.Detector
+	tracker   *load.Tracker
 	models    *labels.Set
-	inFlight  int
+	// roster holds the models that have come or gone since the detector was last told, and whether each has a label now.
+	roster map[string]bool
+	// unproven holds the failures of models that have no label yet.
+	unproven map[string]load.ModelCensus
 }
 
 // New returns a pipeline that has seen nothing.
 func New(cfg Config) *Pipeline {
-	p := &Pipeline{estimateOnly: cfg.EstimateOnly, verdictsOnly: cfg.VerdictsOnly, estimator: phase.NewEstimator(), detector: drift.New(cfg.Drift)}
+	p := &Pipeline{
+		estimateOnly: cfg.EstimateOnly, verdictsOnly: cfg.VerdictsOnly, window: max(cfg.Drift.Window, time.Second),
+		source: cfg.Source, zone: cfg.Zone, unknown: cfg.Drift.Limits.Usual(),
+		estimator: phase.NewEstimator(), detector: drift.New(cfg.Drift), roster: map[string]bool{}, unproven: map[string]load.ModelCensus{},
+	}
+	p.tracker = load.NewTracker(p.window, cmp.Or(cfg.Drift.Tuning.Tuning, load.DefaultTuning()))
 	p.models = labels.NewSet(cfg.MaxModels, cfg.ModelTTL, func(model string) {
-		p.detector.Forget(model)
+		p.tracker.Forget(model)
+		p.roster[model] = false
 		if cfg.OnDrop != nil {
 			cfg.OnDrop(model)
 		}
@@ -60,89 +83,173 @@ func New(cfg Config) *Pipeline {
 	return p
 }
 
+// Window is the time over which pace is judged.
+func (p *Pipeline) Window() time.Duration { return p.window }
+
 // Tick judges every model and returns the changes of state. Call it each second.
 func (p *Pipeline) Tick(now time.Time) []drift.Change {
+	changes, _ := p.Judge(now)
+	return changes
+}
+
+// Judge is Tick, and also says whether the evidence was weighed, which it is a dozen times in a window.
+func (p *Pipeline) Judge(now time.Time) (changes []drift.Change, weighed bool) {
+	p.judging.Lock()
+	defer p.judging.Unlock()
+	p.count(now)
+	p.followRoster()
+	d, v := p.detector, &p.values
+	for i := range v.FirstTokens {
+		d.FirstToken(&v.FirstTokens[i])
+	}
+	for i := range v.Waits {
+		d.Wait(&v.Waits[i])
+	}
+	for i := range v.Samples {
+		d.Sample(&v.Samples[i])
+	}
+	d.Census(&p.census)
+	changes = d.Tick(now)
+	for i := range changes {
+		changes[i].Evidence = episode.Evidence(&changes[i].Finding, p.source, cmp.Or(p.zone, now.Location()))
+	}
+	if weighed = d.Stepped(); weighed {
+		p.shareUsual()
+	}
+	return changes, weighed
+}
+
+func (p *Pipeline) count(now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	changes := p.detector.Tick(now)
-	p.models.Expire(now)
-	return changes
+	p.tracker.Census(now, &p.census)
+	p.values = p.tracker.Drain(p.values)
+	if p.detector.Stepped() {
+		p.models.Expire(now)
+	}
+}
+
+// followRoster tells the detector which models have a label.
+func (p *Pipeline) followRoster() {
+	var roster map[string]bool
+	if p.mu.Lock(); len(p.roster) > 0 {
+		roster, p.roster = p.roster, map[string]bool{}
+	}
+	p.mu.Unlock()
+	for model, labelled := range roster {
+		if labelled {
+			p.detector.Admit(model)
+		} else {
+			p.detector.Forget(model)
+		}
+	}
+	if roster != nil {
+		p.shareUsual()
+	}
+}
+
+// shareUsual tells the tracker what the detector has learned.
+func (p *Pipeline) shareUsual() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for model, usual := range p.detector.Usual {
+		p.tracker.Expect(model, usual)
+	}
+}
+
+// judged gives the detector, which knows every model that has a label, until unlock is called.
+func (p *Pipeline) judged() (d *drift.Detector, unlock func()) {
+	p.judging.Lock()
+	p.followRoster()
+	return p.detector, p.judging.Unlock
 }
 
 // Status describes each model that has a label.
 func (p *Pipeline) Status() []drift.Status {
+	d, unlock := p.judged()
+	defer unlock()
+	statuses := d.Status()
+	for i := range statuses {
+		f := &statuses[i].Finding
+		statuses[i].Evidence = episode.Evidence(f, p.source, cmp.Or(p.zone, f.Since.Location()))
+	}
+	return statuses
+}
+
+// AppendFindings appends each labelled model's finding. It costs far less than Status.
+func (p *Pipeline) AppendFindings(findings []drift.Finding) []drift.Finding {
+	d, unlock := p.judged()
+	defer unlock()
+	return d.AppendFindings(findings)
+}
+
+// SetLimits replaces the default limits and those of single models.
+func (p *Pipeline) SetLimits(defaults drift.Limits, byModel map[string]drift.Limits) {
+	d, unlock := p.judged()
+	defer unlock()
+	d.SetLimits(defaults, byModel)
+}
+
+// Baselines returns a copy of what the detector has learned.
+func (p *Pipeline) Baselines() drift.Baselines {
+	d, unlock := p.judged()
+	defer unlock()
+	return d.Baselines()
+}
+
+// Restore takes over stored baselines, and gives their models a label at once.
+func (p *Pipeline) Restore(baselines drift.Baselines, now time.Time) {
+	d, unlock := p.judged()
+	defer unlock()
+	models := d.Restore(baselines)
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.detector.Status()
+	for _, model := range models {
+		p.admit(model, now)
+	}
+	p.mu.Unlock()
+	p.followRoster()
+}
+
+// Reset drops every baseline and returns what was dropped.
+func (p *Pipeline) Reset(now time.Time) drift.Baselines {
+	d, unlock := p.judged()
+	defer unlock()
+	defer d.Reset(now)
+	return d.Baselines()
 }
 
 // InFlight counts the requests between Begin and End.
 func (p *Pipeline) InFlight() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.inFlight
+	return p.tracker.InFlight()
+}
+
+// Unjudged says whether, for the last span of time, no reply to a client has shown the model's pace.
+// The length of a call that is not streamed is too coarse to count.
+func (p *Pipeline) Unjudged(model string, now time.Time, span time.Duration) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.tracker.Untimed(model, now, span)
 }
 
 // Starved sets aside a time in which the sidecar did not run.
 func (p *Pipeline) Starved(from, to time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.detector.Starved(from, to)
+	p.tracker.Starved(from, to)
 }
 
 // Engine notes a reading of the engine's own gauges.
 func (p *Pipeline) Engine(reading traffic.Engine) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.detector.Engine(reading)
-}
-
-// SetLimits replaces the default limits and those of single models.
-func (p *Pipeline) SetLimits(defaults drift.Limits, byModel map[string]drift.Limits) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.detector.SetLimits(defaults, byModel)
-}
-
-// Baselines returns a copy of what the detector has learned.
-func (p *Pipeline) Baselines() drift.Baselines {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.detector.Baselines()
-}
-
-// Restore takes over stored baselines, and gives their models a label at once.
-func (p *Pipeline) Restore(baselines drift.Baselines, now time.Time) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, model := range p.detector.Restore(baselines) {
-		p.admit(model, now)
-	}
-}
-
-// Reset drops every baseline and returns what was dropped.
-func (p *Pipeline) Reset(now time.Time) drift.Baselines {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	old := p.detector.Baselines()
-	p.detector.Reset(now)
-	return old
+	p.tracker.Engine(reading)
 }
 
 func (p *Pipeline) admit(model string, now time.Time) {
 	if p.models.Admit(model, now) {
-		p.detector.Admit(model)
+		p.tracker.Admit(model, p.unknown)
+		p.roster[model] = true
 	}
-}
-
-// AppendFindings appends each labelled model's finding. It costs far less than Status.
-func (p *Pipeline) AppendFindings(findings []drift.Finding) []drift.Finding {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.detector.AppendFindings(findings)
-}
-
-// Unjudged says whether the last span of time brought nothing to judge the model's pace by.
-func (p *Pipeline) Unjudged(model string, now time.Time, span time.Duration) bool {
-	return p.InFlight() == 0
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/labels"
-	"github.com/tokenpace/tokenpace/internal/phase"
 	"github.com/tokenpace/tokenpace/internal/record"
 	"github.com/tokenpace/tokenpace/internal/traffic"
 )
@@ -18,7 +17,7 @@ func alone(p *Pipeline, at time.Time, reported float64, hidden bool) (*record.Re
 	f := p.Begin(traffic.Arrival{At: at, Model: "m", Stream: true, Choices: 1})
 	f.Output(traffic.Output{At: at.Add(500 * time.Millisecond), Events: 1})
 	rec := &record.Record{Model: "m", Stream: true, Outcome: record.OK, InputTokens: new(int64(100)), TTFT: new(.5), Duration: 1, HiddenWork: hidden}
-	return rec, f.End(at.Add(time.Second), rec, Evidence{Reported: phase.Reported{Prefill: &reported}})
+	return rec, f.End(at.Add(time.Second), rec, Evidence{Reported: traffic.Reported{Prefill: &reported}})
 }
 
 func TestTheBestEvidenceGivesTheSplit(t *testing.T) {

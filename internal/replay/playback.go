@@ -5,6 +5,7 @@ import (
 
 	"github.com/tokenpace/tokenpace/internal/pipeline"
 	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/stat"
 	"github.com/tokenpace/tokenpace/internal/traffic"
 )
 
@@ -22,6 +23,9 @@ type playback struct {
 	// gapsLeft counts the gaps still to play, logged or not.
 	gapsLeft       float64
 	tokensPerEvent float64
+	// shown is t1 while it is still to come, after a first token that was held; else 0.
+	shown   int64
+	started bool
 }
 
 func newPlayback(rec *record.Record, flight *pipeline.Flight) *playback {
@@ -29,35 +33,44 @@ func newPlayback(rec *record.Record, flight *pipeline.Flight) *playback {
 	if rec.TTFT == nil {
 		return p
 	}
-	p.due = rec.Start.Add(record.Span(*rec.TTFT)).UnixNano()
+	p.due = rec.Start.UnixNano() + int64(record.Span(*rec.TTFT))
 	p.lastToken = p.due + int64(record.Span(record.Value(rec.Decode)))
-	p.gaps = rec.GapsMS
-	p.gapsLeft, p.tokensPerEvent = shape(rec)
-	p.pending = traffic.Output{At: instant(p.due), Events: 1, Tokens: p.tokensPerEvent}
+	p.shape()
+	_, known := rec.FirstToken()
+	p.pending = traffic.Output{Events: 1, Tokens: p.tokensPerEvent, Held: !known}
+	if held := record.Value(rec.Held); held > 0 {
+		p.shown, p.pending.Textless = p.due, true
+		p.due = max(p.due-int64(record.Span(held)), rec.Start.UnixNano())
+	}
+	p.pending.At, p.pending.Holding = instant(p.due), p.shown > 0 || rec.HiddenWork
 	return p
 }
 
-// shape gives the number of gaps in the first choice and the tokens in each, or 0 tokens if unknown.
-func shape(rec *record.Record) (gaps, tokensPerEvent float64) {
+// shape finds the gaps of the first choice from t1 on, and the tokens in each, or 0 tokens if unknown.
+func (p *playback) shape() {
+	rec, tpot := p.rec, record.Value(p.rec.TPOT)
 	choices := float64(max(rec.Choices, 1))
 	tokens := float64(record.Value(rec.OutputTokens))/choices - 1
-	switch {
-	case len(rec.GapsMS) > 0 && len(rec.GapsMS) < record.MaxGaps:
-		gaps = float64(len(rec.GapsMS))
-	case rec.OutputEvents > 0:
-		gaps = float64(rec.OutputEvents)/choices - 1
-	default:
-		gaps = tokens
-	}
-	if gaps <= 0 || rec.TokenSource == record.TokensFromEvents {
-		return gaps, 0
-	}
-	if tpot := record.Value(rec.TPOT); rec.HiddenWork && tpot > 0 {
+	// Usage counts every choice, and tokens that were not shown as they came.
+	if uneven := rec.HiddenWork || rec.TimingDisturbed || choices > 1 || rec.Held != nil; uneven && tpot > 0 {
 		tokens = record.Value(rec.Decode) / tpot
 	} else if rec.HiddenWork {
-		tokens = 0
+		return
 	}
-	return gaps, max(tokens, 0) / gaps
+	if !rec.HiddenWork && (!rec.TimingDisturbed || tpot == 0) {
+		p.gaps = rec.GapsMS
+	}
+	switch {
+	case len(p.gaps) > 0 && len(p.gaps) < record.MaxGaps:
+		p.gapsLeft = float64(len(p.gaps))
+	case rec.OutputEvents > 0 && (tpot == 0 || choices == 1 && !rec.HiddenWork):
+		p.gapsLeft = float64(rec.OutputEvents)/choices - 1
+	default:
+		p.gapsLeft = tokens
+	}
+	if p.gapsLeft > 0 && rec.TokenSource != record.TokensFromEvents {
+		p.tokensPerEvent = max(tokens, 0) / p.gapsLeft
+	}
 }
 
 // play sends the pending output and prepares the next. It returns false once only the end is left to play.
@@ -67,9 +80,12 @@ func (p *playback) play() bool {
 	}
 	p.flight.Output(p.pending)
 
-	next := traffic.Output{Disturbed: p.rec.TimingDisturbed}
+	next := traffic.Output{Disturbed: p.rec.TimingDisturbed && p.rec.TPOT == nil, Holding: p.rec.HiddenWork}
 	var at int64
 	switch {
+	case p.shown > 0:
+		at, next.Events, next.Held, p.shown = p.shown, 1, true, 0
+		p.gapsLeft++
 	case len(p.gaps) > 0:
 		at, next.Events = p.due+int64(record.Span(p.gaps[0]/1000)), 1
 		p.gaps = p.gaps[1:]
@@ -81,9 +97,13 @@ func (p *playback) play() bool {
 	default:
 		at = p.rec.End().UnixNano()
 	}
+	// A log does not say when the other choices ended, so they run until the request does.
+	if last := next.Events == 0; p.rec.Choices > 1 && (last || !p.started) {
+		p.flight.Progress(traffic.Progress{At: p.pending.At, Seen: p.rec.Choices, Ended: int(stat.Indicator(last)), FirstEnded: last})
+	}
 	p.gapsLeft -= next.Events
 	next.At, next.Tokens = instant(at), next.Events*p.tokensPerEvent
-	p.pending, p.due = next, max(p.due, at)
+	p.pending, p.due, p.started = next, max(p.due, at), true
 	return true
 }
 

@@ -5,15 +5,13 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/phase"
 	"github.com/tokenpace/tokenpace/internal/pipeline"
 	"github.com/tokenpace/tokenpace/internal/record"
 	"github.com/tokenpace/tokenpace/internal/traffic"
 )
 
-// quietAfter is how long the clock keeps ticking with nothing in flight before
-// it jumps to the next request. Every model has gone idle by then.
-const quietAfter = int64(time.Hour)
+// quietWindows is the silence after which every model has gone idle, unless its requests failed.
+const quietWindows = 7
 
 // Replayer replays the records of one instance and upstream. It holds only those in flight.
 type Replayer struct {
@@ -29,6 +27,7 @@ type Replayer struct {
 	nextTick  int64 // Unix nanoseconds
 	lastEvent int64
 	added     int
+	findings  []drift.Finding
 }
 
 // New returns a replayer that feeds p.
@@ -48,7 +47,7 @@ func (r *Replayer) Add(rec *record.Record) {
 	r.added++
 	flight := r.pipeline.Begin(traffic.Arrival{
 		At: rec.Start.Time, Model: rec.Model, Operation: rec.Operation, Stream: rec.Stream, Probe: rec.Probe,
-		Choices: max(rec.Choices, 1), Bytes: rec.RequestBytes,
+		Choices: max(rec.Choices, 1), Bytes: rec.RequestBytes, MayHold: rec.HiddenWork || record.Value(rec.Held) > 0,
 		InputTokens: record.Value(rec.InputTokens), CachedTokens: record.Value(rec.CachedTokens),
 	})
 	p := newPlayback(rec, flight)
@@ -78,7 +77,7 @@ func (r *Replayer) end(p *playback) {
 	rec, logged := p.rec, *p.rec
 	var evidence pipeline.Evidence
 	if rec.PhaseSource == record.PhasesFromServer {
-		evidence.Reported = phase.Reported{ModelLoad: rec.ModelLoad, Queue: rec.Queue, Prefill: rec.Prefill}
+		evidence.Reported = traffic.Reported{ModelLoad: rec.ModelLoad, Queue: rec.Queue, Prefill: rec.Prefill}
 	} else {
 		evidence.RoundTrip = record.Span(record.Value(rec.Transit))
 	}
@@ -93,18 +92,32 @@ func (r *Replayer) end(p *playback) {
 
 func (r *Replayer) tickUntil(now int64) {
 	for r.nextTick <= now {
-		for _, change := range r.pipeline.Tick(instant(r.nextTick)) {
+		at := instant(r.nextTick)
+		changes, weighed := r.pipeline.Judge(at)
+		for _, change := range changes {
 			if r.OnChange != nil {
 				r.OnChange(change)
 			}
 		}
-		if r.OnFindings != nil {
-			r.OnFindings(instant(r.nextTick), r.pipeline.AppendFindings(nil))
+		if r.OnFindings != nil && (weighed || len(changes) > 0) {
+			r.findings = r.pipeline.AppendFindings(r.findings[:0])
+			r.OnFindings(at, r.findings)
 		}
-		r.nextTick += second
-		if len(r.running) == 0 && r.nextTick-r.lastEvent > quietAfter && now > r.nextTick {
-			r.nextTick = now - now%second
-		}
+		r.nextTick += r.stride(now)
 	}
 	r.lastEvent = now
+}
+
+// stride is the time to the next tick, given that of the next event. With
+// nothing in flight, a window needs few ticks, and a long silence fewer.
+func (r *Replayer) stride(event int64) int64 {
+	if len(r.running) > 0 {
+		return second
+	}
+	window, quiet := int64(r.pipeline.Window()), r.nextTick-r.lastEvent
+	stride := window / 12
+	if quiet > quietWindows*window {
+		stride = quiet
+	}
+	return max(min(stride, event-r.nextTick)/second, 1) * second
 }

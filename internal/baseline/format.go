@@ -1,0 +1,172 @@
+package baseline
+
+import (
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/stat"
+)
+
+// storedModel is one model's baseline as it is written. These types, and not the detector's, are the format.
+type storedModel struct {
+	Model     string          `json:"model"`
+	Windows   float64         `json:"windows"`
+	Usual     storedDecoding  `json:"usual"`
+	Cells     []storedCell    `json:"cells"`
+	Prefill   []storedPrefill `json:"prefill"`
+	Room      storedRoom      `json:"room"`
+	Carried   float64         `json:"carried_streams,omitempty"`
+	Capacity  float64         `json:"capacity_streams,omitempty"`
+	Limit     string          `json:"capacity_limit,omitempty"`
+	Lateness  storedMean      `json:"lateness"`
+	SlowShare storedMean      `json:"slow_share"`
+	Hours     [24]storedHour  `json:"hours"`
+}
+
+type storedDecoding struct {
+	Seconds float64 `json:"seconds"`
+	Tokens  float64 `json:"tokens"`
+}
+
+type storedHour struct {
+	storedDecoding
+	Day int64 `json:"day"`
+}
+
+type storedPrefill struct {
+	Tokens  float64 `json:"tokens"`
+	Seconds float64 `json:"seconds"`
+	Samples int     `json:"samples"`
+}
+
+type storedRoom struct {
+	Streams      float64 `json:"streams"`
+	ModelStreams float64 `json:"model_streams"`
+	Context      float64 `json:"context_tokens"`
+}
+
+type storedMean struct {
+	Mean     float64 `json:"mean"`
+	Requests float64 `json:"requests"`
+}
+
+// storedCell sums up the samples of one range of load.
+type storedCell struct {
+	Streams  int     `json:"streams"`
+	Length   int     `json:"length"`
+	Mix      int     `json:"mix"`
+	Steps    int     `json:"steps"`
+	Samples  float64 `json:"samples"`
+	Requests float64 `json:"requests"`
+	Weight   float64 `json:"weight"`
+	// Mean is by the name of a quantity, and Comoment by two of them joined with "*". What is left out is 0.
+	Mean     map[string]float64 `json:"mean"`
+	Comoment map[string]float64 `json:"comoment"`
+
+	// Format 1 has the same figures by their place in quantities: the means, and the lower triangle by rows.
+	Format1Means   []float64 `json:"means,omitempty"`
+	Format1Scatter []float64 `json:"scatter,omitempty"`
+}
+
+// quantity is the stored name of one of the detector's terms.
+type quantity struct {
+	name string
+	term drift.Term
+}
+
+// quantities are in the order of format 1. A new one goes at the end.
+func quantities() []quantity {
+	return []quantity{
+		{"streams", drift.TermStreams}, {"context_tokens", drift.TermContext}, {"other_models_share", drift.TermOtherModels},
+		{"prompts_per_token", drift.TermPrompts}, {"prompt_tokens_per_token", drift.TermPromptTokens}, {"prompt_squares_per_token", drift.TermPromptSquares},
+		{"pace_seconds", drift.TermPace},
+		{"prompts_per_second", drift.TermPromptRate}, {"prompt_tokens_per_second", drift.TermPromptTokenRate}, {"prompt_squares_per_second", drift.TermPromptSquareRate},
+	}
+}
+
+// products names each pair of quantities, in the order of format 1, with its place in a cell's scatter.
+func products() (all []quantity) {
+	each := quantities()
+	for i, a := range each {
+		for _, b := range each[:i+1] {
+			all = append(all, quantity{a.name + "*" + b.name, drift.Pair(a.term, b.term)})
+		}
+	}
+	return all
+}
+
+func byName(names []quantity, value func(place int, q quantity) float64) map[string]float64 {
+	values := map[string]float64{}
+	for i, q := range names {
+		if v := value(i, q); v != 0 {
+			values[q.name] = v
+		}
+	}
+	return values
+}
+
+func (s *storedModel) migrateFormat1() {
+	named := func(names []quantity, values []float64) map[string]float64 {
+		return byName(names[:min(len(names), len(values))], func(place int, _ quantity) float64 { return values[place] })
+	}
+	singles, pairs := quantities(), products()
+	for i := range s.Cells {
+		c := &s.Cells[i]
+		c.Mean, c.Comoment = named(singles, c.Format1Means), named(pairs, c.Format1Scatter)
+	}
+}
+
+func store(b *drift.ModelBaseline) storedModel {
+	s := storedModel{
+		Model: b.Model, Windows: b.Windows, Usual: storedDecoding(b.Usual), Room: storedRoom(b.Room),
+		Carried: b.Carried, Capacity: b.Ceiling.Streams, Limit: string(b.Ceiling.Limit),
+		Lateness: storedMean{b.Lateness.Or(0), b.Lateness.Weight}, SlowShare: storedMean{b.SlowShare.Or(0), b.SlowShare.Weight},
+	}
+	singles, pairs := quantities(), products()
+	for i := range b.Cells {
+		c := &b.Cells[i]
+		s.Cells = append(s.Cells, storedCell{
+			Streams: c.Streams, Length: c.Length, Mix: c.Mix, Steps: c.Steps, Samples: c.Samples, Requests: c.Requests, Weight: c.Weight,
+			Mean:     byName(singles, func(_ int, q quantity) float64 { return c.Means[q.term] }),
+			Comoment: byName(pairs, func(_ int, q quantity) float64 { return c.Scatter[q.term] }),
+		})
+	}
+	for _, f := range b.FirstTokens {
+		s.Prefill = append(s.Prefill, storedPrefill(f))
+	}
+	for i, hour := range b.Hours {
+		s.Hours[i] = storedHour{storedDecoding(hour.Decoding), hour.Day}
+	}
+	return s
+}
+
+func (s *storedModel) load() drift.ModelBaseline {
+	b := drift.ModelBaseline{
+		Model: s.Model, Windows: s.Windows, Usual: drift.Decoding(s.Usual), Room: load.Occupancy(s.Room),
+		Carried: s.Carried, Ceiling: drift.Ceiling{Streams: s.Capacity, Limit: drift.Limit(s.Limit)},
+		Lateness: s.Lateness.load(), SlowShare: s.SlowShare.load(),
+	}
+	singles, pairs := quantities(), products()
+	for i := range s.Cells {
+		c := &s.Cells[i]
+		cell := drift.Cell{
+			CellKey: drift.CellKey{Streams: c.Streams, Length: c.Length, Mix: c.Mix},
+			Steps:   c.Steps, Samples: c.Samples, Requests: c.Requests, Weight: c.Weight,
+		}
+		for _, q := range singles {
+			cell.Means[q.term] = c.Mean[q.name]
+		}
+		for _, q := range pairs {
+			cell.Scatter[q.term] = c.Comoment[q.name]
+		}
+		b.Cells = append(b.Cells, cell)
+	}
+	for _, p := range s.Prefill {
+		b.FirstTokens = append(b.FirstTokens, drift.FirstToken(p))
+	}
+	for i, hour := range s.Hours {
+		b.Hours[i] = drift.Hour{Decoding: drift.Decoding(hour.storedDecoding), Day: hour.Day}
+	}
+	return b
+}
+
+func (m storedMean) load() stat.EWMA { return stat.EWMA{Sum: m.Mean * m.Requests, Weight: m.Requests} }

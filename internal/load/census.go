@@ -1,0 +1,239 @@
+package load
+
+import (
+	"math"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/stat"
+	"github.com/tokenpace/tokenpace/internal/traffic"
+)
+
+// Census counts what runs and waits, into c. It is taken about each second.
+func (t *Tracker) Census(at time.Time, c *Census) {
+	now, u := t.advance(at), &t.up
+	u.longestPrefill, u.guessed = 0, 0
+	blindQueued := t.placeBlind(t.countSeen())
+	t.ledger.release(now-t.tuning.SampleWindows*t.window, &t.values.Samples)
+
+	models := c.Models[:0]
+	*c, t.arrivals = t.arrivals, Census{}
+	c.At, c.Running, c.Context, c.Bypassing = at, u.streams, max(u.context, 0), t.gauge.bypassing(now, t.window)
+	c.PrefillSeconds, t.prefilled = u.total.prefills.seconds-t.prefilled, u.total.prefills.seconds
+	u.queued, u.blurred = false, blindQueued > u.streams/10
+	for _, m := range t.models {
+		if m.census.InFlight == 0 {
+			m.queue.standing, m.queue.waited = false, stat.EWMA{}
+		}
+		if m.census != (ModelCensus{}) {
+			u.queued = u.queued || m.census.Queued > 0
+			c.Silence = max(c.Silence, t.silence(m))
+			m.census.Model = m.name
+			models = append(models, m.census)
+			m.census = ModelCensus{}
+		}
+	}
+	c.Models = models
+}
+
+// countSeen counts the requests that show what they do, and says whether there are others.
+func (t *Tracker) countSeen() (blind bool) {
+	for _, m := range t.models {
+		m.queue.head, m.queue.standing = nil, false
+	}
+	for r := t.oldest; r != nil; r = r.newer {
+		m := t.resolve(r)
+		if !m.judged {
+			continue
+		}
+		streams := r.running
+		if streams == 0 && !r.decoding {
+			streams = m.sizes.choices(r.asked)
+		}
+		m.census.InFlight += streams
+		m.census.Unstreamed += streams * stat.Indicator(r.unstreamed)
+		if r.decoding {
+			m.census.Running += streams
+			t.chargeStall(r)
+			continue
+		}
+		if !r.booked {
+			t.up.longestPrefill = max(t.up.longestPrefill, m.usual.prefill(r.uncached, 0))
+		}
+		if !r.blind && t.isOverdue(r) {
+			t.countOverdue(r, streams)
+		}
+		blind = blind || r.blind
+	}
+	return blind
+}
+
+// chargeStall counts a stream's open silence in the pace, once it is a stall.
+func (t *Tracker) chargeStall(r *Request) {
+	now, m := t.now(), r.model
+	r.metered = max(r.metered, t.starvedUntil)
+	if !r.quiet && !r.holding && !r.coarse && !r.detached && now-max(r.mark.seconds, t.starvedUntil) >= m.usual.Stall {
+		m.census.Stalled++
+		m.census.DecodeSeconds += now - r.metered
+		r.metered = now
+	}
+}
+
+// countOverdue takes a stream for queued, unless there is better evidence: the engine
+// shows no queue, or a later request was served first. Where most are overdue, that one had priority.
+func (t *Tracker) countOverdue(r *Request, streams float64) {
+	m, q := r.model, &r.model.queue
+	if !r.overdue {
+		r.overdue = true
+		q.overdue.Update(1, 1, 2*t.tuning.RecentReplies)
+	}
+	r.vetoed = t.gauge.clearSince(r.start(), t.now(), t.window) || q.promptStart > r.start() && q.overdue.Or(0) < t.tuning.QueueShare
+	if r.blind = r.vetoed || q.misled > 0; r.blind {
+		return
+	}
+	m.census.Queued += streams
+	if q.standing = true; q.head == nil {
+		q.head = r
+		q.headPrompt.Update(r.prompt, 1, t.window)
+	}
+	if t.now()-r.waitJudged >= t.window/2 {
+		t.reportWait(r, false)
+	}
+}
+
+// placeBlind decides which blind requests run, first come, first served, and counts those that are queued.
+func (t *Tracker) placeBlind(present bool) (queued float64) {
+	for _, m := range t.models {
+		if t.sumEnds(m); present {
+			m.queue.slots, m.queue.guessed = t.slots(m)
+		}
+	}
+	for r := t.oldest; r != nil && present; r = r.newer {
+		m, q := r.model, &r.model.queue
+		if !r.blind || r.decoding || !m.judged {
+			continue
+		}
+		streams := m.sizes.choices(r.asked)
+		runs := m.census.Running+streams/2 <= q.slots
+		switch {
+		case r.vetoed || r.start() < q.lastStart && q.guessed:
+			runs = true
+		case q.head != nil:
+			// Each end has admitted the next, so only those behind the head can be wrong.
+			runs = r.running > 0 && r.start() < q.head.start()
+		}
+		if !runs {
+			t.run(r, 0)
+			q.standing = true
+			m.census.Queued += streams
+			queued += streams
+			if q.guessed && q.head == nil && t.up.guessed < q.slots {
+				t.up.guessed += streams
+			}
+			continue
+		}
+		t.admit(r)
+		m.census.Running += streams
+		if !r.booked && t.isOverdue(r) {
+			t.book(r, math.Inf(1))
+		}
+	}
+	return queued
+}
+
+// slots is how many of a model's streams the engine runs at once, as far as is known: +Inf without a queue.
+func (t *Tracker) slots(m *model) (slots float64, guessed bool) {
+	switch g := &t.gauge; {
+	case g.fresh(t.now(), t.window) && g.waiting > 0:
+		// The engine counts other tenants too, so we have our share of what it runs.
+		return max(g.running*min(m.census.InFlight/(g.running+g.waiting), 1), 0), false
+	case g.fresh(t.now(), t.window):
+		return math.Inf(1), false
+	case m.queue.waited.Or(0) > 0.5:
+		return max(m.ends.serving, 1), true
+	}
+	return math.Inf(1), true
+}
+
+// admitNext gives a freed slot to the model's oldest request that has none, if that is blind.
+func (t *Tracker) admitNext(m *model) {
+	for r := t.oldest; r != nil; r = r.newer {
+		if r.model == m && r.running == 0 && !r.decoding {
+			if r.blind {
+				t.admit(r)
+				return
+			}
+			// A stream that was given a slot earlier may still be in prefill.
+			if !r.offered {
+				r.offered = true
+				return
+			}
+		}
+	}
+}
+
+// admitOlder takes the blind requests that came before one that has started to have started too.
+func (t *Tracker) admitOlder(started *Request) {
+	for r := t.oldest; r != started; r = r.newer {
+		if r.model == started.model && r.blind && r.running == 0 && !r.decoding {
+			t.admit(r)
+		}
+	}
+}
+
+// silence is for how long the whole upstream has given nothing while streams of the
+// model have stalled, once that is longer than our own prompts explain. One stream
+// alone may be holding something back, so it gets longer.
+func (t *Tracker) silence(m *model) float64 {
+	patience := t.window / 2
+	if m.census.InFlight-m.census.Unstreamed < 2 {
+		patience = 2 * t.window
+	}
+	patience += 2*t.up.longestPrefill + t.window*stat.Indicator(t.up.blind > 0)
+	silence := t.now() - max(t.up.lastOutput, t.starvedUntil)
+	return silence * stat.Indicator(m.census.Stalled > 0 && silence > patience)
+}
+
+// gauge is the engine's own count of requests.
+type gauge struct {
+	at, running, waiting float64
+	// queuedAt is the time of the last reading that showed a queue.
+	queuedAt float64
+	// peak is the most requests in flight here since the last reading. A gauge
+	// lags, so only what it shows beyond that is someone else's.
+	peak            int
+	extra, exceeded stat.EWMA
+}
+
+// Engine notes a reading of the engine's own gauges. Waiting is NaN where it has none.
+func (t *Tracker) Engine(reading traffic.Engine) {
+	if !(reading.Running >= 0 && reading.Running < maxTokens) {
+		return
+	}
+	now, g := t.advance(reading.At), &t.gauge
+	keep := math.Exp(-2 * (now - g.at) / t.window)
+	extra := max(reading.Running-max(float64(g.peak), t.up.streams+t.up.waiting.Count), 0)
+	g.extra.Fade(keep)
+	g.extra.Add(extra, 1)
+	g.exceeded.Fade(keep)
+	g.exceeded.Add(min(extra, 1), 1)
+	g.peak, g.at, g.running, g.waiting = t.inFlight, now, reading.Running, reading.Waiting
+	if g.waiting > 0 {
+		g.queuedAt = now
+	}
+}
+
+func (g *gauge) fresh(now, window float64) bool {
+	const longestInterval = 15 // seconds
+	return now-g.at <= max(window/2, longestInterval) && g.waiting >= 0 && g.waiting < maxTokens
+}
+
+// clearSince says whether the engine has shown no queue since a request came, or for a window before it.
+func (g *gauge) clearSince(start, now, window float64) bool {
+	const transit = 0.1 // seconds for a request to reach the engine's count
+	return g.fresh(now, window) && g.queuedAt < start && (g.at > start+transit || now-g.queuedAt > window)
+}
+
+// bypassing is the mean number of requests that run without having passed here, or 0.
+func (g *gauge) bypassing(now, window float64) float64 {
+	return g.extra.Or(0) * stat.Indicator(now-g.at <= 2*window && g.exceeded.Or(0) >= 0.5)
+}

@@ -1,0 +1,148 @@
+package load
+
+import (
+	"math"
+
+	"github.com/tokenpace/tokenpace/internal/stat"
+)
+
+const (
+	maxEnds = 128
+	// Ends are summed over a window, or as far back as it takes to have enoughEnds.
+	// Nothing is said of fewer than fewestEnds.
+	enoughEnds, fewestEnds = 12, 4
+)
+
+// end is a request that ended well.
+type end struct {
+	at, seconds, tokens, prompt, inFlight float64
+	waited                                float64
+	waitKnown                             bool
+}
+
+// ends tells a queue from the lengths of recent requests, where nothing else does.
+type ends struct {
+	ring          [maxEnds]end
+	added, summed int
+
+	// serving is the mean number that were being served, by Little's law.
+	serving float64
+	// pace is that of the calls whose wait is not known, if they have queued; else 0.
+	pace float64
+	// regressed means that their lengths bear this out, and not just the load.
+	regressed bool
+	// best is when such calls were quickest for their number.
+	best struct{ pace, calls, at float64 }
+}
+
+func (e *ends) add(one end) {
+	e.ring[e.added%maxEnds] = one
+	e.added++
+}
+
+// moments are the sums for a regression of y on x.
+type moments struct{ n, x, y, xx, xy, yy float64 }
+
+func (m *moments) add(x, y float64) {
+	m.n, m.x, m.y, m.xx, m.xy, m.yy = m.n+1, m.x+x, m.y+y, m.xx+x*x, m.xy+x*y, m.yy+y*y
+}
+
+// slope is that of least squares, with its standard error: +Inf where x did not vary.
+func (m *moments) slope() (slope, standardError float64) {
+	xx, xy, yy := m.xx-m.x*m.x/m.n, m.xy-m.x*m.y/m.n, m.yy-m.y*m.y/m.n
+	if m.n < enoughEnds || xx < 1e-3*m.xx {
+		return 0, math.Inf(1)
+	}
+	return xy / xx, math.Sqrt(max(yy-xy*xy/xx, 0) / (m.n - 2) / xx)
+}
+
+// sumEnds brings a model's ends up to date.
+func (t *Tracker) sumEnds(m *model) {
+	e := &m.ends
+	if e.summed == e.added {
+		return
+	}
+	e.summed = e.added
+	var blind moments
+	var served, prompts, inFlight float64
+	newest := e.ring[(e.added-1)%maxEnds].at
+	since := newest
+	for i := e.added - 1; i >= max(e.added-maxEnds, 0); i-- {
+		one := &e.ring[i%maxEnds]
+		if since = one.at; e.added-i == maxEnds || e.added-i > enoughEnds && newest-one.at > t.window {
+			break
+		}
+		if i == 0 {
+			since -= one.seconds
+		}
+		if one.waitKnown || one.tokens < 1 {
+			served += one.seconds - one.waited
+			continue
+		}
+		first := m.usual.firstToken(one.prompt)
+		blind.add(one.tokens, one.seconds-first)
+		served, prompts, inFlight = served+first, prompts+one.prompt, inFlight+one.inFlight
+	}
+	elapsed := max(newest-since, 1e-3)
+	if e.pace = 0; blind.n >= fewestEnds {
+		t.findHiddenQueue(m, &blind, prompts/blind.n, min(blind.y/elapsed, inFlight/blind.n))
+	}
+	if e.pace > 0 {
+		blind.y = e.pace * blind.x
+	}
+	e.serving = (served + blind.y) / elapsed
+}
+
+// findHiddenQueue looks for a wait in calls of which only the duration is known.
+// A slower pace grows with their tokens and a queue does not. Where their tokens
+// do not vary, only a load far beyond the best can be told for a queue.
+func (t *Tracker) findHiddenQueue(m *model, blind *moments, prompt, calls float64) {
+	const standardErrors = 3
+	e, best := &m.ends, &m.ends.best
+	tokens, seconds := blind.x/blind.n, blind.y/blind.n
+	slack := m.usual.Patience + t.tuning.SlowestPrefill*prompt
+	if m.usual.Trusted {
+		slack = (t.tuning.PrefillMargin-1)*m.usual.firstToken(prompt) + t.tuning.Late(m.usual.Pace)
+	}
+	slope, doubt := blind.slope()
+	slowest := t.tuning.BatchMargin * best.pace * math.Sqrt(calls/best.calls)
+	switch {
+	case seconds-tokens*max(slope+standardErrors*doubt, best.pace) > slack:
+		// A slope that is hardly known leans on the best pace.
+		trust := slope * slope / (slope*slope + 100*doubt*doubt + 1e-30)
+		e.pace, e.regressed = max(trust*slope+(1-trust)*best.pace, best.pace/2, fastestPace), true
+	case calls > t.tuning.BatchMargin*best.calls && !m.usual.Steady && seconds-tokens*max(slowest, slope-standardErrors*doubt) > slack:
+		e.pace, e.regressed = best.pace, false
+	case best.pace == 0 || t.now()-best.at > t.tuning.ForgetBestWindows*t.window ||
+		seconds/tokens/math.Sqrt(max(calls, 1)) < best.pace/math.Sqrt(best.calls):
+		best.pace, best.calls, best.at = seconds/tokens, max(calls, 1), t.now()
+	}
+	if e.pace > 0 {
+		m.queue.waited = stat.EWMA{Sum: 1, Weight: 1}
+	} else if m.timed.Or(0) < t.tuning.TimedShare && blind.n >= enoughEnds/2 {
+		m.queue.waited = stat.EWMA{}
+	}
+}
+
+// sampleDuration takes a call's pace from its length, less the time that it is known or thought to have waited.
+func (t *Tracker) sampleDuration(r *Request, met *exposure, s Sample, waited float64, known bool) {
+	m := r.model
+	s.Seconds = met.seconds - waited
+	// Until the time to a first token is known, its own prompt is one of those that stall it.
+	if first := m.usual.firstToken(r.uncached); first > 0 {
+		s.Seconds -= min(first, s.Seconds/2)
+		met.prefills.add(r.work, -1)
+	}
+	if pace := m.ends.pace; pace > 0 && !known {
+		w := r.wait
+		w.Seconds = max(s.Seconds-pace*s.Tokens, 0)
+		m.census.QueueSeconds += w.Seconds
+		m.census.Started++
+		if w.Least = w.Seconds / 2; !m.ends.regressed {
+			return
+		}
+		t.emitWait(r, w)
+		s.Seconds, s.Blurred = pace*s.Tokens, true
+	}
+	t.sampleWhole(r, met, s)
+}

@@ -1,0 +1,134 @@
+package load
+
+import (
+	"math"
+
+	"github.com/tokenpace/tokenpace/internal/stat"
+)
+
+// exposure is the load over a stretch of time. The upstream keeps a running
+// total, so that any stretch is the difference of two readings.
+type exposure struct {
+	seconds float64
+	// These are integrals over time. unsure is that of the streams which may run as well.
+	streams, streamsSquared, context, unsure float64
+	// sameModel is that of one model's streams. It is 0 in the upstream's total.
+	sameModel float64
+	// These are the times in which a prompt may have been in hand, in which calls that show
+	// nothing had long prefills left, in which a request was queued, and in which such a call was.
+	prompting, backlogged, queued, blurred float64
+
+	prefills prefills
+}
+
+// prefills is prompt work, with the time that it takes when it does not wait.
+type prefills struct {
+	Prompts
+	seconds float64
+}
+
+func onePrompt(tokens, seconds float64) prefills {
+	return prefills{Prompts{Count: 1, Tokens: tokens, Squares: tokens * tokens}, seconds}
+}
+
+func (p *prefills) add(other prefills, sign float64) {
+	p.Count += sign * other.Count
+	p.Tokens += sign * other.Tokens
+	p.Squares += sign * other.Squares
+	p.seconds += sign * other.seconds
+}
+
+func (e *exposure) add(other *exposure, sign float64) {
+	e.seconds += sign * other.seconds
+	e.streams += sign * other.streams
+	e.streamsSquared += sign * other.streamsSquared
+	e.context += sign * other.context
+	e.unsure += sign * other.unsure
+	e.sameModel += sign * other.sameModel
+	e.prompting += sign * other.prompting
+	e.backlogged += sign * other.backlogged
+	e.queued += sign * other.queued
+	e.blurred += sign * other.blurred
+	e.prefills.add(other.prefills, sign)
+}
+
+func (e exposure) since(from *exposure) exposure {
+	e.add(from, -1)
+	return e
+}
+
+func (e *exposure) occupancy() Occupancy {
+	if e.seconds <= 0 {
+		return Occupancy{}
+	}
+	return Occupancy{e.streams / e.seconds, e.sameModel / e.seconds, max(e.context/e.seconds, 0)}
+}
+
+// longPrefill is the seconds from which a prompt's stall may fall in another sample than its tokens.
+const longPrefill = 1
+
+// upstream is everything in flight, whatever its model.
+type upstream struct {
+	total exposure // total.seconds is the tracker's clock
+
+	// streams counts the choices that run, and context the tokens that they hold.
+	streams, context float64
+	// blind counts those of them that show nothing, and detached those behind a
+	// slow client, which the server may have finished.
+	blind, detached float64
+	// abandoned counts the requests that left a queue, and that the server may still run. It fades.
+	abandoned, linger float64
+	// waiting sums the prompts that are not prefilled yet.
+	waiting prefills
+	// blindUntil is when the prompts of the blind calls that run should be prefilled.
+	blindUntil float64
+	// lastOutput is the time of any stream's latest, and lastEnd that of any request's end.
+	lastOutput, lastEnd float64
+
+	// The rest is as of the last census.
+
+	// longestPrefill is the time that the longest waiting prompt needs.
+	longestPrefill float64
+	// guessed counts the blind calls that are only thought to be queued.
+	guessed         float64
+	queued, blurred bool
+}
+
+// advance moves the clock on, never back.
+func (u *upstream) advance(now float64) {
+	t := &u.total
+	dt := now - t.seconds
+	if dt <= 0 {
+		return
+	}
+	t.backlogged += stat.Clamp(u.blindUntil-longPrefill-t.seconds, 0, dt)
+	t.seconds = now
+	t.streams += u.streams * dt
+	t.streamsSquared += u.streams * u.streams * dt
+	t.context += u.context * dt
+	if u.waiting.Count > 0 || u.blind > 0 {
+		t.prompting += dt
+	}
+	if u.queued {
+		t.queued += dt
+		t.blurred += stat.Indicator(u.blurred) * dt
+		t.unsure += u.guessed * dt
+	}
+	if u.abandoned > 0 {
+		gone := u.abandoned * -math.Expm1(-dt/u.linger)
+		t.unsure += gone * u.linger
+		if u.abandoned -= gone; u.abandoned < 0.01 {
+			u.abandoned = 0
+		}
+	}
+}
+
+// level is a count with its integral over time.
+type level struct{ value, integral, at float64 }
+
+func (v *level) read(now float64) float64 { return v.integral + v.value*(now-v.at) }
+
+func (v *level) add(now, change float64) {
+	v.integral, v.at = v.read(now), now
+	v.value += change
+}

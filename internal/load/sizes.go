@@ -1,0 +1,100 @@
+package load
+
+import (
+	"math"
+
+	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/stat"
+	"github.com/tokenpace/tokenpace/internal/traffic"
+)
+
+// sizes guesses, from the usage of recent replies, what a server tells only at a request's end.
+type sizes struct {
+	uncachedShare, tokensPerEvent stat.EWMA
+	// honoured is the share of the further choices asked for that came.
+	honoured stat.EWMA
+	// reportsCache means that the server has named cached tokens.
+	reportsCache bool
+	replies int
+	// wholeReply is the longest recent reply that came in one flush.
+	wholeReply float64
+}
+
+// size gives a new request the tokens of its prompt that need prefill.
+func (s *sizes) size(r *Request, a traffic.Arrival) {
+	r.uncached, r.mostUncached = r.prompt*s.uncachedShare.Or(1), r.prompt
+	if r.exact {
+		r.prompt = min(float64(a.InputTokens), maxTokens)
+		r.uncached = stat.Clamp(r.prompt-float64(a.CachedTokens), 0, r.prompt)
+		r.mostUncached = r.uncached
+	}
+}
+
+// mayReportCache is true at first too, since a cache is empty at first.
+func (s *sizes) mayReportCache() bool {
+	const enough = 16
+	return s.reportsCache || s.replies < enough
+}
+
+// choices is how many a call that shows none of them is likely to run.
+func (s *sizes) choices(asked float64) float64 { return math.Round(1 + (asked-1)*s.honoured.Or(0)) }
+
+func (s *sizes) learn(r *Request, rec *record.Record, replies float64) {
+	if input := min(float64(record.Value(rec.InputTokens)), maxTokens); input > 0 {
+		s.uncachedShare.Update(uncachedTokens(rec, input)/input, input, replies)
+		s.reportsCache = s.reportsCache || record.Value(rec.CachedTokens) > 0
+	}
+	s.replies++
+	if r.asked > 1 && rec.Outcome == record.OK {
+		s.honoured.Update(stat.Clamp(float64(rec.Choices-1)/(r.asked-1), 0, 1), 1, replies)
+	}
+}
+
+// learnReply gives the tokens in each event of a stream that has ended.
+func (s *sizes) learnReply(r *Request, rec *record.Record, replies float64) float64 {
+	// Usage counts the tokens of every choice, and those that no event showed.
+	tokens := float64(record.Value(rec.OutputTokens)) - 1
+	if tpot := record.Value(rec.TPOT); rec.Choices > 1 && tpot > 0 {
+		tokens = record.Value(rec.Decode) / tpot
+	} else if rec.Choices > 1 {
+		tokens = 0
+	}
+	counted := tokens > 0 && tokens <= maxTokens && rec.TokenSource != record.TokensFromEvents
+	switch {
+	case r.events <= 0 || r.held || hidTokens(rec) || rec.Outcome != record.OK:
+	case counted:
+		s.tokensPerEvent.Update(tokens/r.events, r.events, replies)
+		return tokens / r.events
+	case s.tokensPerEvent.Weight == 0:
+		s.tokensPerEvent.Add(1, 1) // no usage is to be had, so events must do
+	}
+	// Where events vary in size, those of a reply that hid some tokens cannot be counted.
+	if (r.held || rec.HiddenWork) && !s.oneTokenPerEvent() {
+		return 0
+	}
+	return s.tokensPerEvent.Or(1)
+}
+
+// learnFlush notes the length of a reply that came in one event. Of such short
+// replies only the slow-looking ones, which straddle a flush, can be timed.
+func (s *sizes) learnFlush(r *Request, rec *record.Record, pace float64) {
+	const keep, longestFlush = 0.99, 0.25 // seconds; beyond it the server was holding back a tool call
+	s.wholeReply *= keep
+	if tokens := float64(record.Value(rec.OutputTokens)); r.events == 0 && !rec.HiddenWork && pace > 0 && tokens*pace <= longestFlush {
+		s.wholeReply = max(s.wholeReply, tokens)
+	}
+}
+
+// shortest is the fewest tokens that are sure to take more than one flush.
+func (s *sizes) shortest() float64 { return 1.5 * s.wholeReply }
+
+// oneTokenPerEvent leaves room for an end token that is counted and not sent.
+func (s *sizes) oneTokenPerEvent() bool { return math.Abs(s.tokensPerEvent.Or(0)-1) < 0.03 }
+
+func uncachedTokens(rec *record.Record, fallback float64) float64 {
+	input := min(float64(record.Value(rec.InputTokens)), maxTokens)
+	if input <= 0 {
+		return fallback
+	}
+	return stat.Clamp(input-float64(record.Value(rec.CachedTokens)), 0, input)
+}

@@ -1,0 +1,91 @@
+// Package stat holds the two estimators that the load tracker and the detector
+// share: a moving average and a piecewise linear curve.
+package stat
+
+// EWMA is a weighted mean whose old terms fade exponentially. Its zero value has no terms.
+type EWMA struct{ Sum, Weight float64 }
+
+// Add adds a term and fades nothing.
+func (m *EWMA) Add(value, weight float64) {
+	m.Sum += value * weight
+	m.Weight += weight
+}
+
+// Fade multiplies the weight of every term so far.
+func (m *EWMA) Fade(keep float64) {
+	m.Sum *= keep
+	m.Weight *= keep
+}
+
+// Update adds a term to a mean of about the last n terms.
+func (m *EWMA) Update(value, weight, n float64) {
+	m.Fade(1 - 1/n)
+	m.Add(value, weight)
+}
+
+// Or gives the mean, or fallback if it has no terms.
+func (m EWMA) Or(fallback float64) float64 {
+	if m.Weight <= 0 {
+		return fallback
+	}
+	return m.Sum / m.Weight
+}
+
+// Knot is a point of a Line, with the weight of the evidence for it.
+type Knot struct{ X, Y, Weight float64 }
+
+// Line is piecewise linear. Its knots are in order of X.
+type Line []Knot
+
+// At interpolates between the knots, and is flat beyond them. There must be a knot.
+func (l Line) At(x float64) float64 {
+	if x <= l[0].X {
+		return l[0].Y
+	}
+	for i := 1; i < len(l); i++ {
+		if a, b := l[i-1], l[i]; x < b.X {
+			return a.Y + (b.Y-a.Y)*(x-a.X)/(b.X-a.X)
+		}
+	}
+	return l.Last().Y
+}
+
+// Last is the knot with the greatest X.
+func (l Line) Last() Knot { return l[len(l)-1] }
+
+// Isotonic replaces the line by its isotonic regression: the nearest one that
+// never falls. It pools adjacent violators.
+func (l Line) Isotonic() {
+	type pool struct {
+		EWMA
+		from int
+	}
+	var pools []pool
+	for i, k := range l {
+		next := pool{EWMA{k.Y * k.Weight, k.Weight}, i}
+		for len(pools) > 0 && pools[len(pools)-1].Or(0) > next.Or(0) {
+			previous := pools[len(pools)-1]
+			next = pool{EWMA{previous.Sum + next.Sum, previous.Weight + next.Weight}, previous.from}
+			pools = pools[:len(pools)-1]
+		}
+		pools = append(pools, next)
+	}
+	end := len(l)
+	for i := len(pools) - 1; i >= 0; i-- {
+		for j := pools[i].from; j < end; j++ {
+			l[j].Y = pools[i].Or(0)
+		}
+		end = pools[i].from
+	}
+}
+
+// Indicator is 1 where the condition holds, and else 0.
+func Indicator(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// Clamp bounds a value.
+func Clamp(value, low, high float64) float64 { return min(max(value, low), high) }
