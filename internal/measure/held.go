@@ -23,6 +23,8 @@ const (
 	fewTokens = 2.5
 	// paceDrift is how much the pace before the first event may differ from that after it.
 	paceDrift = 0.03
+	// heldGapDoubt is the share of a held gap that may have gone to another request's prefill.
+	heldGapDoubt = 0.25
 	// A held time that rests on the pace is given only if it is good to tolerableSeconds, or to tolerableShare of the wait before it.
 	tolerableSeconds, tolerableShare = 0.15, 0.25
 )
@@ -196,12 +198,15 @@ func (e *evidence) tooFewBatches() bool {
 // timeOfHead turns the head into time, where the pace allows that with little error.
 func (e *evidence) timeOfHead(r *reading) float64 {
 	if r.head < 1.5*e.choices {
+		if e.firstCall && !r.exact { // its opening took some tokens
+			return math.NaN()
+		}
 		return 0
 	}
 	held := r.head * r.pace
 	doubt, before := held*paceDrift/e.choices, (e.wait-held)/e.choices
 	if !r.regular { // else the scatter is that of events within their batches
-		doubt += held * e.scatter / e.choices
+		doubt += (held*e.scatter + heldGapDoubt*e.held.time.Seconds()) / e.choices
 	}
 	switch {
 	case held > 0 && e.hadTimeFor(held) && doubt <= math.Max(tolerableSeconds, tolerableShare*before):
@@ -273,6 +278,7 @@ func (e *evidence) explainsSilence(r *reading, whole float64, habits *Habits) bo
 		habits.noteOpening(true)
 		return true
 	}
-	// Another's prefill can stretch the silence, as a queue would.
-	return habits.opensWithFirstToken()
+	// Another's prefill can stretch the silence, as a queue would, and can pass for tokens in a later gap.
+	most := (e.unshown()+e.reasoning)*pace - r.tail
+	return habits.opensWithFirstToken() || e.startsHeld() && e.silence <= slack*most
 }

@@ -39,6 +39,13 @@ func parsedCall() []read {
 	return join(at(tokenAt(11), call("save", "")), every(tokenAt(17), 50, 20, same(call("", " leaf"))))
 }
 
+func delayed(reads []read, ms float64) []read {
+	for i := range reads {
+		reads[i].ms += ms
+	}
+	return reads
+}
+
 func TestHeldOutput(t *testing.T) {
 	wholeCall := call("save", strings.Repeat(" leaf", 24))
 	known := func(held any) fields {
@@ -66,6 +73,10 @@ func TestHeldOutput(t *testing.T) {
 		},
 		"a call that is held until its name": {script{reads: join(at(200, role()), parsedCall(), closing("tool_calls", 40))}, known(.5)},
 		"the same after an early role chunk": {script{reads: join(at(1, role()), parsedCall(), closing("tool_calls", 40))}, known(.5)},
+		"the same, with another's prefill in the silence": {
+			script{reads: join(at(200, role()), delayed(parsedCall(), 195), delayed(closing("tool_calls", 40), 195))},
+			fields{"tpot_seconds": .055, "held_seconds": .695},
+		},
 		"the same without usage": {
 			script{reads: join(at(200, role()), parsedCall(), at(tokenAt(40), finish("tool_calls")+done))}, known(nil),
 		},
@@ -185,10 +196,7 @@ func TestHeldOutput(t *testing.T) {
 
 // Another request's prefill stretches the silence after the role chunk, as a queue would.
 func TestARoleChunkIsTrustedOnceTheServerHasBorneItOut(t *testing.T) {
-	stretched := join(at(200, role()), parsedCall(), closing("tool_calls", 40))
-	for i := range stretched[1:] {
-		stretched[i+1].ms += 390
-	}
+	stretched := join(at(200, role()), delayed(join(parsedCall(), closing("tool_calls", 40)), 780))
 	habits := &Habits{}
 	play := func(times int, reads []read) (rec *record.Record) {
 		for range times {
@@ -199,7 +207,7 @@ func TestARoleChunkIsTrustedOnceTheServerHasBorneItOut(t *testing.T) {
 	expect(t, play(1, stretched), fields{"held_seconds": .5, "tpot_seconds": .05})
 
 	play(trustedAfter, join(at(200, role()), leaves(1, 10), closing("length", 10)))
-	expect(t, play(1, stretched), fields{"held_seconds": .89, "tpot_seconds": .06})
+	expect(t, play(1, stretched), fields{"held_seconds": 1.28, "tpot_seconds": .07})
 	expect(t, play(1, join(at(200, role()), parsedCall(), at(tokenAt(40), done))), fields{"held_seconds": .5})
 
 	play(1, join(at(100, role()), leaves(9, 18), at(tokenAt(18), finish("length")+usage(10, 0))))
