@@ -38,13 +38,32 @@ func (route engineRoute) check(t *testing.T, s *harness.Sidecar, next func() rec
 		input += reply.Last(path).Int()
 	}
 	wantUsage(t, r, input, reply.Last(route.output).Int())
-	if (r.TTFT != nil) != streamed || (r.TPOT != nil) != (streamed && !r.TimingDisturbed) {
+	if !r.TimingDisturbed && ((r.TTFT != nil) != streamed || streamed && r.TPOT == nil) {
 		t.Errorf("has TTFT: %v, has TPOT: %v, for stream %v", r.TTFT != nil, r.TPOT != nil, streamed)
+	}
+	if !streamed {
+		wantServerPace(t, r, reply)
 	}
 	if streamed && r.OutputEvents != routeTokens {
 		t.Errorf("%d output events, want %d", r.OutputEvents, routeTokens)
 	}
 	return reply, r
+}
+
+// wantServerPace wants the TPOT that follows from the engine's own decode time, or none if it gives none.
+func wantServerPace(t *testing.T, r record.Record, reply *harness.Reply) {
+	t.Helper()
+	decode := reply.Last("timings.predicted_ms").Float()/1e3 + reply.Last("eval_duration").Float()/1e9
+	if decode == 0 {
+		if r.TPOT != nil {
+			t.Errorf("a TPOT of %v with no evidence", *r.TPOT)
+		}
+		return
+	}
+	wantSeconds(t, "tpot_seconds", r.TPOT, decode/float64(record.Value(r.OutputTokens)-1), 1e-6)
+	if r.TPOTSource != record.TPOTFromServer {
+		t.Errorf("tpot_source is %q", r.TPOTSource)
+	}
 }
 
 // compatibleRoutes are those that both engines serve.
@@ -202,6 +221,24 @@ func TestLlamaCppEmbeddings(t *testing.T) {
 	r := wantOutcomes(t, s, record.OK)[0]
 	if want := reply.Last("usage.prompt_tokens").Int(); r.Operation != record.Embeddings || want == 0 || record.Value(r.InputTokens) != want || r.TTFT != nil {
 		t.Errorf("got %+v for embeddings of %d tokens", r, want)
+	}
+}
+
+func TestLlamaCppBatchOfPrompts(t *testing.T) {
+	t.Parallel()
+	s := harness.Serve(t, harness.LlamaServer(t).URL)
+	next := nextRecord(s)
+	send := func(prompt any, stream bool) record.Record {
+		harness.Request{URL: s.URL + "/completion", Body: map[string]any{"prompt": prompt, "n_predict": routeTokens, "stream": stream}}.OK(t)
+		return next()
+	}
+	prompts := []string{testmodel.Prompt(30, 1), testmodel.Prompt(50, 2)}
+	input := record.Value(send(prompts[0], false).InputTokens) + record.Value(send(prompts[1], false).InputTokens)
+	for _, stream := range []bool{true, false} {
+		r := send(prompts, stream)
+		if wantUsage(t, r, input, 2*routeTokens); r.Choices != 2 || r.Outcome != record.OK {
+			t.Errorf("stream %v: %d choices, outcome %s", stream, r.Choices, r.Outcome)
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
@@ -64,6 +65,43 @@ func TestOllamaQueue(t *testing.T) {
 		if queue := record.Value(r.Queue); r.Outcome == record.OK && !r.TimingDisturbed && queue < 0.5 {
 			t.Errorf("a wait of 1.5 s for the slot gave a queue of %v s in a TTFT of %v s", queue, record.Value(r.TTFT))
 		}
+	}
+}
+
+// Ollama sends a tool call only when it is whole. A schema makes the test model write one.
+func TestOllamaHeldToolCall(t *testing.T) {
+	t.Parallel()
+	const template = `{{ .Tools }}{{ range .Messages }}{{ .Content }}` +
+		`{{ range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}{{ end }}{{ end }}`
+	s := harness.Serve(t, harness.Ollama(t).URL)
+	harness.Request{URL: s.URL + "/api/create", Body: map[string]any{"model": "caller", "from": harness.ModelName, "template": template, "stream": false}}.OK(t)
+	schema := map[string]any{"const": map[string]any{"name": "save", "arguments": map[string]string{"text": strings.Repeat("bad ", 100)}}}
+	next := nextRecord(s)
+	call := func(path string, body map[string]any) (*harness.Reply, record.Record) {
+		body["model"], body["messages"], body["stream"] = "caller", userMessage(testmodel.Prompt(20, 1)), true
+		body["tools"] = []any{map[string]any{"type": "function", "function": map[string]any{"name": "save"}}}
+		reply := harness.Request{URL: s.URL + path, Body: body}.OK(t)
+		r := next()
+		if r.Outcome != record.OK || r.OutputEvents != 1 || !r.HiddenWork || record.Value(r.OutputTokens) < 100 {
+			t.Fatalf("%s: %s, with %d tokens in %d events, hidden_work %v", path, r.Outcome, record.Value(r.OutputTokens), r.OutputEvents, r.HiddenWork)
+		}
+		return reply, r
+	}
+
+	reply, r := call("/api/chat", map[string]any{"format": schema, "options": map[string]int{"num_predict": 900}})
+	wantServerPace(t, r, reply)
+	decode, held := reply.Last("eval_duration").Float()/1e9, record.Value(r.Held)
+	t.Logf("held %.3f s of Ollama's %.3f s of decoding; queue %.3f s, transit %.3f s", held, decode, record.Value(r.Queue), record.Value(r.Transit))
+	if !r.TimingDisturbed && (held < 0.8*decode || record.Value(r.Transit) > decode/4) {
+		t.Error("the time in which the call was made is not booked as held")
+	}
+
+	_, r = call("/v1/chat/completions", map[string]any{
+		"response_format": map[string]any{"type": "json_schema", "json_schema": map[string]any{"schema": schema}},
+		"max_tokens":      900, "stream_options": map[string]bool{"include_usage": true},
+	})
+	if r.TPOT != nil || r.Queue != nil || r.Prefill != nil || r.Held != nil {
+		t.Errorf("with no times from the server there is no evidence for a TPOT or a split: %+v", r)
 	}
 }
 

@@ -76,6 +76,7 @@ func (m *Meter) gather(answerOnly bool, tokens int64) evidence {
 			ticking, tickWait, e.ticksUnseen = ticking+w.first-p.first.at, tickWait+p.first.at, e.ticksUnseen || !p.first.seen
 		}
 	}
+	e.unbatch()
 	if e.bearsOut(ticks, ticking.Seconds(), tickWait.Seconds()) {
 		e.addPrelude(ticks, ticking)
 	} else {
@@ -88,6 +89,23 @@ func (m *Meter) gather(answerOnly bool, tokens int64) evidence {
 	}
 	e.silence = e.wait - e.greeting
 	return e
+}
+
+// unbatch takes releases apart where their events came one by one, from a very fast engine.
+func (e *evidence) unbatch() {
+	inside := e.events() - e.releases
+	if inside == 0 || e.inner < time.Duration(inside)*waitedAfter {
+		return
+	}
+	if inside > e.releases {
+		e.step = e.inner.Seconds() / float64(inside)
+	}
+	firsts, all := int64(e.choices), e.opening
+	share := func(n int64) int64 { return n * firsts / all.events }
+	first := wire.Size{Bytes: share(all.size.Bytes), Words: share(all.size.Words), Dense: share(all.size.Dense)}
+	rest := wire.Size{Bytes: all.size.Bytes - first.Bytes, Words: all.size.Words - first.Words, Dense: all.size.Dense - first.Dense}
+	e.plain.add(stretch{all.time, all.events - firsts, rest})
+	e.opening, e.releases = stretch{0, firsts, first}, e.releases+inside
 }
 
 // bearsOut says whether the empty events before the first output were tokens:

@@ -209,7 +209,7 @@ func (e *evidence) timeOfHead(r *reading) float64 {
 		doubt += (held*e.scatter + heldGapDoubt*e.held.time.Seconds()) / e.choices
 	}
 	switch {
-	case held > 0 && e.hadTimeFor(held) && doubt <= math.Max(tolerableSeconds, tolerableShare*before):
+	case held > 0 && e.hadTimeFor(held) && (held < e.wait || !r.regular) && doubt <= math.Max(tolerableSeconds, tolerableShare*before):
 		return math.Min(held, e.wait) / e.choices
 	case r.regular && e.reasoning == 0 && !math.IsNaN(r.head):
 		return 0

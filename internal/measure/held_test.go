@@ -71,6 +71,12 @@ func TestHeldOutput(t *testing.T) {
 					`{"message":{},"done":true,"eval_count":30,"eval_duration":1450000000}`+"\n")},
 			fields{"tpot_seconds": .05, "tpot_source": "server", "held_seconds": 1.45, "hidden_work": true},
 		},
+		"the same, where the server's total holds its work between steps": {
+			script{path: "/api/chat", request: "{}", reads: at(1750,
+				`{"message":{"tool_calls":[{"function":{"name":"f"}}]},"done":true,"eval_count":30,`+
+					`"total_duration":1750000000,"prompt_eval_duration":200000000,"eval_duration":1450000000}`+"\n")},
+			fields{"tpot_seconds": .05, "held_seconds": 1.55},
+		},
 		"a call that is held until its name": {script{reads: join(at(200, role()), parsedCall(), closing("tool_calls", 40))}, known(.5)},
 		"the same after an early role chunk": {script{reads: join(at(1, role()), parsedCall(), closing("tool_calls", 40))}, known(.5)},
 		"the same, with another's prefill in the silence": {
@@ -165,6 +171,10 @@ func TestHeldOutput(t *testing.T) {
 		},
 
 		"a role chunk before a long queue": {script{reads: join(at(60, role()), leaves(41, 60), at(tokenAt(60), finish("stop")+usage(20, 0)))}, ordinary},
+		"an engine that is faster than a release is long": {
+			script{reads: join(every(200, .4, 12, same(words(1))), at(204.4, finish("length")+usage(12, 0)))},
+			fields{"tpot_seconds": .0004, "held_seconds": nil, "hidden_work": nil},
+		},
 		"speculative decoding": {
 			script{reads: join(leaves(1, 1), every(tokenAt(4), 150, 13, same(words(3))), closing("stop", 40))}, ordinary,
 		},

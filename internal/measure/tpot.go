@@ -80,9 +80,14 @@ func (m *Meter) useServerTimes(r *reading, e *evidence, pace float64) {
 		return
 	}
 	held := (c.all.first - (c.ended.at - m.Reply().Decode)).Seconds() - e.ticking
+	// A queue that is only the rest of the server's total also holds its work between steps.
+	const overheadShare = 0.15
+	if t := &m.Reply().Timing; t.QueueIsBound && held > fewTokens*pace && record.Value(t.Queue) <= overheadShare*held {
+		held, t.Queue = held+math.Max(record.Value(t.Queue), 0), new(0.0)
+	}
 	switch {
 	case math.Abs(held-r.held) < pace: // the wire's own figure is the finer
-	case held < pace/2:
+	case held < pace/2, held < fewTokens*pace && !e.firstCall: // within the difference of the two clocks
 		r.held = 0
 	default:
 		r.held = held

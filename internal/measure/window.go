@@ -55,7 +55,9 @@ type tally struct {
 	opening           stretch
 	plain, held, lost stretch
 	spare             time.Duration
-	releases, ticks   int64
+	// inner sums the gaps inside releases.
+	inner           time.Duration
+	releases, ticks int64
 	// several counts the plain events of more than one word, and extraWords their words past the first.
 	several, extraWords int64
 	// firstTokens and lastTokens are the running counts at its two ends; 0 without them.
@@ -82,6 +84,7 @@ func (t *tally) merge(other *tally) {
 	t.held.add(other.held)
 	t.lost.add(other.lost)
 	t.spare, t.releases, t.ticks = t.spare+other.spare, t.releases+other.releases, t.ticks+other.ticks
+	t.inner += other.inner
 	t.several, t.extraWords = t.several+other.several, t.extraWords+other.extraWords
 	t.firstTokens, t.lastTokens = t.firstTokens+other.firstTokens, t.lastTokens+other.lastTokens
 	t.firstCall = t.firstCall || other.firstCall
@@ -95,16 +98,21 @@ type window struct {
 }
 
 func (w *window) add(e *event) {
-	if w.releases == 0 {
-		w.first, w.firstSeen, w.firstCall, w.releases = e.at, e.seen, e.call, 1
-	} else if e.opensRelease {
-		w.releases++
-	}
 	step := stretch{e.gap, 1, e.size}
 	switch {
+	case w.releases == 0:
+		w.first, w.firstSeen, w.firstCall, w.firstTokens, w.releases, step.time = e.at, e.seen, e.call, e.tokens, 1, 0
+	case e.opensRelease:
+		w.releases++
+	default:
+		w.inner += e.gap
+	}
+	switch {
 	case w.releases == 1:
-		step.time, w.firstTokens = 0, max(w.firstTokens, e.tokens)
-		w.opening.add(step)
+		// The running count at the first instant.
+		if w.opening.add(step); w.opening.time < waitedAfter {
+			w.firstTokens = max(w.firstTokens, e.tokens)
+		}
 	case !e.gapSeen:
 		w.lost.add(step)
 	case e.held:

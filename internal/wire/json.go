@@ -54,19 +54,36 @@ func stringEnd(b []byte, i int) int {
 // valueEnd gives the offset after the value that starts at b[i], or -1 if it
 // is cut short, and how deeply the value nests.
 func valueEnd(b []byte, i int) (end, deepest int) {
+	if i >= len(b) {
+		return -1, 0
+	}
+	switch b[i] {
+	case '"':
+		return stringEnd(b, i), 0
+	case '{', '[':
+		return containerEnd(b, i)
+	}
+	for ; i < len(b); i++ {
+		if c := b[i]; c == ',' || c == '}' || c == ']' || isSpace(c) {
+			return i, 0
+		}
+	}
+	return -1, 0
+}
+
+func containerEnd(b []byte, i int) (end, deepest int) {
 	for depth := 0; i < len(b); {
+		// Setting this bit turns square brackets into braces.
 		switch c := b[i]; {
 		case c == '"':
-			if i = stringEnd(b, i); i < 0 || depth == 0 {
+			if i = stringEnd(b, i); i < 0 {
 				return i, deepest
 			}
 			continue
-		case c == '{' || c == '[':
+		case c|0x20 == '{':
 			depth++
 			deepest = max(deepest, depth)
-		case depth == 0 && (c == ',' || c == '}' || c == ']' || isSpace(c)):
-			return i, deepest
-		case c == '}' || c == ']':
+		case c|0x20 == '}':
 			if depth--; depth == 0 {
 				return i + 1, deepest
 			}
@@ -90,12 +107,15 @@ func (v value) members() iter.Seq2[[]byte, value] {
 }
 
 func (v value) memberAt(i int) (key []byte, member value, next int) {
-	quoted, i := v.itemAt(i)
-	if !quoted.isString() {
+	if i = skipSpace(v, i); i >= len(v) || v[i] != '"' {
 		return nil, nil, i
 	}
-	member, next = v.itemAt(i)
-	return quoted.raw(), member, next
+	end := stringEnd(v, i)
+	if end < 0 {
+		return nil, nil, len(v)
+	}
+	member, next = v.itemAt(skipSpace(v, end) + 1)
+	return v[i+1 : end-1], member, next
 }
 
 // itemAt gives the value at or after v[i], and the offset after its separator.

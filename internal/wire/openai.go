@@ -59,7 +59,7 @@ func readOpenAI(d *Decoder, event value) {
 		}
 	}
 	tokens, last := d.readOpenAIUsage(usage), 0
-	if tokens == Unknown {
+	if tokens == Unknown && timings != nil {
 		tokens = timings.get("predicted_n").count()
 	}
 	for choice := range choices.elements() {
@@ -186,8 +186,9 @@ func (d *Decoder) readOpenAIDelta(fields value, delta *Delta) {
 	for key, v := range fields.members() {
 		switch string(key) {
 		case "content":
-			delta.addText(Answer, v)
-			readContentParts(v, Answer, delta)
+			if delta.addText(Answer, v); v.isArray() {
+				readContentParts(v, Answer, delta)
+			}
 		case "role":
 			delta.Opens = v.isString()
 		case "refusal":
