@@ -226,7 +226,7 @@ func TestFailuresAreRecordedWhereSuccessesAre(t *testing.T) {
 	operation := func(path, request string, status int, body string) string {
 		s, rec := script{path: path, request: request}, &record.Record{Status: status}
 		meter := s.meter(&heard{})
-		asked := meter.request
+		asked := *meter.request
 		if pass(meter, []byte(body), clock(1)); status != http.StatusOK {
 			meter = nil
 		}

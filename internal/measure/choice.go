@@ -79,12 +79,23 @@ func (c *choice) isTick(delta *wire.Delta, now time.Duration, backlogged bool) b
 		return delta.Tokens > c.all.lastTokens && (c.all.lastTokens > 0 || !c.started())
 	case !delta.Blank:
 		return false
-	case c.lastChunk == 0:
-		return !delta.Opens
-	case now-c.lastChunk >= max(slowestTick, 4*c.cadence.step):
+	case !c.started():
+		return c.lastChunk != 0 || !delta.Opens
+	case c.keptAlive(now):
 		return false
 	}
-	return !c.started() || now-c.all.last >= releaseGap || backlogged && ticked
+	return now-c.all.last >= releaseGap || backlogged && ticked
+}
+
+func (c *choice) keptAlive(now time.Duration) bool {
+	return now-c.lastChunk >= max(slowestTick, 4*c.cadence.step)
+}
+
+// forgetLoneTick drops an empty event that no other followed soon.
+func (c *choice) forgetLoneTick(now time.Duration) {
+	if !c.announced && c.all.ticks == 1 && c.all.events() == 1 && c.keptAlive(now) {
+		c.all = window{}
+	}
 }
 
 // classify says what kind of output an event is. A tick goes on with what came before it.

@@ -22,6 +22,8 @@ type evidence struct {
 
 	// wait runs from t0 to the first event. Ticks before the first output are events, and took ticking.
 	wait, ticking, span, tail float64
+	// lingering runs from the last event to the last byte, which may come well after the finish.
+	lingering float64
 	// greeting and silence are known only if opened.
 	greeting, silence float64
 	opened            bool
@@ -65,6 +67,7 @@ func (m *Meter) gather(answerOnly bool, tokens int64) evidence {
 		if c.ended.seen && c.ended.at-w.last >= releaseGap {
 			e.tail += (c.ended.at - w.last).Seconds()
 		}
+		e.lingering += (m.now - w.last).Seconds()
 		if c.finish == wire.Natural {
 			e.naturalEnds++
 		}

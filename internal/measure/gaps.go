@@ -115,7 +115,7 @@ func (f *fluidity) next(gap time.Duration, tokens int64, allowance time.Duration
 }
 
 const (
-	maxMarks = 32
+	maxMarks = 16
 	// minSlowdownGaps gives each quarter of a reply four gaps.
 	minSlowdownGaps = 16
 )

@@ -95,7 +95,7 @@ func (e *evidence) byEvents(r *reading) {
 	r.head, r.regular, r.exact = float64(e.opening.events)-e.choices, e.batchesAreRegular(), true
 	if e.tokens != wire.Unknown {
 		steps.add(e.held)
-		r.silentLater, r.leftOver = false, r.head
+		r.silentLater, r.leftOver = false, r.head+e.unshown()
 	} else {
 		// A server that sends ticks has an event for each token, though a stop string cuts their text elsewhere.
 		if !e.single() && (e.ticks == 0 || !e.small()) || e.held.events > 0 && steps.events < minPlainGaps {
@@ -133,6 +133,10 @@ func (e *evidence) bySteps(r *reading) {
 	couldBeInText := 4*e.plain.size.Dense > e.plain.size.Bytes && float64(e.plain.size.Dense) >= left
 	switch {
 	case left <= doubt && !startsHeld, left <= 0:
+		r.silentLater = r.silentLater || left > 2*fewTokens*e.choices && left > float64(e.tokens)/4
+	case (e.ticking > 0 || !e.hadTimeFor(left*step)) && e.lingering-r.tail >= left*step/2:
+		r.pace, r.silentLater, r.leftOver = plainPace, true, inBatch
+		return
 	case e.ticking > 0 || !e.hadTimeFor(left*step):
 		e.bySize(r)
 		return
@@ -148,7 +152,7 @@ func (e *evidence) bySteps(r *reading) {
 // bySize spreads tokens over events that hold several, as from speculative decoding or a timer.
 func (e *evidence) bySize(r *reading) {
 	r.head, r.leftOver, r.tail = 0, math.NaN(), 0
-	longTail := e.tail > 2*e.step*e.choices && e.tail > e.span/10
+	longTail := e.tail > 2*e.step*e.choices && e.tail > e.span/10 || e.overfull() && e.lingering > e.leastTimeOfUnshown()/2
 	if e.calls || e.firstCall {
 		r.tail, longTail = e.tail, false
 	}
@@ -240,7 +244,7 @@ func (e *evidence) useOpening(r *reading, habits *Habits) {
 			habits.noteOpening(true)
 		}
 		return
-	case e.matches() && e.reasoning == 0:
+	case e.matches() && e.reasoning == 0 && !e.opensWithATick():
 		if silentSteps > 2 {
 			habits.noteOpening(false)
 		}
@@ -257,6 +261,9 @@ func (e *evidence) useOpening(r *reading, habits *Habits) {
 		r.pace, r.exact = whole, r.exact && e.lost.events == 0
 	}
 }
+
+// opensWithATick says whether the one token that no event stands for is likelier the opening event than an end token.
+func (e *evidence) opensWithATick() bool { return e.ticking > 0 && e.unshown() > 0 && e.tail == 0 }
 
 // explainsSilence says whether the tokens that usage counts fill the time from the opening event to the next.
 func (e *evidence) explainsSilence(r *reading, whole float64, habits *Habits) bool {

@@ -109,6 +109,12 @@ func TestHeldOutput(t *testing.T) {
 		"a stop string in completions, which have no role chunk": {
 			script{reads: join(ticks(1, 5), leaves(6, 20), closing("length", 20))}, fields{"held_seconds": .25, "tpot_seconds": .05, "hidden_work": nil},
 		},
+		"a stop string after an early role chunk and a queue": {
+			script{reads: join(at(1, role()), delayed(join(ticks(1, 5), leaves(6, 20), closing("stop", 20)), 2000))}, fields{"held_seconds": .25, "tpot_seconds": .05},
+		},
+		"a stop string where each event has the role": {
+			script{reads: join(every(200, 50, 5, same(role())), leaves(6, 20), closing("stop", 20))}, fields{"held_seconds": .25, "tpot_seconds": .05},
+		},
 		"a stop string that shifts the text, with no usage": {
 			script{reads: join(at(200, role()), ticks(1, 4), every(tokenAt(5), 50, 16, same(text("af le"))), at(tokenAt(20), finish("length")+done))},
 			fields{"held_seconds": .2, "tpot_seconds": .05, "output_tokens": 20, "token_source": "events"},
@@ -149,6 +155,8 @@ func TestHeldOutput(t *testing.T) {
 			script{request: `{"stream":true,"include_reasoning":false}`, reads: join(leaves(41, 50), at(tokenAt(50), done))}, known(nil),
 		},
 		"tokens after the last event":          {script{reads: join(leaves(1, 10), closing("stop", 50))}, known(0)},
+		"tokens after the finish":              {script{reads: join(leaves(1, 10), at(tokenAt(10), finish("stop")), at(tokenAt(50), usage(50, 0)))}, known(0)},
+		"reasoning in the middle":              {script{reads: join(leaves(1, 10), leaves(41, 50), closing("stop", 50))}, known(0)},
 		"a finish that is only late":           {script{reads: join(leaves(1, 10), at(3000, finish("stop")+usage(11, 0)))}, ordinary},
 		"a first event that holds many tokens": {script{reads: join(at(tokenAt(30), words(30)), leaves(31, 40), closing("stop", 40))}, known(1.45)},
 		"the same, by running usage": {

@@ -50,7 +50,7 @@ type Meter struct {
 	options  Options
 	listener Listener
 	decoder  *wire.Decoder
-	request  wire.Request
+	request  *wire.Request
 
 	start   time.Time     // t0
 	arrival time.Time     // of the bytes being read
@@ -80,8 +80,9 @@ func New(start time.Time, head wire.Head, options Options, listener Listener) *M
 	if options.Habits == nil {
 		options.Habits = &Habits{}
 	}
-	m := &Meter{options: options, listener: listener, request: head.Request, start: start, lead: -1, named: head.Request.Model != ""}
+	m := &Meter{options: options, listener: listener, start: start, lead: -1, named: head.Request.Model != ""}
 	m.decoder = wire.NewDecoder(head, options.MaxEvent, options.Budget, (*sink)(m))
+	m.request = m.decoder.Request()
 	return m
 }
 
@@ -162,6 +163,7 @@ func (s *sink) Delta(delta *wire.Delta) {
 		*c, m.events, m.gaps, m.lead, m.firstUnseen = choice{index: c.index}, 0, gapStats{}, -1, false
 	}
 	m.counts.note(delta)
+	c.forgetLoneTick(m.now)
 	if c.lastChunk == 0 && delta.Kind == wire.NoText && delta.Finish == wire.Unfinished {
 		m.open(c)
 	}

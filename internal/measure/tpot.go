@@ -19,7 +19,7 @@ func (m *Meter) fillPace(rec *record.Record) (events int64) {
 	}
 	e := m.gather(false, tokens)
 	events = e.events()
-	if reply.Opaque || reply.Unreadable {
+	if reply.Opaque || reply.Unreadable || events == 0 {
 		return events
 	}
 	hidden := !e.matches() && m.reasoningIsHidden()

@@ -76,6 +76,9 @@ func NewDecoder(head Head, maxEvent int, budget Budget, sink Sink) *Decoder {
 	return d
 }
 
+// Request is the request that the reply answers.
+func (d *Decoder) Request() *Request { return &d.head.Request }
+
 func (d *Decoder) newBuffer() buffer { return buffer{limit: d.maxEvent, budget: d.budget} }
 
 // Write reads the next piece of the body.
