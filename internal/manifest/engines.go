@@ -129,8 +129,7 @@ func startsProgram(before []word) bool {
 	if len(before) == 0 {
 		return true
 	}
-	last := before[len(before)-1].text
-	return !(strings.HasPrefix(last, "--") && last != "--" && !strings.Contains(last, "=")) && !slices.Contains([]string{
+	return !endsInFlag(before) && !slices.Contains([]string{
 		"echo", "printf", "which", "command", "test", "[", "ls", "cp", "mv", "ln", "chmod", "pgrep", "pkill", "grep", "pip", "cmake", "make",
 	}, path.Base(before[0].text))
 }

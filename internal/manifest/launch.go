@@ -23,6 +23,15 @@ type word struct {
 
 func (w word) raw() string { return w.node.Value[w.from:w.to] }
 
+// endsInFlag is true if the next word may be a flag's value.
+func endsInFlag(words []word) bool {
+	if len(words) == 0 {
+		return false
+	}
+	name, isFlag := strings.CutPrefix(words[len(words)-1].text, "--")
+	return isFlag && name != "" && !strings.Contains(name, "=")
+}
+
 // launch is how a container starts its engine.
 type launch struct {
 	*engine
@@ -70,8 +79,6 @@ func commandWords(container *yaml.Node) (words []word) {
 	}
 	return words
 }
-
-var reference = regexp.MustCompile(`\$\((\w+)\)`)
 
 // expand replaces $(NAME) as Kubernetes does, where the manifest gives the value.
 func expand(container *yaml.Node, text string) string {
@@ -138,8 +145,7 @@ func (l *launch) value(names ...string) string {
 // hasHiddenSettings is true if flags may come from somewhere that the manifest does not show.
 func (l *launch) hasHiddenSettings() bool {
 	for i, arg := range l.args {
-		isValue := i > 0 && strings.HasPrefix(l.args[i-1].text, "--") && !strings.Contains(l.args[i-1].text, "=")
-		if l.script != nil && strings.HasPrefix(arg.text, "$") && !isValue {
+		if l.script != nil && strings.HasPrefix(arg.text, "$") && !endsInFlag(l.args[:i]) {
 			return true
 		}
 	}
