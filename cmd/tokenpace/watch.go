@@ -44,8 +44,6 @@ func (c *watchCommand) Run(ctx context.Context, con console) error {
 	if err := cmp.Or(err, c.State.apply(&options), c.Output.apply(&options)); err != nil {
 		return err
 	}
-	// An engine counts all its traffic, whichever way that came.
-	detector.PartialVisibility = false
 	options.Pipeline.Drift = detector
 	watching, err := c.sources()
 	if err != nil {

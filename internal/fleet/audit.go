@@ -56,10 +56,8 @@ type AuditOptions struct {
 
 // Audit judges stored history, in order of instance and model.
 func Audit(ctx context.Context, client *history.Client, o AuditOptions) (replicas []Audited, warnings []string, err error) {
-	a := &audit{
-		AuditOptions: o, fleet: New(Config{Detector: o.Detector}),
-		present: map[string]*auditedReplica{}, results: map[[2]string]*Audited{}, others: map[string]bool{},
-	}
+	a := &audit{AuditOptions: o, present: map[string]*auditedReplica{}, results: map[[2]string]*Audited{}, others: map[string]bool{}}
+	a.fleet = New(Config{Detector: o.Detector, OnInterval: a.noteInterval})
 	a.Zone = cmp.Or(o.Zone, time.UTC)
 	cursor := client.NewCursor()
 	if err := cursor.Read(ctx, o.From, o.To, a.observe, o.OnProgress); err != nil {
@@ -152,20 +150,21 @@ func (a *audit) replica(instance string) *auditedReplica {
 	r := &auditedReplica{Replica: a.fleet.Replica(instance, a.From)}
 	r.Hush()
 	r.tracker = episode.Tracker{Instance: instance, Source: episode.Engine, OnEnd: a.addEpisode}
-	r.onInterval = func(m *model, in *engine.Interval) {
-		counts := &in.Census.Models[0]
-		r.tracker.AddRequests(in.To, m.name, int64(in.Requests))
-		r.tracker.Observe(in.To, &m.finding)
-		if a.OnStep != nil {
-			a.OnStep(Step{
-				Instance: instance, Model: m.name, From: in.From, To: in.To, DecodeSeconds: counts.DecodeSeconds, Tokens: counts.DecodeTokens,
-				Requests: in.Requests, TTFTSeconds: in.TTFTSeconds, TTFTCount: in.TTFTCount,
-				QueueSeconds: counts.QueueSeconds, QueueCount: counts.Started, Running: in.Running, Waiting: in.Waiting,
-			})
-		}
-	}
 	a.present[instance] = r
 	return r
+}
+
+func (a *audit) noteInterval(f *drift.Finding, in *engine.Interval) {
+	tracker, counts := &a.present[f.Instance].tracker, &in.Census.Models[0]
+	tracker.AddRequests(in.To, f.Model, int64(in.Requests))
+	tracker.Observe(in.To, f)
+	if a.OnStep != nil {
+		a.OnStep(Step{
+			Instance: f.Instance, Model: f.Model, From: in.From, To: in.To, DecodeSeconds: counts.DecodeSeconds, Tokens: counts.DecodeTokens,
+			Requests: in.Requests, TTFTSeconds: in.TTFTSeconds, TTFTCount: in.TTFTCount,
+			QueueSeconds: counts.QueueSeconds, QueueCount: counts.Started, Running: in.Running, Waiting: in.Waiting,
+		})
+	}
 }
 
 func (a *audit) result(instance, model string) *Audited {

@@ -16,6 +16,8 @@ type Config struct {
 	Detector drift.Config
 	// MaxModels bounds the models of one replica that are judged; 0 for no bound.
 	MaxModels int
+	// OnInterval, if set, is told of each interval and the finding that followed. It must not call the fleet.
+	OnInterval func(*drift.Finding, *engine.Interval)
 }
 
 // Fleet is a set of replicas. It and they are safe for concurrent use.
@@ -28,7 +30,11 @@ type Fleet struct {
 }
 
 // New returns a fleet with no replica.
-func New(cfg Config) *Fleet { return &Fleet{cfg: cfg} }
+func New(cfg Config) *Fleet {
+	// An engine counts all its traffic, whichever way that came.
+	cfg.Detector.PartialVisibility = false
+	return &Fleet{cfg: cfg}
+}
 
 // Replica returns a replica that has seen nothing. It joins its peers with its first reading.
 func (f *Fleet) Replica(instance string, now time.Time) *Replica {

@@ -16,8 +16,6 @@ const missesToFail = 3
 type Replica struct {
 	fleet    *Fleet
 	instance string
-	// onInterval, if set, is told of each interval and the finding that followed, under the fleet's lock.
-	onInterval func(*model, *engine.Interval)
 
 	limits  drift.Limits
 	byModel map[string]drift.Limits
@@ -49,8 +47,8 @@ func (r *Replica) Observe(scrape *engine.Scrape) {
 		if scrape.Break {
 			m.meter.Break()
 		}
-		if interval := m.observe(scrape.At, reading); interval != nil && r.onInterval != nil {
-			r.onInterval(m, interval)
+		if interval := m.observe(scrape.At, reading); interval != nil && r.fleet.cfg.OnInterval != nil {
+			r.fleet.cfg.OnInterval(&m.finding, interval)
 		}
 		if m.lacksPace() {
 			r.health.Detail = noPace

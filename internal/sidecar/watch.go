@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/fleet"
 	"github.com/tokenpace/tokenpace/internal/history"
@@ -52,10 +53,13 @@ func NewWatcher(options Options, watching WatchOptions) (*Watcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Watcher{
-		process: p, watching: watching, shown: map[string]*watched{},
-		fleet: fleet.New(fleet.Config{Detector: options.Pipeline.Drift, MaxModels: options.Pipeline.MaxModels}),
-	}
+	w := &Watcher{process: p, watching: watching, shown: map[string]*watched{}}
+	w.fleet = fleet.New(fleet.Config{
+		Detector: options.Pipeline.Drift, MaxModels: options.Pipeline.MaxModels,
+		OnInterval: func(f *drift.Finding, in *engine.Interval) {
+			w.board.AddRequests(in.To, f.Instance, f.Model, int64(in.Requests))
+		},
+	})
 	err = p.open(status.Info{Watching: watching.String()})
 	for i := 0; i < len(watching.Pages) && err == nil; i++ {
 		err = w.show(w.newWatched(watching.Pages[i].Instance))
@@ -131,8 +135,8 @@ func (w *Watcher) lookUp(instance string) *watched {
 }
 
 func (w *Watcher) publish() {
-	w.judgeTargets(time.Now())
 	w.board.SetTargets(w.health())
+	w.judgeTargets(time.Now())
 }
 
 // health lists every replica's, and logs what has changed.

@@ -1,0 +1,241 @@
+package fleet
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/engine"
+)
+
+const scrapeEvery = 10 * time.Second
+
+// server is an engine whose step takes 20 ms and 0.5 ms a stream, times its slowdown.
+type server struct {
+	*Replica
+	hardware, model     string
+	cacheSize, slowdown float64
+	// streams is the mean, about which the load swings by a quarter.
+	streams, waiting float64
+	noPace, down     bool
+
+	seconds, tokens float64
+	changes         []drift.Change
+}
+
+type rig struct {
+	fleet   *Fleet
+	now     time.Time
+	servers []*server
+}
+
+func newRig() *rig {
+	return &rig{fleet: New(Config{Detector: drift.DefaultConfig()}), now: time.Unix(1_700_000_000, 0)}
+}
+
+func (r *rig) add(edit func(*server)) *server {
+	s := &server{Replica: r.fleet.Replica(fmt.Sprint("replica-", len(r.servers)), r.now), model: "m", cacheSize: 400_000, slowdown: 1, streams: 16}
+	if edit != nil {
+		edit(s)
+	}
+	r.servers = append(r.servers, s)
+	return s
+}
+
+func (r *rig) run(length time.Duration) {
+	for range length / scrapeEvery {
+		r.now = r.now.Add(scrapeEvery)
+		for i, s := range r.servers {
+			s.scrape(r.now, s.streams*(0.75+float64((r.now.Unix()/10+int64(i))%5)/8))
+			s.changes = append(s.changes, s.Tick(r.now)...)
+		}
+	}
+}
+
+func (s *server) scrape(at time.Time, streams float64) {
+	if s.down {
+		s.Miss(at, errors.New("connection refused"))
+		return
+	}
+	s.seconds += streams * scrapeEvery.Seconds()
+	s.tokens += streams * scrapeEvery.Seconds() / (s.slowdown * (0.02 + 0.0005*streams))
+	reading := engine.Reading{Engine: engine.VLLM, Model: s.model}
+	reading.Set(engine.Running, streams)
+	reading.Set(engine.Waiting, s.waiting)
+	reading.Set(engine.CacheSize, s.cacheSize)
+	if !s.noPace {
+		reading.Set(engine.DecodeSeconds, s.seconds)
+		reading.Set(engine.Gaps, s.tokens)
+	}
+	s.Observe(&engine.Scrape{At: at, Hardware: s.hardware, Readings: []engine.Reading{reading}})
+}
+
+// troubles lists the causes that the server has had.
+func (s *server) troubles() (causes []drift.Cause) {
+	for _, change := range s.changes {
+		if change.Cause != drift.NoCause {
+			causes = append(causes, change.Cause)
+		}
+	}
+	return causes
+}
+
+func (s *server) want(t *testing.T, state drift.State, causes ...drift.Cause) drift.Status {
+	t.Helper()
+	status := s.Status()[0]
+	if status.State != state || !slices.Equal(s.troubles(), causes) {
+		t.Errorf("%s is %s after %v, want %s after %v: %s", s.instance, status.State, s.troubles(), state, causes, status.Evidence)
+	}
+	return status
+}
+
+func TestAReplicaThatWasAlwaysSlowIsNamed(t *testing.T) {
+	for _, peers := range []int{1, 2, 20} {
+		r := newRig()
+		slow := r.add(func(s *server) { s.slowdown = 1.3 })
+		for range peers {
+			r.add(nil)
+		}
+		r.run(12 * time.Minute)
+		status := slow.want(t, drift.Contended, drift.SlowerThanPeers)
+		if ratio := status.PeerRatio; ratio == nil || *ratio < 1.27 || *ratio > 1.33 || status.Instance != "replica-0" || !strings.Contains(status.Evidence, "peers") {
+			t.Errorf("with %d peers: %+v", peers, status)
+		}
+		slow.slowdown = 1
+		mended := r.now
+		r.run(5 * time.Minute)
+		if recovered := slow.want(t, drift.Healthy, drift.SlowerThanPeers).Finding.Recovered; recovered.Sub(mended).Abs() > time.Minute {
+			t.Errorf("recovered at %v, want %v", recovered, mended)
+		}
+		for _, s := range r.servers[1:] {
+			s.want(t, drift.Healthy)
+		}
+	}
+}
+
+func TestOnlyLikeIsComparedWithLike(t *testing.T) {
+	for name, edit := range map[string]func(*server){
+		"another cache size": func(s *server) { s.slowdown, s.cacheSize = 1.5, 403_000 },
+		"another label":      func(s *server) { s.slowdown, s.hardware = 1.5, "a100" },
+		"another model":      func(s *server) { s.slowdown, s.model = 1.5, "big" },
+		"a heavier load":     func(s *server) { s.streams = 90 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig()
+			r.add(edit)
+			r.add(nil)
+			r.add(nil)
+			r.run(20 * time.Minute)
+			for _, s := range r.servers {
+				s.want(t, drift.Healthy)
+			}
+		})
+	}
+}
+
+func TestEnginesThatNameNoModelAreComparedOnlyIfToldTo(t *testing.T) {
+	for hardware, want := range map[string]drift.State{"": drift.Healthy, "h100": drift.Contended} {
+		r := newRig()
+		slow := r.add(func(s *server) { s.model, s.hardware, s.slowdown = engine.UnknownModel, hardware, 1.5 })
+		r.add(func(s *server) { s.model, s.hardware = engine.UnknownModel, hardware })
+		if r.run(15 * time.Minute); slow.Status()[0].State != want {
+			t.Errorf("with the label %q: %+v", hardware, slow.Status()[0])
+		}
+	}
+}
+
+func TestOneFastReplicaDoesNotMakeTheRestSlow(t *testing.T) {
+	r := newRig()
+	r.add(func(s *server) { s.slowdown = 0.6 })
+	r.add(nil)
+	r.add(nil)
+	r.run(20 * time.Minute)
+	for _, s := range r.servers {
+		s.want(t, drift.Healthy)
+	}
+}
+
+func TestANewReplicaIsNotBlamedForWhatSlowsThemAll(t *testing.T) {
+	r := newRig()
+	old := r.add(nil)
+	r.run(20 * time.Minute)
+	old.slowdown = 1.4
+	young := r.add(func(s *server) { s.slowdown = 1.4 })
+	r.run(20 * time.Minute)
+	old.want(t, drift.Contended, drift.SlowDecode)
+	young.want(t, drift.Healthy)
+}
+
+func TestARestartIsNoEpisodeAndAnOutageIs(t *testing.T) {
+	r := newRig()
+	s := r.add(nil)
+	r.run(10 * time.Minute)
+	outage := func(length time.Duration) {
+		s.down, s.seconds, s.tokens = true, 0, 0
+		r.run(length)
+		s.down = false
+	}
+	outage(50 * time.Second)
+	if s.Health().Condition != engine.Down {
+		t.Errorf("%+v", s.Health())
+	}
+	r.run(time.Minute)
+	s.want(t, drift.Healthy)
+
+	outage(10 * time.Minute)
+	if status := s.want(t, drift.Failing, drift.Unreachable); status.Pace != nil || status.Baseline == nil {
+		t.Errorf("%+v", status)
+	}
+	r.run(30 * time.Second)
+	if f := s.want(t, drift.Healthy, drift.Unreachable).Finding; r.now.Sub(f.Since) > 30*time.Second {
+		t.Errorf("healthy since %v, at %v", f.Since, r.now)
+	}
+}
+
+func TestABaselineOutlastsItsReplicaButNotItsHardware(t *testing.T) {
+	for cacheSize, want := range map[float64]drift.State{400_000: drift.Contended, 150_000: drift.Healthy} {
+		r := newRig()
+		s := r.add(nil)
+		r.run(10 * time.Minute)
+		s.Retire()
+		if len(s.Status()) > 0 || len(r.fleet.groups) > 0 || len(s.Baselines().Models) != 1 {
+			t.Errorf("once retired: %+v", s.Status())
+		}
+		s.slowdown, s.cacheSize = 1.5, cacheSize
+		if r.run(10 * time.Minute); s.Status()[0].State != want {
+			t.Errorf("back with a cache of %v: %+v", cacheSize, s.Status()[0])
+		}
+	}
+}
+
+func TestAStoredBaselineWaitsForItsModel(t *testing.T) {
+	r := newRig()
+	first := r.add(nil)
+	r.run(10 * time.Minute)
+	r = newRig()
+	second := r.add(func(s *server) { s.slowdown = 1.5 })
+	second.Restore(first.Baselines(), r.now)
+	r.run(3 * time.Minute)
+	second.want(t, drift.Contended, drift.SlowDecode)
+	if dropped := second.Reset(r.now); len(dropped.Models) != 1 {
+		t.Errorf("dropped %d baselines", len(dropped.Models))
+	}
+	r.run(time.Minute)
+	second.want(t, drift.Learning, drift.SlowDecode)
+}
+
+func TestAnEngineWithNoPaceSaysSoAndStillHasItsQueue(t *testing.T) {
+	r := newRig()
+	s := r.add(func(s *server) { s.noPace = true })
+	r.run(10 * time.Minute)
+	if status := s.Status()[0]; !strings.Contains(status.Evidence, "no pace") || !strings.Contains(s.Health().Detail, "no pace") || status.Pace != nil {
+		t.Errorf("%+v, %+v", status, s.Health())
+	}
+	s.waiting = 20
+	r.run(3 * time.Minute)
+	s.want(t, drift.Saturated, drift.OwnQueue)
+}
