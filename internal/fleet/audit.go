@@ -115,7 +115,8 @@ func (a *audit) observe(scrape *engine.Scrape) {
 	// Whatever a model has shown is noted before it leaves.
 	if r.isGone(scrape.At) || slices.ContainsFunc(r.models, func(m *model) bool { return !scrape.Has(m.name) }) {
 		a.close(r, false)
-	} else if !r.seen.IsZero() {
+	}
+	if !r.seen.IsZero() {
 		r.interval = scrape.At.Sub(r.seen)
 	}
 	r.seen = scrape.At

@@ -46,7 +46,7 @@ func (h hardware) replacedBy(other hardware) bool {
 	if h.cacheSize == 0 {
 		other.cacheSize = 0
 	}
-	return !h.matches(other, similarCache)
+	return h.engine != "" && !h.matches(other, similarCache)
 }
 
 func (h hardware) String() string {
@@ -78,5 +78,5 @@ func (f *Fleet) leave(m *model) {
 	if g.members = slices.DeleteFunc(g.members, func(member *model) bool { return member == m }); len(g.members) == 0 {
 		f.groups = slices.DeleteFunc(f.groups, func(other *peerGroup) bool { return other == g })
 	}
-	m.group, m.peers = nil, peerTest{}
+	m.group = nil
 }

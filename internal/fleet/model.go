@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
@@ -17,10 +18,10 @@ type model struct {
 	meter    engine.Meter
 	detector *drift.Detector
 	seen     time.Time // the last reading
-	// givesPace is whether that reading had the counters for one, and ranWithout for how many seconds requests have run without them.
-	givesPace  bool
-	ranWithout float64
+	// lacksPace means that requests have run without the counters for one. Several engines publish a counter only once it has counted.
+	lacksPace bool
 
+	on    hardware
 	group *peerGroup
 	peers peerTest
 
@@ -45,16 +46,14 @@ func (m *model) startAfresh() {
 
 // place puts the model among its peers. What it learned on other hardware says nothing of this.
 func (m *model) place(h hardware) {
-	if m.group != nil {
-		if h.cacheSize == 0 {
-			h.cacheSize = m.group.hardware.cacheSize
-		}
-		if m.group.hardware.matches(h, sameCache) {
-			return
-		}
-		if m.group.hardware.replacedBy(h) {
-			m.startAfresh()
-		}
+	h.cacheSize = cmp.Or(h.cacheSize, m.on.cacheSize)
+	if m.group != nil && h == m.on {
+		return
+	}
+	if m.on.replacedBy(h) {
+		m.startAfresh()
+	}
+	if m.on = h; m.group != nil {
 		m.replica.fleet.leave(m)
 	}
 	m.replica.fleet.join(m, h)
@@ -63,7 +62,7 @@ func (m *model) place(h hardware) {
 // observe gives nil where nothing is known of the time since the last reading.
 func (m *model) observe(at time.Time, reading *engine.Reading) *engine.Interval {
 	interval := m.meter.Next(at, reading)
-	m.givesPace = reading.GivesPace()
+	m.lacksPace = !reading.GivesPace() && (m.lacksPace || reading.Value(engine.Running) > 0)
 	switch {
 	case interval != nil:
 		if sample := &interval.Sample; sample.Tokens > 0 {
@@ -71,9 +70,6 @@ func (m *model) observe(at time.Time, reading *engine.Reading) *engine.Interval 
 			m.compare(sample)
 		}
 		m.detector.Census(&interval.Census)
-		if !m.givesPace && interval.Census.Running > 0 {
-			m.ranWithout += interval.To.Sub(interval.From).Seconds()
-		}
 	case !m.seen.IsZero():
 		m.detector.Gap(m.seen, at)
 	}
@@ -92,9 +88,6 @@ func (m *model) observe(at time.Time, reading *engine.Reading) *engine.Interval 
 }
 
 func (m *model) window() time.Duration { return m.replica.fleet.cfg.Detector.Window }
-
-// lacksPace waits for some traffic, since several engines publish a counter only once it has counted.
-func (m *model) lacksPace() bool { return !m.givesPace && m.ranWithout > 0 }
 
 func (m *model) fail(at, since time.Time, misses int) {
 	m.announce(at, drift.Finding{
@@ -147,7 +140,7 @@ func (m *model) describe() *drift.Status {
 	}
 	s.Instance, s.State, s.Cause, s.Since, s.Finding = f.Instance, f.State, f.Cause, f.Since, *f
 	s.Evidence = episode.Evidence(f, episode.Engine, f.Since.Location())
-	if m.lacksPace() && !episode.IsTrouble(f.State) {
+	if m.lacksPace && !episode.IsTrouble(f.State) {
 		s.Evidence = "the engine's metrics give no pace, so only its queue is judged, and none has lasted"
 	}
 	m.status = &s

@@ -21,13 +21,19 @@ type Replica struct {
 	byModel map[string]drift.Limits
 	models  []*model // in order of name
 	// shelved holds the baselines of models that are not being judged.
-	shelved []drift.ModelBaseline
+	shelved []shelved
 
 	health    engine.Health
 	misses    int
 	firstMiss time.Time
 	changes   []drift.Change
 	hushed    bool
+}
+
+type shelved struct {
+	drift.ModelBaseline
+	// on is what it was learned on; the zero value for a stored one.
+	on hardware
 }
 
 // Observe takes a scrape, which must be later than the last.
@@ -50,13 +56,13 @@ func (r *Replica) Observe(scrape *engine.Scrape) {
 		if interval := m.observe(scrape.At, reading); interval != nil && r.fleet.cfg.OnInterval != nil {
 			r.fleet.cfg.OnInterval(&m.finding, interval)
 		}
-		if m.lacksPace() {
+		if m.lacksPace {
 			r.health.Detail = noPace
 		}
 	}
 }
 
-const noPace = "Its metrics give no pace, so only its queue is judged: they have no time per output token, or no count of those tokens."
+const noPace = "Its metrics have given no pace, so only its queue is judged. A pace takes a time per output token, and a count of those tokens."
 
 // Miss takes a scrape that failed.
 func (r *Replica) Miss(at time.Time, err error) {
@@ -92,7 +98,8 @@ func (r *Replica) model(name string) *model {
 	}
 	m := newModel(r, name)
 	if at := r.shelf(name); at >= 0 {
-		m.detector.Restore(drift.Baselines{Models: r.shelved[at : at+1]})
+		m.detector.Restore(drift.Baselines{Models: []drift.ModelBaseline{r.shelved[at].ModelBaseline}})
+		m.on = r.shelved[at].on
 		r.shelved = slices.Delete(r.shelved, at, at+1)
 	}
 	r.models = slices.Insert(r.models, i, m)
@@ -100,7 +107,7 @@ func (r *Replica) model(name string) *model {
 }
 
 func (r *Replica) shelf(name string) int {
-	return slices.IndexFunc(r.shelved, func(b drift.ModelBaseline) bool { return b.Model == name })
+	return slices.IndexFunc(r.shelved, func(s shelved) bool { return s.Model == name })
 }
 
 func (r *Replica) shelve(which func(*model) bool) {
@@ -110,7 +117,9 @@ func (r *Replica) shelve(which func(*model) bool) {
 			return false
 		}
 		r.fleet.leave(m)
-		r.shelved = append(r.shelved, m.detector.Baselines().Models...)
+		for _, b := range m.detector.Baselines().Models {
+			r.shelved = append(r.shelved, shelved{b, m.on})
+		}
 		return true
 	})
 	r.shelved = slices.Delete(r.shelved, 0, max(len(r.shelved)-maxShelved, 0))
@@ -204,7 +213,10 @@ func (r *Replica) Baselines() drift.Baselines {
 }
 
 func (r *Replica) baselines() drift.Baselines {
-	all := drift.Baselines{Models: slices.Clone(r.shelved)}
+	var all drift.Baselines
+	for _, s := range r.shelved {
+		all.Models = append(all.Models, s.ModelBaseline)
+	}
 	for _, m := range r.models {
 		all.Models = append(all.Models, m.detector.Baselines().Models...)
 	}
@@ -217,7 +229,7 @@ func (r *Replica) Restore(stored drift.Baselines, _ time.Time) {
 	defer r.fleet.mu.Unlock()
 	for _, b := range stored.Models {
 		if r.shelf(b.Model) < 0 && !slices.ContainsFunc(r.models, func(m *model) bool { return m.name == b.Model }) {
-			r.shelved = append(r.shelved, b)
+			r.shelved = append(r.shelved, shelved{ModelBaseline: b})
 		}
 	}
 }

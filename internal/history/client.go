@@ -26,7 +26,6 @@ import (
 
 const (
 	queryTimeout = 2 * time.Minute
-	maxAttempts  = 8
 	firstBackoff = 500 * time.Millisecond
 	maxBackoff   = time.Minute
 )

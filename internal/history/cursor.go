@@ -24,6 +24,8 @@ const (
 	// forgetAfter is how long the place in a silent replica's samples is kept.
 	forgetAfter = 24 * time.Hour
 	maxWarnings = 20
+	// A query is tried this often: for about a minute, unless the next poll will ask again anyway.
+	maxAttempts, liveAttempts = 8, 2
 )
 
 // Patience is for how long a replica that is scraped at an interval may be silent and still be there.
@@ -70,13 +72,16 @@ func (c *Cursor) Read(ctx context.Context, from, to time.Time, yield func(*engin
 	// The server works on the next piece while this one is judged.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	pieces := make(chan piece)
+	pieces, attempts := make(chan piece), maxAttempts
+	if c.Live {
+		attempts = liveAttempts
+	}
 	var err error
 	go func() {
 		defer close(pieces)
 		for at := from; at.Before(to); {
 			var p piece
-			if p, err = c.fetcher.next(ctx, at, to); err != nil {
+			if p, err = c.fetcher.next(ctx, at, to, attempts); err != nil {
 				return
 			}
 			select {

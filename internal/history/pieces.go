@@ -38,7 +38,7 @@ type fetcher struct {
 }
 
 // next fetches the piece that begins at from, and ends no later than limit.
-func (f *fetcher) next(ctx context.Context, from, limit time.Time) (piece, error) {
+func (f *fetcher) next(ctx context.Context, from, limit time.Time, attempts int) (piece, error) {
 	for attempt := 0; ; {
 		length, bytes := min(f.length, limit.Sub(from)), int64(pieceBytes)
 		if length <= minPiece {
@@ -57,10 +57,10 @@ func (f *fetcher) next(ctx context.Context, from, limit time.Time) (piece, error
 			return piece{to, series, warnings}, nil
 		}
 		f.answered = f.answered || failed.answered
-		again := failed.transient && f.answered && attempt+1 < maxAttempts
+		again := failed.transient && f.answered && attempt+1 < attempts
 		switch {
 		case ctx.Err() != nil:
-			return piece{}, ctx.Err()
+			return piece{}, fmt.Errorf("cannot query %s: %w", f.client, ctx.Err())
 		case failed.tooMuch && length > minPiece && (!failed.transient || attempt > 0):
 			f.length, f.ceiling = max(length/shrink, minPiece), max(length/2, minPiece)
 		case again && failed.wait(ctx, attempt):

@@ -60,6 +60,7 @@ func NewWatcher(options Options, watching WatchOptions) (*Watcher, error) {
 			w.board.AddRequests(in.To, f.Instance, f.Model, int64(in.Requests))
 		},
 	})
+	p.onRead(w.readTrouble)
 	err = p.open(status.Info{Watching: watching.String()})
 	for i := 0; i < len(watching.Pages) && err == nil; i++ {
 		err = w.show(w.newWatched(watching.Pages[i].Instance))
@@ -137,6 +138,15 @@ func (w *Watcher) lookUp(instance string) *watched {
 func (w *Watcher) publish() {
 	w.board.SetTargets(w.health())
 	w.judgeTargets(time.Now())
+}
+
+// readTrouble gives a Prometheus that cannot be followed the series of a target that is down, for the alerts.
+func (w *Watcher) readTrouble(reading metrics.Reading) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.trouble != nil {
+		reading.Of(w.trouble.Instance).Engine(metrics.Engine{})
+	}
 }
 
 // health lists every replica's, and logs what has changed.

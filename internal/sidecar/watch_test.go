@@ -171,6 +171,9 @@ func TestFollowingPrometheus(t *testing.T) {
 		w.wantAfter(t, 4*time.Minute, "crashes=down/failing stays=up/healthy")
 		broken.Store(true)
 		w.wantAfter(t, 4*time.Minute, "http://p=down")
+		if !strings.Contains(w.get("/metrics"), `tokenpace_engine_up{instance="http://p"} 0`) {
+			t.Error("no metric says that Prometheus is down")
+		}
 		broken.Store(false)
 		w.wantAfter(t, time.Minute, "stays=up/healthy")
 	})
