@@ -123,6 +123,8 @@ func TestOnlyLikeIsComparedWithLike(t *testing.T) {
 		"another label":      func(s *server) { s.slowdown, s.hardware = 1.5, "a100" },
 		"another model":      func(s *server) { s.slowdown, s.model = 1.5, "big" },
 		"a heavier load":     func(s *server) { s.streams = 90 },
+		// As where a larger batch no longer fits the captured graphs.
+		"a heavier load that costs more than the peers' curves say": func(s *server) { s.streams, s.slowdown = 90, 1.3 },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig()

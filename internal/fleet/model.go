@@ -21,9 +21,10 @@ type model struct {
 	// lacksPace means that requests have run without the counters for one. Several engines publish a counter only once it has counted.
 	lacksPace bool
 
-	on    hardware
-	group *peerGroup
-	peers peerTest
+	on       hardware
+	group    *peerGroup
+	heaviest heaviest
+	peers    peerTest
 
 	own     []drift.Finding // the detector's one
 	finding drift.Finding

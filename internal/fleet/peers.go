@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -18,18 +19,34 @@ const (
 	roundsToBlame, roundsToClear = 3, 2
 	// staleWindows without a comparison end what the rounds have shown.
 	staleWindows = 15
+	// A peer has met a load that is at most metRatio times its heaviest of about the last metWindows.
+	metRatio, metWindows = 1.25, 24 * 60
 )
+
+// heaviest is the most load that a replica has met lately.
+type heaviest struct{ streams, tokenRate float64 }
+
+func (h *heaviest) note(s *load.Sample, window time.Duration) {
+	keep := math.Exp(-s.Span / (metWindows * window.Seconds()))
+	h.streams, h.tokenRate = max(keep*h.streams, s.Streams), max(keep*h.tokenRate, s.Streams/s.Pace())
+}
+
+// covers goes by throughput too, since at the same demand a slow replica holds more streams.
+func (h *heaviest) covers(s *load.Sample) bool {
+	return s.Streams <= metRatio*h.streams || s.Streams/s.Pace() <= h.tokenRate
+}
 
 // compare holds a sample against the curves of peers, and takes the verdict of their majority.
 func (m *model) compare(s *load.Sample) {
 	type opinion struct{ ratio, cautious float64 }
 	opinions := make([]opinion, 0, maxPeers)
+	m.heaviest.note(s, m.window())
 	members := m.group.members
 	self := slices.Index(members, m)
 	for i := 1; i < len(members) && len(opinions) < maxPeers; i++ {
 		peer := members[(self+i)%len(members)]
 		// A peer that is slower than its own curve may share the reason with this one.
-		if len(peer.own) > 0 && peer.own[0].State == drift.Contended {
+		if len(peer.own) > 0 && peer.own[0].State == drift.Contended || !peer.heaviest.covers(s) {
 			continue
 		}
 		if ratio, cautious, ok := peer.detector.Compare(s); ok && ratio > 0 {
