@@ -243,7 +243,7 @@ func (m *Meter) prefilled(c *change, started, ended float64) load.Prompts {
 		computed, started = computed+up[Preemptions]*m.length.value, started+up[Preemptions]
 	}
 	if computed == 0 {
-		return load.Prompts{Count: started}
+		return load.Prompts{}
 	}
 	started = max(started, 1)
 	return load.Prompts{Count: started, Tokens: computed, Squares: computed * computed / started}
@@ -267,7 +267,11 @@ func (m *Meter) prefillTime(c *change, prefilled load.Prompts) float64 {
 	if c.now.Has(PrefillSeconds) {
 		return c.increase[PrefillSeconds]
 	}
-	return m.prefillCost * prefilled.Tokens
+	if !m.knowsPrefill {
+		return 0
+	}
+	// A prompt that hides within a step still takes some time, and 0 would stand for unknown.
+	return max(m.prefillCost, math.SmallestNonzeroFloat32) * prefilled.Tokens
 }
 
 // queued is the waiting gauge, if more than one instant bears it out: on a busy engine a

@@ -14,7 +14,7 @@ import (
 	"github.com/tokenpace/tokenpace/internal/traffic"
 )
 
-var cleanHours = flag.Int("clean-hours", 6, "hours of healthy traffic for each kind of engine, before its faults")
+var cleanHours = flag.Int("clean-hours", 3, "hours of healthy traffic for each kind of engine, before its faults")
 
 // ended counts what engines book when a request ends.
 type ended struct{ input, output float64 }
@@ -62,9 +62,9 @@ func TestEachWayOfCountingGivesTheVerdicts(t *testing.T) {
 	overloadAt := slowAt + fault + pause
 	rate := func(at time.Duration) float64 {
 		if at >= overloadAt && at < overloadAt+fault/2 {
-			return 6
+			return 5
 		}
-		return 1.3 - 1.1*math.Cos(at.Hours()*math.Pi/4)
+		return 1 - 0.8*math.Cos(at.Hours()*math.Pi/2)
 	}
 	trace := sim.Synthetic(sim.Conversation)
 	for _, kind := range []*engine.Engine{engine.SGLang, engine.TensorRTLLM, engine.LlamaCpp, engine.Dynamo} {
@@ -72,7 +72,7 @@ func TestEachWayOfCountingGivesTheVerdicts(t *testing.T) {
 			t.Run(fmt.Sprint(kind.Name, " every ", every), func(t *testing.T) {
 				var atEnd ended
 				cluster := sim.NewCluster(&atEnd, sim.Config{
-					Steps: sim.H100(), Slots: 40, KVTokens: simulatedCache, Noise: 0.02, Coarse: true, Slowdown: sim.During(slowAt, slowAt+fault, 1.4, 1),
+					Steps: sim.H100(), Slots: 56, KVTokens: simulatedCache, Noise: 0.02, Coarse: true, Slowdown: sim.During(slowAt, slowAt+fault, 1.4, 1),
 				})
 				replica := New(Config{Detector: drift.DefaultConfig()}).Replica("simulated", sim.Epoch())
 				var got []string

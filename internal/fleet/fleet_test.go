@@ -3,6 +3,7 @@ package fleet
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -22,6 +23,9 @@ type server struct {
 	// streams is the mean, about which the load swings by a quarter.
 	streams, waiting float64
 	noPace, down     bool
+	// even keeps the load at its mean. extra, if set, adds figures.
+	even  bool
+	extra func(*server, *engine.Reading)
 
 	seconds, tokens float64
 	changes         []drift.Change
@@ -61,6 +65,9 @@ func (s *server) scrape(at time.Time, streams float64) {
 		s.Miss(at, errors.New("connection refused"))
 		return
 	}
+	if s.even {
+		streams = s.streams
+	}
 	s.seconds += streams * scrapeEvery.Seconds()
 	s.tokens += streams * scrapeEvery.Seconds() / (s.slowdown * (0.02 + 0.0005*streams))
 	reading := engine.Reading{Engine: engine.VLLM, Model: s.model}
@@ -70,6 +77,9 @@ func (s *server) scrape(at time.Time, streams float64) {
 	if !s.noPace {
 		reading.Set(engine.DecodeSeconds, s.seconds)
 		reading.Set(engine.Gaps, s.tokens)
+	}
+	if s.extra != nil {
+		s.extra(s, &reading)
 	}
 	s.Observe(&engine.Scrape{At: at, Hardware: s.hardware, Readings: []engine.Reading{reading}})
 }
@@ -170,6 +180,32 @@ func TestANewReplicaIsNotBlamedForWhatSlowsThemAll(t *testing.T) {
 	r.run(20 * time.Minute)
 	old.want(t, drift.Contended, drift.SlowDecode)
 	young.want(t, drift.Healthy)
+}
+
+func TestASlowdownIsFoundWhateverElseIsMissing(t *testing.T) {
+	// Each request has 500 prompt tokens and 100 of output.
+	perRequest := figures{engine.PromptTokens: 500, engine.OutputTokens: 101, engine.TTFTCount: 1, engine.TTFTSum: 0.2, engine.Ended: 1}
+	for _, has := range [][]engine.Figure{
+		{}, {engine.PromptTokens}, {engine.PromptTokens, engine.OutputTokens, engine.Ended}, {engine.TTFTSum, engine.TTFTCount},
+		{engine.PromptTokens, engine.OutputTokens, engine.TTFTSum, engine.TTFTCount, engine.Ended},
+	} {
+		for _, even := range []bool{false, true} {
+			t.Run(fmt.Sprint(has, even), func(t *testing.T) {
+				r := newRig()
+				s := r.add(func(s *server) {
+					s.even, s.extra = even, func(s *server, reading *engine.Reading) {
+						for _, figure := range has {
+							reading.Set(figure, perRequest[figure]*math.Floor(s.tokens/100))
+						}
+					}
+				})
+				r.run(8 * time.Minute)
+				s.slowdown = 1.3
+				r.run(2 * time.Minute)
+				s.want(t, drift.Contended, drift.SlowDecode)
+			})
+		}
+	}
 }
 
 func TestARestartIsNoEpisodeAndAnOutageIs(t *testing.T) {

@@ -81,8 +81,6 @@ func (m *model) observe(at time.Time, reading *engine.Reading) *engine.Interval 
 	finding := m.own[0]
 	if m.peers.found && finding.State != drift.Contended && finding.State != drift.Idle {
 		m.peers.blame(&finding)
-	} else if m.finding.Cause == drift.SlowerThanPeers {
-		finding.Recovered = m.peers.recovered(at)
 	}
 	m.announce(at, finding)
 	return interval
@@ -105,12 +103,13 @@ func (m *model) announce(at time.Time, f drift.Finding) {
 	changed := f.State != was.State
 	switch {
 	case !changed:
-		f.Since = was.Since
-	case f.Since.Before(at):
+		f.Since, f.Onset, f.Recovered = was.Since, was.Onset, was.Recovered
+	case was.Cause == drift.Unreachable:
+		f.Since, f.Onset, f.Recovered = at, at, at
+	case was.Cause == drift.SlowerThanPeers && f.Cause != drift.Unreachable:
+		f.Since, f.Recovered = at, m.peers.recovered(at)
+	default:
 		f.Since = at
-	}
-	if changed && f.Recovered.Before(was.Since) && was.Cause == drift.Unreachable {
-		f.Recovered = at
 	}
 	f.Instance = m.replica.instance
 	m.finding, m.status = f, nil
@@ -122,7 +121,7 @@ func (m *model) announce(at time.Time, f drift.Finding) {
 func (m *model) noteChange() {
 	s := m.describe()
 	m.replica.changes = append(m.replica.changes, drift.Change{
-		Time: s.Since, Model: m.name, State: s.State, Cause: s.Cause,
+		Time: s.Since, Model: m.name, Instance: s.Instance, State: s.State, Cause: s.Cause,
 		DriftRatio: s.DriftRatio, UnexplainedRatio: s.UnexplainedRatio, Evidence: s.Evidence, Finding: s.Finding,
 	})
 }
