@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -58,5 +59,18 @@ func TestReplayNeverHarmsALog(t *testing.T) {
 	}
 	if _, err := os.Stat(log + ".new"); err == nil {
 		t.Error("a failed run left a file behind")
+	}
+}
+
+func TestVerdictsNameTheCauseAndTheOrigin(t *testing.T) {
+	var log strings.Builder
+	for second := range 60 {
+		fmt.Fprintf(&log, `{"start":"2026-03-02T10:00:%02dZ","model":"m","instance":"a","upstream":"b:1","baseline_id":"v2","stream":true,"status":429,"outcome":"throttled","duration_seconds":0.1}`+"\n", second)
+	}
+	got := runTool(t, log.String(), "replay", "-", "--verdicts", "-")
+	for _, want := range []string{`"state":"failing","cause":"throttled"`, `"evidence":"every request fails`, `"instance":"a","upstream":"b:1","baseline_id":"v2"`} {
+		if !strings.Contains(got.stdout, want) {
+			t.Errorf("no %s in %+v", want, got)
+		}
 	}
 }

@@ -103,6 +103,11 @@ func TestWhoMadeTheLoadAndWhoWasHurt(t *testing.T) {
 	for _, output := range []string{textOf(t, r), htmlOf(t, r)} {
 		wantAll(t, output, "tenant batch made", "Hurt: batch (", "chat (", "Load by tenant")
 	}
+	s := r.Servers[0]
+	if math.Abs(record.Value(s.Capacity)/slots-1) > 0.15 || s.Limit != drift.LimitSlots || record.Value(s.Utilization) <= 0 {
+		t.Errorf("got %+v", s)
+	}
+	wantAll(t, textOf(t, r), "streams within your objectives (limited by slots); the busiest hour used")
 }
 
 func TestBusiestHour(t *testing.T) {
