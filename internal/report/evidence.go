@@ -92,7 +92,7 @@ func causeOf(failure episode.Ending) drift.Cause {
 		return drift.Throttled
 	case failure.Outcome == record.Interrupted:
 		return drift.Interrupted
-	case failure.ProxyError != "":
+	case failure.ProxyError == "unreachable" || failure.ProxyError == "no_reply":
 		return drift.Unreachable
 	}
 	return drift.ServerError
