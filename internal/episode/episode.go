@@ -3,6 +3,7 @@
 package episode
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
@@ -24,6 +25,14 @@ const (
 // IsTrouble says whether time in a state is an episode.
 func IsTrouble(state drift.State) bool {
 	return state == drift.Contended || state == drift.Saturated || state == drift.Failing
+}
+
+// Began is when a finding's state began: for trouble, when its evidence did, as that is where its episode starts.
+func Began(f *drift.Finding) time.Time {
+	if IsTrouble(f.State) {
+		return cmp.Or(f.Onset, f.Since)
+	}
+	return f.Since
 }
 
 // Episode is a stretch of time in which one model on one server was contended,

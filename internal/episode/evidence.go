@@ -16,7 +16,7 @@ func Evidence(f *drift.Finding, source Source, zone *time.Location) string {
 	if !IsTrouble(f.State) {
 		return calm(f, source)
 	}
-	return symptom(f, source) + ", since " + human.Clock(f.Since.In(zone)) + attribution(f, source)
+	return symptom(f, source) + ", since " + human.Clock(Began(f).In(zone)) + attribution(f, source)
 }
 
 // WordStatuses fills in the evidence of each status.
@@ -163,6 +163,8 @@ func LimitName(limit drift.Limit) string {
 		return "limited by KV memory"
 	case drift.LimitTPOT:
 		return "limited by the TPOT objective"
+	case drift.LimitThroughput:
+		return "limited by the engine's throughput"
 	case drift.LimitStated:
 		return "as stated"
 	}

@@ -92,7 +92,7 @@ func (t *Tracker) Observe(now time.Time, f *drift.Finding) {
 		return
 	}
 	if tr.open == nil {
-		tr.open = &opened{from: latest(cmp.Or(f.Onset, f.Since, now), tr.lastEnd), state: f.State}
+		tr.open = &opened{from: latest(cmp.Or(Began(f), now), tr.lastEnd), state: f.State}
 		elapsed = 0
 	}
 	// A gap in the findings is no evidence, so no reading stands for more than a window.

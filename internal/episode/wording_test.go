@@ -48,7 +48,7 @@ func TestEvidence(t *testing.T) {
 		{drift.Failing, drift.Unreachable, Engine, nil, "the engine's metrics page does not answer" + since},
 	} {
 		f := finding(c.state, c.cause, 1.6)
-		if f.Since = at(0); c.change != nil {
+		if f.Onset, f.Since = at(0), at(90); c.change != nil {
 			c.change(&f)
 		}
 		if got := Evidence(&f, c.source, time.FixedZone("IST", 19800)); got != c.want {

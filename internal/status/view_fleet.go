@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"html/template"
 	"slices"
+	"time"
 
 	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/engine"
@@ -116,6 +117,9 @@ func (r *row) Unstreamed() *float64 {
 	}
 	return nil
 }
+
+// Began is when the model's state began.
+func (r *row) Began() time.Time { return cmp.Or(episode.Began(&r.Model.Finding), r.Model.Since) }
 
 // Instance names the replica; it is empty for a sidecar's model.
 func (r *row) Instance() string { return r.key.instance }
