@@ -48,6 +48,21 @@ type engine struct {
 	streams sync.Map // id to *stream
 	nextID  atomic.Int64
 	stopped atomic.Bool
+	// resumed, while set, holds back the endless streams until it is closed.
+	resumed atomic.Pointer[chan struct{}]
+}
+
+func (e *engine) pause() { e.resumed.CompareAndSwap(nil, new(make(chan struct{}))) }
+
+func (e *engine) resume() {
+	if resumed := e.resumed.Swap(nil); resumed != nil {
+		close(*resumed)
+	}
+}
+
+func (e *engine) stop() {
+	e.stopped.Store(true)
+	e.resume()
 }
 
 func (e *engine) plan(tokens int, gap, offset time.Duration) *stream {
@@ -100,6 +115,9 @@ func (e *engine) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		flusher.Flush()
 		if sent = s.count.Add(1); sent == int64(s.tokens) {
 			break
+		}
+		if resumed := e.resumed.Load(); resumed != nil {
+			<-*resumed
 		}
 		// Steps that the engine is late for are skipped, not sent in a burst.
 		time.Sleep(s.gap - (time.Since(e.epoch)+s.gap-s.offset)%s.gap)

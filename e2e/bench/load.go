@@ -8,9 +8,10 @@ import (
 	"github.com/tokenpace/tokenpace/e2e/harness"
 )
 
-// load is one turn: an engine, a fresh target in front of it, and clients.
+// load is an engine, a fresh target in front of it, and clients.
 type load struct {
 	target
+	name   string
 	t      harness.T
 	engine *engine
 	idle   harness.Memory
@@ -20,6 +21,8 @@ type load struct {
 	lost    atomic.Int64
 	// answered counts the unstreamed requests.
 	answered atomic.Int64
+	askers   []*connection
+	spent    clocks
 
 	mu        sync.Mutex
 	recording bool
@@ -30,8 +33,8 @@ type load struct {
 const warmUps = 8
 
 func startLoad(t harness.T, o options, name string, streams int) *load {
-	l := &load{t: t, engine: &engine{epoch: time.Now()}, streams: streams}
-	t.Cleanup(func() { l.engine.stopped.Store(true) })
+	l := &load{name: name, t: t, engine: &engine{epoch: time.Now()}, streams: streams}
+	t.Cleanup(l.engine.stop)
 	l.target = startTarget(t, o, name, harness.StartUpstream(t, l.engine).Addr, streams)
 	l.firstTokens(warmUps)
 	if l.process != nil {
@@ -56,7 +59,7 @@ func (l *load) open(gap time.Duration) {
 			})
 		}, opened)
 	}
-	time.Sleep(max(time.Second, 2*gap))
+	time.Sleep(max(time.Second/2, 2*gap))
 }
 
 // client runs talk on a connection of its own, and then calls ended.
@@ -88,37 +91,37 @@ func (l *load) record(on bool) {
 	l.recording = on
 }
 
-// watch notes the delay of every event for a while.
-func (l *load) watch(duration time.Duration) []float64 {
+// clocked notes the delays and the CPU time of what happens during work.
+func (l *load) clocked(work func()) {
+	before := l.readClocks()
 	l.record(true)
-	time.Sleep(duration)
-	return l.takeDelays()
+	work()
+	l.record(false)
+	l.spent.add(l.readClocks(), before)
 }
 
-func (l *load) takeDelays() (delays []float64) {
-	l.record(false)
-	delays, l.delays = l.delays, nil
+// takeClocked gives what has been noted, and starts afresh.
+func (l *load) takeClocked() (delays []float64, spent clocks) {
+	delays, spent, l.delays, l.spent = l.delays, l.spent, nil, clocks{}
 	if len(delays) == 0 {
 		l.t.Fatalf("nothing arrived")
 	}
-	return delays
+	return delays, spent
 }
 
-// measure gives the cost of the open streams.
-func (l *load) measure(duration time.Duration) figures {
-	f := figures{}
-	before := l.readClocks()
-	delays := l.watch(duration)
-	after := l.readClocks()
-	f[otherLoad] = after.otherLoad(before)
+// streamFigures gives the cost of the open streams while they were clocked.
+func (l *load) streamFigures() figures {
+	delays, spent := l.takeClocked()
+	f := figures{
+		otherLoad: spent.otherLoad(), eventRate: float64(len(delays)) / spent.wall.Seconds(),
+		delayP50: harness.Quantile(delays, .5), delayP99: harness.Quantile(delays, .99),
+	}
 	if l.process != nil {
-		f[cpuPerEvent] = microseconds(after.proxy-before.proxy) / float64(len(delays))
+		f[cpuPerEvent] = microseconds(spent.proxy) / float64(len(delays))
 		memory := l.process.Memory()
 		f[memoryPerStream] = (memory.Anonymous - l.idle.Anonymous) / float64(l.streams) / harness.KiB
 		f[memoryIdle], f[memoryLoaded] = l.idle.Resident/harness.MiB, memory.Resident/harness.MiB
 	}
-	f[eventRate] = float64(len(delays)) / duration.Seconds()
-	f[delayP50], f[delayP99] = harness.Quantile(delays, .5), harness.Quantile(delays, .99)
 	return f
 }
 
@@ -127,8 +130,9 @@ func (l *load) allocations(duration time.Duration) float64 {
 	// Reading the count allocates too; two readings in a row tell how much.
 	l.sidecar.Allocations()
 	first, second := l.sidecar.Allocations(), l.sidecar.Allocations()
-	events := len(l.watch(duration))
-	return max(0, l.sidecar.Allocations()-second-(second-first)) / float64(events)
+	l.clocked(func() { time.Sleep(duration) })
+	events, _ := l.takeClocked()
+	return max(0, l.sidecar.Allocations()-second-(second-first)) / float64(len(events))
 }
 
 // firstTokens sends n one-token requests in turn on one connection, and returns the µs to each token.
@@ -151,42 +155,48 @@ const (
 	requestEvery   = 4 * time.Millisecond
 )
 
-// requests gives the cost of short unstreamed requests, which come at a steady rate for a while.
-func (l *load) requests(duration time.Duration) figures {
+// requests sends short unstreamed requests at a steady rate for a while.
+func (l *load) requests(duration time.Duration) {
+	for len(l.askers) < requestClients {
+		c, err := dial(l.addr)
+		harness.Check(l.t, err)
+		l.t.Cleanup(func() { _ = c.Close() })
+		l.askers = append(l.askers, c)
+	}
 	var running sync.WaitGroup
-	l.record(true)
-	before := l.readClocks()
-	for i := range requestClients {
-		running.Add(1)
-		l.client(func(c *connection) error {
-			for due := requestEvery * time.Duration(i) / requestClients; max(due, time.Since(before.at)) < duration; due += requestEvery {
-				time.Sleep(due - time.Since(before.at))
+	defer running.Wait()
+	began := time.Now()
+	for i, c := range l.askers {
+		running.Go(func() {
+			for due := requestEvery * time.Duration(i) / requestClients; max(due, time.Since(began)) < duration; due += requestEvery {
+				time.Sleep(due - time.Since(began))
 				took, err := c.ask()
 				if err != nil {
-					return err
+					l.t.Errorf("a request was lost: %v", err)
+					return
 				}
 				l.answered.Add(1)
 				l.note(took)
 			}
-			return nil
-		}, running.Done)
+		})
 	}
-	running.Wait()
-	after := l.readClocks()
-	took := l.takeDelays()
+}
+
+// requestFigures gives the cost of those requests while they were clocked.
+func (l *load) requestFigures() figures {
+	took, spent := l.takeClocked()
 	f := figures{
-		requests: float64(len(took)), requestP50: harness.Quantile(took, .5), requestP99: harness.Quantile(took, .99),
-		otherLoad: after.otherLoad(before), lostStreams: float64(l.lost.Swap(0)),
+		requests: float64(len(took)), requestP50: harness.Quantile(took, .5), requestP99: harness.Quantile(took, .99), otherLoad: spent.otherLoad(),
 	}
 	if l.process != nil {
-		f[cpuPerRequest] = microseconds(after.proxy-before.proxy) / float64(len(took))
+		f[cpuPerRequest] = microseconds(spent.proxy) / float64(len(took))
 	}
 	return f
 }
 
 // finish ends the streams and returns how many did not arrive whole.
 func (l *load) finish() float64 {
-	l.engine.stopped.Store(true)
+	l.engine.stop()
 	done := make(chan struct{})
 	go func() {
 		l.clients.Wait()

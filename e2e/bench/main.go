@@ -1,8 +1,7 @@
 // Command bench measures what tokenpace costs in the request path. It sends
 // the same load, on loopback, to a mock engine directly and through nginx,
-// HAProxy, a stock httputil.ReverseProxy and tokenpace. The targets take turns
-// within each round, each as a fresh process, and a figure is the median of
-// the rounds.
+// HAProxy, a stock httputil.ReverseProxy and tokenpace. Each round starts them
+// afresh, they take short turns within it, and a figure is the median of the rounds.
 package main
 
 import (
@@ -53,8 +52,8 @@ func parse(args []string) (options, error) {
 	set := flag.NewFlagSet("bench", flag.ExitOnError)
 	choice(set, &o.targets, "targets", direct, nginx, haproxy, stock, tokenpace, watched)
 	choice(set, &o.parts, "parts", "overhead", "requests", "accuracy", "scale")
-	set.IntVar(&o.rounds, "rounds", 5, "turns that each target gets")
-	set.DurationVar(&o.duration, "duration", 2*time.Second, "measured time of one turn")
+	set.IntVar(&o.rounds, "rounds", 5, "times that the targets are started afresh")
+	set.DurationVar(&o.duration, "duration", 2*time.Second, "measured time of one target in one round")
 	set.IntVar(&o.streams, "streams", 256, "open streams in the overhead part")
 	set.DurationVar(&o.gap, "gap", 20*time.Millisecond, "time between the events of one of those streams")
 	set.IntVar(&o.few, "scale.few", 500, "the smaller number of streams in the scale part")

@@ -11,14 +11,48 @@ import (
 	"github.com/tokenpace/tokenpace/e2e/harness"
 )
 
-// inRounds gives each row a turn in each round. The order rotates, so that no row always follows the same one.
-func inRounds(o options, rows []string, turn func(t harness.T, row string) figures) results {
-	all := results{}
-	for round := range o.rounds {
-		for i := range rows {
-			row := rows[(i+round)%len(rows)]
-			must(func(t harness.T) { all[row] = append(all[row], turn(t, row)) })
+// streaming lets the load's streams run for as long as work does.
+func (l *load) streaming(gap time.Duration, work func()) {
+	l.engine.resume()
+	time.Sleep(gap)
+	work()
+	l.engine.pause()
+	time.Sleep(gap)
+}
+
+func overheadRound(o options, loads []*load) (all []figures) {
+	const firstTokenTurns, firstTokensInTurn = 5, 200
+	for _, l := range loads {
+		if l.name == watched {
+			l.growSeries()
 		}
+		l.open(o.gap)
+		l.engine.pause()
+	}
+	inTurns(loads, turnsIn(o.duration), func(l *load, turn int) {
+		l.streaming(o.gap, func() { l.clocked(func() { l.watchSlice(turn) }) })
+	})
+	for _, l := range loads {
+		all = append(all, l.streamFigures())
+	}
+	waits := map[*load][]float64{}
+	inTurns(loads, firstTokenTurns, func(l *load, _ int) {
+		if l.name != watched {
+			l.streaming(o.gap, func() { waits[l] = append(waits[l], l.firstTokens(firstTokensInTurn)...) })
+		}
+	})
+	for i, l := range loads {
+		f := all[i]
+		if l.name == watched {
+			f[series] = float64(l.countSeries())
+			delete(f, memoryPerStream) // it would hold the series
+		} else {
+			f[firstP50], f[firstP99] = harness.Quantile(waits[l], .5), harness.Quantile(waits[l], .99)
+		}
+		if l.name == tokenpace {
+			l.streaming(o.gap, func() { f[allocsPerEvent] = l.allocations(time.Second) })
+		}
+		f[lostStreams] = l.finish()
 	}
 	return all
 }
@@ -28,21 +62,7 @@ func overhead(o options, out *report) {
 	if !slices.Contains(rows, direct) {
 		rows = append([]string{direct}, rows...) // added delays are counted from it
 	}
-	all := inRounds(o, rows, func(t harness.T, name string) figures {
-		l := startLoad(t, o, name, o.streams)
-		if name == watched {
-			return l.measureWatched(o)
-		}
-		l.open(o.gap)
-		f := l.measure(o.duration)
-		waits := l.firstTokens(1000)
-		f[firstP50], f[firstP99] = harness.Quantile(waits, .5), harness.Quantile(waits, .99)
-		if l.sidecar != nil {
-			f[allocsPerEvent] = l.allocations(time.Second)
-		}
-		f[lostStreams] = l.finish()
-		return f
-	})
+	all := sideBySide(o, rows, o.streams, func(loads []*load) []figures { return overheadRound(o, loads) })
 	all.subtract(direct, delayP50, delayP99, firstP50, firstP99)
 
 	out.heading("Overhead: %d streams of %d-byte events every %v. A proxy's delays are what it adds to direct's.", o.streams, eventSize, o.gap)
@@ -60,20 +80,17 @@ func overhead(o options, out *report) {
 
 func shortRequests(o options, out *report) {
 	rows := slices.DeleteFunc(slices.Clone(o.targets), func(name string) bool { return name == watched })
-	all := inRounds(o, rows, func(t harness.T, name string) figures {
-		l := startLoad(t, o, name, requestClients)
-		l.requests(o.duration / 8)
-		return l.requests(o.duration / 2)
+	all := sideBySide(o, rows, requestClients, func(loads []*load) (all []figures) {
+		inTurns(loads, 1, func(l *load, _ int) { l.requests(slice) }) // to warm up
+		inTurns(loads, turnsIn(o.duration/2), func(l *load, _ int) { l.clocked(func() { l.requests(slice) }) })
+		for _, l := range loads {
+			all = append(all, l.requestFigures())
+		}
+		return all
 	})
 	out.heading("Requests: %d clients, each with a short unstreamed request every %v.", requestClients, requestEvery)
-	out.table(all, rows, cpuPerRequest, requestP50, requestP99, requests, otherLoad, lostStreams)
+	out.table(all, rows, cpuPerRequest, requestP50, requestP99, requests, otherLoad)
 	out.bar("CPU per short request over the stock proxy's", all.ratio(cpuPerRequest, tokenpace, stock), 1.5)
-}
-
-// fewerRounds is for parts that compare with no other program.
-func fewerRounds(o options) options {
-	o.rounds = min(o.rounds, 3)
-	return o
 }
 
 func accuracy(o options, out *report) {
@@ -81,7 +98,7 @@ func accuracy(o options, out *report) {
 	if !slices.Contains(o.targets, tokenpace) {
 		return
 	}
-	all := inRounds(fewerRounds(o), []string{tokenpace}, func(t harness.T, name string) figures {
+	all := inRounds(o, []string{tokenpace}, func(t harness.T, name string) figures {
 		l := startLoad(t, o, name, streams)
 		var running sync.WaitGroup
 		for range streams {
@@ -126,10 +143,11 @@ func scale(o options, out *report) {
 	}
 	few, many := fmt.Sprint(o.few, " streams"), fmt.Sprint(o.many, " streams")
 	rows, streams := []string{few, many}, map[string]int{few: o.few, many: o.many}
-	all := inRounds(fewerRounds(o), rows, func(t harness.T, row string) figures {
+	all := inRounds(o, rows, func(t harness.T, row string) figures {
 		l := startLoad(t, o, tokenpace, streams[row])
 		l.open(o.gap * time.Duration(streams[row]) / time.Duration(o.streams))
-		f := l.measure(o.duration)
+		l.clocked(func() { time.Sleep(o.duration) })
+		f := l.streamFigures()
 		f[lostStreams] = l.finish()
 		return f
 	})

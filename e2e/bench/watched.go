@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -23,26 +22,45 @@ const (
 
 var watchedFlags = []string{"--label", "team=X-Team", "--metrics.max-models", fmt.Sprint(maxModels)}
 
-func (l *load) measureWatched(o options) figures {
-	count := l.growSeries()
-	l.open(o.gap)
-	ctx, stop := context.WithCancel(context.Background())
-	var watchers sync.WaitGroup
-	watchers.Go(func() { l.poll(ctx, "/metrics", time.Second, 0) })
-	for i := range time.Duration(watchedPages) {
-		watchers.Go(func() { l.poll(ctx, "/", pageRefresh, pageRefresh*i/watchedPages) })
+// watchSlice lasts for one slice. On a watched sidecar, it also reads the pages
+// that are due in it, and lasts until they have come.
+func (l *load) watchSlice(turn int) {
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	every := func(interval time.Duration, path string) {
+		from := slice * time.Duration(turn)
+		for due := (from + interval - 1).Truncate(interval); due < from+slice; due += interval {
+			readers.Go(func() {
+				time.Sleep(due - from)
+				l.read(path)
+			})
+		}
 	}
-	f := l.measure(o.duration)
-	stop()
-	watchers.Wait()
-	// Its memory is that of the series.
-	delete(f, memoryPerStream)
-	f[series], f[lostStreams] = count, l.finish()
-	return f
+	if l.name == watched {
+		every(time.Second, "/metrics")
+		every(pageRefresh/watchedPages, "/")
+	}
+	time.Sleep(slice)
+}
+
+func (l *load) read(path string) {
+	response, err := http.Get(l.sidecar.WebURL + path)
+	if err == nil {
+		_, err = io.Copy(io.Discard, response.Body)
+		_ = response.Body.Close()
+	}
+	if err != nil || response.StatusCode != http.StatusOK {
+		l.t.Errorf("cannot read %s: %v", path, err)
+	}
+}
+
+func (l *load) countSeries() int {
+	page := harness.Get(l.t, l.sidecar.WebURL+"/metrics")
+	return bytes.Count(page, []byte("\n")) - bytes.Count(page, []byte("\n#")) - 1
 }
 
 // growSeries sends traffic for one model after another until there are enough series.
-func (l *load) growSeries() float64 {
+func (l *load) growSeries() {
 	c, err := dial(l.addr)
 	harness.Check(l.t, err)
 	defer c.Close()
@@ -52,32 +70,9 @@ func (l *load) growSeries() float64 {
 			s.model, s.header = fmt.Sprint("model-", model), fmt.Sprintf("X-Team: team-%d\r\n", team)
 			harness.Check(l.t, c.chat(s, func(_, _ time.Duration) {}))
 		}
-		page := harness.Get(l.t, l.sidecar.WebURL+"/metrics")
-		if count := bytes.Count(page, []byte("\n")) - bytes.Count(page, []byte("\n#")) - 1; count >= watchedSeries {
-			return float64(count)
+		if model%4 == 0 && l.countSeries() >= watchedSeries {
+			return
 		}
 	}
 	l.t.Fatalf("%d models did not give %d series", maxModels, watchedSeries)
-	return 0
-}
-
-// poll reads a page at an interval, after an offset, until ctx ends.
-func (l *load) poll(ctx context.Context, path string, interval, offset time.Duration) {
-	client := &http.Client{Transport: &http.Transport{}}
-	defer client.CloseIdleConnections()
-	for next := time.Now().Add(offset); ; next = next.Add(interval) {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Until(next)):
-		}
-		response, err := client.Get(l.sidecar.WebURL + path)
-		if err == nil {
-			_, err = io.Copy(io.Discard, response.Body)
-			_ = response.Body.Close()
-		}
-		if err != nil || response.StatusCode != http.StatusOK {
-			l.t.Errorf("cannot read %s: %v", path, err)
-		}
-	}
 }

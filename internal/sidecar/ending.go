@@ -72,7 +72,6 @@ func (e *exchange) measure(result proxy.Result, rec *record.Record) (evidence pi
 		e.begin()
 	}
 	rec.Model, rec.Operation, rec.TraceID, rec.Labels = e.model(), e.operation, e.trace.id(), e.sidecar.tenants.forLog(e.tenants)
-	evidence.Unreachable = result.Ending == proxy.Unreachable || result.Ending == proxy.NoReply
 	if result.RoundTrip > 0 {
 		evidence.RoundTrip = result.RoundTrip + result.Connecting
 	}
