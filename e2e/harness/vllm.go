@@ -192,7 +192,7 @@ func (c Chat) CallingTool(tokens int) Chat {
 	query := testmodel.Prompt(tokens, uint64(tokens))
 	tool := map[string]any{"type": "function", "function": map[string]any{"name": "lookup", "parameters": map[string]string{"type": "object"}}}
 	call := `{"name": "lookup", "arguments": {"q": "` + strings.TrimSpace(query) + `"}}`
-	return c.Saying("<tool_call>\n" + call + "\n</tool_call>").With("tools", []any{tool})
+	return c.Saying("<tool_call>\n"+call+"\n</tool_call>").With("tools", []any{tool})
 }
 
 // With sets one more field of the body.

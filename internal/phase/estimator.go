@@ -210,7 +210,7 @@ func (e *Estimator) End(r *Request, at time.Time, rec *record.Record, transit ti
 	}
 	q := inquiry{
 		Request: r, server: &e.server, model: e.models.get(rec.Model), counted: rec.InputTokens != nil, distant: transit > nearby,
-		wait: wait, tokens: e.sizes.uncached(rec),
+		wait: wait, doubt: doubtOfHeld(r, rec), tokens: e.sizes.uncached(rec),
 	}
 	q.steps = copy(q.history[:], r.past)
 	seconds, ok := q.prefill()

@@ -67,3 +67,22 @@ func (e *Estimator) choose(r *Request, at float64) {
 		r.sighting = sighting{t1: at}
 	}
 }
+
+// doubtOfHeld is how far the held time may be off. One that rests on the reply's
+// later pace misses whatever slowed the held steps, such as the prompts of others.
+func doubtOfHeld(r *Request, rec *record.Record) float64 {
+	const share = 0.4
+	if r.sighted || rec.TPOTSource == record.TPOTFromServer || r.opened != 0 && math.Abs(r.t1-r.opened) < sameMoment {
+		return 0
+	}
+	return share * record.Value(rec.Held)
+}
+
+// unsighted serves a first token whose step was not seen. It gives no split with a queue that may be held time.
+func (q *inquiry) unsighted() (seconds float64, ok bool) {
+	if q.doubt < (nearRatio-1)*q.wait {
+		return q.fromCurve()
+	}
+	expected, ok := q.model.curve.seconds(q.tokens)
+	return expected, ok && q.wait > expected/nearRatio && q.wait < expected*nearRatio+q.pace
+}

@@ -14,13 +14,14 @@ type inquiry struct {
 
 	wait    float64 // TTFT less transit: the most that prefill can be
 	tokens  float64 // to compute; 0 if unknown
+	doubt   float64 // how far wait may be off
 	distant bool    // the server is across a wide network, so likely shared with others
 	counted bool    // tokens come from usage, not from bytes
 }
 
 func (q *inquiry) prefill() (seconds float64, ok bool) {
 	if !q.sighted {
-		return q.fromCurve()
+		return q.unsighted()
 	}
 	q.mendLateFirstToken()
 	q.noteFelt()

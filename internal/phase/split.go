@@ -7,9 +7,6 @@ import (
 	"github.com/tokenpace/tokenpace/internal/traffic"
 )
 
-// Reported is what a server said of one request.
-type Reported = traffic.Reported
-
 // ApplyReported writes the server's split into rec. Where the time of the engine's
 // first token is known the phases add up to it, and elsewhere none is inferred.
 func ApplyReported(rec *record.Record, r traffic.Reported, transit time.Duration) {
