@@ -1,12 +1,14 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/record"
 )
 
 func printHead(out io.Writer, sitting []int) {
@@ -31,7 +33,7 @@ func printRow(out io.Writer, s scenario, runs []run, sitting []int, explain bool
 			if outcomes[i] = check(r.history, judge); explain && judge < paceByLoad && !outcomes[i].passed {
 				fmt.Fprintf(&failed, "  seed %d, %s: %v; queued from %v\n", r.rig.seed, judgeNames[judge], r.rig, r.queuedAt)
 				printTimeline(&failed, r.timelines[judge])
-				for i, said := range r.figures[judge] {
+				for i, said := range r.figures[judge][:min(len(r.figures[judge]), 4)] {
 					fmt.Fprintf(&failed, "    at %v, %.1f ran and %.1f waited; it said %.1f and %.1f\n",
 						said.at, r.engine[i].running, r.engine[i].waiting, said.running, said.waiting)
 				}
@@ -70,13 +72,19 @@ func summarize(outcomes []outcome) string {
 	return text
 }
 
+// printTimeline lists the changes of state. Of many it lists those to and from contended.
 func printTimeline(out io.Writer, t timeline) {
-	const most = 40
-	for _, change := range t[:min(len(t), most)] {
-		line, _ := json.Marshal(change) // it holds nothing that cannot be marshalled
-		fmt.Fprintf(out, "    %s\n", line)
+	const most = 20
+	printed := 0
+	for i, c := range t {
+		contended := c.State == drift.Contended || i > 0 && t[i-1].State == drift.Contended
+		if printed < most && (len(t) <= most || contended) {
+			printed++
+			fmt.Fprintf(out, "    %s %s %s %s, unexplained %.2f: %s\n",
+				c.Time.Format("Jan 2 15:04:05"), c.Model, c.State, c.Cause, record.Value(c.UnexplainedRatio), c.Evidence)
+		}
 	}
-	if len(t) > most {
-		fmt.Fprintf(out, "    and %d more\n", len(t)-most)
+	if printed < len(t) {
+		fmt.Fprintf(out, "    and %d more changes\n", len(t)-printed)
 	}
 }
