@@ -17,19 +17,21 @@ type call struct {
 
 	admission admission
 	upload    *upload
+	download  download
 	link      link
 	stall     stallGuard
 	result    Result
 
 	// mu orders the calls to exchange, since the transport reads the request on a goroutine of its own.
 	mu       sync.Mutex
-	exchange Exchange // nil if unobserved, and after the end
-	start    time.Time
+	exchange Exchange  // nil if unobserved, and after the end
+	start    time.Time // when the request's last byte came, or else its first
+	started  bool
 }
 
 func newCall(p *Proxy, w http.ResponseWriter, r *http.Request) *call {
 	c := &call{proxy: p, writer: w, control: *http.NewResponseController(w), in: r, arrived: time.Now()}
-	c.link.call = c
+	c.link.call, c.download.call, c.start = c, c, c.arrived
 	return c
 }
 
@@ -99,17 +101,28 @@ func (c *call) requestData(p []byte, last bool, lastByte time.Time) {
 	defer c.mu.Unlock()
 	if c.exchange != nil {
 		c.exchange.RequestData(p, last)
-		if last {
-			c.startAt(lastByte)
-		}
+	}
+	if last && !c.started {
+		c.start = lastByte
 	}
 }
 
-// startAt needs mu and an exchange.
-func (c *call) startAt(at time.Time) {
-	if c.start.IsZero() {
-		c.start = at
-		c.exchange.Start(at)
+// sent runs once the request has been written. Starting only then keeps the
+// observer's work out of the request's way, and off the deepest part of the writer's stack.
+func (c *call) sent() {
+	c.releaseUpload()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.exchange != nil && (c.upload == nil || c.upload.complete.Load()) {
+		c.ensureStart()
+	}
+}
+
+// ensureStart needs mu and an exchange.
+func (c *call) ensureStart() {
+	if !c.started {
+		c.started = true
+		c.exchange.Start(c.start)
 	}
 }
 
@@ -117,7 +130,7 @@ func (c *call) replied(resp *http.Response) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.exchange != nil {
-		c.startAt(c.arrived)
+		c.ensureStart()
 		c.exchange.Reply(resp.StatusCode, resp.Header)
 	}
 }
@@ -154,7 +167,7 @@ func (c *call) endExchange() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if exchange := c.exchange; exchange != nil {
-		c.startAt(c.arrived)
+		c.ensureStart()
 		c.exchange = nil
 		// The clock is read under mu, so that no start can come after it.
 		c.result.At, c.result.Connecting = time.Now(), c.link.connectingAfter(c.start)

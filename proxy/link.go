@@ -129,7 +129,7 @@ func (l *link) wroteHeader() {
 	}
 }
 
-func (l *link) wroteRequest(httptrace.WroteRequestInfo) { l.call.releaseUpload() }
+func (l *link) wroteRequest(httptrace.WroteRequestInfo) { l.call.sent() }
 
 // informed passes on a 1xx reply. An HTTP/1.0 client would take it for the final one.
 func (l *link) informed(status int, header textproto.MIMEHeader) error {

@@ -22,8 +22,8 @@ type Exchange interface {
 	// RequestData is the next piece of the request's body. It can come after
 	// Reply, if the upstream answers early.
 	RequestData(p []byte, last bool)
-	// Start is called once, before Reply, with the time at which the request's
-	// last byte came, or its first if the reply or the end came sooner.
+	// Start is called once, when the request has been sent and before Reply, with
+	// the time at which its last byte came, or its first if the reply or the end came sooner.
 	Start(at time.Time)
 	// Reply is the upstream's final status and header.
 	Reply(status int, header http.Header)

@@ -35,7 +35,8 @@ func (c *call) relay(resp *http.Response, filter func(io.Reader) io.Reader) {
 	c.closeIfUploading()
 	c.writer.WriteHeader(resp.StatusCode)
 
-	d := &download{call: c, body: resp.Body}
+	d := &c.download
+	d.body = resp.Body
 	switch {
 	case resp.ContentLength < 0:
 		_ = c.control.Flush()
