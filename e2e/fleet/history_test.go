@@ -59,7 +59,7 @@ func TestHistory(t *testing.T) {
 		replica{instance: "slowed", blocks: "25000", labels: "pool=bad", native: true,
 			scrapes: lives(life{to: length, every: 30 * second, slowdown: sim.During(4*hour, 4*hour+30*minute, 1.4, 1), seed: 12})},
 		replica{instance: "overloaded", blocks: "25000", labels: "pool=bad",
-			scrapes: lives(life{to: length, every: minute, rate: sim.During(2*hour, 2*hour+20*minute, 5.5, 2), seed: 13})},
+			scrapes: lives(life{to: length, every: minute, rate: sim.During(2*hour, 2*hour+10*minute, 4, 0.8), seed: 13})},
 		replica{instance: "born-slow", blocks: "25000", scrapes: lives(life{from: 4 * hour, to: length, every: 30 * second, slowdown: always(1.4), seed: 14})},
 	)
 
@@ -69,7 +69,7 @@ func TestHistory(t *testing.T) {
 			cause    string
 			from, to time.Duration
 		}{
-			"slowed": {"slow_decode", 4 * hour, 4*hour + 30*minute}, "overloaded": {"own_queue", 2 * hour, 2*hour + 23*minute}, "born-slow": {"slower_than_peers", 4 * hour, length},
+			"slowed": {"slow_decode", 4 * hour, 4*hour + 30*minute}, "overloaded": {"own_queue", 2 * hour, 2*hour + 17*minute}, "born-slow": {"slower_than_peers", 4 * hour, length},
 		}
 		for _, e := range report.Episodes {
 			w, from, to := want[e.Instance], e.From.Sub(start), e.To.Sub(start)
@@ -123,9 +123,9 @@ func TestHistory(t *testing.T) {
 
 	t.Run("watch starts from the recent past", func(t *testing.T) {
 		w := harness.Watch(t, "--prometheus", store.URL)
-		w.AwaitSum(1, "tokenpace_capacity_cause", "instance", "born-slow", "cause", "slower_than_peers")
+		w.AwaitSum(1, "tokenpace_capacity_cause", "instance=born-slow", "cause=slower_than_peers")
 		m := w.Scrape()
-		ratio, healthy := m.Sum("tokenpace_peer_ratio", "instance", "born-slow"), m.Sum("tokenpace_capacity_state", "state", "healthy")
+		ratio, healthy := m.Sum("tokenpace_peer_ratio", "instance=born-slow"), m.Sum("tokenpace_capacity_state", "state=healthy")
 		instances := m.Select("tokenpace_capacity_state").LabelValues("instance")
 		if ratio < 1.3 || ratio > 1.5 || healthy != 10 || slices.Contains(instances, "leaves") || len(m.Select("tokenpace_baseline_info").LabelValues("baseline_id")) != 3 {
 			t.Errorf("a peer ratio of %v, and %v healthy among %v: %+v", ratio, healthy, instances, w.Status().Models)

@@ -26,7 +26,7 @@ func TestWatchOnLlamaCpp(t *testing.T) {
 	}
 
 	harness.Clients(t, 10, func(*rand.Rand) harness.Request { return harness.Chat{MaxTokens: 30}.To(engine.URL) })
-	w.AwaitSum(1, "tokenpace_capacity_cause", "cause", "own_queue", "instance", strings.TrimPrefix(engine.URL, "http://"))
+	w.AwaitSum(1, "tokenpace_capacity_cause", "cause=own_queue", "instance="+strings.TrimPrefix(engine.URL, "http://"))
 
 	// A sidecar that the traffic goes around has nothing to judge, and says what would.
 	sidecar := harness.Serve(t, engine.URL, "--upstream.metrics-url", "/metrics", "--upstream.metrics-interval", "100ms")

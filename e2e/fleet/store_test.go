@@ -124,7 +124,7 @@ func double(b []byte, number protowire.Number, value float64) []byte {
 // life is one run of an engine, from its start to its end.
 type life struct {
 	from, to, every time.Duration
-	rate            sim.Rate                       // of the time since from; nil for one that swings between 1 and 3 a second
+	rate            sim.Rate                       // of the time since from; nil for one that swings between 0.4 and 1.4 a second
 	slowdown        func(at time.Duration) float64 // likewise
 	seed            uint64
 }
@@ -135,7 +135,7 @@ func lives(all ...life) scrapes {
 	return func(yield func(time.Duration, sim.Counters) bool) {
 		for _, l := range all {
 			if l.rate == nil {
-				l.rate = func(at time.Duration) float64 { return 2 + math.Sin((l.from + at).Hours()) }
+				l.rate = func(at time.Duration) float64 { return 0.9 + 0.5*math.Sin((l.from + at).Hours()) }
 			}
 			cluster := sim.NewCluster(&sim.Collector{}, sim.Config{
 				Steps: sim.H100(), Slots: slots, KVTokens: 400_000, Noise: 0.02, Coarse: true, Slowdown: l.slowdown, Seed: l.seed,
