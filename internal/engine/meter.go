@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -52,6 +53,7 @@ type Meter struct {
 	// prefillCost is the seconds that a prompt token takes, if knowsPrefill.
 	prefillCost  float64
 	knowsPrefill bool
+	leastCost    float64
 	pace         float64
 
 	sampler  sampler
@@ -161,7 +163,7 @@ func (m *Meter) measure(c *change) {
 	}
 	in.Sample = m.sampler.next(c, stretch{
 		span: c.span, seconds: seconds, tokens: tokens, requests: ended, prefilled: prefilled,
-		prefillTime: m.prefillTime(c, prefilled), queuedTime: c.span * min(queued, 1),
+		prefillTime: m.prefillTime(c, prefilled), queuedTime: c.span * min(queued, 1), heldUp: m.heldUp(c, prefilled),
 	})
 	in.Sample.Model, in.Sample.At, in.Sample.Context = r.Model, in.To, in.Sample.Streams*m.length.value
 }
@@ -272,6 +274,20 @@ func (m *Meter) prefillTime(c *change, prefilled load.Prompts) float64 {
 	}
 	// A prompt that hides within a step still takes some time, and 0 would stand for unknown.
 	return max(m.prefillCost, math.SmallestNonzeroFloat32) * prefilled.Tokens
+}
+
+// heldUp is the TTFTs less what the same prompts take alone, for which the cheapest interval of late stands.
+func (m *Meter) heldUp(c *change, prefilled load.Prompts) float64 {
+	const forgetSeconds = 3600
+	if !c.now.Has(TTFTSum) {
+		return math.Inf(1)
+	}
+	if c.increase[TTFTCount] == 0 || prefilled.Tokens == 0 {
+		return 0
+	}
+	cost := c.increase[TTFTSum] / prefilled.Tokens
+	m.leastCost = min(cost, cmp.Or(m.leastCost, cost)*(1+c.span/forgetSeconds))
+	return (cost - m.leastCost) * prefilled.Tokens
 }
 
 // queued is the waiting gauge, if more than one instant bears it out: on a busy engine a

@@ -22,6 +22,8 @@ type stretch struct {
 	span, seconds, tokens, requests float64
 	prefilled                       load.Prompts
 	prefillTime, queuedTime         float64
+	// heldUp sums the time that prompts waited for their first token, besides their own prefill; +Inf if unknown.
+	heldUp float64
 }
 
 func (s *stretch) add(other stretch) {
@@ -34,6 +36,7 @@ func (s *stretch) add(other stretch) {
 	s.prefilled.Squares += other.prefilled.Squares
 	s.prefillTime += other.prefillTime
 	s.queuedTime += other.queuedTime
+	s.heldUp += other.heldUp
 }
 
 // sampler finds the load that a stretch of decoding met.
@@ -73,7 +76,20 @@ func (s *sampler) next(c *change, interval stretch) load.Sample {
 		Source: load.FromEngine, Span: done.span, Seconds: done.seconds, Tokens: done.tokens, Requests: done.requests,
 		Streams: streams, BusyStreams: max(streams, (streams+c.before.Value(Running)+running)/3),
 		Prefilled: done.prefilled, PrefillTime: min(done.prefillTime, done.span), QueuedShare: done.queuedTime / done.span,
+		Unfinished: done.bunchedStalls(streams),
 	}
+}
+
+// bunchedStalls is the part of the span that prompts may have stalled streams for, beyond what their rate
+// says. Prompts that come together meet more streams than the mean: each stalls those that
+// came just before it, for as long as it has itself waited for them.
+func (s *stretch) bunchedStalls(busyStreams float64) float64 {
+	overTime := s.seconds / s.span
+	met := busyStreams + burstDeviations*math.Sqrt(busyStreams)
+	if math.IsInf(s.heldUp, 1) {
+		met = busyStreams
+	}
+	return min(s.heldUp, s.prefillTime*max(met-overTime, 0)) / overTime
 }
 
 // streamsOfInterval is the mean while the engine was busy. It is 0 if most tokens came from
