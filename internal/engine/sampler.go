@@ -2,6 +2,7 @@ package engine
 
 import (
 	"math"
+	"slices"
 
 	"github.com/tokenpace/tokenpace/internal/load"
 )
@@ -15,6 +16,10 @@ const (
 	unevenMemory = 100
 	// burstDeviations is how far above the mean a gauge may be, in standard deviations of Poisson traffic.
 	burstDeviations = 4
+	// chanceDeviations is the same for the streams that a few prompts happen to meet.
+	chanceDeviations = 2
+	// A stretch waits for the prompts in hand to be counted for at most this many intervals and seconds.
+	promptIntervals, promptSeconds = 6, 30
 )
 
 // stretch sums up one interval or several.
@@ -24,6 +29,9 @@ type stretch struct {
 	prefillTime, queuedTime         float64
 	// heldUp sums the time that prompts waited for their first token, besides their own prefill; +Inf if unknown.
 	heldUp float64
+	// gaps and steps are as the figures of those names, and peak is the highest running gauge.
+	gaps, steps, peak float64
+	intervals         int
 }
 
 func (s *stretch) add(other stretch) {
@@ -37,6 +45,10 @@ func (s *stretch) add(other stretch) {
 	s.prefillTime += other.prefillTime
 	s.queuedTime += other.queuedTime
 	s.heldUp += other.heldUp
+	s.gaps += other.gaps
+	s.steps += other.steps
+	s.peak = max(s.peak, other.peak)
+	s.intervals++
 }
 
 // sampler finds the load that a stretch of decoding met.
@@ -47,6 +59,8 @@ type sampler struct {
 	usualUneven float64
 	// gauge and gaugeSquared sum the running gauge over about the last duration, which is that of one request's decoding.
 	gauge, gaugeSquared, duration float64
+	// unstarted is the running requests less those known to decode, at the last few readings.
+	unstarted []float64
 }
 
 // next adds an interval, and gives a sample with no Tokens if there is none to judge by.
@@ -55,10 +69,15 @@ func (s *sampler) next(c *change, interval stretch) load.Sample {
 	keep := math.Exp(-c.span / max(s.duration, c.span))
 	running := r.Value(Running)
 	s.gauge, s.gaugeSquared = keep*s.gauge+running, keep*s.gaugeSquared+running*running
+	inHand := s.hasPromptInHand(r)
 	if interval.tokens == 0 && interval.seconds == 0 && running == 0 {
 		return load.Sample{}
 	}
+	interval.gaps, interval.steps, interval.peak = c.increase[Gaps], c.increase[Steps], max(c.before.Value(Running), running)
 	open.add(interval)
+	if inHand && open.intervals < promptIntervals && open.span < promptSeconds {
+		return load.Sample{}
+	}
 	precise := r.Engine.rounding / maxRoundingError
 	if open.seconds <= precise*r.Value(DecodeSeconds) || open.tokens <= precise*r.Value(OutputTokens) {
 		return load.Sample{}
@@ -69,7 +88,7 @@ func (s *sampler) next(c *change, interval stretch) load.Sample {
 	var streams float64
 	if !r.Has(Gaps) {
 		streams = s.streamsOfEnded(&done)
-	} else if streams = s.streamsOfInterval(c, &done); streams == 0 {
+	} else if streams = s.streamsOfInterval(&done, float64(r.series[Steps])); streams == 0 {
 		return load.Sample{}
 	}
 	return load.Sample{
@@ -89,25 +108,38 @@ func (s *stretch) bunchedStalls(busyStreams float64) float64 {
 	if math.IsInf(s.heldUp, 1) {
 		met = busyStreams
 	}
-	return min(s.heldUp, s.prefillTime*max(met-overTime, 0)) / overTime
+	chance := chanceDeviations * s.prefillTime * math.Sqrt(overTime/max(s.prefilled.Count, 1))
+	return min(s.heldUp+chance, s.prefillTime*max(met-overTime, 0)) / overTime
+}
+
+// hasPromptInHand says whether a running request has had no token yet. A long prompt stalls streams well
+// before its first token counts it. Requests that are abandoned never count as ended, so
+// the least of the last few differences stands for none.
+func (s *sampler) hasPromptInHand(r *Reading) bool {
+	if !r.Has(TTFTCount) || !r.Has(Ended) || r.Engine.decodeAtEnd {
+		return false
+	}
+	unstarted := r.Value(Running) - (r.Value(TTFTCount) - r.Value(Ended))
+	s.unstarted = append(slices.Delete(s.unstarted, 0, max(len(s.unstarted)-4*promptIntervals, 0)), unstarted)
+	return unstarted > slices.Min(s.unstarted)
 }
 
 // streamsOfInterval is the mean while the engine was busy. It is 0 if most tokens came from
 // a burst, whose pace would then be held against a far smaller load.
-func (s *sampler) streamsOfInterval(c *change, done *stretch) float64 {
+func (s *sampler) streamsOfInterval(done *stretch, engines float64) float64 {
 	overTime := done.seconds / done.span
 	streams := max(overTime, 1)
-	if steps := c.increase[Steps]; steps > 0 {
-		overSteps := c.increase[Gaps] / steps
+	if done.steps > 0 {
+		overSteps := done.gaps / done.steps
 		streams = max(streams, overSteps)
-		// Data-parallel engines each have their own series, and their own steps.
-		uneven := max(overTime/overSteps/float64(c.now.series[Steps]), 1)
+		// Data-parallel engines each take their own steps.
+		uneven := max(overTime/overSteps/engines, 1)
 		unusual := uneven > unevenRatio*(1+s.usualUneven)
 		if s.usualUneven += (uneven - 1 - s.usualUneven) / unevenMemory; unusual {
 			return 0
 		}
 	}
-	if max(c.before.Value(Running), c.now.Value(Running)) > streams+burstDeviations*math.Sqrt(streams)+1 {
+	if done.peak > streams+burstDeviations*math.Sqrt(streams)+1 {
 		return 0
 	}
 	return streams
