@@ -64,17 +64,21 @@ func (r *Report) serversOf(g *Group) []*Server {
 	return slices.DeleteFunc(slices.Clone(r.Servers), func(s *Server) bool { return !g.holds(s.at()) })
 }
 
-// Overview has a row for each group.
+// Overview has a row for each group, those that were longest in trouble first.
 func (r *Report) Overview() human.Table {
 	table := human.NewTable("<Model and server", "Requests", "Failed", "TTFT p50", "TTFT p99", "TPOT p50", "TPOT p99", "Tokens/s", "Duration p50", "Steadiness", "Goodput", "In episodes")
+	trouble := map[*Group]time.Duration{}
 	for _, g := range r.Groups {
+		trouble[g] = timeIn(r.episodesOf(g))
+	}
+	for _, g := range slices.SortedStableFunc(slices.Values(r.Groups), func(a, b *Group) int { return cmp.Compare(trouble[b], trouble[a]) }) {
 		ttft50, _, ttft99 := cells(g.TTFT, human.Seconds)
 		tpot50, _, tpot99 := cells(g.TPOT, human.Seconds)
 		speed, _, _ := cells(g.Speed, human.Number)
 		duration, _, _ := cells(g.Duration, human.Seconds)
 		troubled := only(slices.ContainsFunc(r.serversOf(g), func(s *Server) bool { return s.NotJudged == "" }), "none")
-		if episodes := r.episodesOf(g); len(episodes) > 0 {
-			troubled = roughSpan(timeIn(episodes))
+		if trouble[g] > 0 {
+			troubled = roughSpan(trouble[g])
 		}
 		table.Add(g.String(), human.Count(g.Requests), only(g.Load != nil, human.Percent(float64(g.failed())/float64(max(g.Requests, 1)))),
 			ttft50, ttft99, tpot50, tpot99, speed, only(g.TPOT == nil, duration),
@@ -108,9 +112,10 @@ func (r *Report) LoadTable() human.Table {
 	return table
 }
 
-// Capacities has a sentence for each server of which something is known.
+// Capacities has a sentence for each server of which something is known, the fullest first.
 func (r *Report) Capacities() (sentences []string) {
-	for _, s := range r.Servers {
+	fuller := func(a, b *Server) int { return cmp.Compare(record.Value(b.Utilization), record.Value(a.Utilization)) }
+	for _, s := range slices.SortedStableFunc(slices.Values(r.Servers), fuller) {
 		if s.capacity != "" {
 			sentences = append(sentences, r.name(s.at())+" "+s.capacity+".")
 		}

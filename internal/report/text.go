@@ -36,13 +36,13 @@ func (r *Report) WriteText(w io.Writer) error {
 	t.table("\nSummary", r.Overview())
 	t.table("\nCompared by "+r.By, r.ComparisonTable())
 	t.table("\nLoad by "+r.By, r.LoadTable())
-	t.lines("Capacity", r.Capacities()...)
 	t.lines("Episodes", r.episodeLines()...)
 	var moves []string
 	for _, move := range r.Advice() {
 		moves = append(moves, move[0]+": "+move[1])
 	}
 	t.lines("What to do", moves...)
+	t.lines("Capacity", r.Capacities()...)
 	for _, g := range r.Groups {
 		var facts []string
 		for _, fact := range r.Facts(g) {
