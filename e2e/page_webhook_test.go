@@ -15,12 +15,16 @@ import (
 
 const webhookSecret = "/services/T0/B0/s3cret"
 
-// receiveWebhook answers with the statuses in turn and then with 200, and passes on the posts that it accepted.
-func receiveWebhook(t *testing.T, statuses ...int) (url string, posts <-chan gjson.Result) {
+// receiveWebhook answers with the statuses in turn and then with 200, and passes on the posts that it
+// accepted. It leaves out those of other states, which a short window can give on a busy machine.
+func receiveWebhook(t *testing.T, state string, statuses ...int) (url string, posts <-chan gjson.Result) {
 	accepted := make(chan gjson.Result, 16)
 	var seen atomic.Int64
 	receiver := harness.StartUpstream(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
+		if gjson.GetBytes(body, "episode.state").Str != state {
+			return
+		}
 		if turn := int(seen.Add(1)); turn <= len(statuses) {
 			w.WriteHeader(statuses[turn-1])
 		} else if r.Method == http.MethodPost && r.URL.Path == webhookSecret && r.Header.Get("Content-Type") == "application/json" {
@@ -58,7 +62,7 @@ func TestWebhookOfASidecarTellsAnEpisodeAndKeepsItsURLSecret(t *testing.T) {
 	t.Parallel()
 	var recovered atomic.Bool
 	upstream := harness.StartUpstream(t, throttleUntil(&recovered))
-	url, posts := receiveWebhook(t, http.StatusBadGateway)
+	url, posts := receiveWebhook(t, "failing", http.StatusBadGateway)
 	s := harness.Serve(t, upstream.URL, "--notify.webhook", url, "--notify.after", "2s", "--verdict.window", "2s")
 	const model = "<!channel> @here " + llama
 	go func() {
@@ -74,7 +78,7 @@ func TestWebhookOfASidecarTellsAnEpisodeAndKeepsItsURLSecret(t *testing.T) {
 	post = wantPost(t, posts, `["ended","failing","throttled",false]`, "Over")
 
 	api := harness.Get(t, s.WebURL+"/api/v1/status")
-	if shown := gjson.GetBytes(api, "episodes.0").Raw; shown != post.Get("episode").Raw {
+	if shown := gjson.GetBytes(api, `episodes.#(state=="failing")`).Raw; shown != post.Get("episode").Raw {
 		t.Errorf("the API has %s, and the post %s", shown, post)
 	}
 	if all := s.Output() + string(api) + string(harness.Get(t, s.WebURL)) + string(harness.Get(t, s.WebURL+"/metrics")); strings.Contains(all, "s3cret") {
@@ -86,7 +90,7 @@ func TestWebhookOfAProbeThatCannotPostSaysSoWithoutItsURL(t *testing.T) {
 	t.Parallel()
 	var recovered atomic.Bool
 	upstream := harness.StartUpstream(t, throttleUntil(&recovered))
-	url, posts := receiveWebhook(t, http.StatusNotFound)
+	url, posts := receiveWebhook(t, "failing", http.StatusNotFound)
 	p := harness.Start(t, harness.Command{Name: harness.Binary(t), Env: []string{"TOKENPACE_NOTIFY_WEBHOOK=" + url}, Args: []string{
 		"probe", "--upstream", upstream.URL, "--model", llama, "--every", "1s", "--verdict.window", "2s", "--notify.after", "1s", "--web.listen-address", "127.0.0.1:0",
 	}})
@@ -96,4 +100,14 @@ func TestWebhookOfAProbeThatCannotPostSaysSoWithoutItsURL(t *testing.T) {
 	if strings.Contains(p.Output(), "s3cret") {
 		t.Errorf("the URL is in %s", p.Output())
 	}
+}
+
+func TestWebhookOfWatchNamesTheReplica(t *testing.T) {
+	t.Parallel()
+	engine := harness.StartUpstream(t, harness.Script{harness.Raw("tgi_queue_size 7\ntgi_batch_current_size 3\n")})
+	url, posts := receiveWebhook(t, "saturated")
+	harness.Start(t, harness.Command{Name: harness.Binary(t), Args: []string{
+		"watch", engine.URL, "--interval", "1s", "--verdict.window", "4s", "--notify.webhook", url, "--notify.after", "1s", "--web.listen-address", "127.0.0.1:0",
+	}})
+	wantPost(t, posts, `["started","saturated","own_queue",true]`, "on `"+engine.Addr+"` is saturated", "up to 7 waiting", "Add replicas")
 }
