@@ -165,6 +165,10 @@ func TestEachPromptOfABatchCountsOnce(t *testing.T) {
 	expect(t, rec, fields{"input_tokens": 200, "output_tokens": 10, "tpot_seconds": .02})
 	rec, _, _ = script{path: "/generate", request: `{"input_ids":[1,2],"sampling_params":{"n":3},"stream":true}`, reads: stream(3)}.play()
 	expect(t, rec, fields{"input_tokens": 100, "output_tokens": 15})
+	rec, _, _ = script{path: "/v1/completions", request: `{"prompt":["a","b"],"stream":true}`, reads: every(10, 10, 2, func(i int) string {
+		return sse(`{"choices":[{"index":%d,"text":"a","finish_reason":"length"}],"usage":{"prompt_tokens":%d,"completion_tokens":1}}`, i, 30+i)
+	})}.play()
+	expect(t, rec, fields{"input_tokens": 61, "output_tokens": 2})
 }
 
 func TestErrorsInsideASuccess(t *testing.T) {

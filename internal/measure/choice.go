@@ -11,6 +11,9 @@ const (
 	slowestTick = 500 * time.Millisecond
 	// wrapperTokens bounds the tokens around a tool call that its parser does not pass on.
 	wrapperTokens = 48
+	// After a batch of at least batchEvents, the next may take slowestStep for each of them.
+	batchEvents = 4
+	slowestStep = 250 * time.Millisecond
 )
 
 // choice is the output of one choice so far. Times are since t0.
@@ -29,12 +32,14 @@ type choice struct {
 	answer    *window
 	lastShown time.Duration
 	release   time.Duration // when the latest began
+	together  int           // the events that are known to have been sent in it
 	cadence   cadence
 	thinking  thinking
 
-	lastKind                    wire.Kind
-	shown, reasoned             bool
-	inCall, lastHeld, announced bool
+	lastKind              wire.Kind
+	shown, reasoned       bool
+	inCall, announced     bool
+	lastHeld, lastBatched bool
 	// anonymous says that all its output is reasoning that names no reply.
 	anonymous bool
 
@@ -124,16 +129,27 @@ func (c *choice) classify(delta *wire.Delta) wire.Kind {
 	return kind
 }
 
+// nextBatchWithin is how long the next batch may take, or 0 if the latest release was none.
+func (c *choice) nextBatchWithin() time.Duration {
+	if c.together < batchEvents {
+		return 0
+	}
+	return min(time.Duration(c.together)*slowestStep, longestHold)
+}
+
 // time places an event among the choice's releases and steps.
 func (c *choice) time(e *event) {
 	e.gap = e.at - c.all.last
 	e.opensRelease = !c.started() || e.gap >= releaseGap || e.at-c.release >= longestRelease
 	if !e.opensRelease {
-		e.held = c.lastHeld
+		if e.held, e.batched = c.lastHeld, c.lastBatched; e.seen && e.gap < waitedAfter {
+			c.together++
+		}
 		return
 	}
 	sinceRelease := e.at - c.release
-	c.release, c.lastHeld = e.at, false
+	e.batched = e.gap >= slowestTick && e.gap <= c.nextBatchWithin()
+	c.release, c.together, c.lastHeld, c.lastBatched = e.at, 1, false, e.batched
 	if !e.gapSeen {
 		return
 	}

@@ -108,6 +108,10 @@ func dialects() map[string]sample {
 			script: script{path: "/inference/v1/generate"}, token: same(sse(`{"request_id":"r","choices":[{"index":0,"token_ids":[7]}]}`)),
 			tail: sse(`{"choices":[],"usage":{"prompt_tokens":25,"completion_tokens":10}}`) + done,
 		},
+		"token ids beside no text": {
+			script: script{path: "/v1/completions"}, token: same(sse(`{"choices":[{"index":0,"text":"","token_ids":[7]}]}`)),
+			tail: sse(`{"choices":[],"usage":{"prompt_tokens":25,"completion_tokens":10}}`) + done,
+		},
 		"speech in chat": {
 			token: same(delta(`"audio":{"data":"QUJD"}`)),
 			tail:  sse(`{"choices":[],"usage":{"prompt_tokens":25,"completion_tokens":10}}`) + delta(`"audio":{"expires_at":1}`) + done,

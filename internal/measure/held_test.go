@@ -167,7 +167,7 @@ func TestHeldOutput(t *testing.T) {
 		},
 		"many batches from a filter": {
 			script{reads: join(every(tokenAt(10), 500, 5, same(strings.Repeat(words(1), 10))), closing("stop", 50))},
-			fields{"tpot_seconds": .05, "held_seconds": .45},
+			known(.45),
 		},
 		"a reply that was made first and sent in a rush": {
 			script{reads: join(every(2150, 20, 8, same(strings.Repeat(words(1), 5))), at(2290, finish("stop")+usage(40, 0)))}, unknown,
@@ -269,6 +269,7 @@ func TestHeldOutputIsToldLive(t *testing.T) {
 		"a call after text": {
 			script{reads: join(leaves(1, 3), at(tokenAt(9), call("save", "")), at(tokenAt(10), call("", "a")), at(tokenAt(30), call("", "b c d e f g")))}, "pppHPH", false,
 		},
+		"batches":          {script{reads: join(every(1000, 1000, 2, same(strings.Repeat(words(1), 5))), at(9000, words(1)))}, "pppPPhhhHHp", false},
 		"tools on offer":   {script{request: `{"stream":true,"tools":[{}]}`, reads: leaves(1, 2)}, "PP", false},
 		"a gateway's text": {script{reads: join(at(10, sse(`{"choices":[{"delta":{"reasoning_content":"."}}]}`)), at(200, sse(`{"id":"c","choices":[{"text":"a"}]}`)))}, "p", false},
 	} {

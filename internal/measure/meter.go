@@ -49,7 +49,6 @@ type Listener interface {
 type Meter struct {
 	options  Options
 	listener Listener
-	decoder  *wire.Decoder
 	request  *wire.Request
 
 	start   time.Time     // t0
@@ -70,6 +69,10 @@ type Meter struct {
 	// firstUnseen says that the first output's true arrival was missed.
 	firstUnseen bool
 	named       bool
+
+	// What each event touches is in one allocation, since cache misses are most of its cost.
+	firstChoice [1]choice
+	decoder     wire.Decoder
 }
 
 // New returns a meter for a successful reply to a request whose t0 is start.
@@ -81,7 +84,8 @@ func New(start time.Time, head wire.Head, options Options, listener Listener) *M
 		options.Habits = &Habits{}
 	}
 	m := &Meter{options: options, listener: listener, start: start, lead: -1, named: head.Request.Model != ""}
-	m.decoder = wire.NewDecoder(head, options.MaxEvent, options.Budget, (*sink)(m))
+	m.choices = m.firstChoice[:0]
+	m.decoder.Open(head, options.MaxEvent, options.Budget, (*sink)(m))
 	m.request = m.decoder.Request()
 	return m
 }
@@ -110,7 +114,7 @@ func (m *Meter) Stalled(at time.Time) bool {
 	}
 	for i := range m.choices {
 		c := &m.choices[i]
-		since, allowed := c.all.last, m.options.StallThreshold
+		since, allowed := c.all.last, max(m.options.StallThreshold, c.nextBatchWithin())
 		if m.lag.behind() {
 			since = m.lag.lastSent
 		}
@@ -249,16 +253,16 @@ func (m *Meter) token(position int, delta *wire.Delta) {
 	case !announced || !e.gapSeen:
 	case counted && added > 0:
 		m.listener.Latency(sinceRise/time.Duration(added), added)
-	case !counted && !e.held:
+	case !counted && !e.held && !e.batched:
 		m.listener.Latency(e.gap, 1)
 	}
 	// An event that adds nothing to the running count belongs to the step before it.
 	if position != m.lead || announced && counted && added == 0 && !unstreamed {
 		return
 	}
-	output := traffic.Output{At: m.arrival, Events: 1, Tokens: float64(added), Textless: e.tick, Holding: m.holding(c)}
+	output := traffic.Output{At: m.arrival, Events: 1, Tokens: float64(added), Textless: e.tick, Holding: m.holding(c) || c.nextBatchWithin() > 0}
 	if announced {
-		output.Held, output.Disturbed = e.held || unstreamed, !e.gapSeen
+		output.Held, output.Disturbed = e.held || e.batched || unstreamed, !e.gapSeen
 	} else {
 		output.Held = unstreamed || e.call || isPiece(e.size) || added > 2 || m.request.HidesReasoning || started && (e.tick || shown)
 		output.Disturbed = !e.seen || m.skipped > 0
@@ -295,7 +299,7 @@ func (m *Meter) noteGap(position int, e *event, follows bool, tokens int64, unst
 	if m.options.KeepGaps {
 		m.gaps.keep(e.gap, m.options.Budget)
 	}
-	if !unstreamed && !e.held {
+	if !unstreamed && !e.held && !e.batched {
 		m.gaps.add(e.gap, tokens, &m.options)
 	}
 }

@@ -314,8 +314,8 @@ func TestNoDialectAllocatesForAnEvent(t *testing.T) {
 			pass(m, events[i][9:], clock(float64(i)))
 			i++
 		})
-		if allocations > 0 || m.events != int64(i) {
-			t.Errorf("%s: %v allocations for each of %d events", name, allocations, m.events)
+		if allocations > 0 || m.choices[0].all.events() != int64(i) {
+			t.Errorf("%s: %v allocations for each of %d events", name, allocations, m.choices[0].all.events())
 		}
 	}
 }

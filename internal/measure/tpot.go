@@ -33,7 +33,7 @@ func (m *Meter) fillPace(rec *record.Record) (events int64) {
 
 	unknown := math.IsNaN(r.held)
 	silentFirst := !r.regular && r.held > fewTokens*math.Max(r.pace, 0) || e.firstCall && !e.matches()
-	rec.HiddenWork = hidden || unknown || silentFirst || r.silentLater
+	rec.HiddenWork = hidden || unknown || silentFirst || r.silentLater || e.batched
 	if held := r.held + e.ticking/math.Max(e.choices, 1); rec.TTFT != nil && !unknown && (held > 0 || rec.HiddenWork) {
 		rec.Held = record.Seconds(record.Span(math.Min(held, *rec.TTFT)))
 	}

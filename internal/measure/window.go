@@ -30,6 +30,8 @@ type event struct {
 	seen, gapSeen bool
 	// held says that its gap was spent on tokens that were not shown one by one.
 	held bool
+	// batched says the same of an event in a filter's batch, where each token has its event all the same.
+	batched bool
 	// spare is how much longer its gap was than a step, if by much.
 	spare time.Duration
 }
@@ -62,7 +64,7 @@ type tally struct {
 	several, extraWords int64
 	// firstTokens and lastTokens are the running counts at its two ends; 0 without them.
 	firstTokens, lastTokens int64
-	firstCall               bool
+	firstCall, batched      bool
 }
 
 func (t *tally) events() int64 {
@@ -87,7 +89,7 @@ func (t *tally) merge(other *tally) {
 	t.inner += other.inner
 	t.several, t.extraWords = t.several+other.several, t.extraWords+other.extraWords
 	t.firstTokens, t.lastTokens = t.firstTokens+other.firstTokens, t.lastTokens+other.lastTokens
-	t.firstCall = t.firstCall || other.firstCall
+	t.firstCall, t.batched = t.firstCall || other.firstCall, t.batched || other.batched
 }
 
 // window is the events of one choice from some event on.
@@ -127,6 +129,7 @@ func (w *window) add(e *event) {
 	if e.tick {
 		w.ticks++
 	}
+	w.batched = w.batched || e.batched
 	w.last, w.lastSeen, w.lastTokens = e.at, e.seen, max(w.lastTokens, e.tokens)
 }
 

@@ -33,9 +33,12 @@ type Decoder struct {
 	budget   Budget
 	inflater *inflater
 	framer   framer
-	inLines  bool // the framer finds the end of an event without reading it
-	dialect  *dialect
-	strange  int // events that fitted no dialect
+	inLines  bool      // the framer finds the end of an event without reading it
+	sse      sseFramer // the usual framer, kept here to share the allocation
+	envelope envelope
+	// read is that of the dialect, once it is known.
+	read    func(*Decoder, value)
+	strange int // events that fitted no dialect
 
 	// large is reading an event that is past a limit; skimmed is set while what it kept is read.
 	large   *skimmer
@@ -57,9 +60,9 @@ type framer interface {
 	end()
 }
 
-// NewDecoder returns a decoder that tells sink of each event. Call Close when the body ends.
-func NewDecoder(head Head, maxEvent int, budget Budget, sink Sink) *Decoder {
-	d := &Decoder{head: head, sink: sink, maxEvent: maxEvent, budget: budget}
+// Open starts a decoder that tells sink of each event. It must not be copied afterwards. Call Close when the body ends.
+func (d *Decoder) Open(head Head, maxEvent int, budget Budget, sink Sink) {
+	*d = Decoder{head: head, sink: sink, maxEvent: maxEvent, budget: budget}
 	d.Usage = noUsage()
 	d.readHeaders(head.Header)
 	switch strings.ToLower(strings.TrimSpace(head.Header("Content-Encoding"))) {
@@ -73,7 +76,6 @@ func NewDecoder(head Head, maxEvent int, budget Budget, sink Sink) *Decoder {
 	default:
 		d.giveUp(UnsupportedEncoding)
 	}
-	return d
 }
 
 // Request is the request that the reply answers.
@@ -102,7 +104,7 @@ func (d *Decoder) Close(clean bool) {
 	if clean && d.framer != nil && !d.Unreadable {
 		d.framer.end()
 	}
-	if d.dialect == nil && d.strange > 0 && !d.Failed {
+	if d.read == nil && d.strange > 0 && !d.Failed {
 		d.giveUp(UnknownDialect)
 	}
 	if d.head.Route.bedrock {
@@ -149,7 +151,7 @@ func (d *Decoder) chooseFramer(first byte) framer {
 		return newLineFramer(d)
 	case first != '{' && first != '[' && (asked || strings.Contains(contentType, "event-stream")):
 		d.inLines = true
-		return newSSEFramer(d)
+		return d.sse.open(d)
 	}
 	d.Streamed = false
 	// Subtitles and plain transcripts can start like JSON.
@@ -168,13 +170,19 @@ func (d *Decoder) tryEvent(data []byte) bool {
 		d.skip(GzipRatio)
 		return true
 	}
-	end, depth := valueEnd(data, 0)
+	if !value(data).isObject() {
+		return false
+	}
+	from := d.envelope.skip(data)
+	end, depth := containerEnd(data, from)
 	switch {
 	case depth > MaxDepth:
 		d.startSkimming(EventTooDeep)
 		d.skim(data)
-	case end != len(data) || !value(data).isObject():
+	case end != len(data):
 		return false
+	case from > 1:
+		d.readOpenAIFrom(data, from)
 	default:
 		d.dispatch(data)
 	}
@@ -189,7 +197,7 @@ func (d *Decoder) event(data []byte) {
 }
 
 func (d *Decoder) dispatch(event value) {
-	if d.dialect == nil && !d.recognise(event) {
+	if d.read == nil && !d.recognise(event) {
 		d.noteErrorEvent(event)
 		if !d.Streamed {
 			d.noteModel(event.get("model"))
@@ -199,7 +207,7 @@ func (d *Decoder) dispatch(event value) {
 		d.Unreadable = d.strange >= maxStrangeEvents && !d.head.Route.Known()
 		return
 	}
-	d.dialect.read(d, event)
+	d.read(d, event)
 }
 
 // skip passes over an event that is past a limit.

@@ -25,7 +25,8 @@ func (c *collected) Skipped() { c.skipped++ }
 
 func decode(path string, header http.Header, maxEvent int, pieces ...string) (Reply, collected) {
 	var c collected
-	d := NewDecoder(Head{Route: MatchRoute(path), Request: Request{Stream: true, Choices: 1}, Header: header.Get}, maxEvent, Unlimited{}, &c)
+	var d Decoder
+	d.Open(Head{Route: MatchRoute(path), Request: Request{Stream: true, Choices: 1}, Header: header.Get}, maxEvent, Unlimited{}, &c)
 	for _, piece := range pieces {
 		d.Write([]byte(piece))
 	}
@@ -93,6 +94,22 @@ func TestALastEventPastTheLimitStillFinishes(t *testing.T) {
 		if got.deltas[len(got.deltas)-1].Finish == Unfinished || !slices.Equal(reply.Failures, []Failure{EventTooLarge}) {
 			t.Errorf("%s: %+v, %v", path, got, reply.Failures)
 		}
+	}
+}
+
+func TestARepeatedEnvelopeHidesNothing(t *testing.T) {
+	event := func(envelope, rest string) string {
+		return `data: {` + envelope + `,"choices":[{"text":"a"}]` + rest + "\n\n"
+	}
+	const usual, counted = `"id":"c","created":1`, `"id":"c","usage":{"prompt_tokens":1,"completion_tokens":7}`
+	reply, got := decode("/v1/completions", nil, DefaultMaxEvent, event(usual, "}"), event(usual, "}"), event(usual, ""),
+		event(counted, "}"), event(counted, "}"), event(`"id":"c","error":"x"`, "}"), event(usual, `,"usage":{"completion_tokens":9}}`))
+	var tokens []int64
+	for _, delta := range got.deltas {
+		tokens = append(tokens, delta.Tokens)
+	}
+	if !slices.Equal(tokens, []int64{0, 0, 7, 7, 0, 9}) || !reply.Failed || !slices.Equal(reply.Failures, []Failure{Malformed}) {
+		t.Errorf("counts %v, failed %v, failures %v", tokens, reply.Failed, reply.Failures)
 	}
 }
 

@@ -30,8 +30,8 @@ func (d *Decoder) recognise(event value) bool {
 }
 
 func (d *Decoder) adopt(candidate dialect, first value) {
-	if d.dialect == nil {
-		d.dialect, d.Operation = new(candidate), candidate.operation(first)
+	if d.read == nil {
+		d.read, d.Operation = candidate.read, candidate.operation(first)
 	}
 }
 

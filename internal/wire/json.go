@@ -51,35 +51,36 @@ func stringEnd(b []byte, i int) int {
 	return -1
 }
 
-// valueEnd gives the offset after the value that starts at b[i], or -1 if it
-// is cut short, and how deeply the value nests.
-func valueEnd(b []byte, i int) (end, deepest int) {
+// valueEnd gives the offset after the value that starts at b[i], or -1 if it is cut short.
+func valueEnd(b []byte, i int) int {
 	if i >= len(b) {
-		return -1, 0
+		return -1
 	}
 	switch b[i] {
 	case '"':
-		return stringEnd(b, i), 0
+		return stringEnd(b, i)
 	case '{', '[':
-		return containerEnd(b, i)
+		end, _ := containerEnd(b, i+1)
+		return end
 	}
 	for ; i < len(b); i++ {
 		if c := b[i]; c == ',' || c == '}' || c == ']' || isSpace(c) {
-			return i, 0
+			return i
 		}
 	}
-	return -1, 0
+	return -1
 }
 
+// containerEnd gives the offset after the container that b[i] is directly in, or -1, and how deeply it nests.
 func containerEnd(b []byte, i int) (end, deepest int) {
-	for depth := 0; i < len(b); {
+	depth := 1
+	for deepest = depth; i < len(b); i++ {
 		// Setting this bit turns square brackets into braces.
 		switch c := b[i]; {
 		case c == '"':
-			if i = stringEnd(b, i); i < 0 {
-				return i, deepest
+			if i = stringEnd(b, i) - 1; i < 0 {
+				return -1, deepest
 			}
-			continue
 		case c|0x20 == '{':
 			depth++
 			deepest = max(deepest, depth)
@@ -88,15 +89,17 @@ func containerEnd(b []byte, i int) (end, deepest int) {
 				return i + 1, deepest
 			}
 		}
-		i++
 	}
 	return -1, deepest
 }
 
 // members yields an object's keys, without their quotes, and values.
-func (v value) members() iter.Seq2[[]byte, value] {
+func (v value) members() iter.Seq2[[]byte, value] { return v.membersFrom(1) }
+
+// membersFrom yields the members from an offset on.
+func (v value) membersFrom(offset int) iter.Seq2[[]byte, value] {
 	return func(yield func([]byte, value) bool) {
-		for i := 1; v.isObject(); {
+		for i := offset; v.isObject(); {
 			var key []byte
 			var member value
 			if key, member, i = v.memberAt(i); member == nil || !yield(key, member) {
@@ -121,7 +124,7 @@ func (v value) memberAt(i int) (key []byte, member value, next int) {
 // itemAt gives the value at or after v[i], and the offset after its separator.
 func (v value) itemAt(i int) (item value, next int) {
 	i = skipSpace(v, i)
-	end, _ := valueEnd(v, i)
+	end := valueEnd(v, i)
 	if end <= i {
 		return nil, len(v)
 	}

@@ -2,12 +2,16 @@ package wire
 
 import "bytes"
 
+type lineReader interface {
+	readLine([]byte)
+	// readLongLine gets, in pieces, a line that cannot be held.
+	readLongLine(piece []byte, first bool)
+}
+
 // lineSplitter cuts bytes into lines that end in LF, CR or CRLF. It copies
 // only a line that spans several writes.
 type lineSplitter struct {
-	line func([]byte)
-	// tooLong gets, in pieces, a line that cannot be held.
-	tooLong func(piece []byte, first bool)
+	reader lineReader
 
 	partial  buffer
 	afterCR  bool
@@ -45,21 +49,21 @@ func lineEnd(p []byte) int {
 func (s *lineSplitter) hold(p []byte) {
 	if !s.overflow && !s.partial.add(p) {
 		s.overflow = true
-		s.tooLong(s.partial.bytes, true)
+		s.reader.readLongLine(s.partial.bytes, true)
 		s.partial.reset()
 	}
 	if s.overflow {
-		s.tooLong(p, false)
+		s.reader.readLongLine(p, false)
 	}
 }
 
 func (s *lineSplitter) finish(rest []byte) {
 	if len(s.partial.bytes) == 0 && !s.overflow && len(rest) <= s.partial.limit {
-		s.line(rest)
+		s.reader.readLine(rest)
 		return
 	}
 	if s.hold(rest); !s.overflow {
-		s.line(s.partial.bytes)
+		s.reader.readLine(s.partial.bytes)
 	}
 	s.partial.reset()
 	s.overflow = false
@@ -69,10 +73,16 @@ func (s *lineSplitter) end() { s.finish(nil) }
 
 // newLineFramer frames newline-delimited JSON.
 func newLineFramer(d *Decoder) framer {
-	return &lineSplitter{partial: d.newBuffer(), line: d.event, tooLong: func(piece []byte, first bool) {
-		if first {
-			d.startSkimming(EventTooLarge)
-		}
-		d.skim(piece)
-	}}
+	return &lineSplitter{partial: d.newBuffer(), reader: jsonLines{d}}
+}
+
+type jsonLines struct{ decoder *Decoder }
+
+func (j jsonLines) readLine(line []byte) { j.decoder.event(line) }
+
+func (j jsonLines) readLongLine(piece []byte, first bool) {
+	if first {
+		j.decoder.startSkimming(EventTooLarge)
+	}
+	j.decoder.skim(piece)
 }

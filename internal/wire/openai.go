@@ -1,6 +1,10 @@
 package wire
 
-import "github.com/tokenpace/tokenpace/internal/record"
+import (
+	"hash/maphash"
+
+	"github.com/tokenpace/tokenpace/internal/record"
+)
 
 // openAIDialect is OpenAI's chat, completions and embeddings, which most servers speak.
 // An event with choices is taken for it before any other dialect is tried.
@@ -22,9 +26,47 @@ func openAIDialect() dialect {
 	}
 }
 
-func readOpenAI(d *Decoder, event value) {
+// envelope is the start of a chunk, which names the reply and is most of its bytes. Chunk after chunk repeats it, so it is read once.
+type envelope struct {
+	length int
+	hash   uint64
+	seed   maphash.Seed
+}
+
+func (e *envelope) note(start []byte) {
+	if e.length == 0 {
+		e.seed = maphash.MakeSeed()
+	}
+	e.length, e.hash = len(start), maphash.Bytes(e.seed, start)
+}
+
+// skip gives the offset of an event's first member that has not been read before.
+func (e *envelope) skip(event []byte) int {
+	if e.length > 1 && len(event) > e.length && maphash.Bytes(e.seed, event[:e.length]) == e.hash {
+		return e.length
+	}
+	return 1
+}
+
+func isEnvelopeKey(key []byte) bool {
+	switch string(key) {
+	case "id", "object", "created", "model", "system_fingerprint", "service_tier":
+		return true
+	}
+	return false
+}
+
+func readOpenAI(d *Decoder, event value) { d.readOpenAIFrom(event, 1) }
+
+func (d *Decoder) readOpenAIFrom(event value, offset int) {
 	var choices, usage, timings value
-	for key, v := range event.members() {
+	inEnvelope := offset == 1 && d.inLines && !d.skimmed
+	for key, v := range event.membersFrom(offset) {
+		if inEnvelope && !isEnvelopeKey(key) {
+			// The key is a part of the event, so their capacities give its place.
+			inEnvelope = false
+			d.envelope.note(event[:cap(event)-cap(key)-len(`"`)])
+		}
 		switch string(key) {
 		case "choices":
 			choices = v
@@ -58,7 +100,8 @@ func readOpenAI(d *Decoder, event value) {
 			d.readServerTiming(v.text())
 		}
 	}
-	tokens, last := d.readOpenAIUsage(usage), 0
+	counts, tokens := d.readOpenAIUsage(usage)
+	last := -1
 	if tokens == Unknown && timings != nil {
 		tokens = timings.get("predicted_n").count()
 	}
@@ -71,18 +114,23 @@ func readOpenAI(d *Decoder, event value) {
 		last = delta.Choice
 		d.emit(delta)
 	}
+	// In a batch, usage that comes with a choice is that choice's own.
+	if last >= 0 && d.head.Request.Prompts > 1 && counts != noUsage() {
+		d.noteChoiceUsage(last, counts)
+	}
 	if timings.isObject() {
-		if choices.first() == nil {
+		if last < 0 {
 			last = d.lastFinished
 		}
 		d.readLlamaCppTimings(last, timings, usage.get("prompt_tokens").count())
 	}
 }
 
-// readOpenAIUsage notes a usage object, in chat's words or in those of Responses, and returns its output tokens.
-func (d *Decoder) readOpenAIUsage(usage value) int64 {
+// readOpenAIUsage notes a usage object, in chat's words or in those of Responses, and returns it.
+// Streamed is its output without any reasoning that is counted apart.
+func (d *Decoder) readOpenAIUsage(usage value) (counts Usage, streamed int64) {
 	if !usage.isObject() {
-		return Unknown
+		return noUsage(), Unknown
 	}
 	u, total := noUsage(), int64(Unknown)
 	for key, v := range usage.members() {
@@ -116,12 +164,12 @@ func (d *Decoder) readOpenAIUsage(usage value) int64 {
 	}
 	// Ollama puts zeros on each chunk where it means nothing.
 	if u.Input <= 0 && u.Output <= 0 {
-		return Unknown
+		return noUsage(), Unknown
 	}
-	streamed := u.Output
+	streamed = u.Output
 	d.addReasoning(&u, total)
 	d.Usage.update(u)
-	return streamed
+	return u, streamed
 }
 
 // maxCutTokens is more than a stop string takes, and less than a model reasons for.
@@ -145,17 +193,17 @@ func (d *Decoder) addReasoning(u *Usage, total int64) {
 
 func (d *Decoder) readOpenAIChoice(choice value, delta *Delta) {
 	var ids value
-	worded := false
+	hasText, hasDelta := false, false
 	for key, v := range choice.members() {
 		switch string(key) {
 		case "index":
 			delta.Choice, delta.Anonymous = v.choice(), false
 		case "text":
 			delta.addText(Answer, v)
-			worded = true
+			hasText = true
 		case "delta":
 			d.readOpenAIDelta(v, delta)
-			worded = true
+			hasDelta = true
 		case "token_ids":
 			ids = v
 		case "finish_reason", "stop_reason":
@@ -167,15 +215,11 @@ func (d *Decoder) readOpenAIChoice(choice value, delta *Delta) {
 			d.noteError(v)
 		}
 	}
-	if !worded && d.Streamed {
-		d.countTokenIDs(ids, delta)
-	}
-}
-
-// countTokenIDs reads output that is sent as token ids alone.
-func (d *Decoder) countTokenIDs(ids value, delta *Delta) {
-	if count := ids.length(); count > 0 {
-		delta.add(Answer, Size{Bytes: count})
+	// A chat's parsers drop chunks, ids and all, so only elsewhere do the ids count every token.
+	if count := ids.length(); count > 0 && !hasDelta && d.Streamed {
+		if !hasText {
+			delta.add(Answer, Size{Bytes: count})
+		}
 		delta.Tokens = sum(d.choiceAt(delta.Choice).usage.Output, count)
 		d.noteChoiceUsage(delta.Choice, Usage{Unknown, Unknown, delta.Tokens, Unknown})
 	}

@@ -14,9 +14,8 @@ type sseFramer struct {
 	fieldRead int
 }
 
-func newSSEFramer(d *Decoder) framer {
-	f := &sseFramer{decoder: d, data: d.newBuffer()}
-	f.lineSplitter = lineSplitter{partial: d.newBuffer(), line: f.readLine, tooLong: f.readLongLine}
+func (f *sseFramer) open(d *Decoder) framer {
+	*f = sseFramer{lineSplitter: lineSplitter{partial: d.newBuffer(), reader: f}, decoder: d, data: d.newBuffer()}
 	return f
 }
 
