@@ -127,13 +127,18 @@ func (e *evidence) bySteps(r *reading) {
 	inBatch := float64(e.opening.events) - e.choices
 	r.head, r.leftOver, r.regular = inBatch, inBatch+math.Max(left, 0), e.batchesAreRegular()
 
-	// Long gaps may have held tokens too, and where some events hold two words, more hold two tokens.
-	doubt := fewTokens*e.choices + e.spare.Seconds()/step + 3*float64(e.extraWords)
+	// A long gap may have made a character of several tokens, and where some events hold two words, more hold two tokens.
+	inText := 2*fewTokens*e.choices + math.Min(e.spare.Seconds()/step, float64(e.plain.size.Dense)) + 3*float64(e.extraWords)
 	startsHeld := e.startsHeld()
 	couldBeInText := 4*e.plain.size.Dense > e.plain.size.Bytes && float64(e.plain.size.Dense) >= left
 	switch {
-	case left <= doubt && !startsHeld, left <= 0:
-		r.silentLater = r.silentLater || left > 2*fewTokens*e.choices && left > float64(e.tokens)/4
+	case left <= inText && !startsHeld, left <= 0:
+	case left <= inText+e.mostSpare.Seconds()/step && !startsHeld:
+		// One silence in the middle could have made them all, unless it was a stall and they came first.
+		if r.silentLater = true; e.ticking == 0 && e.hadTimeFor(left*step) {
+			r.head = math.NaN()
+			return
+		}
 	case (e.ticking > 0 || !e.hadTimeFor(left*step)) && e.lingering-r.tail >= left*step/2:
 		r.pace, r.silentLater, r.leftOver = plainPace, true, inBatch
 		return

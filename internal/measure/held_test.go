@@ -48,6 +48,10 @@ func delayed(reads []read, ms float64) []read {
 
 func TestHeldOutput(t *testing.T) {
 	wholeCall := call("save", strings.Repeat(" leaf", 24))
+	interrupted := leaves(21, 220)
+	for i := 10; i < len(interrupted); i += 20 {
+		delayed(interrupted[i:], 199)
+	}
 	known := func(held any) fields {
 		return fields{"tpot_seconds": .05, "tpot_source": "wire", "held_seconds": held, "hidden_work": true}
 	}
@@ -144,7 +148,12 @@ func TestHeldOutput(t *testing.T) {
 
 		"reasoning that usage does not count apart": {script{reads: join(leaves(41, 50), closing("stop", 50))}, known(2)},
 		"the same, in part of a long reply":         {script{reads: join(leaves(21, 120), closing("stop", 120))}, known(1)},
-		"the same after a role chunk and a queue": {
+		"the same, where others' prefills took more time than it did": {
+			script{reads: join(interrupted, delayed(closing("stop", 220), 1990))},
+			fields{"tpot_seconds": .06, "hidden_work": true},
+		},
+		"tokens that a wait or a silence could have made": {script{reads: join(leaves(41, 50), leaves(91, 100), at(tokenAt(100), finish("stop")+usage(60, 0)))}, unknown},
+		"hidden reasoning after a role chunk and a queue": {
 			script{reads: join(at(100, role()), every(3200, 50, 10, same(words(1))), at(3650, finish("stop")+usage(50, 0)))}, known(2),
 		},
 		"so much reasoning that its time is in doubt": {script{reads: join(leaves(1001, 1020), closing("stop", 1020))}, known(nil)},
@@ -239,15 +248,15 @@ func TestJitterIsNotHeldOutput(t *testing.T) {
 		first := 60 + 5000*random.Float64()
 		reads, now, tokens := join(at(first*random.Float64(), role()), at(first, words(1))), first, 1
 		for range 20 + random.IntN(100) {
-			steps := 1
+			steps, event := 1, words(1)
 			if random.IntN(30) == 0 { // a character of two tokens
-				steps = 2
+				steps, event = 2, text("葉")
 			}
 			now += float64(steps) * (27 + 6*random.Float64())
 			if random.IntN(10) == 0 { // another's prefill
 				now += 300 * random.Float64()
 			}
-			reads, tokens = append(reads, read{ms: now, data: words(1)}), tokens+steps
+			reads, tokens = append(reads, read{ms: now, data: event}), tokens+steps
 		}
 		rec, _, _ := script{reads: join(reads, at(now, finish("length")+usage(tokens, 0)))}.play()
 		want := (now - first) / float64(tokens-1) / 1000

@@ -56,7 +56,8 @@ type tally struct {
 	// opening is the first release, whose tokens were made before the clock could start.
 	opening           stretch
 	plain, held, lost stretch
-	spare             time.Duration
+	// spare sums what plain gaps had beyond a step, and mostSpare is the most in one.
+	spare, mostSpare time.Duration
 	// inner sums the gaps inside releases.
 	inner           time.Duration
 	releases, ticks int64
@@ -86,7 +87,7 @@ func (t *tally) merge(other *tally) {
 	t.held.add(other.held)
 	t.lost.add(other.lost)
 	t.spare, t.releases, t.ticks = t.spare+other.spare, t.releases+other.releases, t.ticks+other.ticks
-	t.inner += other.inner
+	t.inner, t.mostSpare = t.inner+other.inner, t.mostSpare+other.mostSpare
 	t.several, t.extraWords = t.several+other.several, t.extraWords+other.extraWords
 	t.firstTokens, t.lastTokens = t.firstTokens+other.firstTokens, t.lastTokens+other.lastTokens
 	t.firstCall, t.batched = t.firstCall || other.firstCall, t.batched || other.batched
@@ -121,7 +122,7 @@ func (w *window) add(e *event) {
 		w.held.add(step)
 	default:
 		w.plain.add(step)
-		w.spare += e.spare
+		w.spare, w.mostSpare = w.spare+e.spare, max(w.mostSpare, e.spare)
 		if e.size.Words > 1 {
 			w.several, w.extraWords = w.several+1, w.extraWords+e.size.Words-1
 		}
