@@ -215,7 +215,9 @@ func (e *evidence) timeOfHead(r *reading) float64 {
 	held := r.head * r.pace
 	doubt, before := held*paceDrift/e.choices, (e.wait-held)/e.choices
 	if !r.regular { // else the scatter is that of events within their batches
-		doubt += (held*e.scatter + heldGapDoubt*e.held.time.Seconds()) / e.choices
+		// Both the steps that gave the pace and those of the head are samples.
+		scatter := e.scatter * math.Sqrt(1+float64(e.plain.events)/r.head)
+		doubt += (held*scatter + heldGapDoubt*e.held.time.Seconds()) / e.choices
 	}
 	switch {
 	case held > 0 && e.hadTimeFor(held) && (held < e.wait || !r.regular) && doubt <= math.Max(tolerableSeconds, tolerableShare*before):
