@@ -106,10 +106,10 @@ func (c *choice) forgetLoneTick(now time.Duration) {
 // classify says what kind of output an event is. A tick goes on with what came before it.
 func (c *choice) classify(delta *wire.Delta) wire.Kind {
 	kind := delta.Kind
-	switch {
-	case kind == wire.NoText:
+	switch kind {
+	case wire.NoText:
 		return c.lastKind
-	case kind == wire.Answer:
+	case wire.Answer:
 		if delta.Call {
 			c.thinking.stage = pastTags
 		}

@@ -25,8 +25,8 @@ const (
 	paceDrift = 0.03
 	// heldGapDoubt is the share of a held gap that may have gone to another request's prefill.
 	heldGapDoubt = 0.25
-	// A held time that rests on the pace is given only if it is good to tolerableSeconds, or to tolerableShare of the wait before it.
-	tolerableSeconds, tolerableShare = 0.15, 0.25
+	// A held time that rests on the pace is given only if it is good to tolerableSeconds.
+	tolerableSeconds = 0.15
 )
 
 // reading is what the evidence says of the engine. Times are in seconds.
@@ -213,14 +213,14 @@ func (e *evidence) timeOfHead(r *reading) float64 {
 		return 0
 	}
 	held := r.head * r.pace
-	doubt, before := held*paceDrift/e.choices, (e.wait-held)/e.choices
+	doubt := held * paceDrift / e.choices
 	if !r.regular { // else the scatter is that of events within their batches
 		// Both the steps that gave the pace and those of the head are samples.
 		scatter := e.scatter * math.Sqrt(1+float64(e.plain.events)/r.head)
 		doubt += (held*scatter + heldGapDoubt*e.held.time.Seconds()) / e.choices
 	}
 	switch {
-	case held > 0 && e.hadTimeFor(held) && (held < e.wait || !r.regular) && doubt <= math.Max(tolerableSeconds, tolerableShare*before):
+	case held > 0 && e.hadTimeFor(held) && (held < e.wait || !r.regular) && doubt <= tolerableSeconds:
 		return math.Min(held, e.wait) / e.choices
 	case r.regular && e.reasoning == 0 && !math.IsNaN(r.head):
 		return 0
