@@ -28,8 +28,9 @@ type curve struct {
 
 	// level is the recent ratio at well-known loads.
 	level stat.EWMA
-	// fasterFor counts the windows in which level stayed low; fasterPeak is its highest in them.
+	// fasterFor counts the windows in which level stayed low; faster is its mean in them, and fasterPeak its highest.
 	fasterFor, fasterPeak float64
+	faster                stat.EWMA
 }
 
 type quarantined struct {
@@ -138,23 +139,26 @@ func (c *curve) add(one *Cell) {
 }
 
 // lower scales the curve down once the server has been faster for long, and returns the factor.
-func (c *curve) lower(elapsed float64) float64 {
+func (c *curve) lower(elapsed, threshold float64) float64 {
 	if !c.ready() || c.steadyLevel() > c.FasterRatio {
-		c.fasterFor, c.fasterPeak = 0, 0
+		c.fasterFor = 0
 		return 1
 	}
 	// The first half gives the level time to arrive.
-	if c.fasterFor += elapsed; c.fasterFor > c.FasterWindows/2 {
-		c.fasterPeak = max(c.fasterPeak, c.steadyLevel())
-	}
-	if c.fasterFor < c.FasterWindows {
+	if c.fasterFor += elapsed; c.fasterFor <= c.FasterWindows/2 {
+		c.faster, c.fasterPeak = stat.EWMA{}, 0
 		return 1
 	}
-	factor := c.fasterPeak
+	c.faster.Add(c.level.Or(1), elapsed)
+	if c.fasterPeak = max(c.fasterPeak, c.level.Or(1)); c.fasterFor < c.FasterWindows {
+		return 1
+	}
+	// Not so far that the slowest of that time would be suspect.
+	factor := max(c.faster.Or(1), c.fasterPeak/halfWay(threshold))
 	for i := range c.cells {
 		c.cells[i].scalePace(factor)
 	}
-	c.level, c.fasterPeak = stat.EWMA{}, 0
+	c.level = stat.EWMA{}
 	c.distrust()
 	c.refit()
 	return factor

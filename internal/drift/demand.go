@@ -43,6 +43,11 @@ func (f *flow) within(ratio float64) bool {
 	return f.recent.Or(0) <= ratio*min(f.trend.Or(0), f.long.Or(0))
 }
 
+// served is the rate of output over its long trend.
+func (d *demand) served() float64 {
+	return d.outputTokens.instant.Or(0) / (d.outputTokens.long.Or(0) + 1e-9)
+}
+
 // step ends a step that was elapsed windows long.
 func (d *demand) step(elapsed float64, queued bool, by *Tuning) {
 	for _, f := range []*flow{&d.requests, &d.promptTokens, &d.outputTokens} {

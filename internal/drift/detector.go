@@ -164,7 +164,7 @@ func (d *Detector) Census(c *load.Census) {
 	for i := range c.Models {
 		own := &c.Models[i]
 		if m := d.model(own.Model); m != nil {
-			m.count(c, own, now, seconds)
+			m.count(c, own, max(inFlight, c.Running)-own.InFlight, now, seconds)
 			m.failures.note(own, d.seconds(cmp.Or(own.FailedAt, c.At)), now, d.window)
 		}
 	}

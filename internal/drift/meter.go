@@ -32,6 +32,8 @@ type activity struct {
 	streams, upstream float64
 	// and of the model's own counts.
 	running, inFlight, queued, unstreamed float64
+	// beside is that of what other models had in flight at the same time as it.
+	beside float64
 	// queuedSeconds is the time in which it had a queue, and ownLoad the integral of our streams and prefills in that.
 	queuedSeconds, ownLoad float64
 	waited, started, ended float64
@@ -46,6 +48,7 @@ func (a *activity) add(other *activity) {
 	a.upstream += other.upstream
 	a.running += other.running
 	a.inFlight += other.inFlight
+	a.beside += other.beside
 	a.queued += other.queued
 	a.unstreamed += other.unstreamed
 	a.queuedSeconds += other.queuedSeconds

@@ -86,13 +86,13 @@ func (m *model) idle(now float64) bool { return now-m.activeAt > m.IdleWindows*m
 
 func (m *model) surging(now float64) bool { return now-m.surgedAt < m.window }
 
-// count takes the model's part of a census that stands for some seconds.
-func (m *model) count(all *load.Census, own *load.ModelCensus, now, seconds float64) {
+// count takes the model's part of a census that stands for some seconds. Others is what other models have in flight.
+func (m *model) count(all *load.Census, own *load.ModelCensus, others, now, seconds float64) {
 	decoded, queued := Decoding{own.DecodeSeconds, own.DecodeTokens}, stat.Indicator(own.Queued > 0)
 	m.meter.total.add(decoded)
 	m.meter.open.add(&activity{
 		Decoding: decoded, running: own.Running * seconds, inFlight: own.InFlight * seconds, queued: own.Queued * seconds, unstreamed: own.Unstreamed * seconds,
-		queuedSeconds: queued * seconds, ownLoad: queued * (all.Running*seconds + all.PrefillSeconds),
+		beside: others * min(own.InFlight, 1) * seconds, queuedSeconds: queued * seconds, ownLoad: queued * (all.Running*seconds + all.PrefillSeconds),
 		waited: own.QueueSeconds, started: own.Started, ended: own.Answered + own.Rejected + own.Cancelled + own.Failed.Total(), failed: own.Failed,
 	})
 	if own.InFlight > own.Unstreamed || own.Queued > 0 {
@@ -164,9 +164,10 @@ func (m *model) step(d *Detector) {
 	} else {
 		// Known but unseen traffic earns twice the margin.
 		threshold := m.limits.UnexplainedRatio
-		m.slowdown.judge(now, threshold+(threshold-1)*stat.Indicator(m.partial), m.slowShare.usual(), m.curve.fit)
+		by := standard{m.curve.fit, m.slowShare.usual(), d.demand.served(), m.queuedSince <= now}
+		m.slowdown.judge(now, threshold+(threshold-1)*stat.Indicator(m.partial), by)
 		if m.pinned() {
-			m.promise.judge(now, threshold, m.slowShare.usual(), m.curve.fit)
+			m.promise.judge(now, threshold, by)
 		}
 		m.queue.judge(now, m.curve.ready() && !m.partial)
 	}
@@ -196,7 +197,7 @@ func (m *model) step(d *Detector) {
 		return
 	}
 	m.curve.learn(now, elapsed)
-	m.usual.Seconds *= m.curve.lower(elapsed)
+	m.usual.Seconds *= m.curve.lower(elapsed, m.limits.UnexplainedRatio)
 	m.learnUsual(decoded, now)
 }
 

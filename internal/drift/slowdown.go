@@ -9,11 +9,13 @@ import (
 
 // tally sums the readings of a stretch of time.
 type tally struct {
-	from, at                            float64 // its start and end
-	requests, slow                      float64
-	weight, weightSquared               float64
-	ratio, bounded, cautious            float64 // weighted sums
-	pace, streams, otherModels, novelty float64
+	from, at                 float64 // its start and end
+	requests, slow           float64
+	weight, weightSquared    float64
+	ratio, bounded, cautious float64 // weighted sums
+	// plainRatio sums the ratios of the samples, with no weight.
+	samples, plainRatio    float64
+	pace, streams, novelty float64
 }
 
 func (t *tally) add(other *tally) {
@@ -26,7 +28,8 @@ func (t *tally) add(other *tally) {
 	t.cautious += other.cautious
 	t.pace += other.pace
 	t.streams += other.streams
-	t.otherModels += other.otherModels
+	t.samples += other.samples
+	t.plainRatio += other.plainRatio
 	t.novelty += other.novelty
 }
 
@@ -91,9 +94,11 @@ type slowdown struct {
 	foundAt, onset, recovered float64
 	// suspended means that the model fell idle while found. Its next requests decide.
 	suspended bool
-	// worst is the highest ratio since then, which fades over ten windows.
-	worst float64
-	// excused is the ratio at which it cleared beyond the known load, until the pace is normal again.
+	// worst is the highest ratio since then, and leastServed the lowest output in a queue. Both fade.
+	worst, leastServed float64
+	// slowAt is the last time at which it showed no sign of recovery.
+	slowAt float64
+	// excused is worst from when it cleared beyond the known load, until the pace is normal again.
 	excused float64
 	// recent is the shortest stretch that is long enough to judge, or the one that raised the verdict.
 	recent tally
@@ -112,13 +117,24 @@ func (s *slowdown) add(o *observation, r reading, threshold float64) {
 	s.open.add(&tally{
 		requests: requests, slow: stat.Indicator(slow) * requests, weight: w, weightSquared: w * w,
 		ratio: w * r.ratio, bounded: w * min(r.ratio, bound), cautious: w * min(r.cautious, bound),
-		pace: w * o.terms[TermPace], streams: w * o.terms[TermStreams], otherModels: w * o.OtherModels, novelty: w * r.novelty,
+		pace: w * o.terms[TermPace], streams: w * o.terms[TermStreams], samples: 1, plainRatio: r.ratio, novelty: w * r.novelty,
 	})
 }
 
-// judge ends a step. The fit, which may be nil, tells the noise.
-func (s *slowdown) judge(now, threshold, usualShare float64, f *fit) {
-	half, window := halfWay(threshold), s.paceWindow
+// standard is what a slowdown is held against.
+type standard struct {
+	// fit, which may be nil, tells the noise.
+	fit *fit
+	// slowShare is the usual share of slow requests.
+	slowShare float64
+	// served is the rate of output over its trend. While queued, that is all that the engine can give.
+	served float64
+	queued bool
+}
+
+// judge ends a step.
+func (s *slowdown) judge(now, threshold float64, by standard) {
+	half, window, f := halfWay(threshold), s.paceWindow, by.fit
 	if s.open.weight > 0 {
 		if s.suspended {
 			if s.suspended, s.found = false, s.open.mean(s.open.bounded) >= half; !s.found {
@@ -143,7 +159,7 @@ func (s *slowdown) judge(now, threshold, usualShare float64, f *fit) {
 		s.excused *= stat.Indicator(ratio >= half)
 	}
 	if s.found {
-		s.found = !s.clears(now, threshold, f)
+		s.found = !s.clears(now, threshold, by)
 		return
 	}
 	newest, older := s.latest(now, window/2, s.EnoughRequests/2)
@@ -162,7 +178,7 @@ func (s *slowdown) judge(now, threshold, usualShare float64, f *fit) {
 		}
 		noise := s.StandardErrors * whole.standardError(f)
 		if whole.mean(whole.bounded) >= max(threshold, 1+noise) && whole.mean(whole.cautious) >= max(half, 1+noise/2) &&
-			whole.slow >= s.SlowShare*whole.requests && whole.chernoffBound(usualShare) >= s.Surprise {
+			whole.slow >= s.SlowShare*whole.requests && whole.chernoffBound(by.slowShare) >= s.Surprise {
 			s.found, s.foundAt, s.onset, s.doubt, s.recent = true, now, s.changePoint(now, half, 1), true, whole
 			s.closed = slices.Delete(s.closed, 0, i) // what came before must not clear it
 			return
@@ -184,26 +200,46 @@ func (s *slowdown) changePoint(now, level, sign float64) float64 {
 
 func (s *slowdown) suspend() { s.suspended, s.found = s.suspended || s.found, false }
 
-func (s *slowdown) clears(now, threshold float64, f *fit) bool {
-	const standardErrors, mostRequests, worstWindows = 3, 50, 10
+func (s *slowdown) clears(now, threshold float64, by standard) bool {
+	const standardErrors, mostRequests = 3, 50
 	margin, requests := threshold-1, s.EnoughRequests
-	if f != nil {
-		requests = stat.Clamp(standardErrors*standardErrors*f.variance/(margin*margin), requests, mostRequests)
+	if by.fit != nil {
+		requests = stat.Clamp(standardErrors*standardErrors*by.fit.variance/(margin*margin), requests, mostRequests)
 	}
 	if t, _ := s.latest(now, s.ClearWindows*s.paceWindow, requests); t.weight > 0 && t.mean(t.bounded) >= 1+s.ClearShare*margin {
-		// The slowdown itself may take the load beyond the known, where any pace can
-		// be excused. There it ends when the pace recovers.
-		ratio := t.mean(t.ratio)
-		s.worst = max(ratio, s.worst+(ratio-s.worst)/(worstWindows*s.Steps))
-		excusable := t.mean(t.novelty) >= 1.75 && t.mean(t.cautious) < max(1, t.mean(t.bounded)/2)
-		if !excusable || ratio >= s.worst/(1+0.75*margin) {
+		if !s.recovers(now, threshold, by) {
 			return false
 		}
-		s.excused = ratio
+		s.excused = s.worst
 	}
 	s.worst, s.recovered = 0, s.changePoint(now, halfWay(threshold), -1)
 	s.dropBefore(now - s.paceWindow/2)
 	return true
+}
+
+// recovers ends a slowdown that has itself taken the load beyond the known, where no pace
+// can be called normal. Its backlog then remains, but the engine gives us more than it did.
+func (s *slowdown) recovers(now, threshold float64, by standard) bool {
+	const memoryWindows = 10
+	t, _ := s.latest(now, s.paceWindow, 0)
+	if t.weight == 0 {
+		s.slowAt = now
+		return false
+	}
+	ratio, fade := t.plainRatio/t.samples, 1/(memoryWindows*s.Steps)
+	if s.worst == 0 || !by.queued {
+		s.leastServed = by.served
+	}
+	s.worst = max(ratio, s.worst+(ratio-s.worst)*fade)
+	s.leastServed = min(by.served, s.leastServed+(by.served-s.leastServed)*fade)
+	quicker := by.served >= 1 && ratio*threshold < s.worst && t.mean(t.cautious) < max(1, t.mean(t.bounded)/2)
+	if by.queued {
+		quicker = by.served >= max(threshold*s.leastServed, s.ServedShare)
+	}
+	if !quicker || t.mean(t.novelty) < s.Extrapolated {
+		s.slowAt = now
+	}
+	return now-s.slowAt >= s.RecoveryWindows*s.paceWindow
 }
 
 // latest sums the newest tallies until they span the time and hold the

@@ -55,7 +55,7 @@ func (m *model) crowded(models []*model) bool {
 		return false
 	}
 	w := &m.meter.window
-	return w.upstream > 0 && 1-w.inFlight/w.upstream > m.curve.fit.mostOtherModels+m.OtherModelShare ||
+	return w.mean(w.beside) >= m.OwnLoad && w.beside/(w.beside+w.inFlight) > m.curve.fit.mostOtherModels+m.OtherModelShare ||
 		slices.ContainsFunc(models, func(other *model) bool { return other != m && (other.cause == OwnQueue || other.cause == OwnPace) })
 }
 
