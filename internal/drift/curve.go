@@ -59,6 +59,10 @@ func (c *curve) offer(o *observation, r reading, normal bool) {
 	if r.solid && r.novelty == 1 {
 		c.level.Add(min(r.ratio, c.MaxRatio), r.weight)
 	}
+	// A queue of calls that show nothing is noticed late, and until then they have counted as running.
+	for n := len(c.quarantine); o.Blurred && n > 0 && o.at-c.quarantine[n-1].at < c.window; n-- {
+		c.quarantine = c.quarantine[:n-1]
+	}
 	if r.frozen || o.Blurred || c.admitted >= maxSamplesPerStep || len(c.quarantine) >= maxQuarantine {
 		return
 	}

@@ -195,7 +195,12 @@ func (d *Detector) Tick(wall time.Time) (changes []Change) {
 		was := m.cause
 		state, cause := m.verdict(d)
 		if m.cause = cause; state != m.state || !m.announced {
-			m.onset, m.recovered = d.instant(m.began(d.now)), d.instant(m.ended(d.now, m.state, was))
+			// One trouble does not begin before another has ended.
+			began, ended := max(m.began(d.now), 0), m.ended(d.now, m.state, was)
+			if was != NoCause {
+				began = max(began, ended)
+			}
+			m.onset, m.recovered = d.instant(began), d.instant(ended)
 			m.state, m.since, m.announced = state, wall, true
 			s := d.figures(m)
 			changes = append(changes, Change{

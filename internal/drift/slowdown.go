@@ -94,8 +94,9 @@ type slowdown struct {
 	foundAt, onset, recovered float64
 	// suspended means that the model fell idle while found. Its next requests decide.
 	suspended bool
-	// worst is the highest ratio since then, and leastServed the lowest output in a queue. Both fade.
-	worst, leastServed float64
+	// worst is the highest ratio since then, and served the mean output in its queue. Both fade.
+	worst  float64
+	served stat.EWMA
 	// slowAt is the last time at which it showed no sign of recovery.
 	slowAt float64
 	// excused is worst from when it cleared beyond the known load, until the pace is normal again.
@@ -228,13 +229,13 @@ func (s *slowdown) recovers(now, threshold float64, by standard) bool {
 	}
 	ratio, fade := t.plainRatio/t.samples, 1/(memoryWindows*s.Steps)
 	if s.worst == 0 || !by.queued {
-		s.leastServed = by.served
+		s.served = stat.EWMA{}
 	}
 	s.worst = max(ratio, s.worst+(ratio-s.worst)*fade)
-	s.leastServed = min(by.served, s.leastServed+(by.served-s.leastServed)*fade)
+	s.served.Update(by.served, 1, 1/fade)
 	quicker := by.served >= 1 && ratio*threshold < s.worst && t.mean(t.cautious) < max(1, t.mean(t.bounded)/2)
 	if by.queued {
-		quicker = by.served >= max(threshold*s.leastServed, s.ServedShare)
+		quicker = by.served >= max(s.RecoveryRatio*s.served.Or(0), s.ServedShare)
 	}
 	if !quicker || t.mean(t.novelty) < s.Extrapolated {
 		s.slowAt = now

@@ -86,8 +86,8 @@ func (t *Tracker) countOverdue(r *Request, streams float64) {
 		r.overdue = true
 		q.overdue.Update(1, 1, 2*t.tuning.RecentReplies)
 	}
-	r.vetoed = t.gauge.clearSince(r.start(), t.now(), t.window) || q.promptStart > r.start() && q.overdue.Or(0) < t.tuning.QueueShare
-	if r.blind = r.vetoed || q.misled > 0; r.blind {
+	r.vetoed = t.gauge.clearSince(r.start) || q.promptStart > r.start && q.overdue.Or(0) < t.tuning.QueueShare
+	if r.blind = r.vetoed || q.misled > 0; r.blind || t.gauge.clear(t.now(), t.window) {
 		return
 	}
 	m.census.Queued += streams
@@ -115,11 +115,11 @@ func (t *Tracker) placeBlind(present bool) (queued float64) {
 		streams := m.sizes.choices(r.asked)
 		runs := m.census.Running+streams/2 <= q.slots
 		switch {
-		case r.vetoed || r.start() < q.lastStart && q.guessed:
+		case q.guessed && (r.vetoed || r.start < q.lastStart):
 			runs = true
 		case q.head != nil:
 			// Each end has admitted the next, so only those behind the head can be wrong.
-			runs = r.running > 0 && r.start() < q.head.start()
+			runs = r.running > 0 && r.start < q.head.start
 		}
 		if !runs {
 			t.run(r, 0)
@@ -227,10 +227,15 @@ func (g *gauge) fresh(now, window float64) bool {
 	return now-g.at <= max(window/2, longestInterval) && g.waiting >= 0 && g.waiting < maxTokens
 }
 
-// clearSince says whether the engine has shown no queue since a request came, or for a window before it.
-func (g *gauge) clearSince(start, now, window float64) bool {
+// clear says whether the engine has shown no queue for a window.
+func (g *gauge) clear(now, window float64) bool {
+	return g.fresh(now, window) && now-g.queuedAt > window
+}
+
+// clearSince says whether the engine has been read since a request came, and has shown no queue.
+func (g *gauge) clearSince(start float64) bool {
 	const transit = 0.1 // seconds for a request to reach the engine's count
-	return g.fresh(now, window) && g.queuedAt < start && (g.at > start+transit || now-g.queuedAt > window)
+	return g.waiting == 0 && g.queuedAt < start && g.at > start+transit
 }
 
 // bypassing is the mean number of requests that run without having passed here, or 0.

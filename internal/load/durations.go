@@ -125,14 +125,12 @@ func (t *Tracker) findHiddenQueue(m *model, blind *moments, prompt, calls float6
 }
 
 // sampleDuration takes a call's pace from its length, less the time that it is known or thought to have waited.
-func (t *Tracker) sampleDuration(r *Request, met *exposure, s Sample, waited float64, known bool) {
+func (t *Tracker) sampleDuration(r *Request, s Sample, waited float64, known bool) {
 	m := r.model
-	s.Seconds = met.seconds - waited
+	s.Seconds = t.now() - r.start - waited
 	// Until the time to a first token is known, its own prompt is one of those that stall it.
-	if first := m.usual.firstToken(r.uncached); first > 0 {
-		s.Seconds -= min(first, s.Seconds/2)
-		met.prefills.add(r.work, -1)
-	}
+	first := m.usual.firstToken(r.uncached)
+	s.Seconds -= min(first, s.Seconds/2)
 	if pace := m.ends.pace; pace > 0 && !known {
 		w := r.wait
 		w.Seconds = max(s.Seconds-pace*s.Tokens, 0)
@@ -144,5 +142,5 @@ func (t *Tracker) sampleDuration(r *Request, met *exposure, s Sample, waited flo
 		t.emitWait(r, w)
 		s.Seconds, s.Blurred = pace*s.Tokens, true
 	}
-	t.sampleWhole(r, met, s)
+	t.sampleWhole(r, s, first == 0)
 }

@@ -15,7 +15,7 @@ type sizes struct {
 	honoured stat.EWMA
 	// reportsCache means that the server has named cached tokens.
 	reportsCache bool
-	replies int
+	replies      int
 	// wholeReply is the longest recent reply that came in one flush.
 	wholeReply float64
 }

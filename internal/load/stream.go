@@ -96,10 +96,12 @@ func (t *Tracker) firstOutput(r *Request, o traffic.Output, now float64) {
 	r.decoding = true
 	// Only the choices that are seen count: a server may ignore how many were asked for.
 	t.run(r, 1)
-	t.book(r, now-r.start())
+	t.book(r, now-r.start)
 	r.metered, r.quiet, r.holding, r.held = now, false, o.Holding, o.Held
 	t.read(r, &r.mark)
-	t.openPiece(r)
+	if t.openPiece(r); !r.overdue && !o.Held && !o.Holding {
+		r.waiting = nil
+	}
 	if t.fresh == nil {
 		t.freshAt = now
 	}
@@ -165,21 +167,17 @@ func (t *Tracker) endStream(r *Request, rec *record.Record, waited float64, know
 	if rec.Outcome != record.OK || !record.Generates(rec.Operation) {
 		return
 	}
-	var met exposure
-	t.read(r, &met)
-	met.add(&r.origin, -1)
 	tokens := stat.Clamp(float64(record.Value(rec.OutputTokens))/float64(max(rec.Choices, 1))-1, 0, maxTokens)
 	shown := r.decoding && !r.held && !hidTokens(rec)
 	whole := Sample{Tokens: tokens, Requests: 1, Blurred: waited > t.tuning.Late(m.usual.Pace) && r.blind}
 	switch {
-	case r.counted > 0 || shown || rec.TimingDisturbed || r.start() < t.starvedUntil:
+	case r.counted > 0 || shown || r.waiting == nil || rec.TimingDisturbed || r.start < t.starvedUntil:
 	case rec.TPOT != nil:
 		whole.Source, whole.Seconds = FromRecord, tokens**rec.TPOT
-		met.prefills.add(r.work, -1)
-		t.sampleWhole(r, &met, whole)
+		t.sampleWhole(r, whole, false)
 	case m.timed.Or(0) < t.tuning.TimedShare && rec.TokenSource != record.TokensFromEvents:
 		whole.Source = FromDuration
-		t.sampleDuration(r, &met, whole, waited+record.Value(rec.ModelLoad), known)
+		t.sampleDuration(r, whole, waited+record.Value(rec.ModelLoad), known)
 	}
 	timed := r.counted > 0 && whole.Source != FromDuration
 	if timed || !shown {
@@ -189,14 +187,19 @@ func (t *Tracker) endStream(r *Request, rec *record.Record, waited float64, know
 		m.timedAt = t.now()
 	}
 	m.ends.add(end{
-		at: t.now(), seconds: met.seconds, waited: waited, waitKnown: known,
+		at: t.now(), seconds: t.now() - r.start, waited: waited, waitKnown: known,
 		tokens: tokens, prompt: r.uncached, inFlight: float64(t.inFlight),
 	})
 }
 
 // sampleWhole makes a sample of a reply that showed no pace, with the load of its whole life.
-func (t *Tracker) sampleWhole(r *Request, met *exposure, s Sample) {
-	if t.sample(r, met, r.entry+1, s) {
+func (t *Tracker) sampleWhole(r *Request, s Sample, withOwnPrompt bool) {
+	met, entry := t.metSinceStart(r), r.entry+1
+	if withOwnPrompt {
+		met.prefills.add(r.work, 1)
+		entry--
+	}
+	if t.sample(r, &met, entry, s) {
 		r.model.census.DecodeSeconds += s.Seconds
 		r.model.census.DecodeTokens += s.Tokens
 	}

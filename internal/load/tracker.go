@@ -182,6 +182,8 @@ type Request struct {
 	alone bool
 	// overdue means that it has counted as queued, and vetoed that it is known not to be.
 	overdue, vetoed bool
+	// disturbed means that its first output was held up on our side.
+	disturbed bool
 	// offered means that a slot has come free for it.
 	offered bool
 
@@ -195,19 +197,23 @@ type Request struct {
 	work  prefills
 	entry int
 
+	start float64
+	// waiting is dropped at the first output, unless the request's end may tell more of its wait or pace.
+	*waiting
+	stream
+}
+
+// waiting is the state of a request until its first output.
+type waiting struct {
 	// origin is the reading of the load at its start, and starvedBefore the starved time then.
 	origin        exposure
 	starvedBefore float64
 	// blindAhead counts the blind calls that ran then, and prefillAhead is the prefill time that they still needed.
 	blindAhead, prefillAhead float64
-	// wait is what it met until its first output. waitJudged is when that last counted as evidence.
+	// wait is what it met. waitJudged is when that last counted as evidence.
 	wait       Wait
 	waitJudged float64
-
-	stream
 }
-
-func (r *Request) start() float64 { return r.origin.seconds }
 
 // Begin notes a request at t0. Estimate is the tokens that its bytes suggest.
 func (t *Tracker) Begin(a traffic.Arrival, estimate float64) *Request {
@@ -216,7 +222,7 @@ func (t *Tracker) Begin(a traffic.Arrival, estimate float64) *Request {
 		name: a.Model, model: &t.stranger, roster: -1, older: t.newest,
 		unstreamed: !a.Stream || !record.Generates(a.Operation), mayHold: a.MayHold, probe: a.Probe,
 		alone: u.waiting.Count == 0, asked: float64(max(a.Choices, 1)), prompt: estimate, exact: a.InputTokens > 0,
-		starvedBefore: t.starved, waitJudged: now, blindAhead: u.blind, prefillAhead: max(u.blindUntil-now, 0),
+		start: now, waiting: &waiting{starvedBefore: t.starved, waitJudged: now, blindAhead: u.blind, prefillAhead: max(u.blindUntil-now, 0)},
 	}
 	if t.newest == nil {
 		t.oldest = r
@@ -264,8 +270,9 @@ func (t *Tracker) resolve(r *Request) *model {
 		r.model.streams.add(now, -r.running)
 		m.streams.add(now, r.running)
 		shift := m.streams.read(now) - r.model.streams.read(now)
-		r.origin.sameModel += shift
-		r.mark.sameModel += shift
+		if r.mark.sameModel += shift; r.waiting != nil {
+			r.origin.sameModel += shift
+		}
 		r.model = m
 		t.openPiece(r)
 	}
@@ -332,7 +339,7 @@ func (t *Tracker) End(r *Request, at time.Time, rec *record.Record) {
 	}
 	now, u, m := t.advance(at), &t.up, t.resolve(r)
 	if rec.Outcome == record.OK {
-		t.book(r, now-r.start())
+		t.book(r, now-r.start)
 	}
 	if r.booked {
 		t.settle(r, rec)

@@ -41,17 +41,21 @@ func (q *queue) note(start float64, waited bool) {
 // isOverdue says whether a request has been silent for longer than its prompt explains.
 func (t *Tracker) isOverdue(r *Request) bool {
 	u := &r.model.usual
-	silent, slack := t.now()-r.start()-(t.starved-r.starvedBefore), t.tuning.Overdue(u.Pace)
+	silent, slack := t.now()-r.start-(t.starved-r.starvedBefore), t.tuning.Overdue(u.Pace)
 	return silent > slack && silent > u.allowed(r.uncached, &t.tuning)+slack
+}
+
+// metSinceStart is the load that a request has met, without its own prompt.
+func (t *Tracker) metSinceStart(r *Request) (met exposure) {
+	t.read(r, &met)
+	met.add(&r.origin, -1)
+	met.prefills.add(r.work, -1)
+	return met
 }
 
 // measureWait describes a request's wait if all its time so far was queue and prefill.
 func (t *Tracker) measureWait(r *Request) Wait {
-	var met exposure
-	t.read(r, &met)
-	met.add(&r.origin, -1)
-	met.prefills.add(r.work, -1)
-	m := r.model
+	met, m := t.metSinceStart(r), r.model
 	return Wait{
 		Model: m.name, Seconds: max(met.seconds-m.usual.firstToken(r.uncached), 0), Least: met.seconds - m.usual.allowed(r.mostUncached, &t.tuning),
 		Ahead: r.prefillAhead + met.prefills.seconds, Prompt: max(r.prompt, m.queue.headPrompt.Or(0)), Behind: met.occupancy(),
@@ -69,8 +73,8 @@ func (t *Tracker) reportWait(r *Request, started bool) {
 }
 
 func (t *Tracker) emitWait(r *Request, w Wait) {
-	if m := r.model; m.judged && r.start() >= t.starvedUntil && (m.usual.Trusted || r.unstreamed) {
-		if r.vetoed || t.gauge.clearSince(r.start(), t.now(), t.window) {
+	if m := r.model; m.judged && r.start >= t.starvedUntil && (m.usual.Trusted || r.unstreamed) {
+		if r.vetoed || t.gauge.clear(t.now(), t.window) {
 			w.Seconds, w.Least = 0, 0
 		}
 		emit(&t.values.Waits, &w)
@@ -84,13 +88,12 @@ func (t *Tracker) noteStart(r *Request, o traffic.Output) {
 		t.admitOlder(r)
 	}
 	r.wait = t.measureWait(r)
-	if o.Disturbed {
-		r.waitJudged = -1
+	if r.disturbed = o.Disturbed; r.disturbed {
 		return
 	}
 	overdue := t.isOverdue(r)
 	if r.blind = overdue && (r.blind || o.Held); r.blind {
-		q.lastStart = max(q.lastStart, r.start())
+		q.lastStart = max(q.lastStart, r.start)
 		r.overdue = true
 		return
 	}
@@ -98,8 +101,8 @@ func (t *Tracker) noteStart(r *Request, o traffic.Output) {
 		q.overdue.Update(stat.Indicator(overdue), 1, 2*t.tuning.RecentReplies)
 	}
 	r.overdue = overdue
-	q.note(r.start(), overdue)
-	if t.now()-r.start() <= m.usual.allowed(r.uncached, &t.tuning)+m.usual.Pace {
+	q.note(r.start, overdue)
+	if t.now()-r.start <= m.usual.allowed(r.uncached, &t.tuning)+m.usual.Pace {
 		// A blind call that came later may be queued, and a stream behind a slow client finished.
 		sure, others := 1.0, u.streams-r.running
 		if others > 0 {
@@ -113,7 +116,7 @@ func (t *Tracker) noteStart(r *Request, o traffic.Output) {
 // endWait takes what a request's record tells of its wait, and gives the time in the queue if that is known.
 func (t *Tracker) endWait(r *Request, rec *record.Record) (waited float64, known bool) {
 	m, q := r.model, &r.model.queue
-	if r.waitJudged < 0 || r.start() < t.starvedUntil {
+	if r.disturbed || r.start < t.starvedUntil {
 		return 0, false
 	}
 	if !r.decoding {
@@ -122,7 +125,10 @@ func (t *Tracker) endWait(r *Request, rec *record.Record) (waited float64, known
 	firstToken, known := engineFirstToken(rec)
 	firstToken -= record.Value(rec.ModelLoad)
 	tokens := uncachedTokens(rec, r.uncached)
-	w := r.wait
+	var w Wait
+	if r.waiting != nil {
+		w = r.wait
+	}
 	w.Seconds = max(firstToken-m.usual.firstToken(tokens), 0)
 	w.Least = firstToken - m.usual.allowed(tokens, &t.tuning) - t.tuning.HeldError*record.Value(rec.Held)
 	reported := rec.PhaseSource == record.PhasesFromServer && (rec.Queue != nil || rec.Prefill != nil)
@@ -141,7 +147,7 @@ func (t *Tracker) endWait(r *Request, rec *record.Record) (waited float64, known
 		q.misled = t.tuning.HoldReplies
 	}
 	if known && r.blind {
-		q.note(r.start(), queued)
+		q.note(r.start, queued)
 		t.emitWait(r, w)
 	}
 	// A wait that the server names is taken out. One that is only estimated stays in, as a wait for a step does.

@@ -30,8 +30,6 @@ type Evidence struct {
 	Reported traffic.Reported
 	// RoundTrip to the upstream; 0 if unknown.
 	RoundTrip time.Duration
-	// Unreachable means that the upstream gave no answer at all.
-	Unreachable bool
 }
 
 // Result is what End found besides the phases that it wrote into the record.
