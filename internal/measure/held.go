@@ -26,7 +26,7 @@ const (
 	// heldGapDoubt is the share of a held gap that may have gone to another request's prefill.
 	heldGapDoubt = 0.25
 	// A held time that rests on the pace is given only if it is good to tolerableSeconds.
-	tolerableSeconds = 0.15
+	tolerableSeconds = 0.1
 )
 
 // reading is what the evidence says of the engine. Times are in seconds.
