@@ -65,23 +65,24 @@ func (s *scraper) scrape(at time.Time, replica int, counters sim.Counters) {
 	}
 }
 
-// checkFor gives a scenario's check for one judge, or nil if that judge has no way to know.
+// checkFor gives a scenario's check for one judge, and a note where it is not the row's.
+// The check is nil if that judge has no way to know.
 //
 // An engine counts a tenant's requests like any others, so to its metrics they
 // are load. Refusals before the engine do not show, nor who shares its GPU.
-func (s scenario) checkFor(judge int) check {
+func (s scenario) checkFor(judge int) (c check, note string) {
 	if judge != watched && judge != audited {
-		return s.check
+		return s.check, ""
 	}
 	switch s.name {
 	case "tenant", "heavy-prompts", "backlog":
-		return staysQuiet
+		return staysQuiet, "as load: "
 	case "queue", "errors", "throttled", "probe", "second-model":
-		return nil
+		return nil, "cannot see"
 	case "backends":
-		return namesSlowReplica
+		return namesSlowReplica, "names the slow one: "
 	}
-	return s.check
+	return s.check, ""
 }
 
 // namesSlowReplica wants the third replica contended for most of the day, and no other ever.

@@ -23,9 +23,9 @@ func printRow(out io.Writer, s scenario, runs []run, sitting []int, explain bool
 	var failed strings.Builder
 	fmt.Fprintf(out, "| %s | %s |", s.title, s.must)
 	for _, judge := range sitting {
-		check := s.checkFor(judge)
+		check, note := s.checkFor(judge)
 		if check == nil {
-			fmt.Fprint(out, " cannot see |")
+			fmt.Fprintf(out, " %s |", note)
 			continue
 		}
 		outcomes := make([]outcome, len(runs))
@@ -39,7 +39,7 @@ func printRow(out io.Writer, s scenario, runs []run, sitting []int, explain bool
 				}
 			}
 		}
-		fmt.Fprintf(out, " %s |", summarize(outcomes))
+		fmt.Fprintf(out, " %s%s |", note, summarize(outcomes))
 	}
 	fmt.Fprintf(out, "\n%s", &failed)
 }
