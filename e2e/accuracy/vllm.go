@@ -15,7 +15,7 @@ func VLLMRuns() []VLLMRun {
 		{"33 ms steps", harness.Steps{}, Load{Requests: 90, PerSecond: 3, Kinds: Kinds()}},
 		{"10 ms steps", harness.Steps{Base: 0.008}, Load{Requests: 120, PerSecond: 5, Kinds: Kinds()}},
 		{"overloaded", harness.Steps{}, Load{Requests: 90, PerSecond: 10, Kinds: Kinds()}},
-		{"nothing but tool calls", harness.Steps{}, Load{Requests: 60, PerSecond: 3, Kinds: []Kind{ToolCall}}},
+		{"nothing but tool calls", harness.Steps{}, Load{Requests: 90, PerSecond: 3, Kinds: []Kind{ToolCall}}},
 	}
 }
 

@@ -33,7 +33,7 @@ type Request struct {
 	t0, last   float64 // last is the time of its latest output
 	opened     float64 // when its reply opened with no output, or 0
 	size       float64 // of the prompt in tokens, as far as known on arrival
-	gap        float64 // the latest between its outputs
+	gap        float64 // the latest between its outputs, or 0 after held ones
 	lastNumber int     // the step of its latest output
 
 	waiting, started bool
@@ -177,7 +177,7 @@ func (e *Estimator) token(r *Request, now float64) {
 func (e *Estimator) settle(r *Request) {
 	if !r.settled && e.timeline.holds(r.firstNumber) {
 		r.first = *e.timeline.at(r.firstNumber)
-		r.past[0].watched = r.first.watched
+		r.past[0].watched = r.first.whole()
 	}
 	r.settled = true
 }

@@ -26,9 +26,11 @@ func (e *Estimator) release(r *Request, now float64, disturbed bool) {
 	e.start(r)
 	e.setWatcher(r, false)
 	if t := &e.timeline; !disturbed && now-r.last >= sameRead {
-		t.place(now, false).decoded = true
+		s := t.place(now, false)
+		s.decoded, s.spanned = true, s.spanned || r.gap > 0 && r.lastNumber == t.newest-1
 		r.lastNumber = t.newest
 	}
+	r.gap = 0
 }
 
 // findFirstToken makes the request's sighting that of the engine's first token,
@@ -85,4 +87,18 @@ func (q *inquiry) unsighted() (seconds float64, ok bool) {
 	}
 	expected, ok := q.model.curve.seconds(q.tokens)
 	return expected, ok && q.wait > expected/nearRatio && q.wait < expected*nearRatio+q.pace
+}
+
+// besideSilence serves a prompt that joined streams which were all holding their output. Its own
+// step is on the curve. It had to wait for the one under way, which may have taken any part of a step.
+func (q *inquiry) besideSilence() (seconds float64, ok bool) {
+	expected, known := q.model.curve.seconds(q.tokens)
+	if !known || !q.busy || !q.server.watched || q.ahead > 0 {
+		return 0, false
+	}
+	if q.server.scheduler.plansAhead() {
+		expected += q.pace
+	}
+	most := q.sinceArrival()
+	return min(max(expected, most-q.pace), most), expected > most-2*q.pace
 }

@@ -31,7 +31,9 @@ func (q *inquiry) prefill() (seconds float64, ok bool) {
 	case q.history[0].watched && q.began(0) < q.wait:
 		seconds, ok = q.witnessed(), true
 	default:
-		seconds, ok = q.unwatched()
+		if seconds, ok = q.besideSilence(); !ok {
+			seconds, ok = q.unwatched()
+		}
 	}
 	if ok && seconds < min(q.pace, q.wait)/4 {
 		return q.fromCurve() // far less than a step: the boundary was another engine's

@@ -17,6 +17,7 @@ type step struct {
 	opened, end float64 // its burst's first and last output; the first is least delayed
 	watched     bool    // a stream was decoding all through it
 	decoded     bool    // such a stream got a token from it
+	spanned     bool    // a stream that had been showing each step was silent for this one, and may have been holding
 	freed       bool    // a request ended with it
 	crowded     bool    // about as many streams ran in it as ever have
 
@@ -25,6 +26,9 @@ type step struct {
 	size        float64 // their prompts' tokens, as far as known on arrival
 	oldest      float64 // the earliest t0
 }
+
+// whole says that this was one step of the engine. A silence that ends with a first token was that prompt's prefill.
+func (s *step) whole() bool { return s.watched || s.spanned && s.firstTokens > 0 }
 
 // timeline groups the outputs of all streams into steps.
 type timeline struct {
@@ -130,7 +134,7 @@ func (t *timeline) recall(now, t0 float64) []pastStep {
 		s, before := t.at(t.newest-i), t.at(t.newest-i-1)
 		history[i] = pastStep{
 			began: float32(now - before.opened), length: float32(s.opened - before.opened), size: float32(s.size),
-			watched: s.watched, firstToken: s.firstTokens > 0, freed: s.freed, crowded: s.crowded,
+			watched: s.whole(), firstToken: s.firstTokens > 0, freed: s.freed, crowded: s.crowded,
 		}
 	}
 	return history
@@ -145,7 +149,7 @@ type levels struct {
 func (t *timeline) levels() levels {
 	watched, prefilling := t.scratch[0][:0], t.scratch[1][:0]
 	for n := t.newest; n > max(0, t.newest-historySteps); n-- {
-		if s := t.at(n); s.watched {
+		if s := t.at(n); s.whole() {
 			length := s.opened - t.at(n-1).opened
 			if watched = append(watched, length); s.firstTokens > 0 {
 				prefilling = append(prefilling, length)
