@@ -68,6 +68,7 @@ func TestWithoutRoomForACopyTheBodyStillPasses(t *testing.T) {
 	memory := newTight()
 	upstream := serve(t, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { _, _ = io.WriteString(w, readAll(t, req.Body)) }))
 	r := newRig(t, upstream.URL, Options{Budget: memory.Budget}, false)
+	readAll(t, r.post("only a connection that is reused needs a copy").body)
 	defer memory.fill(1 << 20)()
 	body := strings.Repeat("x", maxTape/2)
 	if got := readAll(t, r.post(body).body); got != body || !memory.gaveUp(budget.RetryCopy) {

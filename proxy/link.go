@@ -32,6 +32,7 @@ type link struct {
 	mu        sync.Mutex
 	connected time.Time // when the first connection was got
 	attempt   *attempt  // nil between attempts
+	tape      *tape     // nil without a body, or if an editor holds it
 	// reached says that the upstream may have seen the request.
 	reached bool
 }
@@ -63,13 +64,14 @@ type linkKey struct{}
 func (l *link) send(transport *http.Transport, req *http.Request) (*http.Response, error) {
 	trace := &httptrace.ClientTrace{GotConn: l.gotConn, WroteHeaders: l.wroteHeader, WroteRequest: l.wroteRequest, Got1xxResponse: l.informed}
 	req = req.WithContext(httptrace.WithClientTrace(context.WithValue(req.Context(), linkKey{}, l), trace))
+	var recording *tape
 	// An editor that holds the whole body gives a GetBody of its own.
 	if req.Body != nil && req.GetBody == nil {
-		tape := newTape(req, l.call.proxy.options.Budget, l.bodyClosed)
-		defer tape.drop()
-		req.Body, req.GetBody = &playhead{tape: tape}, tape.rewind
+		recording = newTape(req, l.call.proxy.options.Budget, l.bodyClosed)
+		defer recording.drop()
+		req.Body, req.GetBody = &playhead{tape: recording}, recording.rewind
 	}
-	l.forget() // an editor may have sent before
+	l.reset(recording)
 	for attempts := 1; ; attempts++ {
 		resp, err := transport.RoundTrip(req)
 		if stale := l.settle(err); !stale || attempts == maxAttempts || req.Context().Err() != nil {
@@ -86,10 +88,11 @@ func (l *link) send(transport *http.Transport, req *http.Request) (*http.Respons
 	}
 }
 
-func (l *link) forget() {
+// reset forgets what an editor has sent before.
+func (l *link) reset(recording *tape) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.attempt = nil
+	l.attempt, l.tape = nil, recording
 }
 
 // vetoRepeat is a transport's Proxy function, the one hook that can stop an
@@ -111,6 +114,9 @@ func (l *link) gotConn(info httptrace.GotConnInfo) {
 	defer l.mu.Unlock()
 	if l.connected.IsZero() {
 		l.connected = time.Now()
+	}
+	if l.tape != nil && !info.Reused && !l.call.admission.pool.multiplexed.Load() {
+		l.tape.stop() // a new HTTP/1 connection cannot be stale
 	}
 	a := &attempt{conn: info.Conn, raw: rawconn.Under(info.Conn), reused: info.Reused}
 	if l.attempt = a; a.raw != nil {
