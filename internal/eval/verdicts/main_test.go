@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -9,15 +10,24 @@ import (
 	"github.com/tokenpace/tokenpace/internal/eval/sim"
 )
 
-func TestChecksCanFail(t *testing.T) {
-	contended := func(spans ...span) *history {
-		var h history
-		for _, s := range spans {
-			h.timelines[live].add(drift.Change{Time: sim.Epoch().Add(s.from), State: drift.Contended})
-			h.timelines[live].add(drift.Change{Time: sim.Epoch().Add(s.to), State: drift.Healthy})
-		}
-		return &h
+// said is a history in which the live judge gave a state for the spans, and healthy after each.
+func said(state drift.State, cause drift.Cause, spans ...span) *history {
+	var h history
+	for _, s := range spans {
+		h.timelines[live].add(drift.Change{Time: sim.Epoch().Add(s.from), State: state, Cause: cause})
+		h.timelines[live].add(drift.Change{Time: sim.Epoch().Add(s.to), State: drift.Healthy})
 	}
+	return &h
+}
+
+func TestChecksCanFail(t *testing.T) {
+	contended := func(spans ...span) *history { return said(drift.Contended, "", spans...) }
+	counted := func(running, waiting float64) *history {
+		h := said(drift.Saturated, "", span{cleanStart + time.Minute, tenantEnd})
+		h.queuedAt, h.engine, h.figures[live] = cleanStart, []load{{0, 4, 32}}, []load{{0, running, waiting}}
+		return h
+	}
+	throttled := findsFailures(drift.Throttled)
 	const minute = time.Minute
 	tenant, lasting := findsTenant(tenantEnd, 2*minute, 5*minute), keepsReporting(cleanStart, span{cleanStart, day})
 	for name, c := range map[string]struct {
@@ -35,7 +45,19 @@ func TestChecksCanFail(t *testing.T) {
 		"missed":          {tenant, contended(), false},
 		"kept":            {lasting, contended(span{31 * minute, day}), true},
 		"learned":         {lasting, contended(span{31 * minute, day / 2}), false},
+		"healthy":         {staysHealthy, said(drift.Learning, "", span{0, 5 * minute}), true},
+		"left idle":       {staysHealthy, said(drift.Idle, "", span{0, day}), false},
+		"a false queue":   {staysHealthy, said(drift.Saturated, "", span{0, minute}), false},
+		"failing":         {throttled, said(drift.Failing, drift.Throttled, span{cleanStart + minute/2, tenantEnd + minute}), true},
+		"another cause":   {throttled, said(drift.Failing, drift.ServerError, span{cleanStart + minute/2, tenantEnd + minute}), false},
+		"failing on":      {throttled, said(drift.Failing, drift.Throttled, span{cleanStart + minute/2, day}), false},
+		"counted":         {countsTheQueue, counted(4.5, 30), true},
+		"miscounted":      {countsTheQueue, counted(24, 10), false},
+		"one episode":     {oneEpisode, contended(span{31 * minute, 44 * minute}), true},
+		"flapping":        {oneEpisode, contended(span{31 * minute, 35 * minute}, span{36 * minute, 44 * minute}), false},
+		"blamed briefly":  {blamesTenant, contended(span{31 * minute, 33 * minute}), false},
 	} {
+		c.tenantGone = tenantEnd
 		if got := c.check(c.history, live).passed; got != c.want {
 			t.Errorf("%s: passed is %v", name, got)
 		}
@@ -52,5 +74,40 @@ func TestTable(t *testing.T) {
 	}
 	if evaluate(&out, options{scenario: "none such"}, "") == nil {
 		t.Error("an unknown scenario is no error")
+	}
+}
+
+func TestScoreOfARecordedLog(t *testing.T) {
+	const onset, end = 10 * time.Minute, 15 * time.Minute
+	for name, c := range map[string]struct {
+		expected string
+		said     *history
+		want     bool
+	}{
+		"found":            {"contended", said(drift.Contended, "", span{onset + time.Minute, end + time.Minute}), true},
+		"missed":           {"contended", said(drift.Saturated, "", span{onset, end}), false},
+		"too early":        {"contended", said(drift.Contended, "", span{onset - time.Minute, end}), false},
+		"too late":         {"contended", said(drift.Contended, "", span{end + time.Minute, day}), false},
+		"overload":         {"saturated", said(drift.Saturated, "", span{onset, end}), true},
+		"wrongly blamed":   {"saturated", said(drift.Contended, "", span{onset, end}), false},
+		"too small to see": {"either", said(drift.Contended, ""), true},
+	} {
+		log := gpuLog{Expected: c.expected, Onset: sim.Epoch().Add(onset), End: sim.Epoch().Add(end), timeline: c.said.timelines[live]}
+		if got := log.score().passed; got != c.want {
+			t.Errorf("%s: passed is %v", name, got)
+		}
+	}
+}
+
+func TestSet(t *testing.T) {
+	cfg := drift.DefaultConfig()
+	if err := errors.Join(set(&cfg, "Window=30s"), set(&cfg, "Limits.UnexplainedRatio=1.5")); err != nil {
+		t.Fatal(err)
+	}
+	if cfg.Window != 30*time.Second || cfg.Limits.UnexplainedRatio != 1.5 || cfg.Limits.Objective != drift.DefaultConfig().Limits.Objective {
+		t.Errorf("got %+v", cfg)
+	}
+	if set(&cfg, "Limits.NoSuchField=1") == nil || set(&cfg, "Window") == nil {
+		t.Error("a bad assignment is no error")
 	}
 }

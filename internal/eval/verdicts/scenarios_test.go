@@ -22,7 +22,7 @@ func TestDetectorPassesEachScenario(t *testing.T) {
 		v := variants()[0]
 		if s.group == short {
 			v = variants()[i%len(variants())]
-		} else if s.group == production || s.name == "week" || s.name == "afternoons" {
+		} else if s.name == "week" || s.name == "afternoons" {
 			continue
 		}
 		t.Run(s.name+" "+v.name, func(t *testing.T) {
@@ -33,6 +33,29 @@ func TestDetectorPassesEachScenario(t *testing.T) {
 					printTimeline(t.Output(), h.timelines[judge])
 					t.Errorf("judge %d: %+v", judge, o)
 				}
+			}
+		})
+	}
+}
+
+func TestDetectorPassesTheRecordedLogs(t *testing.T) {
+	dir := os.Getenv(sim.DataVariable)
+	if dir == "" {
+		t.Skip(sim.DataVariable + " is not set")
+	}
+	logs, err := openGPULogs(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, log := range logs {
+		t.Run(log.Name, func(t *testing.T) {
+			t.Parallel()
+			if err := log.replay(panel{drift: drift.DefaultConfig()}); err != nil {
+				t.Fatal(err)
+			}
+			if o := log.score(); !o.passed {
+				printTimeline(t.Output(), log.timeline)
+				t.Errorf("%+v", o)
 			}
 		})
 	}
