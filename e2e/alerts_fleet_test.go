@@ -23,8 +23,8 @@ const alertsWindow = "--verdict.window=3s"
 type alertsFleet struct {
 	t       *testing.T
 	clients sync.WaitGroup
-	// otlp is the address of a Prometheus to which slowed and watch also send their metrics.
-	otlp string
+	// slowed and watch also send their metrics to collector, by OTLP.
+	collector string
 
 	// slowed and drifting are made slower during the test. Only slowed calls that contended.
 	slowed, drifting alertsReplica
@@ -45,7 +45,7 @@ type alertsReplica struct {
 
 func (f *alertsFleet) pushing() []string {
 	return []string{
-		"OTEL_EXPORTER_OTLP_METRICS_ENDPOINT=http://" + f.otlp + "/api/v1/otlp/v1/metrics",
+		"OTEL_EXPORTER_OTLP_METRICS_ENDPOINT=http://" + f.collector + "/v1/metrics",
 		"OTEL_METRIC_EXPORT_INTERVAL=1000", "OTEL_RESOURCE_ATTRIBUTES=service.namespace=pushed",
 	}
 }
@@ -105,7 +105,7 @@ func alertsSeed(t *testing.T) string {
 }
 
 func alertsStartFleet(t *testing.T) *alertsFleet {
-	f := &alertsFleet{t: t, otlp: harness.FreeAddr(t), watch: harness.FreeAddr(t)}
+	f := &alertsFleet{t: t, collector: alertsStartCollector(t), watch: harness.FreeAddr(t)}
 	t.Cleanup(f.clients.Wait)
 	f.addEngines()
 	f.addFaults()
@@ -193,14 +193,14 @@ func (f *alertsFleet) addFaults() {
 
 // scrapeConfig has watch twice, as it is scraped with honor_labels and without. The interval
 // is also a scrape's timeout, which a busy machine must be able to meet.
-func (f *alertsFleet) scrapeConfig(rules, global string) string {
+func (f *alertsFleet) scrapeConfig(global string) string {
 	return fmt.Sprintf(`global: {scrape_interval: 1s, %s}
-rule_files: [%q]
 scrape_configs:
   - {job_name: tokenpace, static_configs: [{targets: [%s]}]}
-  - {job_name: honored/tokenpace, honor_labels: true, static_configs: [{targets: [%[4]s]}]}
-  - {job_name: renamed/tokenpace, static_configs: [{targets: [%[4]s]}]}
-`, global, rules, strings.Join(f.targets, ", "), f.watch)
+  - {job_name: honored/tokenpace, honor_labels: true, static_configs: [{targets: [%[3]s]}]}
+  - {job_name: renamed/tokenpace, static_configs: [{targets: [%[3]s]}]}
+  - {job_name: collector, honor_labels: true, static_configs: [{targets: [%[4]s]}]}
+`, global, strings.Join(f.targets, ", "), f.watch, f.collector)
 }
 
 func alertsInstance(sidecar *harness.Sidecar) string {

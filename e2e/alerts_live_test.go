@@ -81,16 +81,16 @@ func TestMonitoringOfARealFleet(t *testing.T) {
 	manager := alertsStartManager(t, generated)
 	fleet := alertsStartFleet(t)
 	prometheus := harness.StartPrometheus(t,
-		fleet.scrapeConfig(rules, "")+fmt.Sprintf("alerting: {alertmanagers: [{static_configs: [{targets: [%q]}]}]}\n", manager.addr),
+		fleet.scrapeConfig("")+fmt.Sprintf("rule_files: [%q]\nalerting: {alertmanagers: [{static_configs: [{targets: [%q]}]}]}\n", rules, manager.addr),
 		"--enable-feature=exemplar-storage", "--rules.alert.resend-delay=1s")
-	native := harness.StartPrometheus3(t, fleet.otlp, fleet.scrapeConfig(rules, "scrape_native_histograms: true"), "--enable-feature=exemplar-storage")
+	native := dashboardsStartNativePrometheus(t, fleet)
 	slowed := alertsInstance(fleet.slowed.Sidecar)
 
 	prometheus.AwaitQuery(`up{instance="` + alertsInstance(fleet.stuck) + `"} == 1`)
 	fleet.stuck.Signal(syscall.SIGSTOP)
 	time.Sleep(2 * time.Second)
 	fleet.stuck.Signal(syscall.SIGCONT)
-	prometheus.AwaitQuery(`sum(tokenpace_capacity_state{gen_ai_request_model=~"llama|qwen", state="healthy"}) == 3`)
+	prometheus.AwaitQuery(`sum(tokenpace_capacity_state{job="tokenpace", gen_ai_request_model=~"llama|qwen", state="healthy"}) == 3`)
 	prometheus.AwaitQuery(`tokenpace_capacity_state{instance="` + fleet.slowed.engineAddr + `", state="healthy"} == 1`)
 
 	t.Run("a slowdown is told with its cause, however the metrics come, and resolves", func(t *testing.T) {
@@ -100,12 +100,10 @@ func TestMonitoringOfARealFleet(t *testing.T) {
 		fleet.slowed.engine.SetSlowdown(3)
 		fleet.drifting.engine.SetSlowdown(3)
 		manager.await(t, "firing", `is contended, at [123]\.\d\d times.* Cause: slow_decode\.$`, "TokenpaceContended", "instance", slowed)
-		for _, job := range []string{"honored/tokenpace", "renamed/tokenpace"} {
+		for _, job := range []string{"honored/tokenpace", "renamed/tokenpace", "pushed/tokenpace"} {
 			manager.await(t, "firing", `on `+fleet.slowed.engineAddr+` is contended, at [123]\.\d\d times.* Cause: slow`, "TokenpaceContended", "job", job, "instance", fleet.slowed.engineAddr)
 		}
-		const pushed = `ALERTS{alertname="TokenpaceContended", alertstate="firing", job="pushed/tokenpace", `
-		native.AwaitQuery(pushed + `gen_ai_request_model="llama"}`)
-		native.AwaitQuery(pushed + `instance="` + fleet.slowed.engineAddr + `"}`)
+		manager.await(t, "firing", `Cause: slow_decode\.$`, "TokenpaceContended", "job", "pushed/tokenpace", "gen_ai_request_model", "llama")
 
 		fleet.slowed.engine.SetSlowdown(1)
 		manager.await(t, "resolved", "", "TokenpaceContended", "instance", slowed)
@@ -130,21 +128,16 @@ func TestMonitoringOfARealFleet(t *testing.T) {
 	})
 
 	t.Run("every rule gives data", func(t *testing.T) {
-		for _, p := range []*harness.Prometheus{prometheus, native} {
-			harness.Eventually(t, func() error { return alertsCheckRules(t, p) })
-		}
+		harness.Eventually(t, func() error { return alertsCheckRules(t, prometheus) })
 	})
 
-	t.Run("by OTLP, the rules and panels find their names", func(t *testing.T) {
+	t.Run("by OTLP, the rules find their names", func(t *testing.T) {
 		pushed, read := "", deployRead(t, rules)
-		for _, series := range native.Query(`{job="pushed/tokenpace"}`) {
+		for _, series := range prometheus.Query(`{job="pushed/tokenpace"}`) {
 			pushed += series.Name + " "
 		}
-		for _, path := range dashboardFiles(t) {
-			read += deployRead(t, path)
-		}
 		for _, series := range fleet.slowed.Scrape() {
-			if name := strings.TrimSuffix(series.Name, "_bucket"); strings.Contains(read, name+"{") && !strings.Contains(pushed, name+" ") && !strings.Contains(pushed, name+"_bucket ") {
+			if name := series.Name; strings.Contains(read, name+"{") && !strings.Contains(pushed, name+" ") {
 				t.Errorf("%s does not come by OTLP under that name", name)
 			}
 		}

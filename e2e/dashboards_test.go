@@ -41,6 +41,15 @@ func TestDashboardsLookRightToGrafanasLibrary(t *testing.T) {
 	}
 }
 
+// dashboardsStartNativePrometheus starts one that keeps native buckets only.
+func dashboardsStartNativePrometheus(t *testing.T, fleet *alertsFleet) *harness.Prometheus {
+	// A setting replaced the feature flag in 3.8.
+	if regexp.MustCompile(`version (2\.|3\.[0-7]\.)`).MatchString(deployOutput(t, harness.Command{Name: "prometheus", Args: []string{"--version"}})) {
+		return harness.StartPrometheus(t, fleet.scrapeConfig(""), "--enable-feature=exemplar-storage,native-histograms")
+	}
+	return harness.StartPrometheus(t, fleet.scrapeConfig("scrape_native_histograms: true"), "--enable-feature=exemplar-storage")
+}
+
 // dashboardsView is the dashboards on one Prometheus, with their variables set.
 type dashboardsView struct {
 	t          *testing.T

@@ -316,7 +316,7 @@ groups:
         expr: |
           sum by (namespace, job, gen_ai_request_model) (
             rate(tokenpace_requests_total{job=~"(.+/)?tokenpace", outcome="error"}[5m])
-            unless on (namespace, job, instance) max_over_time(ALERTS{alertname=~"Tokenpace(Failing|UpstreamDown)", alertstate="firing"}[10m])
+            unless on (namespace, job, instance) max_over_time(ALERTS{alertname=~"Tokenpace(Failing|UpstreamDown|SheddingRequests)", alertstate="firing"}[10m])
           )
           / (model:tokenpace_requests:rate5m >= 0.02) > 0.05
           and model:tokenpace_requests:rate5m offset 20m
@@ -333,7 +333,7 @@ groups:
         expr: |
           sum by (namespace, job, gen_ai_request_model) (
             rate(tokenpace_requests_total{job=~"(.+/)?tokenpace", outcome="interrupted"}[5m])
-            unless on (namespace, job, instance) max_over_time(ALERTS{alertname=~"Tokenpace(Failing|UpstreamDown)", alertstate="firing"}[10m])
+            unless on (namespace, job, instance) max_over_time(ALERTS{alertname=~"Tokenpace(Failing|UpstreamDown|SheddingRequests)", alertstate="firing"}[10m])
           )
           / (model:tokenpace_requests:rate5m >= 0.02) > 0.02
           and model:tokenpace_requests:rate5m offset 20m
@@ -377,6 +377,7 @@ groups:
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpaceupstreamdown
 
       # A server that answers nothing is left to TokenpaceUpstreamDown, which gives a new one time to start.
+      # The sidecar's own refusals are left to TokenpaceSheddingRequests.
       - alert: TokenpaceFailing
         expr: |
           (
@@ -386,6 +387,7 @@ groups:
           )
           and on (namespace, job, gen_ai_request_model, instance) label_replace(tokenpace_capacity_state{job=~"(.+/)?tokenpace", state=~"failing"}, "instance", "$1", "exported_instance", "(.+)") == 1
           unless on (namespace, job, instance) instance:tokenpace_upstream_down:failures
+          unless on (namespace, job, instance) rate(tokenpace_shed_requests_total{job=~"(.+/)?tokenpace"}[2m]) > 0
         for: 5m
         labels:
           severity: warning

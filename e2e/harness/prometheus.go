@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/prometheus/common/model"
@@ -32,22 +30,8 @@ scrape_configs:
 // StartPrometheus starts a server on a configuration. It takes about five seconds to begin scraping.
 func StartPrometheus(t T, config string, flags ...string) *Prometheus {
 	t.Helper()
-	return startPrometheus(t, "prometheus", FreeAddr(t), config, flags)
-}
-
-// StartPrometheus3 starts one on addr that takes OTLP at /api/v1/otlp, which Debian's cannot.
-func StartPrometheus3(t T, addr, config string, flags ...string) *Prometheus {
-	t.Helper()
-	program := filepath.Join(os.Getenv("TOKENPACE_TOOLS"), "prometheus3", "bin", "prometheus")
-	if _, err := os.Stat(program); err != nil {
-		t.Fatalf("this needs Prometheus 3 under $TOKENPACE_TOOLS, where .ci/run installs it: %v", err)
-	}
-	return startPrometheus(t, program, addr, config, append(flags, "--web.enable-otlp-receiver"))
-}
-
-func startPrometheus(t T, program, addr, config string, flags []string) *Prometheus {
-	t.Helper()
-	p := &Prometheus{Server{URL: "http://" + addr, Process: Start(t, Command{Name: program, Args: append([]string{
+	addr := FreeAddr(t)
+	p := &Prometheus{Server{URL: "http://" + addr, Process: Start(t, Command{Name: "prometheus", Args: append([]string{
 		"--config.file", WriteFile(t, "prometheus.yml", config), "--storage.tsdb.path", t.TempDir(), "--web.listen-address", addr,
 	}, flags...)})}}
 	p.AwaitOK(p.URL + "/-/ready")

@@ -118,3 +118,15 @@ tests:
               summary: "10% of requests to llama end in an error. 1 replica is saturated (cause: own_queue)."
               description: The server answers with a 5xx, sends an error inside a stream, or cannot be reached.
               runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpaceerrors
+
+  - name: the sidecar refuses requests itself
+    interval: 1m
+    input_series:
+      - series: tokenpace_shed_requests_total{job="tokenpace", instance="a"}
+        values: 0x9 60+60x20
+      - series: tokenpace_capacity_state{job="tokenpace", instance="a", gen_ai_request_model="llama", state="failing"}
+        values: 0x9 1x20
+    promql_expr_test:
+      - expr: group by (alertname) (count_over_time(ALERTS{alertstate="firing"}[30m]))
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="TokenpaceSheddingRequests"}', value: 1}]

@@ -26,7 +26,7 @@ Alerts that have told of an incident. A rule over a window of minutes outlasts t
 so inhibition in Alertmanager would only put its message off until the incident is over.
 */ -}}
 {{- $toldSlow := `max_over_time(ALERTS{alertname=~"Tokenpace(Contended|Saturated|Failing)", alertstate="firing"}[10m])` -}}
-{{- $toldFailed := `max_over_time(ALERTS{alertname=~"Tokenpace(Failing|UpstreamDown)", alertstate="firing"}[10m])` -}}
+{{- $toldFailed := `max_over_time(ALERTS{alertname=~"Tokenpace(Failing|UpstreamDown|SheddingRequests)", alertstate="firing"}[10m])` -}}
 
 {{- /* The increase of a counter that may first appear at 1, which increase() would miss. */ -}}
 {{- define "tokenpace.increase" -}}
@@ -397,6 +397,7 @@ groups:
           runbook_url: {{ $a.runbookURL }}#tokenpaceupstreamdown
 
       # A server that answers nothing is left to TokenpaceUpstreamDown, which gives a new one time to start.
+      # The sidecar's own refusals are left to TokenpaceSheddingRequests.
       - alert: TokenpaceFailing
         expr: |
           (
@@ -406,6 +407,7 @@ groups:
           )
           and on ({{ $replica }}) {{ printf $inState "failing" }}
           unless on ({{ $instance }}) instance:tokenpace_upstream_down:failures
+          unless on ({{ $instance }}) rate(tokenpace_shed_requests_total{ {{- $s -}} }[2m]) > 0
         for: {{ $a.failing.for }}
         labels:
           severity: warning
