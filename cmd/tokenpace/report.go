@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/url"
 	"os"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -27,6 +28,11 @@ func (f groupFlags) build(ctx context.Context, con console, logs []string, optio
 	options.Model, options.Upstream = f.Model, f.Upstream
 	if u, err := url.Parse(f.Upstream); err == nil && u.Host != "" {
 		options.Upstream = u.Host
+	}
+	if os.Getenv("GOGC") == "" {
+		// Records pass through a small heap, so the default spends a tenth of the time collecting.
+		const gcPercent = 200
+		defer debug.SetGCPercent(debug.SetGCPercent(gcPercent))
 	}
 	source, done := logSource(logs, con)
 	result, err := report.Build(ctx, source, options)
