@@ -131,18 +131,21 @@ func (e *evidence) bySteps(r *reading) {
 	inText := 2*fewTokens*e.choices + math.Min(e.spare.Seconds()/step, float64(e.plain.size.Dense)) + 3*float64(e.extraWords)
 	startsHeld := e.startsHeld()
 	couldBeInText := 4*e.plain.size.Dense > e.plain.size.Bytes && float64(e.plain.size.Dense) >= left
+	// Plain words cannot hold the tokens, so it is enough that the wait had time for them under a lighter load.
+	const fasterBefore = 3
+	cameFirst := e.ticking == 0 && (e.hadTimeFor(left*step) || !couldBeInText && e.hadTimeFor(left*step/fasterBefore))
 	switch {
 	case left <= inText && !startsHeld, left <= 0:
-	case left <= inText+e.mostSpare.Seconds()/step && !startsHeld:
-		// One silence in the middle could have made them all, unless it was a stall and they came first.
-		if r.silentLater = true; e.ticking == 0 && e.hadTimeFor(left*step) {
-			r.head = math.NaN()
-			return
-		}
 	case (e.ticking > 0 || !e.hadTimeFor(left*step)) && e.lingering-r.tail >= left*step/2:
 		r.pace, r.silentLater, r.leftOver = plainPace, true, inBatch
 		return
-	case e.ticking > 0 || !e.hadTimeFor(left*step):
+	case left <= inText+e.mostSpare.Seconds()/step && !startsHeld:
+		// One silence in the middle could have made them all, unless it was a stall and they came first.
+		if r.silentLater = true; cameFirst {
+			r.head = math.NaN()
+			return
+		}
+	case !cameFirst:
 		e.bySize(r)
 		return
 	case couldBeInText && !startsHeld:

@@ -152,6 +152,7 @@ func TestHeldOutput(t *testing.T) {
 			script{reads: join(interrupted, delayed(closing("stop", 220), 1990))},
 			fields{"tpot_seconds": .06, "hidden_work": true},
 		},
+		"reasoning that was made at a faster pace":        {script{reads: join(leaves(21, 120), at(tokenAt(120), finish("stop")+usage(140, 0)))}, known(nil)},
 		"tokens that a wait or a silence could have made": {script{reads: join(leaves(41, 50), leaves(91, 100), at(tokenAt(100), finish("stop")+usage(60, 0)))}, unknown},
 		"hidden reasoning after a role chunk and a queue": {
 			script{reads: join(at(100, role()), every(3200, 50, 10, same(words(1))), at(3650, finish("stop")+usage(50, 0)))}, known(2),
