@@ -3,12 +3,15 @@ package baseline
 import (
 	"bufio"
 	"bytes"
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -34,6 +37,7 @@ func open(t *testing.T, o Options) opened {
 	o.Logger = slog.New(slog.NewTextHandler(log, nil))
 	k, err := Open(o, p, sim.Epoch())
 	must(t, err)
+	t.Cleanup(func() { must(t, k.Close()) })
 	return opened{k, p, log}
 }
 
@@ -64,7 +68,7 @@ func stateWith(t *testing.T, content string) (dir, path string) {
 func filesIn(t *testing.T, dir, pattern string) []string {
 	paths, err := filepath.Glob(filepath.Join(dir, pattern))
 	must(t, err)
-	return paths
+	return slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, ".lock") })
 }
 
 func TestFormat1StillJudges(t *testing.T) {
@@ -80,6 +84,65 @@ func TestFormat1StillJudges(t *testing.T) {
 		if s := p.Status()[0]; s.State != want || s.Baseline == nil || *s.Baseline < 0.029 || *s.Baseline > 0.032 {
 			t.Errorf("at %g times the step: %+v", slowdown, s)
 		}
+	}
+}
+
+func TestFormat1IsMigratedWhole(t *testing.T) {
+	// Every number of the old file is in the new, under the same key or under a name.
+	var old, migrated struct{ Models []map[string]any }
+	must(t, json.Unmarshal([]byte(read(t, fixture)), &old))
+	dir, path := stateWith(t, read(t, fixture))
+	must(t, open(t, Options{Dir: dir}).Save())
+	must(t, json.Unmarshal([]byte(read(t, path)), &migrated))
+	for i, cell := range migrated.Models[0]["cells"].([]any) {
+		named, placed := cell.(map[string]any), old.Models[0]["cells"].([]any)[i].(map[string]any)
+		for key, c := range map[string]struct {
+			was   string
+			names []quantity
+		}{"mean": {"means", quantities()}, "comoment": {"scatter", products()}} {
+			var values []any
+			for _, q := range c.names {
+				values = append(values, cmp.Or(named[key].(map[string]any)[q.name], any(0.0)))
+			}
+			delete(named, key)
+			named[c.was] = values
+		}
+		if !reflect.DeepEqual(named, placed) {
+			t.Errorf("cell %d: %v, want %v", i, named, placed)
+		}
+	}
+	if !reflect.DeepEqual(migrated, old) {
+		t.Errorf("got %v, want %v", migrated, old)
+	}
+}
+
+func TestFormat2HoldsWhatFormat1Did(t *testing.T) {
+	first, err := readFile(fixture)
+	must(t, err)
+	second, err := readFile("testdata/format2.json")
+	must(t, err)
+	first.Models[0].Carried, first.Models[0].Ceiling = 3.5, drift.Ceiling{Streams: 16, Limit: drift.LimitSlots}
+	if !reflect.DeepEqual(first, second) {
+		t.Errorf("got %+v, want %+v", second, first)
+	}
+}
+
+func TestASecondProcessDoesNotOverwriteTheFirst(t *testing.T) {
+	dir := t.TempDir()
+	first, second := open(t, Options{Dir: dir, SeedFile: fixture}), open(t, Options{Dir: dir})
+	stored := func() int {
+		all, err := readFile(filepath.Join(dir, "baseline.json"))
+		must(t, err)
+		return len(all.Models)
+	}
+	must(t, first.Save())
+	must(t, second.Save())
+	if stored() != 1 || strings.Count(second.log.String(), "another tokenpace") != 1 || strings.Contains(first.log.String(), "WARN") {
+		t.Errorf("%d models stored, with the logs %s and %s", stored(), first.log, second.log)
+	}
+	must(t, first.Close())
+	if must(t, second.Save()); stored() != 0 {
+		t.Error("the second did not take the file over")
 	}
 }
 
@@ -121,7 +184,7 @@ func TestDamagedFileIsSetAside(t *testing.T) {
 }
 
 func TestNewerFileIsLeftUntouched(t *testing.T) {
-	const newer = `{"v":2,"kind":7,"models":"elsewhere"}`
+	const newer = `{"v":3,"kind":7,"models":"elsewhere"}`
 	dir, path := stateWith(t, newer)
 	k := open(t, Options{Dir: dir, SeedFile: fixture})
 	must(t, k.Save())
@@ -196,5 +259,6 @@ func TestStateIsWholeAfterKill(t *testing.T) {
 		if files := filesIn(t, dir, "*"); line != "saved\n" || k.models() != models || len(files) != 1 {
 			t.Fatalf("after %q: %d models in %v, with the log %s", line, k.models(), files, k.log)
 		}
+		must(t, k.Close())
 	}
 }

@@ -28,7 +28,8 @@ type allowance struct {
 
 func allowances() []allowance {
 	return []allowance{
-		// Beyond known load a batch may gain no throughput. But by Little's law, streams
+		// Below known load a step may be no quicker, and beyond it a batch may gain no throughput. But
+		// by Little's law, streams
 		// that the same demand has piled up are the slowness itself, and excuse far less.
 		{"unknown_load", false, func(c *claim) float64 {
 			if c.steady {
@@ -46,8 +47,6 @@ func allowances() []allowance {
 			}
 			return stat.Indicator(!c.steady) * max(c.step, c.edge*c.novelty) * (min(math.Sqrt(loss), mostLoss) - 1)
 		}},
-		// Below known load a step may be no quicker than the quickest seen.
-		{"light_load", false, func(c *claim) float64 { return stat.Indicator(c.novelty == 1) * (c.fit.leastStep - c.step) }},
 		// Where a step gives a varying number of tokens, a short reply pays for those that its last step wastes.
 		{"short_reply", false, func(c *claim) float64 { return c.step * min(4/c.Tokens, 4*math.Sqrt(c.fit.variance)) }},
 		// A stream of another model may cost more than one of this.

@@ -43,7 +43,7 @@ func (d *Detector) figures(m *model) Status {
 	}
 	if w.seconds > 0 {
 		if s.Streams = new(w.mean(w.streams)); !m.queueUnknown {
-			s.QueuePressure = &f.Queued
+			s.QueuePressure = new(w.mean(w.queued))
 		}
 		if f.Capacity > 0 {
 			s.Utilization = &f.Utilization
@@ -90,6 +90,9 @@ func (d *Detector) finding(m *model) Finding {
 	}
 	if limit.Streams > 0 {
 		f.Utilization = w.mean(w.upstream) / limit.Streams
+	}
+	if m.cause == OwnQueue && w.queuedSeconds > 0 {
+		f.Streams, f.Queued = w.behind/w.queuedSeconds, w.queued/w.queuedSeconds
 	}
 	f.Pace, f.Ratio = m.pace(d.now)
 	blamed := m.state == Contended && m.cause != Stalled || m.cause == OwnOtherModel

@@ -20,8 +20,6 @@ type fit struct {
 	paces   stat.Line
 	offsets map[CellKey]offset
 	fastest float64 // a floor for the step time
-	// leastStep is the mean step of the fastest well-sampled bin, or 0.
-	leastStep float64
 
 	// familiarStreams is the most streams that the server has been seen at for long.
 	familiarStreams float64
@@ -65,14 +63,14 @@ func newFit(cells []Cell, by *Tuning) *fit {
 	f.fitSteps(bins, by)
 	f.fitCells(cells, &all, by)
 
-	// Before any evidence, each term alone might explain the whole pace.
-	const leastVariance = 1e-4
+	// Before any evidence, the terms together might explain the whole pace, at three standard errors.
+	const leastVariance, prior = 1e-4, 3 * 3 * promptTerms
 	evidence := min(1, by.IndependentSamples/all.Samples) / (max(f.variance, leastVariance) * f.meanWeight)
 	for i := range promptTerms {
 		for j := range promptTerms {
 			f.precision[i][j] = evidence * within.Scatter[Pair(TermPrompts+i, TermPrompts+j)]
 		}
-		f.precision[i][i] += math.Pow(f.means[TermPrompts+i]/f.means[TermPace], 2)
+		f.precision[i][i] += prior * math.Pow(f.means[TermPrompts+i]/f.means[TermPace], 2)
 	}
 	return f
 }
@@ -97,9 +95,6 @@ func (f *fit) fitSteps(bins []Cell, by *Tuning) {
 			f.familiarStreams = max(f.familiarStreams, streams)
 		}
 		if float64(bin.Steps) >= by.SolidSteps {
-			if step := t[TermPace] - f.stalls(t); len(f.paces) == 0 || step < f.leastStep {
-				f.leastStep = step
-			}
 			f.paces = append(f.paces, stat.Knot{X: streams, Y: t[TermPace], Weight: bin.Weight})
 			f.fewestStreams = f.paces[0].X
 		}
@@ -151,16 +146,22 @@ func (f *fit) stalls(t *terms) (seconds float64) {
 	return seconds
 }
 
-// stallError is the standard error of stalls: the Mahalanobis distance of the sample's
-// prompts from the usual ones. It is large where the baseline had one size of
-// prompt, and so cannot tell their count from their tokens, and the sample has another.
+// stallError is the standard error of stalls. It is large where the baseline had one size
+// of prompt, and so cannot tell their count from their tokens, and the sample has another.
+// Prompts that are as usual, by the token or by the second, cost as usual however that divides.
 func (f *fit) stallError(t *terms) float64 {
-	p, variance := f.precision, 0.0
-	var away [promptTerms]float64
-	for i := range away {
-		away[i] = t[TermPrompts+i] - f.means[TermPrompts+i]
+	var byToken, bySecond [promptTerms]float64
+	for i := range promptTerms {
+		byToken[i] = t[TermPrompts+i] - f.means[TermPrompts+i]
+		bySecond[i] = t[TermPrompts+i] - f.means[TermPromptRate+i]*t[TermPace]
 	}
-	for i := range away { // Gaussian elimination
+	return min(mahalanobis(byToken, f.precision), mahalanobis(bySecond, f.precision))
+}
+
+// mahalanobis is the root of away·p⁻¹·away, by Gaussian elimination.
+func mahalanobis(away [promptTerms]float64, p [promptTerms][promptTerms]float64) float64 {
+	variance := 0.0
+	for i := range away {
 		if p[i][i] <= 0 {
 			return math.Inf(1)
 		}

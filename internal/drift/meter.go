@@ -34,10 +34,10 @@ type activity struct {
 	running, inFlight, queued, unstreamed float64
 	// beside is that of what other models had in flight at the same time as it.
 	beside float64
-	// queuedSeconds is the time in which it had a queue, and ownLoad the integral of our streams and prefills in that.
-	queuedSeconds, ownLoad float64
-	waited, started, ended float64
-	failed                 load.Failures
+	// queuedSeconds is the time in which it had a queue, behind the integral of our streams in that, and ownLoad that with our prefills.
+	queuedSeconds, behind, ownLoad float64
+	waited, started, ended         float64
+	failed                         load.Failures
 }
 
 func (a *activity) add(other *activity) {
@@ -52,6 +52,7 @@ func (a *activity) add(other *activity) {
 	a.queued += other.queued
 	a.unstreamed += other.unstreamed
 	a.queuedSeconds += other.queuedSeconds
+	a.behind += other.behind
 	a.ownLoad += other.ownLoad
 	a.waited += other.waited
 	a.started += other.started

@@ -92,7 +92,8 @@ func (m *model) count(all *load.Census, own *load.ModelCensus, others, now, seco
 	m.meter.total.add(decoded)
 	m.meter.open.add(&activity{
 		Decoding: decoded, running: own.Running * seconds, inFlight: own.InFlight * seconds, queued: own.Queued * seconds, unstreamed: own.Unstreamed * seconds,
-		beside: others * min(own.InFlight, 1) * seconds, queuedSeconds: queued * seconds, ownLoad: queued * (all.Running*seconds + all.PrefillSeconds),
+		beside: others * min(own.InFlight, 1) * seconds, queuedSeconds: queued * seconds,
+		behind: queued * all.Running * seconds, ownLoad: queued * (all.Running*seconds + all.PrefillSeconds),
 		waited: own.QueueSeconds, started: own.Started, ended: own.Answered + own.Rejected + own.Cancelled + own.Failed.Total(), failed: own.Failed,
 	})
 	if own.InFlight > own.Unstreamed || own.Queued > 0 {

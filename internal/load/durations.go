@@ -17,7 +17,8 @@ const (
 type end struct {
 	at, seconds, tokens, prompt, inFlight float64
 	waited                                float64
-	waitKnown                             bool
+	// waitHidden means that only its duration can tell of a wait.
+	waitHidden bool
 }
 
 // ends tells a queue from the lengths of recent requests, where nothing else does.
@@ -75,7 +76,7 @@ func (t *Tracker) sumEnds(m *model) {
 		if i == 0 {
 			since -= one.seconds
 		}
-		if one.waitKnown || one.tokens < 1 {
+		if !one.waitHidden || one.tokens < 1 {
 			served += one.seconds - one.waited
 			continue
 		}

@@ -169,13 +169,15 @@ func (t *Tracker) endStream(r *Request, rec *record.Record, waited float64, know
 	}
 	tokens := stat.Clamp(float64(record.Value(rec.OutputTokens))/float64(max(rec.Choices, 1))-1, 0, maxTokens)
 	shown := r.decoding && !r.held && !hidTokens(rec)
+	// Hidden work, such as a tool that the server runs, takes time that no token accounts for.
+	allAtOnce := !r.decoding || !shown && record.Value(rec.Decode) < tokens*m.usual.Pace/10+sameStep
 	whole := Sample{Tokens: tokens, Requests: 1, Blurred: waited > t.tuning.Late(m.usual.Pace) && r.blind}
 	switch {
 	case r.counted > 0 || shown || r.waiting == nil || rec.TimingDisturbed || r.start < t.starvedUntil:
 	case rec.TPOT != nil:
 		whole.Source, whole.Seconds = FromRecord, tokens**rec.TPOT
 		t.sampleWhole(r, whole, false)
-	case m.timed.Or(0) < t.tuning.TimedShare && rec.TokenSource != record.TokensFromEvents:
+	case allAtOnce && m.timed.Or(0) < t.tuning.TimedShare && rec.TokenSource != record.TokensFromEvents:
 		whole.Source = FromDuration
 		t.sampleDuration(r, whole, waited+record.Value(rec.ModelLoad), known)
 	}
@@ -187,7 +189,7 @@ func (t *Tracker) endStream(r *Request, rec *record.Record, waited float64, know
 		m.timedAt = t.now()
 	}
 	m.ends.add(end{
-		at: t.now(), seconds: t.now() - r.start, waited: waited, waitKnown: known,
+		at: t.now(), seconds: t.now() - r.start, waited: waited, waitHidden: !known && allAtOnce,
 		tokens: tokens, prompt: r.uncached, inFlight: float64(t.inFlight),
 	})
 }

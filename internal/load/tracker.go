@@ -414,9 +414,9 @@ func (c *ModelCensus) Count(rec *record.Record) {
 	case record.Interrupted:
 		c.Failed.Interrupted++
 	case record.Error:
-		unanswered := rec.ProxyError == "unreachable" || rec.ProxyError == "no_reply"
-		c.Failed.Unreachable += stat.Indicator(unanswered)
-		c.Failed.ServerError += stat.Indicator(!unanswered)
+		// A request that the sidecar itself sheds says nothing of the server.
+		c.Failed.Unreachable += stat.Indicator(rec.ProxyError == "unreachable" || rec.ProxyError == "no_reply")
+		c.Failed.ServerError += stat.Indicator(rec.ProxyError == "")
 	}
 	if before == 0 && c.Failed.Total() > 0 {
 		c.FailedAt = rec.Start.Time

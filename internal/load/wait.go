@@ -144,7 +144,7 @@ func (t *Tracker) endWait(r *Request, rec *record.Record) (waited float64, known
 	queued := known && w.Least > t.tuning.Overdue(m.usual.Pace)
 
 	if q.misled--; r.overdue && !queued && !r.mayHold && !r.unstreamed && w.Least < r.wait.Least-t.tuning.Late(m.usual.Pace) {
-		q.misled = t.tuning.HoldReplies
+		q.misled, q.waited = t.tuning.HoldReplies, stat.EWMA{}
 	}
 	if known && r.blind {
 		q.note(r.start, queued)

@@ -10,7 +10,7 @@ import (
 )
 
 // playback turns one record back into the outputs that it stands for: one for
-// each logged gap, and one a second for the decode time that no gap covers.
+// each logged gap, and one each few seconds for the decode time that no gap covers.
 type playback struct {
 	rec    *record.Record
 	flight *pipeline.Flight
@@ -19,6 +19,7 @@ type playback struct {
 	due       int64
 	pending   traffic.Output // played at due; with no events, the request ends at due
 	lastToken int64
+	stretch   int64 // of decode time for one output, where there are no gaps
 	gaps      []float64
 	// gapsLeft counts the gaps still to play, logged or not.
 	gapsLeft       float64
@@ -28,8 +29,8 @@ type playback struct {
 	started bool
 }
 
-func newPlayback(rec *record.Record, flight *pipeline.Flight) *playback {
-	p := &playback{rec: rec, flight: flight, due: rec.End().UnixNano()}
+func newPlayback(rec *record.Record, flight *pipeline.Flight, stretch int64) *playback {
+	p := &playback{rec: rec, flight: flight, stretch: stretch, due: rec.End().UnixNano()}
 	if rec.TTFT == nil {
 		return p
 	}
@@ -90,12 +91,15 @@ func (p *playback) play() bool {
 		at, next.Events = p.due+int64(record.Span(p.gaps[0]/1000)), 1
 		p.gaps = p.gaps[1:]
 	case p.gapsLeft > 0 && p.lastToken > p.due:
-		// Stop just short of each tick, so that the second is whole when it is judged.
-		at = min(nextSecond(p.due+1)-1, p.lastToken)
+		// Stop just short of a tick, so that the stretch is whole when it is judged.
+		at = min(nextMultiple(p.due+1, p.stretch)-1, p.lastToken)
 		next.Events = p.gapsLeft * float64(at-p.due) / float64(p.lastToken-p.due)
 		next.Coarse = true
 	default:
-		at = p.rec.End().UnixNano()
+		// A reply that has said all is not stalled, however late it ends.
+		if at = p.rec.End().UnixNano(); p.rec.Outcome == record.OK && p.rec.Choices <= 1 && at-p.due >= second/10 {
+			p.flight.Held()
+		}
 	}
 	// A log does not say when the other choices ended, so they run until the request does.
 	if last := next.Events == 0; p.rec.Choices > 1 && (last || !p.started) {
@@ -109,7 +113,7 @@ func (p *playback) play() bool {
 
 const second = int64(time.Second)
 
-func nextSecond(t int64) int64 { return t - t%second + second }
+func nextMultiple(t, of int64) int64 { return t - t%of + of }
 
 func instant(t int64) time.Time { return time.Unix(0, t).UTC() }
 

@@ -26,22 +26,27 @@ type Replayer struct {
 	running   schedule
 	nextTick  int64 // Unix nanoseconds
 	lastEvent int64
-	added     int
-	findings  []drift.Finding
+	// step is about the time between two weighings of the evidence, in whole seconds.
+	step     int64
+	added    int
+	findings []drift.Finding
 }
 
 // New returns a replayer that feeds p.
-func New(p *pipeline.Pipeline) *Replayer { return &Replayer{pipeline: p} }
+func New(p *pipeline.Pipeline) *Replayer {
+	const steps = 12 // in a window
+	return &Replayer{pipeline: p, step: max(int64(p.Window())/steps/second, 1) * second}
+}
 
 // Add starts a request. Records must come in order of start, and belong to the
 // replayer until they are passed to OnRecord.
 func (r *Replayer) Add(rec *record.Record) {
 	start := rec.Start.UnixNano()
 	if r.added == 0 {
-		r.lastEvent, r.nextTick = start, nextSecond(start)
+		r.lastEvent, r.nextTick = start, nextMultiple(start, second)
 	}
 	for len(r.running) > 0 && r.running[0].due <= start {
-		r.step()
+		r.playNext()
 	}
 	r.tickUntil(start)
 	r.added++
@@ -50,18 +55,18 @@ func (r *Replayer) Add(rec *record.Record) {
 		Choices: max(rec.Choices, 1), Bytes: rec.RequestBytes, MayHold: rec.HiddenWork || record.Value(rec.Held) > 0,
 		InputTokens: record.Value(rec.InputTokens), CachedTokens: record.Value(rec.CachedTokens),
 	})
-	p := newPlayback(rec, flight)
+	p := newPlayback(rec, flight, r.step)
 	r.running.push(turn{p.due, r.added, p})
 }
 
 // Finish plays the requests still in flight to their end.
 func (r *Replayer) Finish() {
 	for len(r.running) > 0 {
-		r.step()
+		r.playNext()
 	}
 }
 
-func (r *Replayer) step() {
+func (r *Replayer) playNext() {
 	next := r.running[0]
 	r.tickUntil(next.due)
 	if next.play() {
@@ -115,7 +120,7 @@ func (r *Replayer) stride(event int64) int64 {
 		return second
 	}
 	window, quiet := int64(r.pipeline.Window()), r.nextTick-r.lastEvent
-	stride := window / 12
+	stride := r.step
 	if quiet > quietWindows*window {
 		stride = quiet
 	}

@@ -21,17 +21,24 @@ func stream(id string, after time.Duration, duration float64) *record.Record {
 
 func TestEveryFormOfRecordPlaysAllItsTokens(t *testing.T) {
 	for name, change := range map[string]func(*record.Record){
-		"no gaps":              func(*record.Record) {},
-		"a gap for each token": func(r *record.Record) { r.GapsMS = slices.Repeat([]float64{50}, 100) },
-		"four tokens an event": func(r *record.Record) { r.GapsMS = slices.Repeat([]float64{200}, 25) },
-		"hidden reasoning":     func(r *record.Record) { r.HiddenWork, r.OutputTokens, r.TPOT = true, new(int64(900)), new(.05) },
+		"no gaps":                    func(*record.Record) {},
+		"a gap for each token":       func(r *record.Record) { r.GapsMS = slices.Repeat([]float64{50}, 100) },
+		"four tokens an event":       func(r *record.Record) { r.GapsMS = slices.Repeat([]float64{200}, 25) },
+		"a stop string":              func(r *record.Record) { r.Held, r.TPOT, r.OutputTokens = new(.1), new(.05), new(int64(103)) },
+		"a second, longer choice":    func(r *record.Record) { r.Choices, r.TPOT, r.OutputTokens = 2, new(.05), new(int64(480)) },
+		"a pause that was caught up": func(r *record.Record) { r.TimingDisturbed, r.TPOT, r.GapsMS = true, new(.05), []float64{50} },
+		"a call held until whole": func(r *record.Record) {
+			r.HiddenWork, r.TTFT, r.Held, r.Decode, r.TPOT = true, new(5.25), new(5.0), new(0.0), new(.05)
+		},
+		"hidden reasoning": func(r *record.Record) { r.HiddenWork, r.OutputTokens, r.TPOT = true, new(int64(900)), new(.05) },
 	} {
 		p := pipeline.New(pipeline.DefaultConfig())
 		r, rec := New(p), stream("a", 0, 20)
 		change(rec)
 		r.Add(rec)
 		r.Finish()
-		if s := p.Status()[0]; math.Abs(s.DecodeTokens-100) > 1e-6 {
+		p.Tick(rec.End().Add(time.Second))
+		if s := p.Status()[0]; math.Abs(s.DecodeTokens-100) > 1e-6 || math.Abs(s.DecodeSeconds-5) > 1e-6 {
 			t.Errorf("%s: %v tokens in %v s", name, s.DecodeTokens, s.DecodeSeconds)
 		}
 	}
