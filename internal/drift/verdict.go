@@ -69,7 +69,8 @@ func (m *model) queueLasts() bool {
 	// A busy engine always has some requests that wait for its next step or for their prefill.
 	brief := max(w.ended*m.Overdue(m.usualPace()), (w.inFlight-w.running)/4)
 	// A few looks at a gauge may each meet a passing queue by chance.
-	sure := w.censuses >= min(fewCensuses, w.seconds/2) || max(w.queued/longQueue, w.waited) >= share*w.seconds
+	sure := w.censuses >= min(fewCensuses, w.seconds/2) || w.queued >= longQueue*share*w.seconds ||
+		w.waited >= max(share*w.seconds, w.started*m.Late(m.usualPace()))
 	own := w.ownLoad >= m.OwnLoad*w.queuedSeconds || w.started >= m.EnoughRequests && w.queued >= 2*w.queuedSeconds
 	return w.queuedSeconds >= share*max(w.seconds, 0.9*m.window) && w.queued >= brief && sure && own
 }

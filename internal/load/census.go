@@ -181,16 +181,24 @@ func (t *Tracker) admitOlder(started *Request) {
 }
 
 // silence is for how long the whole upstream has given nothing while streams of the
-// model have stalled, once that is longer than our own prompts explain. One stream
-// alone may be holding something back, so it gets longer.
+// model have stalled, once that is longer than our own prompts explain; else 0.
 func (t *Tracker) silence(m *model) float64 {
-	patience := t.window / 2
-	if m.census.InFlight-m.census.Unstreamed < 2 {
-		patience = 2 * t.window
+	c, u := &m.census, &t.up
+	silence, patience := t.now()-max(u.lastOutput, t.starvedUntil), t.tuning.SilentWindows*t.window
+	if c.Stalled == 0 {
+		// Requests that may show nothing have stalled once several have, for far longer than any took.
+		silence = min(silence, t.now()-max(u.lastAnswer, u.busySince))
+		if c.InFlight < fewestEnds || silence <= t.tuning.MuteWindows*t.window || silence <= t.tuning.MuteRatio*m.ends.longest() {
+			return 0
+		}
+		c.Stalled = c.InFlight
+		return silence
 	}
-	patience += 2*t.up.longestPrefill + t.window*stat.Indicator(t.up.blind > 0)
-	silence := t.now() - max(t.up.lastOutput, t.starvedUntil)
-	return silence * stat.Indicator(m.census.Stalled > 0 && silence > patience)
+	if c.InFlight-c.Unstreamed < 2 {
+		patience = t.tuning.MuteWindows * t.window // one stream alone may be holding something back
+	}
+	patience += 2*u.longestPrefill + t.window*stat.Indicator(u.blind > 0)
+	return silence * stat.Indicator(silence > patience)
 }
 
 // gauge is the engine's own count of requests.

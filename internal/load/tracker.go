@@ -225,7 +225,7 @@ func (t *Tracker) Begin(a traffic.Arrival, estimate float64) *Request {
 		start: now, waiting: &waiting{starvedBefore: t.starved, waitJudged: now, blindAhead: u.blind, prefillAhead: max(u.blindUntil-now, 0)},
 	}
 	if t.newest == nil {
-		t.oldest = r
+		t.oldest, u.busySince = r, now
 	} else {
 		t.newest.newer = r
 	}
@@ -339,6 +339,7 @@ func (t *Tracker) End(r *Request, at time.Time, rec *record.Record) {
 	}
 	now, u, m := t.advance(at), &t.up, t.resolve(r)
 	if rec.Outcome == record.OK {
+		u.lastAnswer = now
 		t.book(r, now-r.start)
 	}
 	if r.booked {

@@ -144,6 +144,17 @@ func TestFullerBatchOfUnstreamedCallsIsHealthy(t *testing.T) {
 	s.never(drift.Contended)
 }
 
+func TestAServerThatHangsOnUnstreamedCallsHasStalled(t *testing.T) {
+	s := newServer(t)
+	s.unstreamed = 1
+	s.run(20)
+	s.pass(15)
+	s.never(drift.Contended)
+	if s.pass(15); s.want(drift.Contended).Cause != drift.Stalled {
+		t.Errorf("cause %s", s.status().Cause)
+	}
+}
+
 func TestOnlyTimedRepliesKeepTheProbeAway(t *testing.T) {
 	s := learned(t)
 	unjudged := func() bool { return s.pipeline.Unjudged("m", s.now, testWindow) }
