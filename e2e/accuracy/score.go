@@ -3,6 +3,7 @@ package accuracy
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
 	"github.com/tokenpace/tokenpace/internal/record"
@@ -66,11 +67,11 @@ type Score struct {
 	TPOT                float64
 }
 
-// ScoreOf scores the trials of one kind.
-func ScoreOf(trials []Trial, kind Kind) (s Score) {
+// ScoreOf scores the trials of some kinds.
+func ScoreOf(trials []Trial, kinds ...Kind) (s Score) {
 	var queues, excesses, prefills, tpots []float64
 	for _, trial := range trials {
-		if trial.Kind != kind {
+		if !slices.Contains(kinds, trial.Kind) {
 			continue
 		}
 		rec, truth := trial.Record, trial.Truth

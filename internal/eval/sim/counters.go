@@ -17,7 +17,9 @@ type Counters struct {
 // Gauges describe one instant.
 type Gauges struct {
 	Running, Waiting int
-	KVUsage          float64 // from 0 to 1
+	// KVUsage is the share of KVTokens in use. An engine with no limit gives a nominal size.
+	KVUsage  float64
+	KVTokens int
 }
 
 // Totals count from the start, at the moments when vLLM counts them.
@@ -71,8 +73,10 @@ func (c *Cluster) Running(engine int) int {
 // Counters reads an engine. An Observer may call it.
 func (c *Cluster) Counters(engine int) Counters {
 	e := c.engines[engine]
+	const nominalKVTokens = 8 << 20
+	size := min(e.cfg.KVTokens, nominalKVTokens)
 	return Counters{
-		Gauges{c.Running(engine), len(e.waiting) + len(e.remote), min(1, float64(e.usedKV())/float64(e.cfg.KVTokens))},
+		Gauges{c.Running(engine), len(e.waiting) + len(e.remote), min(1, float64(e.usedKV())/float64(size)), size},
 		e.totals,
 	}
 }

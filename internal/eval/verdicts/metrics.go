@@ -15,7 +15,6 @@ type scraper struct {
 	judge    int
 	every    time.Duration
 	history  *history
-	engines  []sim.Config
 	replicas []*fleet.Replica
 
 	series   [][]engine.Series // in the order of Counters.Series
@@ -24,7 +23,7 @@ type scraper struct {
 }
 
 func newScraper(judge int, every time.Duration, cfg drift.Config, w *world, h *history) *scraper {
-	s := &scraper{judge: judge, every: every, history: h, engines: w.engines}
+	s := &scraper{judge: judge, every: every, history: h}
 	replicas := fleet.New(fleet.Config{Detector: cfg})
 	for i := range w.engines {
 		s.replicas = append(s.replicas, replicas.Replica(strconv.Itoa(i), sim.Epoch()))
@@ -55,9 +54,7 @@ func (s *scraper) scrape(at time.Time, replica int, counters sim.Counters) {
 		next = next[1:]
 	}
 	s.readings = s.page.Take(s.readings[:0])
-	if tokens := s.engines[replica].KVTokens; tokens > 0 {
-		s.readings[0].Set(engine.CacheSize, float64(tokens))
-	}
+	s.readings[0].Set(engine.CacheSize, float64(counters.KVTokens))
 	s.replicas[replica].Observe(&engine.Scrape{At: at, Readings: s.readings})
 	for _, change := range s.replicas[replica].Tick(at) {
 		change.Model = "replica " + strconv.Itoa(replica)
