@@ -75,9 +75,8 @@ func (c *choice) answerWindow() *window {
 // isTick says whether an event without output stands for a token all the same.
 // Backlogged says that it may have been waiting, so that its time tells nothing.
 func (c *choice) isTick(delta *wire.Delta, now time.Duration, backlogged bool) bool {
-	ticked := c.all.ticks+c.prelude.ticks > 0
 	switch {
-	case c.finish != wire.Unfinished, delta.Finish != wire.Unfinished && (delta.Finish != wire.Limited || !ticked):
+	case c.finish != wire.Unfinished, delta.Finish != wire.Unfinished:
 		return false
 	case delta.Tokens > 0:
 		// A count that first appears after output is the final usage, not a running one.
@@ -89,7 +88,14 @@ func (c *choice) isTick(delta *wire.Delta, now time.Duration, backlogged bool) b
 	case c.keptAlive(now):
 		return false
 	}
-	return now-c.all.last >= releaseGap || backlogged && ticked
+	return now-c.all.last >= releaseGap || backlogged && c.ticked()
+}
+
+func (c *choice) ticked() bool { return c.all.ticks+c.prelude.ticks > 0 }
+
+// endsOnATick says whether the finish stands for a last token that showed nothing: it came a step later, at a limit.
+func (c *choice) endsOnATick() bool {
+	return c.finish == wire.Limited && c.ticked() && c.cadence.step > 0 && c.ended.at-c.all.last >= c.cadence.step/2
 }
 
 func (c *choice) keptAlive(now time.Duration) bool {

@@ -80,15 +80,15 @@ func (m *Meter) gather(answerOnly bool, tokens int64) evidence {
 		}
 	}
 	e.unbatch()
+	if e.tokens != wire.Unknown && e.tokens < e.events()+ticks.ticks && e.ticks <= e.plain.events {
+		// Usage says that the empty events after the first output were no tokens.
+		e.plain.events, e.plain.time = e.plain.events-e.ticks, e.plain.time-afterShown
+		e.span, e.ticks = e.span-afterShown.Seconds(), 0
+	}
 	if e.bearsOut(ticks, ticking.Seconds(), tickWait.Seconds()) {
 		e.addPrelude(ticks, ticking)
 	} else {
 		e.ticksUnseen = false
-	}
-	if e.tokens != wire.Unknown && e.tokens < e.events() && e.ticks <= e.plain.events {
-		// Usage says that the empty events were no tokens.
-		e.plain.events, e.plain.time = e.plain.events-e.ticks, e.plain.time-afterShown
-		e.span, e.ticks = e.span-afterShown.Seconds(), 0
 	}
 	e.silence = e.wait - e.greeting
 	return e

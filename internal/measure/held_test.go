@@ -2,6 +2,7 @@ package measure
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -118,6 +119,13 @@ func TestHeldOutput(t *testing.T) {
 		},
 		"a stop string where each event has the role": {
 			script{reads: join(every(200, 50, 5, same(role())), leaves(6, 20), closing("stop", 20))}, fields{"held_seconds": .25, "tpot_seconds": .05},
+		},
+		"a stop string, and a finish that lags a little": {
+			script{reads: join(at(200, role()), ticks(1, 5), leaves(6, 20), delayed(closing("length", 20), 3))}, fields{"held_seconds": .25, "tpot_seconds": .05},
+		},
+		"a stop string, and an empty event that is no token": {
+			script{reads: join(at(200, role()), ticks(1, 5), leaves(6, 20), at(tokenAt(20)+3, text("")), delayed(closing("length", 20), 3))},
+			fields{"held_seconds": .25, "tpot_seconds": .05},
 		},
 		"a stop string that shifts the text, with no usage": {
 			script{reads: join(at(200, role()), ticks(1, 4), every(tokenAt(5), 50, 16, same(text("af le"))), at(tokenAt(20), finish("length")+done))},
@@ -240,6 +248,29 @@ func TestARoleChunkIsTrustedOnceTheServerHasBorneItOut(t *testing.T) {
 
 	play(1, join(at(100, role()), leaves(9, 18), at(tokenAt(18), finish("length")+usage(10, 0))))
 	expect(t, play(1, stretched), fields{"held_seconds": .5})
+}
+
+// No figure may hang on events arriving exactly together.
+func TestHeldOutputSurvivesALittleLag(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	for name, reads := range map[string][]read{
+		"a stop string":    join(at(200, role()), ticks(1, 7), leaves(8, 20), closing("length", 20)),
+		"a tool call":      join(at(200, role()), parsedCall(), closing("tool_calls", 40)),
+		"hidden reasoning": join(leaves(41, 60), closing("stop", 60)),
+		"held arguments":   join(leaves(1, 10), at(tokenAt(40), call("save", strings.Repeat(" leaf", 25))), closing("tool_calls", 40)),
+	} {
+		for range 300 {
+			lagged, last := slices.Clone(reads), 0.0
+			for i := range lagged {
+				last = max(last, lagged[i].ms+5*random.Float64())
+				lagged[i].ms = last
+			}
+			rec, _, _ := script{reads: lagged}.play()
+			if first, known := rec.FirstToken(); !known || math.Abs(first-.2) > .06 || math.Abs(record.Value(rec.TPOT)-.05) > .001 {
+				t.Fatalf("%s: first token at %v (known: %v), TPOT %v", name, first, known, record.Value(rec.TPOT))
+			}
+		}
+	}
 }
 
 // Uneven steps must not make an ordinary stream look held, however long it waited.

@@ -19,6 +19,11 @@ func (m *Meter) fillPace(rec *record.Record) (events int64) {
 	}
 	e := m.gather(false, tokens)
 	events = e.events()
+	for i := range m.choices {
+		if e.ticks > 0 && m.choices[i].endsOnATick() {
+			events++
+		}
+	}
 	if reply.Opaque || reply.Unreadable || events == 0 {
 		return events
 	}
