@@ -29,10 +29,11 @@ func (f groupFlags) build(ctx context.Context, con console, logs []string, optio
 	if u, err := url.Parse(f.Upstream); err == nil && u.Host != "" {
 		options.Upstream = u.Host
 	}
-	if os.Getenv("GOGC") == "" {
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
 		// Records pass through a small heap, so the default spends a tenth of the time collecting.
-		const gcPercent = 200
+		const gcPercent, softLimit = 300, 160 << 20
 		defer debug.SetGCPercent(debug.SetGCPercent(gcPercent))
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(softLimit))
 	}
 	source, done := logSource(logs, con)
 	result, err := report.Build(ctx, source, options)

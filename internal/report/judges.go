@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// maxHindsight bounds the requests that are held for hindsight, at about 60 bytes each.
-	maxHindsight = 600_000
+	// maxHindsight bounds the requests that are held for hindsight, which take about 150 bytes each while they are judged.
+	maxHindsight = 300_000
 	// sparseLoad is the mean of requests in flight above which few can have run alone.
 	sparseLoad = 1.5
 

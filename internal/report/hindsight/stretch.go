@@ -130,7 +130,7 @@ func noiseOf(values []float64) float64 {
 
 // width is how many samples it takes to see a level through the noise.
 func (s *series) width() int {
-	return min(max(int(math.Pow(s.noise/levelError, 2)), minRun), max(len(s.values)/6, minRun))
+	return min(max(int(s.noise*s.noise/(levelError*levelError)), minRun), max(len(s.values)/6, minRun))
 }
 
 // peak is the highest level among some of the values, or their median where noise alone would reach that high.
