@@ -48,7 +48,9 @@ func allowances() []allowance {
 			return stat.Indicator(!c.steady) * max(c.step, c.edge*c.novelty) * (min(math.Sqrt(loss), mostLoss) - 1)
 		}},
 		// Where a step gives a varying number of tokens, a short reply pays for those that its last step wastes.
-		{"short_reply", false, func(c *claim) float64 { return c.step * min(4/c.Tokens, 4*math.Sqrt(c.fit.variance)) }},
+		{"short_reply", false, func(c *claim) float64 {
+			return c.step * min(4*max(c.Requests, 1)/c.Tokens, 4*math.Sqrt(c.fit.variance))
+		}},
 		// A stream of another model may cost more than one of this.
 		{"other_models", false, func(c *claim) float64 {
 			return c.step * c.OtherModels * stat.Indicator(c.OtherModels > c.fit.mostOtherModels+c.rules.OtherModelShare)

@@ -1,0 +1,58 @@
+package load
+
+import (
+	"math"
+
+	"github.com/tokenpace/tokenpace/internal/stat"
+	"github.com/tokenpace/tokenpace/internal/traffic"
+)
+
+// gauge is the engine's own count of requests.
+type gauge struct {
+	at, running, waiting float64
+	// queuedAt is the time of the last reading that showed a queue.
+	queuedAt float64
+	// peak is the most requests in flight here since the last reading. A gauge
+	// lags, so only what it shows beyond that is someone else's.
+	peak            int
+	extra, exceeded stat.EWMA
+}
+
+// Engine notes a reading of the engine's own gauges. Waiting is NaN where it has none.
+func (t *Tracker) Engine(reading traffic.Engine) {
+	if !(reading.Running >= 0 && reading.Running < maxTokens) {
+		return
+	}
+	now, g := t.advance(reading.At), &t.gauge
+	keep := math.Exp(-2 * (now - g.at) / t.window)
+	extra := max(reading.Running-max(float64(g.peak), t.up.streams+t.up.waiting.Count), 0)
+	g.extra.Fade(keep)
+	g.extra.Add(extra, 1)
+	g.exceeded.Fade(keep)
+	g.exceeded.Add(min(extra, 1), 1)
+	g.peak, g.at, g.running, g.waiting = t.inFlight, now, reading.Running, reading.Waiting
+	if g.waiting > 0 {
+		g.queuedAt = now
+	}
+}
+
+func (g *gauge) fresh(now, window float64) bool {
+	const longestInterval = 15 // seconds
+	return now-g.at <= max(window/2, longestInterval) && g.waiting >= 0 && g.waiting < maxTokens
+}
+
+// clear says whether the engine has shown no queue for a window.
+func (g *gauge) clear(now, window float64) bool {
+	return g.fresh(now, window) && now-g.queuedAt > window
+}
+
+// clearSince says whether the engine has been read since a request came, and has shown no queue.
+func (g *gauge) clearSince(start float64) bool {
+	const transit = 0.1 // seconds for a request to reach the engine's count
+	return g.waiting == 0 && g.queuedAt < start && g.at > start+transit
+}
+
+// bypassing is the mean number of requests that run without having passed here, or 0.
+func (g *gauge) bypassing(now, window float64) float64 {
+	return g.extra.Or(0) * stat.Indicator(now-g.at <= 2*window && g.exceeded.Or(0) >= 0.5)
+}
