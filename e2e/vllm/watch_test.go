@@ -21,7 +21,7 @@ func TestWatchAndHistory(t *testing.T) {
 	prometheus := harness.StartPrometheus(t, fmt.Sprintf("scrape_configs: [{job_name: vllm, scrape_interval: 1s, static_configs: [{targets: [%q]}]}]", instance))
 	direct := harness.Watch(t, v.URL+"/metrics", "--interval", "1s", "--verdict.window", window.String())
 	following := harness.Watch(t, "--prometheus", prometheus.URL, "--interval", "1s", "--verdict.window", window.String())
-	prometheus.AwaitQuery("vllm:num_requests_running")
+	prometheus.AwaitQuery("up == 1")
 
 	clients := func(n int) (stop func()) {
 		return harness.Clients(t, n, func(random *rand.Rand) harness.Request {
