@@ -15,8 +15,8 @@ const (
 	lingerSeconds = 10
 	// A queue counts once its requests wait this many seconds and decode steps.
 	queueSeconds, queueSteps = 0.15, 4
-	// stepsToFirstToken is the steps in a TTFT without a queue: half of the one under way, and its own.
-	stepsToFirstToken = 1.5
+	// forgetSeconds is the time in which the least pace or cost seen may rise by a factor of e.
+	forgetSeconds = 3600
 	// memoryRequests is how many earlier requests a mean size rests on, besides the interval's own.
 	memoryRequests = 2
 )
@@ -53,8 +53,9 @@ type Meter struct {
 	// prefillCost is the seconds that a prompt token takes, if knowsPrefill.
 	prefillCost  float64
 	knowsPrefill bool
-	leastCost    float64
-	pace         float64
+	// leastCost is the TTFT for each prompt token.
+	leastCost, leastPace least
+	pace                 float64
 
 	sampler  sampler
 	interval Interval
@@ -68,6 +69,13 @@ func (m *mean) add(sum, weight float64) {
 		m.value = (m.value*m.weight + sum) / (m.weight + weight)
 		m.weight = min(m.weight+weight, memoryRequests)
 	}
+}
+
+// least is the lowest of recent values.
+type least struct{ value float64 }
+
+func (l *least) note(value, span float64) {
+	l.value = min(value, cmp.Or(l.value, value)*(1+span/forgetSeconds))
 }
 
 // change is how two readings differ.
@@ -120,6 +128,7 @@ func (m *Meter) measure(c *change) {
 	seconds, tokens := c.decoded()
 	if tokens > 0 {
 		m.pace = seconds / tokens
+		m.leastPace.note(m.pace, c.span)
 	}
 	ended := c.ended(tokens)
 	started := ended
@@ -232,6 +241,10 @@ func (m *Meter) prefilled(c *change, started, ended float64) load.Prompts {
 	if running := r.Value(Running); running > 0 && r.Has(CacheShare) && r.Has(CacheSize) {
 		held, seen = r.Value(CacheShare)*r.Value(CacheSize), running
 	}
+	if seen == 0 && m.length.weight > 0 {
+		// Those that came before still run.
+		m.length.weight = max(m.length.weight, c.before.Value(Running))
+	}
 	m.length.add(held+started*(m.prompt.value+m.output.value/2), seen+started)
 
 	switch {
@@ -278,7 +291,6 @@ func (m *Meter) prefillTime(c *change, prefilled load.Prompts) float64 {
 
 // heldUp is the TTFTs less what the same prompts take alone, for which the cheapest interval of late stands.
 func (m *Meter) heldUp(c *change, prefilled load.Prompts) float64 {
-	const forgetSeconds = 3600
 	if !c.now.Has(TTFTSum) {
 		return math.Inf(1)
 	}
@@ -286,15 +298,15 @@ func (m *Meter) heldUp(c *change, prefilled load.Prompts) float64 {
 		return 0
 	}
 	cost := c.increase[TTFTSum] / prefilled.Tokens
-	m.leastCost = min(cost, cmp.Or(m.leastCost, cost)*(1+c.span/forgetSeconds))
-	return (cost - m.leastCost) * prefilled.Tokens
+	m.leastCost.note(cost, c.span)
+	return (cost - m.leastCost.value) * prefilled.Tokens
 }
 
 // queued is the waiting gauge, if more than one instant bears it out: on a busy engine a
 // request often waits for a step or two, and a scrape may stand for a minute.
 func (m *Meter) queued(c *change, started float64, prefilled load.Prompts) float64 {
 	r, up, waiting := c.now, &c.increase, c.now.Value(Waiting)
-	beyondSteps := max(up[TTFTSum]-stepsToFirstToken*m.pace*up[TTFTCount], 0)
+	beyondSteps := max(up[TTFTSum]-m.leastPace.value*up[TTFTCount], 0)
 	if up[TTFTCount] > 0 && prefilled.Tokens > 0 {
 		cost := beyondSteps / prefilled.Tokens
 		if waiting+c.before.Value(Waiting) == 0 || cost < m.prefillCost || !m.knowsPrefill {
@@ -308,7 +320,7 @@ func (m *Meter) queued(c *change, started float64, prefilled load.Prompts) float
 	prefill := 2 * m.prefillCost * prefilled.Tokens / started
 	lasting := min(waiting, c.before.Value(Waiting), m.waitingBefore) * c.span / started // by Little's law
 	if r.Engine.waitingHoldsPrefill {
-		lasting -= prefill + stepsToFirstToken*m.pace
+		lasting -= prefill + 2*m.pace
 	}
 	wait := max(lasting, beyondSteps/started-prefill, up[QueueSum]/max(up[QueueCount], 1))
 	if wait < max(queueSeconds, queueSteps*m.pace) {

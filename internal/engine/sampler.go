@@ -18,6 +18,8 @@ const (
 	burstDeviations = 4
 	// chanceDeviations is the same for the streams that a few prompts happen to meet.
 	chanceDeviations = 2
+	// A burst of prompts piles up at most pileUp streams more, and stalls them for stallsPerWait times as long as its prompts wait.
+	pileUp, stallsPerWait = 16, 4
 	// A stretch waits for the prompts in hand to be counted for at most this many intervals and seconds.
 	promptIntervals, promptSeconds = 6, 30
 )
@@ -31,7 +33,8 @@ type stretch struct {
 	heldUp float64
 	// gaps and steps are as the figures of those names, and peak is the highest running gauge.
 	gaps, steps, peak float64
-	intervals         int
+	// Of its intervals, backlogged had a queue at both ends.
+	intervals, backlogged int
 }
 
 func (s *stretch) add(other stretch) {
@@ -49,6 +52,7 @@ func (s *stretch) add(other stretch) {
 	s.steps += other.steps
 	s.peak = max(s.peak, other.peak)
 	s.intervals++
+	s.backlogged += other.backlogged
 }
 
 // sampler finds the load that a stretch of decoding met.
@@ -74,6 +78,9 @@ func (s *sampler) next(c *change, interval stretch) load.Sample {
 		return load.Sample{}
 	}
 	interval.gaps, interval.steps, interval.peak = c.increase[Gaps], c.increase[Steps], max(c.before.Value(Running), running)
+	if c.before.Value(Waiting) > 0 && interval.queuedTime > 0 {
+		interval.backlogged = 1
+	}
 	open.add(interval)
 	if inHand && open.intervals < promptIntervals && open.span < promptSeconds {
 		return load.Sample{}
@@ -99,17 +106,19 @@ func (s *sampler) next(c *change, interval stretch) load.Sample {
 	}
 }
 
-// bunchedStalls is the part of the span that prompts may have stalled streams for, beyond what their rate
-// says. Prompts that come together meet more streams than the mean: each stalls those that
-// came just before it, for as long as it has itself waited for them.
+// bunchedStalls is the part of the span that prompts may have stalled streams for, beyond what their
+// rate says. Prompts that come together meet more streams than the mean, since each stalls those that
+// came just before it. They also wait for each other, which is the evidence that they did.
 func (s *stretch) bunchedStalls(busyStreams float64) float64 {
-	overTime := s.seconds / s.span
-	met := busyStreams + burstDeviations*math.Sqrt(busyStreams)
-	if math.IsInf(s.heldUp, 1) {
-		met = busyStreams
+	overTime, met := s.seconds/s.span, busyStreams
+	switch {
+	case s.backlogged == s.intervals: // a standing queue evens them out
+		met = max(met, s.peak)
+	case !math.IsInf(s.heldUp, 1):
+		met += min(s.prefilled.Count, pileUp+burstDeviations*math.Sqrt(busyStreams))
 	}
 	chance := chanceDeviations * s.prefillTime * math.Sqrt(overTime/max(s.prefilled.Count, 1))
-	return min(s.heldUp+chance, s.prefillTime*max(met-overTime, 0)) / overTime
+	return min(stallsPerWait*s.heldUp+chance, s.prefillTime*max(met-overTime, 0)) / overTime
 }
 
 // hasPromptInHand says whether a running request has had no token yet. A long prompt stalls streams well
