@@ -15,6 +15,8 @@ const (
 	lingerSeconds = 10
 	// A queue counts once its requests wait this many seconds and decode steps.
 	queueSeconds, queueSteps = 0.15, 4
+	// standingQueue is the mean length from which a queue that comes and goes is there for most of the time.
+	standingQueue = 2
 	// forgetSeconds is the time in which the least pace or cost seen may rise by a factor of e.
 	forgetSeconds = 3600
 	// memoryRequests is how many earlier requests a mean size rests on, besides the interval's own.
@@ -173,7 +175,7 @@ func (m *Meter) measure(c *change) {
 	in.Sample = m.sampler.next(c, stretch{
 		span: c.span, seconds: seconds, tokens: tokens, requests: ended, prefilled: prefilled,
 		prefillTime: m.prefillTime(c, prefilled), queuedTime: c.span * min(queued, 1), heldUp: m.heldUp(c, prefilled),
-	})
+	}, m.uncached.value)
 	in.Sample.Model, in.Sample.At, in.Sample.Context = r.Model, in.To, in.Sample.Streams*m.length.value
 }
 
@@ -322,11 +324,11 @@ func (m *Meter) queued(c *change, started float64, prefilled load.Prompts) float
 	if r.Engine.waitingHoldsPrefill {
 		lasting -= prefill + 2*m.pace
 	}
-	wait := max(lasting, beyondSteps/started-prefill, up[QueueSum]/max(up[QueueCount], 1))
-	if wait < max(queueSeconds, queueSteps*m.pace) {
-		return 0
+	wait, long := max(beyondSteps/started-prefill, up[QueueSum]/max(up[QueueCount], 1)), max(queueSeconds, queueSteps*m.pace)
+	if lasting >= long || wait >= long && wait*started >= standingQueue*c.span {
+		return waiting
 	}
-	return waiting
+	return 0
 }
 
 // running is the gauge, unless it has outlasted its requests. It also follows for how long nothing has moved.

@@ -68,7 +68,7 @@ type sampler struct {
 }
 
 // next adds an interval, and gives a sample with no Tokens if there is none to judge by.
-func (s *sampler) next(c *change, interval stretch) load.Sample {
+func (s *sampler) next(c *change, interval stretch, usualPrompt float64) load.Sample {
 	r, open := c.now, &s.open
 	keep := math.Exp(-c.span / max(s.duration, c.span))
 	running := r.Value(Running)
@@ -82,7 +82,9 @@ func (s *sampler) next(c *change, interval stretch) load.Sample {
 		interval.backlogged = 1
 	}
 	open.add(interval)
-	if inHand && open.intervals < promptIntervals && open.span < promptSeconds {
+	// Behind a queue there may always be one in hand, which the differences then do not show.
+	queued := r.Value(Waiting) > 0 && r.Has(TTFTCount) && !r.Engine.decodeAtEnd
+	if (inHand || queued && open.prefilled.Count == 0) && open.intervals < promptIntervals && open.span < promptSeconds {
 		return load.Sample{}
 	}
 	precise := r.Engine.rounding / maxRoundingError
@@ -98,12 +100,17 @@ func (s *sampler) next(c *change, interval stretch) load.Sample {
 	} else if streams = s.streamsOfInterval(&done, float64(r.series[Steps])); streams == 0 {
 		return load.Sample{}
 	}
-	return load.Sample{
+	sample := load.Sample{
 		Source: load.FromEngine, Span: done.span, Seconds: done.seconds, Tokens: done.tokens, Requests: done.requests,
 		Streams: streams, BusyStreams: max(streams, (streams+c.before.Value(Running)+running)/3),
 		Prefilled: done.prefilled, PrefillTime: min(done.prefillTime, done.span), QueuedShare: done.queuedTime / done.span,
 		Unfinished: done.bunchedStalls(streams),
 	}
+	if inHand || queued {
+		// At any moment, a long prompt is the more likely to be the one in hand.
+		sample.NextPrompt = 2 * usualPrompt
+	}
+	return sample
 }
 
 // bunchedStalls is the part of the span that prompts may have stalled streams for, beyond what their
