@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"math"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/load"
@@ -80,28 +79,6 @@ func (l *least) note(value, span float64) {
 	l.value = min(value, cmp.Or(l.value, value)*(1+span/forgetSeconds))
 }
 
-// change is how two readings differ.
-type change struct {
-	before, now *Reading
-	span        float64
-	increase    [figureCount]float64
-	// partial means that series came or went, so that some increases are not known.
-	partial bool
-}
-
-// compare says false if a counter fell, which is a restart.
-func (c *change) compare() bool {
-	for f := firstCounter; f < figureCount; f++ {
-		if c.now.series[f] != c.before.series[f] {
-			c.partial = true
-		} else if c.increase[f] = c.now.values[f] - c.before.values[f]; c.increase[f] < -1e-9*c.now.values[f] {
-			return false
-		}
-		c.increase[f] = max(c.increase[f], 0)
-	}
-	return true
-}
-
 // Next takes a reading, which must be later than the last. It gives nil where nothing is known of the time
 // between them: at the first, and after a restart or a gap. The interval is valid until the next call.
 func (m *Meter) Next(at time.Time, r *Reading) *Interval {
@@ -177,158 +154,6 @@ func (m *Meter) measure(c *change) {
 		prefillTime: m.prefillTime(c, prefilled), queuedTime: c.span * min(queued, 1), heldUp: m.heldUp(c, prefilled),
 	}, m.uncached.value)
 	in.Sample.Model, in.Sample.At, in.Sample.Context = r.Model, in.To, in.Sample.Streams*m.length.value
-}
-
-// decoded gives the time that streams spent decoding, and the tokens that it gave.
-func (c *change) decoded() (seconds, tokens float64) {
-	r, up := c.now, &c.increase
-	// A request's first token comes from its prefill.
-	afterFirst := up[OutputTokens] - up[Ended]
-	switch {
-	case c.partial && (r.series[DecodeSeconds] != c.before.series[DecodeSeconds] || r.series[OutputTokens] != c.before.series[OutputTokens]), r.Role == "prefill":
-	case r.Has(DecodeSeconds) && r.Has(Gaps):
-		seconds, tokens = up[DecodeSeconds], up[Gaps]
-		if r.Engine.gapPerStep && r.Has(TTFTCount) && tokens > 0 && !c.partial {
-			// Under speculation a step gives several tokens.
-			tokens = max(tokens, up[OutputTokens]-up[TTFTCount])
-		}
-	case r.Has(DecodeSeconds):
-		if seconds, tokens = up[DecodeSeconds], afterFirst; r.Engine.decodeHoldsPrefill {
-			seconds -= min(up[PrefillSeconds], seconds/2)
-		}
-	case up[TPOTCount] > 0:
-		seconds, tokens = up[TPOTSum]/up[TPOTCount]*afterFirst, afterFirst
-	}
-	if r.Engine.rounding == 0 && (seconds <= 0 || tokens <= 0) {
-		return 0, 0
-	}
-	return seconds, tokens
-}
-
-// ended counts the requests that ended well. Where the engine does not, a usual reply's tokens stand for one.
-func (c *change) ended(tokens float64) float64 {
-	const usualReply = 256 // tokens
-	switch {
-	case c.now.Has(Ended):
-		return c.increase[Ended]
-	case c.now.Has(TTFTCount):
-		return c.increase[TTFTCount]
-	case c.now.Engine.decodeAtEnd:
-		return math.Ceil(tokens / usualReply)
-	}
-	return tokens / usualReply
-}
-
-// prefilled follows the sizes of requests, and gives the prompts that were computed.
-func (m *Meter) prefilled(c *change, started, ended float64) load.Prompts {
-	r, up := c.now, &c.increase
-	prompts, computed := started, max(up[PromptTokens]-up[CachedTokens], 0)
-	if !r.Has(CachedTokens) {
-		computed = up[PromptTokens] * (1 - m.hitRatio(c))
-	}
-	if r.Engine.promptAtEnd {
-		prompts = ended
-	}
-	if r.Has(PromptTokens) {
-		m.prompt.add(up[PromptTokens], prompts)
-		m.uncached.add(computed, prompts)
-	} else {
-		m.prompt.add(up[PrefilledTokens], prompts)
-		m.uncached = m.prompt
-	}
-	m.output.add(up[OutputTokens], ended)
-
-	// The cache shows the context of the streams that run now, and the counters that of those which came.
-	held, seen := 0.0, 0.0
-	if running := r.Value(Running); running > 0 && r.Has(CacheShare) && r.Has(CacheSize) {
-		held, seen = r.Value(CacheShare)*r.Value(CacheSize), running
-	}
-	if seen == 0 && m.length.weight > 0 {
-		// Those that came before still run.
-		m.length.weight = max(m.length.weight, c.before.Value(Running))
-	}
-	m.length.add(held+started*(m.prompt.value+m.output.value/2), seen+started)
-
-	switch {
-	case r.Has(PrefilledTokens):
-		computed = up[PrefilledTokens]
-	case r.Engine.promptAtEnd:
-		computed = started * m.uncached.value
-		fallthrough
-	default:
-		// A preempted request is prefilled again, which no counter of tokens shows.
-		computed, started = computed+up[Preemptions]*m.length.value, started+up[Preemptions]
-	}
-	if computed == 0 {
-		return load.Prompts{}
-	}
-	started = max(started, 1)
-	return load.Prompts{Count: started, Tokens: computed, Squares: computed * computed / started}
-}
-
-// hitRatio is the share of prompt tokens that the prefix cache held. A prompt is looked
-// up some time before its tokens are counted, so the last ratio stands in for none.
-func (m *Meter) hitRatio(c *change) float64 {
-	queries := c.increase[CacheQueries]
-	if !c.now.Has(CacheQueries) {
-		queries = c.increase[PromptTokens]
-	}
-	if queries > 0 {
-		m.lastHitRatio = min(c.increase[CacheHits]/queries, 1)
-	}
-	return m.lastHitRatio
-}
-
-// prefillTime is the engine's own figure, or else what TTFTs without a queue have shown.
-func (m *Meter) prefillTime(c *change, prefilled load.Prompts) float64 {
-	if c.now.Has(PrefillSeconds) {
-		return c.increase[PrefillSeconds]
-	}
-	if !m.knowsPrefill {
-		return 0
-	}
-	// A prompt that hides within a step still takes some time, and 0 would stand for unknown.
-	return max(m.prefillCost, math.SmallestNonzeroFloat32) * prefilled.Tokens
-}
-
-// heldUp is the TTFTs less what the same prompts take alone, for which the cheapest interval of late stands.
-func (m *Meter) heldUp(c *change, prefilled load.Prompts) float64 {
-	if !c.now.Has(TTFTSum) {
-		return math.Inf(1)
-	}
-	if c.increase[TTFTCount] == 0 || prefilled.Tokens == 0 {
-		return 0
-	}
-	cost := c.increase[TTFTSum] / prefilled.Tokens
-	m.leastCost.note(cost, c.span)
-	return (cost - m.leastCost.value) * prefilled.Tokens
-}
-
-// queued is the waiting gauge, if more than one instant bears it out: on a busy engine a
-// request often waits for a step or two, and a scrape may stand for a minute.
-func (m *Meter) queued(c *change, started float64, prefilled load.Prompts) float64 {
-	r, up, waiting := c.now, &c.increase, c.now.Value(Waiting)
-	beyondSteps := max(up[TTFTSum]-m.leastPace.value*up[TTFTCount], 0)
-	if up[TTFTCount] > 0 && prefilled.Tokens > 0 {
-		cost := beyondSteps / prefilled.Tokens
-		if waiting+c.before.Value(Waiting) == 0 || cost < m.prefillCost || !m.knowsPrefill {
-			m.prefillCost, m.knowsPrefill = cost, true
-		}
-	}
-	if started == 0 || !r.Has(TTFTSum) && !r.Has(QueueSum) {
-		return waiting
-	}
-	// Prompts that come together take up to twice as long.
-	prefill := 2 * m.prefillCost * prefilled.Tokens / started
-	lasting := min(waiting, c.before.Value(Waiting), m.waitingBefore) * c.span / started // by Little's law
-	if r.Engine.waitingHoldsPrefill {
-		lasting -= prefill + 2*m.pace
-	}
-	wait, long := max(beyondSteps/started-prefill, up[QueueSum]/max(up[QueueCount], 1)), max(queueSeconds, queueSteps*m.pace)
-	if lasting >= long || wait >= long && wait*started >= standingQueue*c.span {
-		return waiting
-	}
-	return 0
 }
 
 // running is the gauge, unless it has outlasted its requests. It also follows for how long nothing has moved.

@@ -187,3 +187,42 @@ func TestRoundedCountersAreGatheredUntilTheyGiveAPace(t *testing.T) {
 		t.Errorf("%d samples", samples)
 	}
 }
+
+// vllmPage has totals of decoding, of first tokens and of ends, and gauges.
+func vllmPage(seconds, prompts, promptTokens, ttft, ended, running, waiting float64) string {
+	return fmt.Sprintf(`vllm:inter_token_latency_seconds_sum %g
+vllm:inter_token_latency_seconds_count %g
+vllm:time_to_first_token_seconds_count %g
+vllm:prompt_tokens_total %g
+vllm:time_to_first_token_seconds_sum %g
+vllm:e2e_request_latency_seconds_count %g
+vllm:num_requests_running %g
+vllm:num_requests_waiting %g`, seconds, seconds/0.02, prompts, promptTokens, ttft, ended, running, waiting)
+}
+
+func TestALongPromptIsCountedWithTheStreamsThatItStalled(t *testing.T) {
+	for name, gauges := range map[string][2]float64{"it runs with no token": {5, 0}, "it may head the queue": {4, 3}} {
+		m := newMetering(t)
+		m.after(5, vllmPage(0, 4, 400, 1, 0, 4, 0))
+		m.after(5, vllmPage(20, 4, 400, 1, 0, 4, 0))
+		if s := m.after(5, vllmPage(40, 4, 400, 1, 0, gauges[0], gauges[1])).Sample; s.Tokens > 0 {
+			t.Errorf("%s: before its first token: %+v", name, s)
+		}
+		if s := m.after(5, vllmPage(60, 5, 100400, 9, 0, 5, 0)).Sample; s.Span != 10 || s.Seconds != 40 || s.Prefilled.Tokens != 100000 {
+			t.Errorf("%s: after it: %+v", name, s)
+		}
+	}
+}
+
+func TestPromptsThatWaitedForEachOtherExcuseMoreStalls(t *testing.T) {
+	excused := func(ttft float64) float64 {
+		m := newMetering(t)
+		m.after(30, vllmPage(0, 0, 0, 0, 0, 0, 0))
+		m.after(30, vllmPage(45, 20, 40000, 2, 20, 0, 0))
+		s := m.after(30, vllmPage(90, 40, 80000, 2+ttft, 40, 0, 0)).Sample
+		return s.Unfinished / s.Span
+	}
+	if apart, together := excused(2), excused(6); apart > 0.03 || together < 0.3 {
+		t.Errorf("%.2f of the time is excused for prompts that came apart, and %.2f for those that came together", apart, together)
+	}
+}

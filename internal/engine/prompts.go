@@ -1,0 +1,119 @@
+package engine
+
+import (
+	"math"
+
+	"github.com/tokenpace/tokenpace/internal/load"
+)
+
+// prefilled follows the sizes of requests, and gives the prompts that were computed.
+func (m *Meter) prefilled(c *change, started, ended float64) load.Prompts {
+	r, up := c.now, &c.increase
+	prompts, computed := started, max(up[PromptTokens]-up[CachedTokens], 0)
+	if !r.Has(CachedTokens) {
+		computed = up[PromptTokens] * (1 - m.hitRatio(c))
+	}
+	if r.Engine.promptAtEnd {
+		prompts = ended
+	}
+	if r.Has(PromptTokens) {
+		m.prompt.add(up[PromptTokens], prompts)
+		m.uncached.add(computed, prompts)
+	} else {
+		m.prompt.add(up[PrefilledTokens], prompts)
+		m.uncached = m.prompt
+	}
+	m.output.add(up[OutputTokens], ended)
+
+	// The cache shows the context of the streams that run now, and the counters that of those which came.
+	held, seen := 0.0, 0.0
+	if running := r.Value(Running); running > 0 && r.Has(CacheShare) && r.Has(CacheSize) {
+		held, seen = r.Value(CacheShare)*r.Value(CacheSize), running
+	}
+	if seen == 0 && m.length.weight > 0 {
+		// Those that came before still run.
+		m.length.weight = max(m.length.weight, c.before.Value(Running))
+	}
+	m.length.add(held+started*(m.prompt.value+m.output.value/2), seen+started)
+
+	switch {
+	case r.Has(PrefilledTokens):
+		computed = up[PrefilledTokens]
+	case r.Engine.promptAtEnd:
+		computed = started * m.uncached.value
+		fallthrough
+	default:
+		// A preempted request is prefilled again, which no counter of tokens shows.
+		computed, started = computed+up[Preemptions]*m.length.value, started+up[Preemptions]
+	}
+	if computed == 0 {
+		return load.Prompts{}
+	}
+	started = max(started, 1)
+	return load.Prompts{Count: started, Tokens: computed, Squares: computed * computed / started}
+}
+
+// hitRatio is the share of prompt tokens that the prefix cache held. A prompt is looked
+// up some time before its tokens are counted, so the last ratio stands in for none.
+func (m *Meter) hitRatio(c *change) float64 {
+	queries := c.increase[CacheQueries]
+	if !c.now.Has(CacheQueries) {
+		queries = c.increase[PromptTokens]
+	}
+	if queries > 0 {
+		m.lastHitRatio = min(c.increase[CacheHits]/queries, 1)
+	}
+	return m.lastHitRatio
+}
+
+// prefillTime is the engine's own figure, or else what TTFTs without a queue have shown.
+func (m *Meter) prefillTime(c *change, prefilled load.Prompts) float64 {
+	if c.now.Has(PrefillSeconds) {
+		return c.increase[PrefillSeconds]
+	}
+	if !m.knowsPrefill {
+		return 0
+	}
+	// A prompt that hides within a step still takes some time, and 0 would stand for unknown.
+	return max(m.prefillCost, math.SmallestNonzeroFloat32) * prefilled.Tokens
+}
+
+// heldUp is the TTFTs less what the same prompts take alone, for which the cheapest interval of late stands.
+func (m *Meter) heldUp(c *change, prefilled load.Prompts) float64 {
+	if !c.now.Has(TTFTSum) {
+		return math.Inf(1)
+	}
+	if c.increase[TTFTCount] == 0 || prefilled.Tokens == 0 {
+		return 0
+	}
+	cost := c.increase[TTFTSum] / prefilled.Tokens
+	m.leastCost.note(cost, c.span)
+	return (cost - m.leastCost.value) * prefilled.Tokens
+}
+
+// queued is the waiting gauge, if more than one instant bears it out: on a busy engine a
+// request often waits for a step or two, and a scrape may stand for a minute.
+func (m *Meter) queued(c *change, started float64, prefilled load.Prompts) float64 {
+	r, up, waiting := c.now, &c.increase, c.now.Value(Waiting)
+	beyondSteps := max(up[TTFTSum]-m.leastPace.value*up[TTFTCount], 0)
+	if up[TTFTCount] > 0 && prefilled.Tokens > 0 {
+		cost := beyondSteps / prefilled.Tokens
+		if waiting+c.before.Value(Waiting) == 0 || cost < m.prefillCost || !m.knowsPrefill {
+			m.prefillCost, m.knowsPrefill = cost, true
+		}
+	}
+	if started == 0 || !r.Has(TTFTSum) && !r.Has(QueueSum) {
+		return waiting
+	}
+	// Prompts that come together take up to twice as long.
+	prefill := 2 * m.prefillCost * prefilled.Tokens / started
+	lasting := min(waiting, c.before.Value(Waiting), m.waitingBefore) * c.span / started // by Little's law
+	if r.Engine.waitingHoldsPrefill {
+		lasting -= prefill + 2*m.pace
+	}
+	wait, long := max(beyondSteps/started-prefill, up[QueueSum]/max(up[QueueCount], 1)), max(queueSeconds, queueSteps*m.pace)
+	if lasting >= long || wait >= long && wait*started >= standingQueue*c.span {
+		return waiting
+	}
+	return 0
+}
