@@ -63,6 +63,7 @@ type sampler struct {
 	usualUneven float64
 	// gauge and gaugeSquared sum the running gauge over about the last duration, which is that of one request's decoding.
 	gauge, gaugeSquared, duration float64
+	lastStreams                   float64
 	// unstarted is the running requests less those known to decode, at the last few readings.
 	unstarted []float64
 }
@@ -95,9 +96,12 @@ func (s *sampler) next(c *change, interval stretch, usualPrompt float64) load.Sa
 	*open = stretch{}
 
 	var streams float64
-	if !r.Has(Gaps) {
+	if r.Has(Gaps) {
+		streams = s.streamsOfInterval(&done, float64(r.series[Steps]))
+	} else {
 		streams = s.streamsOfEnded(&done)
-	} else if streams = s.streamsOfInterval(&done, float64(r.series[Steps])); streams == 0 {
+	}
+	if streams == 0 {
 		return load.Sample{}
 	}
 	sample := load.Sample{
@@ -155,14 +159,17 @@ func (s *sampler) streamsOfInterval(done *stretch, engines float64) float64 {
 			return 0
 		}
 	}
-	if done.peak > streams+burstDeviations*math.Sqrt(streams)+1 {
+	if farAbove(done.peak, streams) {
 		return 0
 	}
 	return streams
 }
 
+func farAbove(streams, mean float64) bool { return streams > mean+burstDeviations*math.Sqrt(mean)+1 }
+
 // streamsOfEnded is the company that the requests had which ended in the stretch. Their
-// decoding tells it if they were short, and the gauge if they began long before.
+// decoding tells it if they were short, and the gauge if they began long before. It is 0 just
+// after the load has dropped, as they then met streams and prompts that were counted earlier.
 func (s *sampler) streamsOfEnded(done *stretch) float64 {
 	s.duration = done.seconds / max(done.requests, 1)
 	streams := done.seconds / done.span
@@ -170,5 +177,10 @@ func (s *sampler) streamsOfEnded(done *stretch) float64 {
 		within := done.span / (done.span + 2*s.duration)
 		streams = within*streams + (1-within)*s.gaugeSquared/s.gauge
 	}
-	return max(streams, 1)
+	streams = max(streams, 1)
+	dropped := farAbove(s.lastStreams, streams)
+	if s.lastStreams = streams; dropped {
+		return 0
+	}
+	return streams
 }
