@@ -35,6 +35,7 @@ linters:
             - github.com/tokenpace/tokenpace/internal/labels
             - github.com/tokenpace/tokenpace/internal/phase
             - github.com/tokenpace/tokenpace/internal/record
+            - github.com/tokenpace/tokenpace/internal/stat
             - github.com/tokenpace/tokenpace/internal/traffic
           deny:
             - {pkg: github.com/tokenpace/tokenpace, desc: imports run one way}
@@ -44,6 +45,7 @@ linters:
           allow:
             - github.com/tokenpace/tokenpace/internal/load
             - github.com/tokenpace/tokenpace/internal/record
+            - github.com/tokenpace/tokenpace/internal/stat
           deny:
             - {pkg: github.com/tokenpace/tokenpace, desc: imports run one way}
         wording:
