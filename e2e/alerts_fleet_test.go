@@ -43,8 +43,9 @@ type alertsReplica struct {
 	engineAddr string
 }
 
-func (f *alertsFleet) pushing() []string {
+func (f *alertsFleet) pushing(instance string) []string {
 	return []string{
+		"TOKENPACE_INSTANCE=" + instance,
 		"OTEL_EXPORTER_OTLP_METRICS_ENDPOINT=http://" + f.collector + "/v1/metrics",
 		"OTEL_METRIC_EXPORT_INTERVAL=1000", "OTEL_RESOURCE_ATTRIBUTES=service.namespace=pushed",
 	}
@@ -111,7 +112,7 @@ func alertsStartFleet(t *testing.T) *alertsFleet {
 	f.addFaults()
 
 	args := slices.Concat([]string{"watch", alertsWindow, "--capacity.streams=8", alertsSeed(t), "--web.listen-address", f.watch}, f.watched)
-	harness.Start(t, harness.Command{Name: harness.Binary(t), Args: args, Env: f.pushing()})
+	harness.Start(t, harness.Command{Name: harness.Binary(t), Args: args, Env: f.pushing("watch")})
 
 	// Another exporter of the standard histograms, whose requests all take 50 s to their first token.
 	var scrapes atomic.Int64
@@ -127,7 +128,7 @@ func alertsStartFleet(t *testing.T) *alertsFleet {
 }
 
 func (f *alertsFleet) addEngines() {
-	f.slowed = f.simulate(0, f.pushing(), "--label=team=X-Team", "--capacity.streams=8")
+	f.slowed = f.simulate(0, f.pushing("slowed"), "--label=team=X-Team", "--capacity.streams=8")
 	f.peer = f.simulate(0, nil, "--capacity.streams=8")
 	f.drifting = f.simulate(0, nil, "--verdict.unexplained-ratio=100")
 	quick := f.simulate(0, nil, "--capacity.streams=2")
@@ -159,9 +160,11 @@ func (f *alertsFleet) addFaults() {
 		"":          harness.Completion(10, time.Millisecond),
 		"flaky":     alertsEveryTenth(harness.Refuse(http.StatusInternalServerError, "out of memory")),
 		"truncated": alertsEveryTenth(harness.Tokens(3, time.Millisecond)),
+		"cached": {harness.Tokens(3, time.Millisecond), harness.Raw(`data: {"choices":[{"index":0,"delta":{},"finish_reason":"stop"}],` +
+			`"usage":{"prompt_tokens":100,"completion_tokens":3,"prompt_tokens_details":{"cached_tokens":75}}}` + "\n\ndata: [DONE]\n\n")},
 		"oversized": {harness.Text(strings.Repeat("x", 128*harness.KiB)), harness.Finish()},
 	}), "--limits.event-size=64KiB")
-	for _, model := range []string{"flaky", "truncated", "oversized"} {
+	for _, model := range []string{"flaky", "truncated", "cached", "oversized"} {
 		f.chat(flaky, model, pause/2)
 	}
 

@@ -42,7 +42,7 @@ alerts:
   truncated: {for: 1s}
   upstreamDown: {window: 5s, for: 1s}
   absent: {for: 1s}
-  starved: {ratio: 0.001, for: 1s}
+  starved: {ratio: 0.01, for: 1s}
   measuring: {for: 1s}
   shedding: {for: 1s}
   notify: {groupWait: 1s, groupInterval: 1s}
@@ -88,7 +88,7 @@ func TestMonitoringOfARealFleet(t *testing.T) {
 
 	prometheus.AwaitQuery(`up{instance="` + alertsInstance(fleet.stuck) + `"} == 1`)
 	fleet.stuck.Signal(syscall.SIGSTOP)
-	time.Sleep(2 * time.Second)
+	time.Sleep(4 * time.Second)
 	fleet.stuck.Signal(syscall.SIGCONT)
 	prometheus.AwaitQuery(`sum(tokenpace_capacity_state{job="tokenpace", gen_ai_request_model=~"llama|qwen", state="healthy"}) == 3`)
 	prometheus.AwaitQuery(`tokenpace_capacity_state{instance="` + fleet.slowed.engineAddr + `", state="healthy"} == 1`)

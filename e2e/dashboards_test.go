@@ -134,23 +134,28 @@ func (v dashboardsView) show(title string) map[string]float64 {
 // expect waits until exactly the queries that should give data do.
 func (v dashboardsView) expect(hasData func(title, legend, description string) bool) {
 	v.t.Helper()
-	for _, panel := range v.panels {
-		for _, target := range panel.Get("targets").Array() {
-			title, legend := panel.Get("title").Str, target.Get("legendFormat").Str
-			want := hasData(title, legend, panel.Get("description").Str)
-			harness.Eventually(v.t, func() error {
-				shown := v.ask(target)
-				return harness.Want(want == (len(shown) > 0), "%q, %q, with %v: want data %v, got %v", title, legend, v.variables, want, shown)
-			})
-		}
-	}
+	wrong := slices.Clone(v.panels)
+	harness.Eventually(v.t, func() error {
+		var problems []error
+		wrong = slices.DeleteFunc(wrong, func(panel gjson.Result) bool {
+			before := len(problems)
+			for _, target := range panel.Get("targets").Array() {
+				title, legend := panel.Get("title").Str, target.Get("legendFormat").Str
+				if want, shown := hasData(title, legend, panel.Get("description").Str), v.ask(target); want != (len(shown) > 0) {
+					problems = append(problems, fmt.Errorf("%q, %q, with %v: want data %v, got %v", title, legend, v.variables, want, shown))
+				}
+			}
+			return len(problems) == before
+		})
+		return errors.Join(problems...)
+	})
 }
 
 func dashboardsCheck(t *testing.T, prometheus *harness.Prometheus, fleet *alertsFleet) {
 	dashboardsOpen(t, prometheus, nil).expect(func(_, _, _ string) bool { return true })
 
 	// A healthy replica shows all but what only others of the fleet have.
-	elsewhere := regexp.MustCompile(`^(Cause|Probes|Held time|Stability ratio|Pace against peers)| (held|model_load)$`)
+	elsewhere := regexp.MustCompile(`^(Cause|Probes|Held time|Prompt tokens from the cache|Stability ratio|Pace against peers)| (held|model_load)$`)
 	one := map[string]string{"job": "tokenpace", "instance": alertsInstance(fleet.slowed.Sidecar), "model": "llama"}
 	dashboardsOpen(t, prometheus, one).expect(func(title, legend, _ string) bool { return !elsewhere.MatchString(title + " " + legend) })
 
@@ -181,6 +186,7 @@ func dashboardsCheck(t *testing.T, prometheus *harness.Prometheus, fleet *alerts
 			between("Cause", "failing: throttled", 1, 1),
 			between("Verdict", "refusing", 6, 6),
 			between("Held time", "tools", .2, .3),
+			between("Prompt tokens from the cache", "cached", .74, .76),
 			between("Goodput by tenant", "search", .5, 1),
 			between("Streams and capacity", "capacity llama", 16, 16),
 		)
