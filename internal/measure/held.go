@@ -63,7 +63,7 @@ func (e *evidence) read(habits *Habits) reading {
 		e.bySize(&r)
 	}
 	if e.tooFewBatches() {
-		if r.pace, r.leftOver = 0, math.NaN(); float64(e.opening.events) > fewTokens*e.choices {
+		if r.pace, r.leftOver = 0, math.NaN(); float64(e.opening.events) > fewTokens*e.choices || e.perRelease() >= batchEvents {
 			r.head = math.NaN()
 		}
 	}
@@ -203,8 +203,13 @@ func (e *evidence) batchesAreRegular() bool {
 // tooFewBatches says whether events came together in a way that says nothing
 // of the pace: in a few releases, or as the rush of a reply that was made before.
 func (e *evidence) tooFewBatches() bool {
-	each := float64(e.events()-e.lost.events) / float64(e.releases)
-	return each >= 2 && float64(e.releases) < minBatches*e.choices || each >= minBatches && e.span < e.wait/4
+	// A batch can arrive in parts, so one gap that is most of the span also shows that there were few.
+	few := float64(e.releases) < minBatches*e.choices || e.longest.Seconds() > 0.4*e.span
+	return e.perRelease() >= 2 && few || e.perRelease() >= batchEvents && e.span < e.wait/4
+}
+
+func (e *evidence) perRelease() float64 {
+	return float64(e.events()-e.lost.events) / float64(e.releases)
 }
 
 // timeOfHead turns the head into time, where the pace allows that with little error.

@@ -183,6 +183,10 @@ func TestHeldOutput(t *testing.T) {
 		"two batches from a filter": {
 			script{reads: join(every(tokenAt(20), 1000, 2, same(strings.Repeat(words(1), 20))), closing("stop", 40))}, unknown,
 		},
+		"the same, each in parts": {
+			script{reads: join(every(tokenAt(20), 3, 4, same(strings.Repeat(words(1), 5))), every(tokenAt(40), 3, 4, same(strings.Repeat(words(1), 5))),
+				delayed(closing("stop", 40), 9))}, unknown,
+		},
 		"many batches from a filter": {
 			script{reads: join(every(tokenAt(10), 500, 5, same(strings.Repeat(words(1), 10))), closing("stop", 50))},
 			known(.45),

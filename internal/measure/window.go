@@ -58,8 +58,8 @@ type tally struct {
 	plain, held, lost stretch
 	// spare sums what plain gaps had beyond a step, and mostSpare is the most in one.
 	spare, mostSpare time.Duration
-	// inner sums the gaps inside releases.
-	inner           time.Duration
+	// inner sums the gaps inside releases, and longest is the longest plain gap.
+	inner, longest  time.Duration
 	releases, ticks int64
 	// several counts the plain events of more than one word, and extraWords their words past the first.
 	several, extraWords int64
@@ -87,6 +87,7 @@ func (t *tally) merge(other *tally) {
 	t.held.add(other.held)
 	t.lost.add(other.lost)
 	t.spare, t.releases, t.ticks = t.spare+other.spare, t.releases+other.releases, t.ticks+other.ticks
+	t.longest += other.longest
 	t.inner, t.mostSpare = t.inner+other.inner, t.mostSpare+other.mostSpare
 	t.several, t.extraWords = t.several+other.several, t.extraWords+other.extraWords
 	t.firstTokens, t.lastTokens = t.firstTokens+other.firstTokens, t.lastTokens+other.lastTokens
@@ -122,7 +123,7 @@ func (w *window) add(e *event) {
 		w.held.add(step)
 	default:
 		w.plain.add(step)
-		w.spare, w.mostSpare = w.spare+e.spare, max(w.mostSpare, e.spare)
+		w.spare, w.mostSpare, w.longest = w.spare+e.spare, max(w.mostSpare, e.spare), max(w.longest, e.gap)
 		if e.size.Words > 1 {
 			w.several, w.extraWords = w.several+1, w.extraWords+e.size.Words-1
 		}
