@@ -16,6 +16,8 @@ const (
 	queueSeconds, queueSteps = 0.15, 4
 	// standingQueue is the mean length from which a queue that comes and goes is there for most of the time.
 	standingQueue = 2
+	// enoughSteps is how many steps a time must last before it tells of their pace, or of their absence.
+	enoughSteps = 20
 	// forgetSeconds is the time in which the least pace or cost seen may rise by a factor of e.
 	forgetSeconds = 3600
 	// memoryRequests is how many earlier requests a mean size rests on, besides the interval's own.
@@ -164,7 +166,9 @@ func (m *Meter) running(c *change) float64 {
 	if m.still += c.span; moved || r.Value(Running) == 0 || !r.Has(Gaps) {
 		m.still = 0
 	}
-	m.silence = m.still
+	if m.silence = 0; m.still >= enoughSteps*m.pace {
+		m.silence = m.still
+	}
 	if r.Engine.gaugesLinger && r.Value(Waiting) == 0 {
 		if m.silence = 0; m.still > lingerSeconds {
 			return 0

@@ -226,3 +226,15 @@ func TestPromptsThatWaitedForEachOtherExcuseMoreStalls(t *testing.T) {
 		t.Errorf("%.2f of the time is excused for prompts that came apart, and %.2f for those that came together", apart, together)
 	}
 }
+
+func TestStepsOfSecondsAreNeitherAStallNorASample(t *testing.T) {
+	const lines = `vllm:num_requests_running 100; vllm:num_requests_waiting 50; vllm:time_to_first_token_seconds_count +2; vllm:prompt_tokens_total +20000;
+		vllm:inter_token_latency_seconds_sum +3000; vllm:inter_token_latency_seconds_count +600`
+	m := newMetering(t)
+	m.after(30, steady(1, lines))
+	for range 2 {
+		if in := m.after(30, steady(2, lines)); in.Sample.Tokens > 0 || in.Census.Silence > 0 {
+			t.Errorf("%+v", in)
+		}
+	}
+}

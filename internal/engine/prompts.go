@@ -102,7 +102,10 @@ func (m *Meter) queued(c *change, started float64, prefilled load.Prompts) float
 			m.prefillCost, m.knowsPrefill = cost, true
 		}
 	}
-	if started == 0 || !r.Has(TTFTSum) && !r.Has(QueueSum) {
+	switch timesWaits := r.Has(TTFTSum) || r.Has(QueueSum); {
+	case !timesWaits && c.before.Value(Waiting) == 0:
+		return 0
+	case !timesWaits || started == 0:
 		return waiting
 	}
 	// Prompts that come together take up to twice as long.

@@ -88,6 +88,10 @@ func (s *sampler) next(c *change, interval stretch, usualPrompt float64) load.Sa
 	if (inHand || queued && open.prefilled.Count == 0) && open.intervals < promptIntervals && open.span < promptSeconds {
 		return load.Sample{}
 	}
+	// Where an overload has made the steps long, a scrape's place among them would decide the figures.
+	if queued && open.span*open.tokens < enoughSteps*open.seconds {
+		return load.Sample{}
+	}
 	precise := r.Engine.rounding / maxRoundingError
 	if open.seconds <= precise*r.Value(DecodeSeconds) || open.tokens <= precise*r.Value(OutputTokens) {
 		return load.Sample{}

@@ -50,7 +50,7 @@ func countedAs(kind *engine.Engine, c sim.Counters, e *ended) figures {
 			engine.PromptTokens: float64(c.PromptTokens), engine.OutputTokens: float64(c.OutputTokens), engine.Ended: float64(c.Duration.Count),
 		}
 	}
-	return figures{engine.DecodeSeconds: c.Decode.Sum.Seconds(), engine.OutputTokens: e.output, engine.PrefilledTokens: float64(c.PromptTokens)}
+	return figures{engine.DecodeSeconds: c.Decode.Sum.Seconds(), engine.OutputTokens: e.output, engine.PrefilledTokens: float64(c.PromptTokens), engine.PrefillSeconds: c.Prefill.Sum.Seconds()}
 }
 
 const simulatedCache = 400_000
