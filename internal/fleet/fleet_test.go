@@ -208,6 +208,14 @@ func TestASlowdownIsFoundWhateverElseIsMissing(t *testing.T) {
 	}
 }
 
+func TestABusyEngineIsNeverIdleAtTheStart(t *testing.T) {
+	r := newRig()
+	s := r.add(nil)
+	if r.run(time.Minute); len(s.changes) != 1 || s.changes[0].State != drift.Learning {
+		t.Errorf("%+v", s.changes)
+	}
+}
+
 func TestARestartIsNoEpisodeAndAnOutageIs(t *testing.T) {
 	r := newRig()
 	s := r.add(nil)

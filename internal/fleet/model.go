@@ -71,7 +71,12 @@ func (m *model) observe(at time.Time, reading *engine.Reading) *engine.Interval 
 			m.compare(sample)
 		}
 		m.detector.Census(&interval.Census)
-	case !m.seen.IsZero():
+	case m.seen.IsZero():
+		// One reading is no verdict, not even that of idle.
+		m.detector.Gap(at, at)
+		m.seen = at
+		return nil
+	default:
 		m.detector.Gap(m.seen, at)
 	}
 	m.seen = at

@@ -138,7 +138,9 @@ func (r *Replica) Speak() {
 	defer r.fleet.mu.Unlock()
 	r.hushed = false
 	for _, m := range r.models {
-		m.noteChange()
+		if m.finding.State != "" {
+			m.noteChange()
+		}
 	}
 }
 
