@@ -31,7 +31,7 @@ func (f groupFlags) build(ctx context.Context, con console, logs []string, optio
 	}
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
 		// Records pass through a small heap, so the default spends a tenth of the time collecting.
-		const gcPercent, softLimit = 300, 160 << 20
+		const gcPercent, softLimit = 300, 140 << 20
 		defer debug.SetGCPercent(debug.SetGCPercent(gcPercent))
 		defer debug.SetMemoryLimit(debug.SetMemoryLimit(softLimit))
 	}
