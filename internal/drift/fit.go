@@ -70,7 +70,8 @@ func newFit(cells []Cell, by *Tuning) *fit {
 		for j := range promptTerms {
 			f.precision[i][j] = evidence * within.Scatter[Pair(TermPrompts+i, TermPrompts+j)]
 		}
-		f.precision[i][i] += prior * math.Pow(f.means[TermPrompts+i]/f.means[TermPace], 2)
+		size := f.means[TermPrompts+i] / f.means[TermPace]
+		f.precision[i][i] += prior * size * size
 	}
 	return f
 }
