@@ -37,15 +37,16 @@ func allowances() []allowance {
 			}
 			return c.edge*c.novelty - c.step
 		}},
-		// Some engines even lose throughput when our demand overloads them, though not to a small batch.
+		// Some engines even lose throughput when our demand overloads them: little to
+		// a small batch, and some more to a queue, for which they preempt and evict.
 		{"overload", false, func(c *claim) float64 {
-			const smallBatch, mostLoss = 8, 4
+			const smallBatch, mostLoss, queueLoss = 8, 4, 0.2
 			beyond := func(known float64) float64 { return max(1, (c.busyStreams+smallBatch)/(known+smallBatch)) }
-			loss := c.novelty / 2
+			loss := math.Sqrt(c.novelty / 2)
 			if c.surging || c.rules.partial {
-				loss = beyond(c.fit.mostStreams) * beyond(c.fit.familiarStreams)
+				loss = math.Sqrt(beyond(c.fit.mostStreams)*beyond(c.fit.familiarStreams)) * (1 + queueLoss*c.QueuedShare)
 			}
-			return stat.Indicator(!c.steady) * max(c.step, c.edge*c.novelty) * (min(math.Sqrt(loss), mostLoss) - 1)
+			return stat.Indicator(!c.steady) * max(c.step, c.edge*c.novelty) * (min(loss, mostLoss) - 1)
 		}},
 		// Where a step gives a varying number of tokens, a short reply pays for those that its last step wastes.
 		{"short_reply", false, func(c *claim) float64 {
@@ -54,10 +55,6 @@ func allowances() []allowance {
 		// A stream of another model may cost more than one of this.
 		{"other_models", false, func(c *claim) float64 {
 			return c.step * c.OtherModels * stat.Indicator(c.OtherModels > c.fit.mostOtherModels+c.rules.OtherModelShare)
-		}},
-		// A full cache preempts streams and prefills them again, unseen.
-		{"full_cache", false, func(c *claim) float64 {
-			return 0.2 * c.QueuedShare * max(c.step, c.edge*c.novelty) * stat.Indicator(c.terms[TermContext] >= 0.9*c.roomContext)
 		}},
 		// The larger the stalls and the fuller the batch, the more an error in them would matter.
 		{"stall_error", true, func(c *claim) float64 {

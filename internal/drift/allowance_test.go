@@ -33,7 +33,6 @@ func TestEachAllowanceIsNeeded(t *testing.T) {
 			},
 		},
 		"other_models": {after: func(f *feed) { f.edit = slower(1.5, func(s *load.Sample) { s.OtherModels = 0.6 }) }},
-		"full_cache":   {after: func(f *feed) { f.edit = slower(1.26, func(s *load.Sample) { s.QueuedShare = 1 }) }},
 		"stall_error": {
 			before: func(f *feed) { f.promptRate = 10 },
 			after:  func(f *feed) { f.edit = func(s *load.Sample, step, stalls float64) { setPace(s, step+1.4*stalls) } },

@@ -104,7 +104,7 @@ func (d *Detector) limitsOf(name string) Limits {
 func (d *Detector) Sample(s *load.Sample) {
 	if m := d.model(s.Model); m != nil {
 		if o, ok := d.observe(s); ok {
-			o.surging, o.steady, o.roomContext = m.surging(d.now), d.demand.steady, m.room.context.level()
+			o.surging, o.steady = m.surging(d.now), d.demand.steady
 			m.weighSample(&o)
 		}
 	}

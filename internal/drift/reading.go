@@ -13,9 +13,9 @@ const shortContext = 2048
 // observation is a sample in the terms of the fit, with what the detector knew at the time.
 type observation struct {
 	*load.Sample
-	terms                    terms
-	at, weight, requests     float64
-	busyStreams, roomContext float64
+	terms                terms
+	at, weight, requests float64
+	busyStreams          float64
 	// surging means that our own demand had risen sharply, and steady that it had not risen at all.
 	surging, steady bool
 }
@@ -28,13 +28,12 @@ func (d *Detector) observe(s *load.Sample) (o observation, ok bool) {
 		return o, false
 	}
 	pace, streams := s.Pace(), max(s.Streams, 1)
-	span := s.Span
 	o = observation{
 		Sample: s, at: d.seconds(s.At), weight: min(s.Tokens, d.FullWeightTokens), requests: s.Requests, busyStreams: max(s.BusyStreams, streams),
 		terms: terms{
 			TermStreams: streams, TermContext: s.Context, TermOtherModels: s.OtherModels, TermPace: pace,
-			TermPrompts: p.Count / span * pace, TermPromptTokens: p.Tokens / span * pace, TermPromptSquares: p.Squares / span * pace,
-			TermPromptRate: p.Count / span, TermPromptTokenRate: p.Tokens / span, TermPromptSquareRate: p.Squares / span,
+			TermPrompts: p.Count / s.Span * pace, TermPromptTokens: p.Tokens / s.Span * pace, TermPromptSquares: p.Squares / s.Span * pace,
+			TermPromptRate: p.Count / s.Span, TermPromptTokenRate: p.Tokens / s.Span, TermPromptSquareRate: p.Squares / s.Span,
 		},
 	}
 	if s.Source == load.FromEngine {
