@@ -65,15 +65,12 @@ func TestHeldTimeIsNeitherQueueNorPrefill(t *testing.T) {
 		share float64
 		// shows says that the engine's first token is on the wire, so that there must be a split.
 		shows bool
-		// unnoticed is the share of replies whose held time may pass for queue.
-		unnoticed float64
 	}{
-		"a tool's name":     {sim.CallName, 15, 0.4, true, 0},
-		"only tools' names": {sim.CallName, 15, 1, true, 0},
-		"a stop string":     {sim.StopString, 5, 0.4, true, 0},
-		"a whole tool call": {sim.WholeCall, 0, 0.4, false, 0},
-		// Tokens that usage does not count apart can hide in a stream's long gaps.
-		"hidden reasoning": {sim.Reasoning, 50, 0.4, false, 0.05},
+		"a tool's name":     {sim.CallName, 15, 0.4, true},
+		"only tools' names": {sim.CallName, 15, 1, true},
+		"a stop string":     {sim.StopString, 5, 0.4, true},
+		"a whole tool call": {sim.WholeCall, 0, 0.4, false},
+		"hidden reasoning":  {sim.Reasoning, 50, 0.4, false},
 	} {
 		load := sim.Load{Trace: sim.Synthetic(sim.Conversation), Rate: sim.Steady(1), To: 5 * time.Minute}
 		load.Edit = func(r *sim.Request, random *rand.Rand) {
@@ -83,7 +80,7 @@ func TestHeldTimeIsNeitherQueueNorPrefill(t *testing.T) {
 		}
 		s := &sidecar{pipeline: pipeline.New(pipeline.DefaultConfig())}
 		sim.NewCluster(s, sim.Config{Steps: sim.H100(), Noise: 0.03}).Run(load.Requests)
-		if tpot := quantile(s.tpot, 0.5); float64(s.heldAsQueue) > c.unnoticed*float64(s.held) || tpot > 0.02 {
+		if tpot := quantile(s.tpot, 0.5); s.heldAsQueue > 0 || tpot > 0.02 {
 			t.Errorf("%s: %d of %d have held time in their queue, and TPOT is off by %.3f", name, s.heldAsQueue, s.held, tpot)
 		}
 		if c.shows {
