@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/prometheus/common/config"
@@ -11,7 +13,10 @@ import (
 	"github.com/tokenpace/tokenpace/internal/sidecar"
 )
 
-const minWatchInterval = 10 * time.Millisecond
+const (
+	minWatchInterval = 10 * time.Millisecond
+	watchGCPercent   = 40
+)
 
 type watchCommand struct {
 	Pages    []string      `arg:"" optional:"" name:"url" help:"Engines' metrics pages, or their host:port. A fragment, as in URL#h100, names the hardware."`
@@ -48,6 +53,10 @@ func (c *watchCommand) Run(ctx context.Context, con console) error {
 	watching, err := c.sources()
 	if err != nil {
 		return err
+	}
+	// No request waits for the collector here, so it may run often and keep the heap small.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(watchGCPercent)
 	}
 	return runProcess(ctx, con, options, c.Output, func(options sidecar.Options) (runner, error) {
 		return sidecar.NewWatcher(options, watching)
