@@ -63,6 +63,18 @@ func TestHistory(t *testing.T) {
 		replica{instance: "born-slow", blocks: "25000", scrapes: lives(life{from: 4 * hour, to: length, every: 30 * second, slowdown: always(1.4), seed: 14})},
 	)
 
+	// This comes first, since replicas whose series have stopped for a minute are dropped.
+	t.Run("watch starts from the recent past", func(t *testing.T) {
+		w := harness.Watch(t, "--prometheus", store.URL)
+		w.AwaitSum(1, "tokenpace_capacity_cause", "instance=born-slow", "cause=slower_than_peers")
+		m := w.Scrape()
+		ratio, healthy := m.Sum("tokenpace_peer_ratio", "instance=born-slow"), m.Sum("tokenpace_capacity_state", "state=healthy")
+		instances := m.Select("tokenpace_capacity_state").LabelValues("instance")
+		if ratio < 1.3 || ratio > 1.5 || healthy != 10 || slices.Contains(instances, "leaves") || len(m.Select("tokenpace_baseline_info").LabelValues("baseline_id")) != 3 {
+			t.Errorf("a peer ratio of %v, and %v healthy among %v: %+v", ratio, healthy, instances, w.Status().Models)
+		}
+	})
+
 	t.Run("report finds the three faults and nothing else", func(t *testing.T) {
 		report := harness.Audit(t, "--prometheus", store.URL, "--since", "7h")
 		want := map[string]struct {
@@ -118,17 +130,6 @@ func TestHistory(t *testing.T) {
 		output, code := harness.Run(t, harness.Command{Name: harness.Binary(t), Args: []string{"report", "--prometheus", store.URL, "--since", "7h", "--selector", `job="other"`}})
 		if code != 1 || !strings.Contains(output, "vllm:num_requests_running") || !strings.Contains(output, "sglang:num_running_reqs") {
 			t.Errorf("exit code %d: %s", code, output)
-		}
-	})
-
-	t.Run("watch starts from the recent past", func(t *testing.T) {
-		w := harness.Watch(t, "--prometheus", store.URL)
-		w.AwaitSum(1, "tokenpace_capacity_cause", "instance=born-slow", "cause=slower_than_peers")
-		m := w.Scrape()
-		ratio, healthy := m.Sum("tokenpace_peer_ratio", "instance=born-slow"), m.Sum("tokenpace_capacity_state", "state=healthy")
-		instances := m.Select("tokenpace_capacity_state").LabelValues("instance")
-		if ratio < 1.3 || ratio > 1.5 || healthy != 10 || slices.Contains(instances, "leaves") || len(m.Select("tokenpace_baseline_info").LabelValues("baseline_id")) != 3 {
-			t.Errorf("a peer ratio of %v, and %v healthy among %v: %+v", ratio, healthy, instances, w.Status().Models)
 		}
 	})
 }

@@ -190,7 +190,7 @@ func TestASlowdownIsFoundWhateverElseIsMissing(t *testing.T) {
 		{engine.PromptTokens, engine.OutputTokens, engine.TTFTSum, engine.TTFTCount, engine.Ended},
 	} {
 		for _, even := range []bool{false, true} {
-			t.Run(fmt.Sprint(has, even), func(t *testing.T) {
+			t.Run(fmt.Sprintf("%d %v", has, even), func(t *testing.T) {
 				r := newRig()
 				s := r.add(func(s *server) {
 					s.even, s.extra = even, func(s *server, reading *engine.Reading) {
