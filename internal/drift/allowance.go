@@ -42,11 +42,11 @@ func allowances() []allowance {
 		{"overload", false, func(c *claim) float64 {
 			const smallBatch, mostLoss, queueLoss = 8, 4, 0.2
 			beyond := func(known float64) float64 { return max(1, (c.busyStreams+smallBatch)/(known+smallBatch)) }
-			loss := math.Sqrt(c.novelty / 2)
+			loss := max(1, c.novelty/2)
 			if c.surging || c.rules.partial {
-				loss = math.Sqrt(beyond(c.fit.mostStreams)*beyond(c.fit.familiarStreams)) * (1 + queueLoss*c.QueuedShare)
+				loss = beyond(c.fit.mostStreams) * beyond(c.fit.familiarStreams)
 			}
-			return stat.Indicator(!c.steady) * max(c.step, c.edge*c.novelty) * (min(loss, mostLoss) - 1)
+			return stat.Indicator(!c.steady) * max(c.step, c.edge*c.novelty) * (min(math.Sqrt(loss)*(1+queueLoss*c.QueuedShare), mostLoss) - 1)
 		}},
 		// Where a step gives a varying number of tokens, a short reply pays for those that its last step wastes.
 		{"short_reply", false, func(c *claim) float64 {

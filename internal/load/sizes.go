@@ -52,12 +52,10 @@ func (s *sizes) learn(r *Request, rec *record.Record, replies float64) {
 
 // learnReply gives the tokens in each event of a stream that has ended.
 func (s *sizes) learnReply(r *Request, rec *record.Record, replies float64) float64 {
-	// Usage counts the tokens of every choice, and those that no event showed.
 	tokens := float64(record.Value(rec.OutputTokens)) - 1
-	if tpot := record.Value(rec.TPOT); rec.Choices > 1 && tpot > 0 {
-		tokens = record.Value(rec.Decode) / tpot
-	} else if rec.Choices > 1 {
-		tokens = 0
+	if rec.Choices > 1 {
+		// Usage counts every choice, so the first has its share by events.
+		tokens = r.events * float64(record.Value(rec.OutputTokens)) / float64(max(rec.OutputEvents, 1)) * stat.Indicator(rec.OutputEvents > 0)
 	}
 	counted := tokens > 0 && tokens <= maxTokens && rec.TokenSource != record.TokensFromEvents
 	switch {
