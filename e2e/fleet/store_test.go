@@ -135,7 +135,7 @@ func lives(all ...life) scrapes {
 	return func(yield func(time.Duration, sim.Counters) bool) {
 		for _, l := range all {
 			if l.rate == nil {
-				l.rate = func(at time.Duration) float64 { return 0.9 + 0.5*math.Sin((l.from + at).Hours()) }
+				l.rate = func(at time.Duration) float64 { return 0.9 + 0.5*math.Sin((l.from+at).Hours()) }
 			}
 			cluster := sim.NewCluster(&sim.Collector{}, sim.Config{
 				Steps: sim.H100(), Slots: slots, KVTokens: 400_000, Noise: 0.02, Coarse: true, Slowdown: l.slowdown, Seed: l.seed,
