@@ -106,7 +106,8 @@ func TestUpstreamHangsUntilClientsLeave(t *testing.T) {
 		harness.Chat{Model: "stalled"}.To(s.URL).Begin(t, 3).Close,
 	}
 	upstream.AwaitActive(3)
-	s.AwaitSum(2, "tokenpace_active_requests", "stage=waiting")
+	s.AwaitSum(1, "tokenpace_active_requests", "stage=waiting")
+	s.AwaitSum(1, "tokenpace_active_requests", "stage=unstreamed")
 	s.AwaitSum(1, "tokenpace_active_requests", "stage=decoding")
 	s.AwaitSum(1, "tokenpace_stalled_streams")
 

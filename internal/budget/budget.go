@@ -62,10 +62,10 @@ type Budget struct {
 	onShed func(Use)
 
 	mu sync.Mutex
-	// firm cannot be taken back, unlike retry copies and idle connections.
-	firm         int64
-	copies, idle spares
-	heap         heapWatch
+	// firm cannot be taken back, unlike retry copies, idle connections, and fresh ones that have yet to send a request.
+	firm                int64
+	copies, idle, fresh spares
+	heap                heapWatch
 	// unreported is what onShed is to be told once mu is free.
 	unreported []Use
 }
@@ -96,7 +96,7 @@ func (b *Budget) Usage() (used, size int64) {
 	return b.used(), b.size
 }
 
-func (b *Budget) booked() int64 { return b.firm + b.copies.size + b.idle.size }
+func (b *Budget) booked() int64 { return b.firm + b.copies.size + b.idle.size + b.fresh.size }
 
 func (b *Budget) used() int64 { return b.booked() + b.heap.unbooked }
 

@@ -26,8 +26,12 @@ const (
 	UploadWindow = 1 << 20
 	// MaxFrame is the least that HTTP/2 allows. A connection keeps a buffer for the largest frame that it has read.
 	MaxFrame = 16 << 10
-	// idleGrace spares a connection that is new or has just been used: its next request is probably on the way.
-	idleGrace  = time.Second
+	// A connection that has just been used is spared, since its next request is probably on
+	// the way. A new one is spared for longer: clients expect only a used one to be closed.
+	idleGrace = time.Second
+	newGrace  = 5 * time.Second
+	// lastLook is how long a connection that has been dropped is read once more.
+	lastLook   = 10 * time.Millisecond
 	acceptPoll = 5 * time.Millisecond
 )
 
@@ -64,9 +68,9 @@ func (l *listener) Accept() (net.Conn, error) {
 		return nil, err
 	}
 	c := &conn{Conn: accepted, budget: l.budget, cost: l.cost}
-	// A deadline, unlike Close, cannot cut a request that has just arrived: enter lifts it again.
+	// A deadline, unlike Close, cannot cut a request that has just arrived.
 	c.idle.Drop = func() {
-		c.dropped = true
+		c.dropped.Store(true)
 		_ = c.SetReadDeadline(time.Unix(1, 0))
 	}
 	for !c.keepIdle(c.cost) && !l.closed.Load() {
@@ -85,15 +89,15 @@ type connKey struct{}
 // conn is a client's connection. It is firm while it carries a request, and spare otherwise.
 type conn struct {
 	net.Conn
-	budget *Budget
-	state  atomic.Int32 // an http.ConnState, written under the budget's lock
+	budget  *Budget
+	state   atomic.Int32 // an http.ConnState, written under the budget's lock
+	dropped atomic.Bool
 	// header counts the bytes read since the last request ended.
 	header atomic.Int64
 
 	// The rest is under the budget's lock.
 	cost     int64
 	idle     Spare
-	dropped  bool
 	isHTTP2  bool
 	expected int64 // bytes of HTTP/2 uploads still to be read
 }
@@ -109,6 +113,13 @@ func (c *conn) is(state http.ConnState) bool { return c.state.Load() == int32(st
 
 func (c *conn) awaitsRequest() bool { return c.is(http.StateNew) || c.is(http.StateIdle) }
 
+func (c *conn) waitingList() *spares {
+	if c.is(http.StateNew) {
+		return &c.budget.fresh
+	}
+	return &c.budget.idle
+}
+
 func (c *conn) keepIdle(n int64) bool {
 	b := c.budget
 	b.mu.Lock()
@@ -119,7 +130,7 @@ func (c *conn) keepIdle(n int64) bool {
 	if !b.reclaim(n) {
 		return false
 	}
-	b.idle.keep(&c.idle, n)
+	c.waitingList().keep(&c.idle, n)
 	return true
 }
 
@@ -132,11 +143,11 @@ func (c *conn) enter(state http.ConnState) {
 	defer b.unlock()
 	if c.is(http.StateActive) {
 		b.firm -= c.cost
-	} else if state == http.StateActive && c.dropped {
+	} else if state == http.StateActive && c.dropped.Load() {
 		_ = c.SetReadDeadline(time.Time{})
 	}
-	b.idle.release(&c.idle)
-	c.dropped = false
+	c.waitingList().release(&c.idle)
+	c.dropped.Store(false)
 	c.header.Store(0)
 	c.state.Store(int32(state))
 	switch state {
@@ -150,9 +161,24 @@ func (c *conn) enter(state http.ConnState) {
 
 func (c *conn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
+	if err != nil && c.dropped.Load() {
+		return c.readLast(p)
+	}
 	if c.awaitsRequest() && c.header.Add(int64(n)) > freeHeader && !c.keepIdle(headerFactor*int64(n)) {
 		c.budget.onShed(Request)
 		return 0, &net.OpError{Op: "read", Net: "tcp", Err: errNoRoom} // net/http closes in silence on this kind
+	}
+	return n, err
+}
+
+// readLast saves a request that was waiting unread when its connection was dropped.
+func (c *conn) readLast(p []byte) (int, error) {
+	_ = c.SetReadDeadline(time.Now().Add(lastLook))
+	n, err := c.Conn.Read(p)
+	if err != nil {
+		_ = c.Close() // or net/http would answer half a header with a 400
+	} else {
+		_ = c.SetReadDeadline(time.Now().Add(newGrace)) // for the rest of the header; enter lifts it
 	}
 	return n, err
 }

@@ -84,14 +84,14 @@ func TestTheLongestIdleConnectionsMakeRoom(t *testing.T) {
 		_, _ = io.WriteString(busy, "GET /wait HTTP/1.1\r\nHost: h\r\n\r\n")
 		silent, old, recent := front.dial(), front.dial(), front.dial()
 		get(old, "")
-		time.Sleep(idleGrace)
+		time.Sleep(newGrace)
 		get(recent, "")
-		time.Sleep(idleGrace)
+		synctest.Wait()
 		defer b.leave(0)()
 		if !get(front.dial(), "") || !get(front.dial(), "") || b.count(IdleConnection) != 2 {
 			t.Errorf("new connections were not served, or %v was counted", b.shed)
 		}
-		synctest.Wait()
+		time.Sleep(2 * lastLook)
 		if get(silent, "") || get(old, "") || !get(recent, "") || busy.SetDeadline(time.Time{}) != nil {
 			t.Error("the wrong connections were closed")
 		}
@@ -106,6 +106,22 @@ func TestANewConnectionWaitsRatherThanCloseOneThatWasJustUsed(t *testing.T) {
 		began := time.Now()
 		if !get(front.dial(), "") || time.Since(began) != idleGrace {
 			t.Errorf("waited %v", time.Since(began))
+		}
+	})
+}
+
+func TestADroppedConnectionServesARequestThatHasComeAndAnswersNoHalfOfOne(t *testing.T) {
+	withServer(t, func(t *testing.T, b *ledger, front pipes) {
+		whole, half := front.dial(), front.dial()
+		_, _ = io.WriteString(half, "GET /the/start/of/a/long/path")
+		time.Sleep(newGrace)
+		b.TakeVital(b.size)
+		defer b.Give(b.size)
+		if synctest.Wait(); b.count(IdleConnection) != 2 || !get(whole, "") {
+			t.Errorf("the request was lost, or %v was counted", b.shed)
+		}
+		if got, _ := io.ReadAll(half); len(got) > 0 {
+			t.Errorf("half a header was answered with %q", got)
 		}
 	})
 }

@@ -66,7 +66,8 @@ func (l *spares) release(s *Spare) {
 // reclaim drops spares until n more bytes fit, and says whether they do.
 func (b *Budget) reclaim(n int64) bool {
 	for b.used()+n > b.size {
-		if !b.dropOldest(&b.copies, RetryCopy, 0) && !b.dropOldest(&b.idle, IdleConnection, idleGrace) {
+		if !b.dropOldest(&b.copies, RetryCopy, 0) && !b.dropOldest(&b.idle, IdleConnection, idleGrace) &&
+			!b.dropOldest(&b.fresh, IdleConnection, newGrace) {
 			return false
 		}
 	}
