@@ -18,7 +18,7 @@ const (
 	share             = "percentunit"
 	count             = "short"
 	requestsPerSecond = "reqps"
-	tokensPerSecond   = "suffix: tok/s"
+	tokensPerSecond   = "suffix:tok/s"
 	times             = "suffix:×"
 )
 

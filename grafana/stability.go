@@ -97,7 +97,7 @@ func hoursOfTheDay() *bargauge.PanelBuilder {
 func gapHeatmap() *heatmap.PanelBuilder {
 	// One form or the other, or both would be drawn.
 	buckets := sumRate("le", ofModel(itl+"_bucket")) + " or on () " + sumRate("", ofModel(itl))
-	return heatmap.NewPanelBuilder().Title("Inter-token latency").Unit("suffix: gaps/s").
+	return heatmap.NewPanelBuilder().Title("Inter-token latency").Unit("suffix:gaps/s").
 		Description("Every gap between tokens; a cell's color is how many fell in it. A steady server draws one thin band. A band that climbs is drift, and a second one above it is streams waiting for prefills.").
 		Span(half).Height(8).Datasource(datasource()).MaxDataPoints(120).
 		Targets(targets(series("{{le}}", buckets).Format(prometheus.PromQueryFormatHeatmap))).
