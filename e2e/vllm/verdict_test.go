@@ -1,6 +1,7 @@
 package vllm_test
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -51,9 +52,14 @@ func TestVerdicts(t *testing.T) {
 	stop := harness.Clients(t, unstreamed, func(random *rand.Rand) harness.Request { return shortChat(random).Unstreamed().To(s.URL) })
 	s.AwaitVerdict(drift.Saturated, drift.OwnQueue)
 	staysIn(t, s, 3*window, drift.Saturated)
-	got := s.Verdict()
-	wantNear(t, "streams", record.Value(got.Streams), harness.VLLMSlots, 0.35)
-	wantNear(t, "queue", record.Value(got.QueuePressure), clients+unstreamed-harness.VLLMSlots, 0.35)
+	// How many unstreamed calls run shows only as they end, so the figures take some windows to settle.
+	s.Await(func() error {
+		const waiting, tolerance = clients + unstreamed - harness.VLLMSlots, 0.25
+		got := s.Verdict()
+		streams, queue := record.Value(got.Streams), record.Value(got.QueuePressure)
+		return harness.Want(math.Abs(streams/harness.VLLMSlots-1) <= tolerance && math.Abs(queue/waiting-1) <= tolerance,
+			"%.1f streams and a queue of %.1f, want %d and %d", streams, queue, harness.VLLMSlots, waiting)
+	})
 	stop()
 	s.AwaitVerdict(drift.Healthy, "")
 
