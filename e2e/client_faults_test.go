@@ -36,7 +36,8 @@ func TestSlowClientIsNotBlamedOnTheServer(t *testing.T) {
 
 	r := wantOutcomes(t, s, record.OK)[0]
 	wantUsage(t, r, harness.ScriptInputTokens, tokens)
-	if !r.TimingDisturbed || r.TPOT != nil || record.Value(r.MaxGap) >= nap.Seconds() {
+	// There may be a TPOT once the client has caught up, but the nap must be no part of it.
+	if !r.TimingDisturbed || record.Value(r.TPOT)*(tokens-1) > r.Duration-nap.Seconds() || record.Value(r.MaxGap) >= nap.Seconds() {
 		t.Errorf("timing_disturbed is %v, with a TPOT of %v and a longest gap of %v", r.TimingDisturbed, record.Value(r.TPOT), record.Value(r.MaxGap))
 	}
 }
