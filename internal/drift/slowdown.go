@@ -99,7 +99,7 @@ type slowdown struct {
 	served stat.EWMA
 	// slowAt is the last time at which it showed no sign of recovery.
 	slowAt float64
-	// excused is worst from when it cleared beyond the known load, until the pace is normal again.
+	// excused is worst from when it cleared beyond the known load, until its backlog has gone.
 	excused float64
 	// recent is the shortest stretch that is long enough to judge, or the one that raised the verdict.
 	recent tally
@@ -157,7 +157,9 @@ func (s *slowdown) judge(now, threshold float64, by standard) {
 	if recent.weight > 0 {
 		ratio := recent.mean(recent.bounded)
 		s.doubt = ratio >= half+recent.standardError(f) && recent.mean(recent.cautious) >= 1 && recent.slow >= s.SlowShare*recent.requests
-		s.excused *= stat.Indicator(ratio >= half)
+		// The excuse lasts only as long as the backlog can: a slowdown that had not ended must be found again.
+		backlog := recent.mean(recent.novelty) >= s.Extrapolated && (by.queued || now-s.slowAt < s.BacklogWindows*window)
+		s.excused *= stat.Indicator(ratio >= half && backlog)
 	}
 	if s.found {
 		s.found = !s.clears(now, threshold, by)

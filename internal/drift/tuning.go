@@ -49,6 +49,8 @@ type Tuning struct {
 	// Beyond known load it clears after RecoveryWindows of a clear recovery. In a queue,
 	// that is output at RecoveryRatio of what it has been, and at ServedShare of its trend.
 	RecoveryWindows, RecoveryRatio, ServedShare float64
+	// Its backlog is then no new slowdown, while it queues or for BacklogWindows.
+	BacklogWindows float64
 	// StragglerRatio is how much slower than the replies beside it a stream must be to be left out.
 	StragglerRatio float64
 	// Extrapolated is the multiple of the known load from which an expected pace is a guess.
@@ -89,7 +91,7 @@ func DefaultTuning() Tuning {
 		QuarantineWindows: 2, QuarantineRequests: 8, ExcusedWindows: 15, SolidSteps: 6, FrozenSteps: 120,
 		FasterRatio: 0.85, FasterWindows: 120, UsualWindows: 7 * 24 * 60, Ridge: 0.02, IndependentSamples: 100,
 		MemoryWindows: 15, EnoughRequests: 5, MaxRatio: 3, StandardErrors: 4, Surprise: 12, SlowShare: 0.4,
-		ClearWindows: 2, ClearShare: 0.6, RecoveryWindows: 0.5, RecoveryRatio: 1.25, ServedShare: 0.6, StragglerRatio: 1.75, Extrapolated: 1.5,
+		ClearWindows: 2, ClearShare: 0.6, RecoveryWindows: 0.5, RecoveryRatio: 1.25, ServedShare: 0.6, BacklogWindows: 10, StragglerRatio: 1.75, Extrapolated: 1.5,
 		SurgeRatio: 1.3, SteadyRatio: 1.08, TrendWindows: 15, LongWindows: 60, ChainedShare: 0.6,
 		LastingShare: 0.75, EndingShare: 0.4, OwnLoad: 0.75, SuspectWindows: 1.5,
 		ForeignShare: 0.25, ForeignWindows: 2, RoomShare: 0.85, SurgeRoomShare: 0.55, OtherModelShare: 0.2,

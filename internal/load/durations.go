@@ -143,6 +143,7 @@ func (t *Tracker) sampleDuration(r *Request, s Sample, waited float64, known boo
 	// Until the time to a first token is known, its own prompt is one of those that stall it.
 	first := m.usual.firstToken(r.uncached)
 	s.Seconds -= min(first, s.Seconds/2)
+	s.Unfinished = r.prefillAhead // it waited for those prompts, which were booked before it came
 	if pace := m.ends.pace; pace > 0 && !known {
 		w := r.wait
 		w.Seconds = max(s.Seconds-pace*s.Tokens, 0)

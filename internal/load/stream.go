@@ -221,7 +221,8 @@ func (t *Tracker) sample(r *Request, met *exposure, entry int, s Sample) bool {
 	s.BusyStreams = s.Streams + deviation/2 + met.unsure/met.seconds
 	s.OtherModels = stat.Clamp((ran.Streams-ran.ModelStreams)/s.Streams, 0, 1)
 	s.Prefilled, s.PrefillTime = met.prefills.Prompts, met.prefills.seconds
-	s.QueuedShare, s.PromptFree, s.Unfinished = met.queued/met.seconds, met.seconds-met.prompting, met.backlogged
+	s.QueuedShare, s.PromptFree = met.queued/met.seconds, met.seconds-met.prompting
+	s.Unfinished += met.backlogged
 	s.Blurred = s.Blurred || met.blurred > met.seconds/2
 	if u.waiting.Tokens >= 1 {
 		s.Unfinished += max(u.longestPrefill-longPrefill, 0)

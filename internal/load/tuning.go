@@ -51,7 +51,7 @@ func DefaultTuning() Tuning {
 	return Tuning{
 		PrefillMargin: 1.5, OverdueSeconds: 0.05, OverdueSteps: 3, LateSeconds: 0.15, LateSteps: 4,
 		QueueShare: 0.6, HoldReplies: 100, HeldError: 0.3, LingerSeconds: 0.5, SilentWindows: 0.5, MuteWindows: 2, MuteRatio: 4,
-		SampleWindows: 0.25, SampleTokens: 4, TimedShare: 0.25, RecentReplies: 16,
+		SampleWindows: 0.25, SampleTokens: 4, TimedShare: 0.1, RecentReplies: 16,
 		SlowestPrefill: 0.001, BatchMargin: 1.5, ForgetBestWindows: 120,
 	}
 }
