@@ -97,7 +97,7 @@ type slowdown struct {
 	// worst is the highest ratio since then, and served the mean output in its queue. Both fade.
 	worst  float64
 	served stat.EWMA
-	// slowAt is the last time at which it showed no sign of recovery.
+	// slowAt is the last time at which it showed no sign of recovery, or its backlog queued.
 	slowAt float64
 	// excused is worst from when it cleared beyond the known load, until its backlog has gone.
 	excused float64
@@ -158,7 +158,10 @@ func (s *slowdown) judge(now, threshold float64, by standard) {
 		ratio := recent.mean(recent.bounded)
 		s.doubt = ratio >= half+recent.standardError(f) && recent.mean(recent.cautious) >= 1 && recent.slow >= s.SlowShare*recent.requests
 		// The excuse lasts only as long as the backlog can: a slowdown that had not ended must be found again.
-		backlog := recent.mean(recent.novelty) >= s.Extrapolated && (by.queued || now-s.slowAt < s.BacklogWindows*window)
+		if by.queued && !s.found {
+			s.slowAt = now
+		}
+		backlog := recent.mean(recent.novelty) >= s.Extrapolated && now-s.slowAt < s.BacklogWindows*window
 		s.excused *= stat.Indicator(ratio >= half && backlog)
 	}
 	if s.found {

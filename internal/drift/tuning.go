@@ -49,7 +49,7 @@ type Tuning struct {
 	// Beyond known load it clears after RecoveryWindows of a clear recovery. In a queue,
 	// that is output at RecoveryRatio of what it has been, and at ServedShare of its trend.
 	RecoveryWindows, RecoveryRatio, ServedShare float64
-	// Its backlog is then no new slowdown, while it queues or for BacklogWindows.
+	// Its backlog is then no new slowdown, while it queues and for BacklogWindows more.
 	BacklogWindows float64
 	// StragglerRatio is how much slower than the replies beside it a stream must be to be left out.
 	StragglerRatio float64
