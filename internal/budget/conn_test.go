@@ -88,7 +88,8 @@ func TestTheLongestIdleConnectionsMakeRoom(t *testing.T) {
 		get(recent, "")
 		synctest.Wait()
 		defer b.leave(0)()
-		if !get(front.dial(), "") || !get(front.dial(), "") || b.count(IdleConnection) != 2 {
+		first, second := get(front.dial(), ""), get(front.dial(), "")
+		if !first || !second || b.count(IdleConnection) != 2 {
 			t.Errorf("new connections were not served, or %v was counted", b.shed)
 		}
 		time.Sleep(2 * lastLook)
@@ -130,7 +131,8 @@ func TestAHeaderDrawsOnTheBudgetWhileItIsRead(t *testing.T) {
 	withServer(t, func(t *testing.T, b *ledger, front pipes) {
 		defer b.leave(1 << 20)()
 		padding := func(size int) string { return "X-Padding: " + strings.Repeat("x", size) + "\r\n" }
-		if conn := front.dial(); !get(conn, padding(200<<10)) || !get(conn, padding(200<<10)) || get(conn, padding(900<<10)) || b.count(Request) == 0 {
+		conn := front.dial()
+		if first, second := get(conn, padding(200<<10)), get(conn, padding(200<<10)); !first || !second || get(conn, padding(900<<10)) || b.count(Request) == 0 {
 			t.Errorf("the wrong header passed, or %v was counted", b.shed)
 		}
 	})

@@ -26,6 +26,7 @@ func wrap(tcp *net.TCPConn) *Conn {
 	c.open(tcp)
 	return c
 }
+
 // Dial connects to a TCP address.
 func Dial(ctx context.Context, dialer *net.Dialer, address string) (net.Conn, error) {
 	// The clock starts after the name has been resolved, which is no part of the round trip.

@@ -77,7 +77,7 @@ type Options struct {
 func DefaultOptions() Options {
 	return Options{
 		FrontOptions: defaultFrontOptions(), EngineInterval: 2 * time.Second,
-		Provider: "self_hosted", Pipeline: pipeline.DefaultConfig(), StallThreshold: time.Second, MaxLabelValues: 32,
+		Provider: "self_hosted", Pipeline: pipeline.DefaultConfig(), StallThreshold: time.Second, MaxLabelValues: 32, NotifyAfter: 2 * time.Minute,
 		Logger: slog.New(slog.DiscardHandler),
 	}
 }
