@@ -67,7 +67,7 @@ func (c *call) admit(req *http.Request) error {
 		uploadBuffer = min(uploadBuffer, req.ContentLength)
 	}
 	memory, all := p.options.Budget, cost+uploadBuffer
-	if vital && !memory.TakeVital(all) || !vital && !memory.Take(budget.Request, all) {
+	if vital && !memory.TakeVital(all) || !vital && !memory.TakeRequest(all) {
 		p.admitted.Add(-1)
 		return errNoMemory
 	}

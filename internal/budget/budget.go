@@ -6,6 +6,7 @@ package budget
 import (
 	"math"
 	"sync"
+	"time"
 )
 
 // Use is what memory is wanted for, and so what is given up without it.
@@ -117,6 +118,31 @@ func (b *Budget) Take(use Use, n int64) bool {
 	}
 	b.firm += n
 	return true
+}
+
+// TakeRequest is Take for a request. Where only connections that were just used are in
+// the way, it waits until one has been idle long enough to be closed: they go first.
+func (b *Budget) TakeRequest(n int64) bool {
+	if b == nil {
+		return true
+	}
+	deadline := time.Now().Add(newGrace)
+	b.mu.Lock()
+	defer b.unlock()
+	for n <= b.room(Request) {
+		if b.reclaim(n) {
+			b.firm += n
+			return true
+		}
+		if time.Now().After(deadline) {
+			break
+		}
+		b.unlock()
+		time.Sleep(acceptPoll)
+		b.mu.Lock()
+	}
+	b.unreported = append(b.unreported, Request)
+	return false
 }
 
 // TakeVital is Take for a request that must pass even when others are refused.

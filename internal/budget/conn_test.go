@@ -111,6 +111,24 @@ func TestANewConnectionWaitsRatherThanCloseOneThatWasJustUsed(t *testing.T) {
 	})
 }
 
+func TestARequestWaitsForAnIdleConnectionRatherThanBeRefused(t *testing.T) {
+	withServer(t, func(t *testing.T, b *ledger, front pipes) {
+		for range b.size / 10 / connCost {
+			get(front.dial(), "")
+		}
+		synctest.Wait()
+		defer b.leave(0)()
+		began := time.Now()
+		if !b.TakeRequest(1) || time.Since(began) != idleGrace || b.count(IdleConnection) != 1 {
+			t.Errorf("waited %v, and %v was counted", time.Since(began), b.shed)
+		}
+		b.Give(1)
+		if began = time.Now(); b.TakeRequest(b.size) || time.Since(began) != 0 || b.count(Request) != 1 {
+			t.Errorf("a request that cannot fit waited %v, and %v was counted", time.Since(began), b.shed)
+		}
+	})
+}
+
 func TestADroppedConnectionServesARequestThatHasComeAndAnswersNoHalfOfOne(t *testing.T) {
 	withServer(t, func(t *testing.T, b *ledger, front pipes) {
 		whole, half := front.dial(), front.dial()
