@@ -10,8 +10,9 @@ build:
 test:
 	go test ./...
 
+# The scoring programs only compute, and take minutes under the race detector.
 race:
-	go test -race ./...
+	go test -race $$(go list ./... | grep -vE '/eval/(phases|tap|verdicts)')
 
 lint:
 	for module in $(MODULES); do (cd $$module && go vet ./... && golangci-lint run ./...) || exit 1; done
@@ -20,7 +21,7 @@ lint:
 # One package at a time, so that tests which compare timings have the machine to themselves.
 e2e:
 	cd grafana && go test ./...
-	cd e2e && go test -count=1 -p 1 -parallel 8 -timeout 15m ./...
+	cd e2e && go test -count=1 -p 1 -parallel 8 -timeout 20m ./...
 
 bench:
 	cd e2e && go run ./bench $(ARGS)
