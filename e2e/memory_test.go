@@ -123,18 +123,18 @@ func TestMemorySlowReadersBehindHTTP2(t *testing.T) {
 		return false
 	}}
 	s := serveConfined(t, harness.StartUpstream(t, script, withH2C), "--upstream.protocol", "h2c")
-	var replies []*http.Response
+	var bodies []io.Reader
 	for range readers {
-		reply, err := http.Get(s.URL + "/v1/files/1/content") //nolint:bodyclose // below
+		reply, err := http.Get(s.URL + "/v1/files/1/content")
 		harness.Check(t, err)
-		replies = append(replies, reply)
+		defer reply.Body.Close()
+		bodies = append(bodies, reply.Body)
 	}
 	// Each waits unread while those before it are read.
-	for _, reply := range replies {
-		if n, err := io.Copy(io.Discard, reply.Body); err != nil || n != int64(pieces*len(piece)) {
+	for _, body := range bodies {
+		if n, err := io.Copy(io.Discard, body); err != nil || n != int64(pieces*len(piece)) {
 			t.Errorf("a reply ended after %d bytes: %v", n, err)
 		}
-		_ = reply.Body.Close()
 	}
 	s.AwaitAbove(0, "tokenpace_memory_shed_total", "what=read_ahead")
 }
