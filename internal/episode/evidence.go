@@ -82,6 +82,12 @@ func symptom(f *drift.Finding, source Source) string {
 		}
 		return text
 	}
+	// Which unstreamed calls run shows only as they end. With few streams among them, only their total is sure at first.
+	const nearlyAll = 0.8
+	if f.InFlight > 0 && f.Unstreamed >= nearlyAll*f.InFlight {
+		return fmt.Sprintf("%s requests are in flight, more than the server runs at once; an estimated %s wait behind %s, which for unstreamed calls can be far off at first",
+			human.Mean(f.InFlight), human.Mean(f.Queued), streams(f.Streams))
+	}
 	return fmt.Sprintf("a queue of %s waits behind %s", human.Mean(f.Queued), streams(f.Streams))
 }
 

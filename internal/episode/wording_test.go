@@ -41,6 +41,8 @@ func TestEvidence(t *testing.T) {
 		{drift.Contended, drift.ForeignQueue, Traffic, func(f *F) { f.QueuedShare, f.Wait, f.Carried = 0.5, 2, 20 }, "50% of requests queue for 2 s with 8 streams running, where this server has run 20 without a queue" + since + unexplained + "less capacity than before"},
 		{drift.Contended, drift.Stalled, Traffic, func(f *F) { f.Silence, f.StalledStreams = 40, 6 }, "no token has come for 40 s on 6 streams" + since + unexplained + "slower hardware"},
 		{drift.Saturated, drift.OwnQueue, Traffic, func(f *F) { f.Queued = 32 }, "a queue of 32 waits behind 8 streams" + since},
+		{drift.Saturated, drift.OwnQueue, Traffic, func(f *F) { f.Queued, f.InFlight, f.Unstreamed = 32, 40, 38 },
+			"40 requests are in flight, more than the server runs at once; an estimated 32 wait behind 8 streams, which for unstreamed calls can be far off at first" + since},
 		{drift.Saturated, drift.OwnPace, Traffic, func(f *F) { f.Pace = 0.14 }, "a load of 8 streams has pushed decode to 140 ms a token, against an objective of 100 ms" + since},
 		{drift.Saturated, drift.OwnOtherModel, Traffic, func(f *F) { f.OtherModel, f.OtherStreams = "qwen", 6 }, slow + "; it came with 6 streams of qwen on the same server"},
 		{drift.Failing, drift.Throttled, Traffic, func(f *F) { f.Ended, f.Failed = 10, load.Failures{Throttled: 4} }, "40% of requests fail: the server refuses them with 429" + since},
