@@ -57,8 +57,11 @@ func (l *ledger) audit(records []record.Record) (problems []string) {
 		}
 		e := found.(*entry)
 		e.records++
-		tokens := record.Value(r.OutputTokens)
-		if !e.crashed && (r.Outcome != e.kind.outcome || e.kind.tokens > 0 && tokens != e.kind.tokens) {
+		tokens, want := record.Value(r.OutputTokens), e.kind.tokens
+		if r.TokenSource == record.TokensFromEvents {
+			want -= e.kind.unread
+		}
+		if !e.crashed && (r.Outcome != e.kind.outcome || want > 0 && tokens != want) {
 			complain("%s (%s) is recorded as %s with %d tokens", r.TraceID, e.kind.name, r.Outcome, tokens)
 		}
 	}

@@ -29,6 +29,8 @@ type kind struct {
 	status  int
 	outcome record.Outcome
 	tokens  int64
+	// unread events are too large to be counted, which shows where memory was too short to ask for usage.
+	unread int64
 	// leaves says that the client hangs up after the first event, and breaks that the upstream does.
 	leaves, breaks bool
 	// prompt is the size of a large one, and pause how long the client waits before it reads.
@@ -50,7 +52,7 @@ func kinds() []kind {
 	return []kind{
 		{name: "short", weight: 40, path: chatPath, script: harness.Completion(20, gap), status: 200, outcome: record.OK, tokens: 20},
 		{name: "long", weight: 4, path: chatPath, script: harness.Completion(200, gap), status: 200, outcome: record.OK, tokens: 200},
-		{name: "huge event", weight: 2, path: chatPath, status: 200, outcome: record.OK, tokens: 11,
+		{name: "huge event", weight: 2, path: chatPath, status: 200, outcome: record.OK, tokens: 11, unread: 1,
 			script: harness.Script{few, harness.Text(strings.Repeat("x", 200*harness.KiB)), few, harness.Finish()}},
 		{name: "Ollama", weight: 8, path: "/api/chat", status: 200, outcome: record.OK, tokens: 2,
 			script: harness.Script{as("application/x-ndjson"), ollama, pause, ollama, harness.Raw(`{"done":true,"done_reason":"length","prompt_eval_count":7,"eval_count":2}` + "\n")}},
