@@ -52,8 +52,12 @@ func (r *Report) Span() string {
 	for _, g := range r.Groups {
 		requests += g.Requests
 	}
+	subject := human.Plural(requests, "request")
+	if requests == 0 {
+		subject = "Metrics"
+	}
 	return fmt.Sprintf("%s from %s to %s (%s). Times are in %s.",
-		human.Plural(requests, "request"), stamp(r.From), stamp(r.To), roughSpan(r.To.Sub(r.From)), r.TimeZone)
+		subject, stamp(r.From), stamp(r.To), roughSpan(r.To.Sub(r.From)), r.TimeZone)
 }
 
 func (r *Report) episodesOf(g *Group) []Episode {
@@ -80,7 +84,7 @@ func (r *Report) Overview() human.Table {
 		if trouble[g] > 0 {
 			troubled = roughSpan(trouble[g])
 		}
-		table.Add(g.String(), human.Count(g.Requests), only(g.Load != nil, human.Percent(float64(g.failed())/float64(max(g.Requests, 1)))),
+		table.Add(g.String(), requestCount(g.Requests, g.TPOT), only(g.Load != nil, human.Percent(float64(g.failed())/float64(max(g.Requests, 1)))),
 			ttft50, ttft99, tpot50, tpot99, speed, only(g.TPOT == nil, duration),
 			human.Maybe(g.Stability, human.Ratio), human.Maybe(g.Goodput.Ratio, human.Percent), troubled)
 	}
@@ -180,7 +184,7 @@ func (r *Report) Facts(g *Group) (facts [][2]string) {
 			outcomes = append(outcomes, human.Count(n)+" "+string(outcome))
 		}
 	}
-	add("Requests", "%s", cmp.Or(strings.Join(outcomes, ", "), human.Count(g.Requests)))
+	add("Requests", "%s", cmp.Or(strings.Join(outcomes, ", "), requestCount(g.Requests, g.TPOT)))
 	if len(g.Failures) > 0 {
 		add("Failures", "%s", (&episode.Episode{Failures: g.Failures}).FailureList())
 	}
@@ -254,7 +258,7 @@ func (g *Group) HourTable() human.Table {
 		ttft50, ttft90, _ := cells(h.TTFT, human.Seconds)
 		tpot50, tpot90, _ := cells(h.TPOT, human.Seconds)
 		duration50, duration90, _ := cells(h.Duration, human.Seconds)
-		table.Add(fmt.Sprintf("%02d:00", h.Hour), human.Count(h.Requests), only(len(g.Failures) > 0, human.Count(h.Failed)), ttft50, ttft90, tpot50, tpot90,
+		table.Add(fmt.Sprintf("%02d:00", h.Hour), requestCount(h.Requests, h.TPOT), only(len(g.Failures) > 0, human.Count(h.Failed)), ttft50, ttft90, tpot50, tpot90,
 			only(g.TTFT == nil, duration50), only(g.TTFT == nil, duration90), human.Maybe(h.Goodput.Ratio, human.Percent))
 	}
 	return filled(table)
@@ -291,4 +295,12 @@ func (g *Group) ExampleTable() human.Table {
 		table.Add(stamp(e.Start), human.Maybe(e.TTFT, human.Seconds), human.Maybe(e.TPOT, human.Seconds), cmp.Or(e.RequestID, human.Missing))
 	}
 	return filled(table)
+}
+
+// requestCount gives no figure for an engine that decodes but counts no requests, such as llama.cpp.
+func requestCount(requests int64, pace *spread.Spread) string {
+	if requests == 0 && pace != nil {
+		return human.Missing
+	}
+	return human.Count(requests)
 }
