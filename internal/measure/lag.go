@@ -3,9 +3,9 @@ package measure
 import "time"
 
 const (
-	// blockedAfter is how long writes to the client may hold up reading before
+	// BlockedAfter is how long writes to the client may hold up reading before
 	// arrival times are in doubt. A write that does not block takes microseconds.
-	blockedAfter = 50 * time.Millisecond
+	BlockedAfter = 50 * time.Millisecond
 	// A read that took waitedAfter or longer found nothing waiting.
 	waitedAfter = 250 * time.Microsecond
 	// catchUpReads such reads show that a backlog is gone. One is not enough:
@@ -19,14 +19,13 @@ const (
 
 // lag tells when the times of reads are not the times at which the server sent. Its times are since t0.
 type lag struct {
-	lastRead, lastSent time.Duration
+	lastSent time.Duration
 	// busy is the time spent writing since a read last had to wait.
 	busy time.Duration
 	// readsOwed counts down to being caught up.
 	readsOwed int
 	// usualSize is that of the latest read that had to wait, and was not behind.
 	usualSize int
-	writing   bool
 	disturbed bool
 	// blocked says that the client held the stream up, which may have held up the server too.
 	blocked bool
@@ -36,7 +35,6 @@ func (l *lag) behind() bool { return l.readsOwed > 0 }
 
 func (l *lag) received(at time.Duration, size int, late bool) {
 	waited := at - l.lastSent
-	l.lastRead, l.writing = at, true
 	switch {
 	case late:
 		l.fallBehind()
@@ -51,9 +49,9 @@ func (l *lag) received(at time.Duration, size int, late bool) {
 	}
 }
 
-func (l *lag) sent(at time.Duration) {
-	l.lastSent, l.writing = at, false
-	if l.busy += at - l.lastRead; l.busy >= blockedAfter {
+func (l *lag) sent(arrived, at time.Duration) {
+	l.lastSent = at
+	if l.busy += at - arrived; l.busy >= BlockedAfter {
 		l.fallBehind()
 		l.blocked = true
 	}

@@ -33,8 +33,7 @@ func TestAPauseCostsOnlyWhatIsInsideIt(t *testing.T) {
 func TestAStallRightAfterAPauseIsSeen(t *testing.T) {
 	m := script{}.meter(&heard{})
 	pass(m, []byte(word()), clock(10))
-	m.Arrived(len(word()), clock(2000), true)
-	m.Sent([]byte(word()), clock(2000))
+	m.Read([]byte(word()), Timing{Arrived: clock(2000), Written: clock(2000), Late: true})
 	if m.Stalled(clock(2999)) || !m.Stalled(clock(3000)) {
 		t.Error("the silence counts from the end of the pause")
 	}

@@ -93,23 +93,26 @@ func New(start time.Time, head wire.Head, options Options, listener Listener) *M
 // Reply is what the reply has said so far.
 func (m *Meter) Reply() *wire.Reply { return &m.decoder.Reply }
 
-// Arrived says that bytes have come from the upstream. Late says that the
-// process was paused just before, so that they may have been waiting.
-func (m *Meter) Arrived(size int, at time.Time, late bool) {
-	m.arrival, m.now = at, at.Sub(m.start)
-	m.lag.received(m.now, size, late)
+// Timing tells how a piece of a reply passed.
+type Timing struct {
+	// Arrived is when it came from the upstream, and Written when the write to the client ended.
+	Arrived, Written time.Time
+	// Late says that the process was paused just before, so that it may have been waiting.
+	Late bool
 }
 
-// Sent reads those bytes, once the write to the client has ended.
-func (m *Meter) Sent(p []byte, at time.Time) {
+// Read takes the next piece of the body.
+func (m *Meter) Read(p []byte, timing Timing) {
+	m.arrival, m.now = timing.Arrived, timing.Arrived.Sub(m.start)
+	m.lag.received(m.now, len(p), timing.Late)
 	m.decoder.Write(p)
-	m.lag.sent(at.Sub(m.start))
+	m.lag.sent(m.now, timing.Written.Sub(m.start))
 }
 
 // Stalled says whether the server owes a token and has been silent for the stall threshold.
 func (m *Meter) Stalled(at time.Time) bool {
 	reply, now := m.Reply(), at.Sub(m.start)
-	if m.lag.writing || reply.Opaque || reply.Failed || reply.Terminated || reply.Unreadable {
+	if reply.Opaque || reply.Failed || reply.Terminated || reply.Unreadable {
 		return false
 	}
 	for i := range m.choices {
@@ -131,11 +134,6 @@ func (m *Meter) Stalled(at time.Time) bool {
 // holding says whether the engine may go on in silence after a choice's latest output.
 func (m *Meter) holding(c *choice) bool {
 	return m.request.OffersTools || c.inCall || c.lastKind == wire.Summary || m.Reply().Opaque
-}
-
-// HeldByClient says whether the stream is blocked in a write to its client.
-func (m *Meter) HeldByClient(now time.Time) bool {
-	return m.lag.writing && now.Sub(m.start)-m.lag.lastRead >= blockedAfter
 }
 
 // name passes on the reply's name for the model, if it is needed and there is one.

@@ -236,11 +236,7 @@ func TestAStallShowsWhileItLasts(t *testing.T) {
 		t.Error("a request that waits for its first token is queued, not stalled")
 	}
 	pass(m, []byte(word()), clock(4990))
-	m.Arrived(len(word()), clock(5000), false)
-	if m.Stalled(clock(7000)) || !m.HeldByClient(clock(7000)) {
-		t.Error("a write that blocks is the client's doing")
-	}
-	m.Sent([]byte(word()), clock(5000))
+	pass(m, []byte(word()), clock(5000))
 	if m.Stalled(clock(5999)) || !m.Stalled(clock(6000)) {
 		t.Error("a stall must begin at the threshold")
 	}

@@ -79,8 +79,7 @@ func (s script) play() (*record.Record, *heard, *wire.Reply) {
 	m := s.meter(h)
 	rec := &record.Record{Start: record.Time{Time: clock(0)}}
 	for _, r := range s.reads {
-		m.Arrived(len(r.data), clock(r.ms), r.late)
-		m.Sent([]byte(r.data), clock(r.ms+r.blocked))
+		m.Read([]byte(r.data), Timing{Arrived: clock(r.ms), Written: clock(r.ms + r.blocked), Late: r.late})
 		rec.Duration = r.ms / 1000
 	}
 	m.Finish(s.ending, rec)
@@ -89,8 +88,7 @@ func (s script) play() (*record.Record, *heard, *wire.Reply) {
 
 // pass plays a read whose write takes no time.
 func pass(m *Meter, data []byte, at time.Time) {
-	m.Arrived(len(data), at, false)
-	m.Sent(data, at)
+	m.Read(data, Timing{Arrived: at, Written: at})
 }
 
 func at(ms float64, data string) []read { return []read{{ms: ms, data: data}} }

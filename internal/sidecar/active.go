@@ -89,7 +89,7 @@ func (e *exchange) countInto(counts map[seriesKey]metrics.Active, now time.Time)
 	default:
 		c.Unstreamed++
 	}
-	if e.decoding && !e.ignored && e.meter.Stalled(now) && !e.sidecar.watchdog.late(now) {
+	if e.decoding && !e.ignored && e.writingSince.Load() == 0 && e.meter.Stalled(now) && !e.sidecar.watchdog.late(now) {
 		c.Stalled++
 	}
 	counts[key] = c

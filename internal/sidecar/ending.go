@@ -11,6 +11,7 @@ import (
 
 // End turns the exchange into a record, and hands that to every output.
 func (e *exchange) End(result proxy.Result) {
+	e.sidecar.backlog.catchUp()
 	e.mu.Lock()
 	defer e.unlock()
 	defer e.memory.Close()

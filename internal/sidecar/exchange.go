@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tokenpace/tokenpace/exporter"
@@ -33,7 +34,14 @@ type exchange struct {
 	tenants []string     // values of the header labels
 	probe   *probeResult // nil for a client's request
 
-	// mu lets the gauges and the clock look at a request in flight.
+	// Only the proxy's calls use these, so that a token never waits for mu.
+	timing measure.Timing // of the piece being written
+	// unwanted says that the reply's body is of no use, and costly that a small piece may take long to read.
+	unwanted, costly bool
+	// writingSince is that piece's arrival on the watchdog's clock, or 0 between pieces.
+	writingSince atomic.Int64
+
+	// mu lets the backlog, the gauges and the clock work on a request in flight.
 	mu      sync.Mutex
 	trace   requestTrace
 	memory  budget.Account
@@ -82,8 +90,16 @@ func (e *exchange) RequestData(p []byte, last bool) {
 
 func (e *exchange) Start(at time.Time) {
 	e.mu.Lock()
-	defer e.unlock()
 	e.start = at
+	e.mu.Unlock()
+	e.sidecar.backlog.addStart(e)
+	e.sidecar.watchdog.rouse()
+}
+
+// arrive is the backlog's part of Start.
+func (e *exchange) arrive() {
+	e.mu.Lock()
+	defer e.unlock()
 	e.beginIfUploaded()
 }
 
@@ -142,6 +158,7 @@ func (e *exchange) Reply(status int, header http.Header) {
 	if measure.OutcomeOfStatus(status) != "" || !e.route.Known() && !mayBeStream(header.Get("Content-Type")) && !e.request().Stream {
 		e.ignored = true
 	}
+	e.unwanted, e.costly = e.ignored, header["Content-Encoding"] != nil
 }
 
 func mayBeStream(contentType string) bool {
@@ -149,11 +166,30 @@ func mayBeStream(contentType string) bool {
 		func(part string) bool { return strings.Contains(contentType, part) })
 }
 
-func (e *exchange) ReplyArrived(size int, at time.Time) {
+func (e *exchange) ReplyArrived(_ int, at time.Time) {
+	w := e.sidecar.watchdog
+	e.timing.Arrived, e.timing.Late = at, w.late(at)
+	e.writingSince.Store(int64(at.Sub(w.origin)))
+}
+
+func (e *exchange) ReplyData(p []byte, written time.Time) {
+	e.timing.Written = written
+	switch {
+	case e.unwanted:
+	case e.costly || len(p) > maxDeferred:
+		e.sidecar.backlog.catchUp()
+		e.read(p, e.timing)
+	default:
+		e.sidecar.backlog.addPiece(e, p, e.timing)
+	}
+	e.writingSince.Store(0)
+}
+
+func (e *exchange) read(p []byte, timing measure.Timing) {
 	e.mu.Lock()
 	defer e.unlock()
 	if !e.ignored {
-		e.startMeter().Arrived(size, at, e.sidecar.watchdog.late(at))
+		e.startMeter().Read(p, timing)
 	}
 }
 
@@ -169,15 +205,7 @@ func (e *exchange) startMeter() *measure.Meter {
 	return e.meter
 }
 
-func (e *exchange) ReplyData(p []byte, written time.Time) {
-	e.mu.Lock()
-	defer e.unlock()
-	if !e.ignored {
-		e.meter.Sent(p, written)
-	}
-}
-
-// Named runs inside ReplyData or End.
+// Named runs inside read or End.
 func (e *exchange) Named(model string) {
 	if e.replyModel = model; e.flight != nil {
 		e.followSettings()
@@ -186,14 +214,14 @@ func (e *exchange) Named(model string) {
 	}
 }
 
-// Progress runs inside ReplyData.
+// Progress runs inside read.
 func (e *exchange) Progress(progress traffic.Progress) {
 	if e.flight != nil && !e.ignored {
 		e.flight.Progress(progress)
 	}
 }
 
-// Output runs inside ReplyData.
+// Output runs inside read.
 func (e *exchange) Output(output traffic.Output) {
 	if e.flight == nil {
 		e.operation = e.meter.Reply().Operation
@@ -211,7 +239,7 @@ func (e *exchange) Output(output traffic.Output) {
 	}
 }
 
-// Latency runs inside ReplyData.
+// Latency runs inside read.
 func (e *exchange) Latency(each time.Duration, tokens int64) {
 	for range min(tokens, maxSamplesPerEvent) {
 		e.latencies.Observe(each.Seconds(), "")
@@ -222,7 +250,12 @@ func (e *exchange) Latency(each time.Duration, tokens int64) {
 func (e *exchange) noteIfHeld(now time.Time) {
 	e.mu.Lock()
 	defer e.unlock()
-	if e.flight != nil && e.decoding && (e.ignored || e.meter.Reply().Unreadable || e.meter.HeldByClient(now)) {
+	if e.flight != nil && e.decoding && (e.ignored || e.meter.Reply().Unreadable || e.heldByClient(now)) {
 		e.flight.Held()
 	}
+}
+
+func (e *exchange) heldByClient(now time.Time) bool {
+	since := e.writingSince.Load()
+	return since != 0 && now.Sub(e.sidecar.watchdog.origin)-time.Duration(since) >= measure.BlockedAfter
 }

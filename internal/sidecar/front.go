@@ -61,6 +61,7 @@ type front struct {
 	budget        *budget.Budget // nil without a limit
 	active        *activeSet
 	watchdog      *watchdog
+	backlog       backlog
 	habits        measure.Habits
 
 	roundTrip atomic.Int64 // nanoseconds; 0 until known
@@ -149,7 +150,9 @@ func (s *Sidecar) readFront(reading metrics.Reading) {
 		reading.Set(s.metrics.MemoryUsed, float64(used))
 		reading.Set(s.metrics.MemoryBudget, float64(size))
 	}
-	for key, counts := range s.active.count(time.Now()) {
+	now := time.Now()
+	s.backlog.catchUp()
+	for key, counts := range s.active.count(now) {
 		reading.Active(key.model, key.operation, counts)
 	}
 }

@@ -107,8 +107,10 @@ func (s *Sidecar) followEngine(ctx context.Context) {
 	read := func() {
 		reading, err := s.engine.Read(ctx)
 		if s.warnIf("cannot read --upstream.metrics-url", err); err == nil {
+			now := time.Now()
+			s.backlog.catchUp()
 			// An engine without a waiting gauge must not read as one with no queue.
-			s.pipeline.Engine(traffic.Engine{At: time.Now(), Running: *reading.Running, Waiting: *cmp.Or(reading.Waiting, new(math.NaN()))})
+			s.pipeline.Engine(traffic.Engine{At: now, Running: *reading.Running, Waiting: *cmp.Or(reading.Waiting, new(math.NaN()))})
 		}
 		notice.show(s)
 	}
@@ -120,7 +122,10 @@ func (s *Sidecar) followEngine(ctx context.Context) {
 func (s *Sidecar) ProxyAddr() string { return addressOf(s.proxyListener) }
 
 // InFlight counts the generation and embedding requests in flight, probes included.
-func (s *Sidecar) InFlight() int { return s.pipeline.InFlight() }
+func (s *Sidecar) InFlight() int {
+	s.backlog.catchUp()
+	return s.pipeline.InFlight()
+}
 
 // ReopenLog starts a new request log after the old file has been moved away.
 func (s *Sidecar) ReopenLog() {

@@ -131,8 +131,7 @@ func (r *Reply) delta(index int, open, text, closing string) {
 
 func (r *Reply) send(at time.Time) {
 	if len(r.buffer) > 0 {
-		r.meter.Arrived(len(r.buffer), at, false)
-		r.meter.Sent(r.buffer, at)
+		r.meter.Read(r.buffer, measure.Timing{Arrived: at, Written: at})
 		r.buffer = r.buffer[:0]
 	}
 }

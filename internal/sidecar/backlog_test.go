@@ -1,0 +1,117 @@
+package sidecar
+
+import (
+	"bufio"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/measure"
+	"github.com/tokenpace/tokenpace/internal/record"
+)
+
+// prompted streams each text that it is given, until the channel is closed.
+func prompted(texts <-chan string) http.HandlerFunc {
+	return func(w http.ResponseWriter, req *http.Request) {
+		_, _ = io.Copy(io.Discard, req.Body)
+		send(w, "")
+		for text := range texts {
+			send(w, text)
+		}
+	}
+}
+
+func TestStreamsThatShareBatchesAreMeasuredExactly(t *testing.T) {
+	const streams = 3 * batchSize
+	withRig(t, usual(), nil, func(t *testing.T, r *rig) {
+		var clients sync.WaitGroup
+		for range streams {
+			clients.Go(func() { r.post(chatPath, chat("m")) })
+			time.Sleep(100 * time.Microsecond)
+		}
+		clients.Wait()
+		for i, rec := range r.records(streams) {
+			expectSeconds(t, "TTFT", rec.TTFT, 300*ms)
+			expectSeconds(t, "the longest gap", rec.MaxGap, 20*ms)
+			if rec.Concurrency != i+1 || rec.OutputEvents != 11 {
+				t.Errorf("request %d had a concurrency of %d and %d events", i+1, rec.Concurrency, rec.OutputEvents)
+			}
+		}
+	})
+}
+
+func TestTokensPassWhileMeasuringIsBusy(t *testing.T) {
+	const tokens = maxBacklog - 2
+	texts := make(chan string)
+	withRig(t, prompted(texts), nil, func(t *testing.T, r *rig) {
+		r.backlog.measuring.Lock()
+		reply := r.open(chatPath, strings.NewReader(chat("m")))
+		lines := bufio.NewReader(reply)
+		for range tokens {
+			texts <- token
+			for range strings.Count(token, "\n") {
+				_, _ = lines.ReadString('\n')
+			}
+		}
+		r.backlog.measuring.Unlock()
+		close(texts)
+		drain(reply)
+		if rec := r.records(1)[0]; rec.OutputEvents != tokens {
+			t.Errorf("%d of %d events were measured", rec.OutputEvents, tokens)
+		}
+	})
+}
+
+func TestALargePieceDoesNotOvertakeSmallOnes(t *testing.T) {
+	large := strings.Replace(token, `"a"`, `"`+strings.Repeat("a", 20*maxDeferred)+`"`, 1)
+	withRig(t, paced(ms, 0, 3, large+finished+terminator), nil, func(t *testing.T, r *rig) {
+		r.post(chatPath, chat("m"))
+		if rec := r.records(1)[0]; rec.OutputEvents != 4 || rec.Outcome != record.OK {
+			t.Errorf("record %+v", rec)
+		}
+		r.expectSum(0, "tokenpace_measure_failures_total")
+	})
+}
+
+func TestGaugesSeeWhatWaitsInTheBacklog(t *testing.T) {
+	withRig(t, paced(ms, 5*time.Second, 3, terminator), nil, func(_ *testing.T, r *rig) {
+		go r.post(chatPath, chat("m"))
+		time.Sleep(5 * time.Second)
+		r.expectSum(1, "tokenpace_stalled_streams")
+		time.Sleep(ms)
+		r.expectSum(0, "tokenpace_stalled_streams")
+	})
+}
+
+func TestOnlyAWriteThatBlocksHoldsAStream(t *testing.T) {
+	withRig(t, paced(ms, time.Second, 2, terminator), nil, func(t *testing.T, r *rig) {
+		reply := r.open(chatPath, strings.NewReader(chat("m")))
+		defer drain(reply)
+		held := func(after time.Duration) bool {
+			time.Sleep(after)
+			synctest.Wait()
+			r.backlog.catchUp()
+			return r.active.list()[0].heldByClient(time.Now())
+		}
+		if held(measure.BlockedAfter-1) || !held(1) {
+			t.Error("a write must hold its stream from the threshold on")
+		}
+		if _, _ = reply.Read(make([]byte, 1<<10)); held(measure.BlockedAfter) {
+			t.Error("a stream that waits for the server is not held")
+		}
+	})
+}
+
+func TestASurgeLeavesNoMemoryInTheBacklog(t *testing.T) {
+	var b backlog
+	for range 10 * maxBacklog {
+		b.addStart(&exchange{})
+	}
+	if b.catchUp(); cap(b.taken.entries)+cap(b.open.entries) > 0 {
+		t.Error("the entries are still held")
+	}
+}
