@@ -119,6 +119,7 @@ func (s *Store) ForgetMatching(match map[string]string) {
 type Report func(name string, value float64, labels ...string)
 
 // OnRead has read called at each scrape and export. A series that it does not report is absent.
+// A report may rest, so read must hold no lock across one.
 func (s *Store) OnRead(read func(Report)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -55,8 +55,8 @@ func (s *Store) readAll(pace *pacer.Pacer) map[*family][]*series {
 				one.bits.Store(math.Float64bits(value))
 				reported[f] = append(reported[f], one)
 			}
+			pace.Step()
 		})
-		pace.Step()
 	}
 	return reported
 }

@@ -4,8 +4,12 @@ package pacer
 
 import "time"
 
-// stretch is the work between two rests, and the least length of a rest.
-const stretch = 150 * time.Microsecond
+// Each stretch of work is followed by a rest, so that it takes at most an eighth of a core.
+// The rest is what Go's timers give an idle process anyway; only a busy one would wake sooner.
+const (
+	stretch = 150 * time.Microsecond
+	rest    = time.Millisecond
+)
 
 // Pacer is for one goroutine. Its zero value starts at its first Step.
 type Pacer struct{ rested time.Time }
@@ -15,7 +19,7 @@ func (p *Pacer) Step() {
 	if p.rested.IsZero() {
 		p.rested = time.Now()
 	} else if time.Since(p.rested) >= stretch {
-		time.Sleep(stretch)
+		time.Sleep(rest)
 		p.rested = time.Now()
 	}
 }

@@ -14,7 +14,7 @@ func TestARestFollowsEachStretchOfWork(t *testing.T) {
 			p.Step()
 			time.Sleep(stretch / 3)
 		}
-		if rested := time.Since(start) - 31*stretch/3; rested != 10*stretch {
+		if rested := time.Since(start) - 31*stretch/3; rested != 10*rest {
 			t.Errorf("rested for %v", rested)
 		}
 	})
