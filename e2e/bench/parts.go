@@ -67,11 +67,11 @@ func overhead(o options, out *report) {
 
 	out.heading("Overhead: %d streams of %d-byte events every %v. A proxy's delays are what it adds to direct's.", o.streams, eventSize, o.gap)
 	out.table(all, rows, cpuPerEvent, delayP50, delayP99, firstP50, firstP99, memoryPerStream, memoryIdle, memoryLoaded, eventRate, series, otherLoad, lostStreams)
-	out.bar("CPU per event over the stock proxy's", all.ratio(cpuPerEvent, tokenpace, stock), 0.95)
-	out.bar("added delay at p50 over nginx's", all.ratio(delayP50, tokenpace, nginx), 1.2)
-	out.bar("an event's added delay at p99 over the stock proxy's", all.ratio(delayP99, tokenpace, stock), 1.1)
-	out.bar("the same while watched", all.ratio(delayP99, watched, stock), 2)
-	out.bar("the first token's added delay at p99 over the stock proxy's", all.ratio(firstP99, tokenpace, stock), 1.5)
+	out.ratioBar("CPU per event over the stock proxy's", all.ratios(cpuPerEvent, tokenpace, stock), 0.95)
+	out.ratioBar("added delay at p50 over nginx's", all.ratios(delayP50, tokenpace, nginx), 1.2)
+	out.ratioBar("an event's added delay at p99 over the stock proxy's", all.ratios(delayP99, tokenpace, stock), 1.1)
+	out.ratioBar("the same while watched", all.ratios(delayP99, watched, stock), 2)
+	out.ratioBar("the first token's added delay at p99 over the stock proxy's", all.ratios(firstP99, tokenpace, stock), 1.5)
 	out.bar("KiB a stream", all.figure(tokenpace, memoryPerStream), 48)
 	out.bar("MiB idle", all.figure(tokenpace, memoryIdle), 30)
 	// Work done once a second allocates a little, however many events pass.
@@ -90,7 +90,7 @@ func shortRequests(o options, out *report) {
 	})
 	out.heading("Requests: %d clients, each with a short unstreamed request every %v.", requestClients, requestEvery)
 	out.table(all, rows, cpuPerRequest, requestP50, requestP99, requests, otherLoad)
-	out.bar("CPU per short request over the stock proxy's", all.ratio(cpuPerRequest, tokenpace, stock), 1.5)
+	out.ratioBar("CPU per short request over the stock proxy's", all.ratios(cpuPerRequest, tokenpace, stock), 1.5)
 }
 
 func accuracy(o options, out *report) {
@@ -154,8 +154,8 @@ func scale(o options, out *report) {
 	out.heading("Scale: tokenpace with %d against %d streams, at the same number of events a second.", o.few, o.many)
 	out.table(all, rows, cpuPerEvent, memoryPerStream, memoryLoaded, eventRate, otherLoad, lostStreams)
 	out.bar(fmt.Sprintf("streams lost of %d", o.many), all.figure(many, lostStreams), 0)
-	out.bar(fmt.Sprintf("CPU per event at %d over that at %d", o.many, o.few), all.ratio(cpuPerEvent, many, few), 1)
-	out.bar(fmt.Sprintf("memory a stream at %d over that at %d", o.many, o.few), all.ratio(memoryPerStream, many, few), 1)
+	out.ratioBar(fmt.Sprintf("CPU per event at %d over that at %d", o.many, o.few), all.ratios(cpuPerEvent, many, few), 1)
+	out.ratioBar(fmt.Sprintf("memory a stream at %d over that at %d", o.many, o.few), all.ratios(memoryPerStream, many, few), 1)
 }
 
 // profile has a turn of its own, because profiling disturbs the figures.

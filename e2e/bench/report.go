@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"text/tabwriter"
+
+	"github.com/tokenpace/tokenpace/e2e/harness"
 )
 
 // report prints tables as the parts end, and the bars last.
@@ -67,7 +69,18 @@ func (r *report) table(all results, rows []string, columns ...column) {
 }
 
 // bar judges a figure that must not pass limit.
-func (r *report) bar(what string, value, limit float64) {
+func (r *report) bar(what string, value, limit float64) { r.judge(what, value, limit, "") }
+
+// ratioBar judges the median of the rounds' ratios, and shows how far they agree.
+func (r *report) ratioBar(what string, ratios []float64, limit float64) {
+	spread := ""
+	if len(ratios) > 2 {
+		spread = fmt.Sprintf("; the middle half of the rounds gave %s–%s", number(harness.Quantile(ratios, .25)), number(harness.Quantile(ratios, .75)))
+	}
+	r.judge(what, median(ratios), limit, spread)
+}
+
+func (r *report) judge(what string, value, limit float64, note string) {
 	verdict := "met"
 	switch {
 	case math.IsNaN(value):
@@ -75,7 +88,7 @@ func (r *report) bar(what string, value, limit float64) {
 	case value > limit:
 		verdict, r.missed = "MISSED", true
 	}
-	r.bars = append(r.bars, fmt.Sprintf("%-8s %s: %s (at most %s)", verdict, what, number(value), number(limit)))
+	r.bars = append(r.bars, fmt.Sprintf("%-8s %s: %s (at most %s)%s", verdict, what, number(value), number(limit), note))
 }
 
 // summary prints the bars and says whether none was missed.

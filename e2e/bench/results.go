@@ -68,14 +68,13 @@ func (r results) figure(row string, c column) float64 {
 	return sum
 }
 
-// ratio is the median of row ÷ base within each round, where the machine was in much the same state.
-func (r results) ratio(c column, row, base string) float64 {
+// ratios gives row ÷ base within each round, where the machine was in much the same state.
+func (r results) ratios(c column, row, base string) (ratios []float64) {
 	above, below := r.samples(row, c), r.samples(base, c)
-	var ratios []float64
 	for i := range min(len(above), len(below)) {
 		ratios = append(ratios, above[i]/max(below[i], 0))
 	}
-	return median(ratios)
+	return ratios
 }
 
 // subtract takes base's figures off every other row's in the same round.

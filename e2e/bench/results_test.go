@@ -14,8 +14,8 @@ func TestBarsCompareWithinRounds(t *testing.T) {
 	all.subtract(direct, delayP50)
 	var text strings.Builder
 	out := report{to: &text}
-	out.bar("delay", all.ratio(delayP50, tokenpace, nginx), 1.2)
-	out.bar("CPU", all.ratio(cpuPerEvent, tokenpace, stock), 1)
+	out.ratioBar("delay", all.ratios(delayP50, tokenpace, nginx), 1.2)
+	out.ratioBar("CPU", all.ratios(cpuPerEvent, tokenpace, stock), 1)
 	if out.missed {
 		t.Error("a bar that was met or not run counts as missed")
 	}
@@ -23,7 +23,7 @@ func TestBarsCompareWithinRounds(t *testing.T) {
 	if out.summary() {
 		t.Error("streams lost in one round went unnoticed")
 	}
-	want := "met      delay: 1.1 (at most 1.2)\nnot run  CPU: - (at most 1)\nMISSED   lost: 2 (at most 0)\n"
+	want := "met      delay: 1.1 (at most 1.2); the middle half of the rounds gave 1.1–1.5\nnot run  CPU: - (at most 1)\nMISSED   lost: 2 (at most 0)\n"
 	if !strings.HasSuffix(text.String(), want) {
 		t.Errorf("got\n%swant\n%s", &text, want)
 	}
