@@ -9,10 +9,11 @@ import (
 const (
 	// batchSize entries take about as long to measure as two take to forward. More save little, and delay the next token.
 	batchSize = 16
-	// Past maxBacklog a stream waits for another's measuring, so that each adds at most one more entry.
-	maxBacklog = 8 * batchSize
-	// maxDeferred is the largest piece that is copied into the backlog.
+	// batchBytes is the room for their data, and maxDeferred the largest piece that is copied there.
+	batchBytes  = 6 << 10
 	maxDeferred = 2 << 10
+	// Past maxBacklog entries a stream waits for another's measuring, so that each adds at most one more.
+	maxBacklog = 64 * batchSize
 )
 
 // backlog holds what has been forwarded but not yet measured. Between two tokens the
@@ -22,15 +23,18 @@ const (
 type backlog struct {
 	// measuring is taken before mu, and before any exchange's lock.
 	measuring sync.Mutex
-	taken     batch
+	unused    sync.Pool
 
-	mu   sync.Mutex
-	open batch
+	mu          sync.Mutex
+	first, last *batch
+	waiting     int // entries
 }
 
 type batch struct {
-	entries []entry
-	data    []byte
+	next          *batch
+	length, bytes int
+	entries       [batchSize]entry
+	data          [batchBytes]byte
 }
 
 // entry is a piece of a reply, or with no size the start of a request.
@@ -44,8 +48,26 @@ type entry struct {
 func (b *backlog) add(e *exchange, p []byte, timing measure.Timing) (waiting int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.open.entries, b.open.data = append(b.open.entries, entry{e, len(p), timing}), append(b.open.data, p...)
-	return len(b.open.entries)
+	if b.last == nil || b.last.length == batchSize || b.last.bytes+len(p) > batchBytes {
+		b.extend()
+	}
+	last := b.last
+	last.entries[last.length] = entry{e, copy(last.data[last.bytes:], p), timing}
+	last.length, last.bytes, b.waiting = last.length+1, last.bytes+len(p), b.waiting+1
+	return b.waiting
+}
+
+func (b *backlog) extend() {
+	more, ok := b.unused.Get().(*batch)
+	if !ok {
+		more = new(batch)
+	}
+	if b.last == nil {
+		b.first = more
+	} else {
+		b.last.next = more
+	}
+	b.last = more
 }
 
 // addStart never measures, since the reply may be about to come.
@@ -71,19 +93,26 @@ func (b *backlog) catchUp() {
 
 func (b *backlog) measure() {
 	b.mu.Lock()
-	b.open, b.taken = b.taken, b.open
+	next := b.first
+	b.first, b.last, b.waiting = nil, nil, 0
 	b.mu.Unlock()
-	data := b.taken.data
-	for _, entry := range b.taken.entries {
+	for next != nil {
+		taken := next
+		taken.measure()
+		next, taken.next, taken.length, taken.bytes = taken.next, nil, 0, 0
+		clear(taken.entries[:])
+		b.unused.Put(taken)
+	}
+}
+
+func (b *batch) measure() {
+	data := b.data[:]
+	for _, entry := range b.entries[:b.length] {
 		if entry.size == 0 {
 			entry.exchange.arrive()
 		} else {
 			entry.exchange.read(data[:entry.size], entry.timing)
 		}
 		data = data[entry.size:]
-	}
-	clear(b.taken.entries)
-	if b.taken = (batch{b.taken.entries[:0], b.taken.data[:0]}); cap(b.taken.entries) > 2*maxBacklog {
-		b.taken = batch{} // a surge must not keep its memory
 	}
 }

@@ -46,6 +46,7 @@ func TestStreamsThatShareBatchesAreMeasuredExactly(t *testing.T) {
 
 func TestTokensPassWhileMeasuringIsBusy(t *testing.T) {
 	const tokens = maxBacklog - 2
+	token := strings.Replace(token, `"a"`, `"`+strings.Repeat("a", 2*batchBytes/batchSize)+`"`, 1)
 	texts := make(chan string)
 	withRig(t, prompted(texts), nil, func(t *testing.T, r *rig) {
 		r.backlog.measuring.Lock()
@@ -104,14 +105,4 @@ func TestOnlyAWriteThatBlocksHoldsAStream(t *testing.T) {
 			t.Error("a stream that waits for the server is not held")
 		}
 	})
-}
-
-func TestASurgeLeavesNoMemoryInTheBacklog(t *testing.T) {
-	var b backlog
-	for range 10 * maxBacklog {
-		b.addStart(&exchange{})
-	}
-	if b.catchUp(); cap(b.taken.entries)+cap(b.open.entries) > 0 {
-		t.Error("the entries are still held")
-	}
 }
