@@ -3,10 +3,31 @@ package proxy
 import (
 	"errors"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/budget"
 )
+
+const (
+	// smallBuffer holds several events.
+	smallBuffer = 2 << 10
+	// largeBuffer is for as long as reads fill the small one.
+	largeBuffer = 32 << 10
+)
+
+// bufferPool holds buffers of one size.
+type bufferPool struct {
+	size int
+	pool sync.Pool
+}
+
+func (b *bufferPool) get() *[]byte {
+	if buffer, ok := b.pool.Get().(*[]byte); ok {
+		return buffer
+	}
+	return new(make([]byte, b.size))
+}
 
 // download is the reply's body on its way to the client. What one Read
 // returns is written and flushed before the next, so the time between them is the write's.
@@ -54,11 +75,11 @@ func (d *download) copy(filter func(io.Reader) io.Reader) Ending {
 
 func (d *download) copyPiece(source io.Reader) (readErr, writeErr error) {
 	c := d.call
-	pool := &c.proxy.buffers.small
+	buffers := c.proxy.small
 	if d.large {
-		pool = &c.proxy.buffers.large
+		buffers = c.proxy.large
 	}
-	buffer := pool.get()
+	buffer := buffers.get()
 	n, readErr := source.Read(*buffer)
 	if n > 0 {
 		d.claimWriter()
@@ -67,7 +88,7 @@ func (d *download) copyPiece(source io.Reader) (readErr, writeErr error) {
 		}
 	}
 	d.written()
-	pool.Put(buffer)
+	buffers.pool.Put(buffer)
 	d.resize(n >= smallBuffer && readErr == nil)
 	return readErr, writeErr
 }

@@ -62,9 +62,9 @@ type Options struct {
 
 // Proxy is an http.Handler.
 type Proxy struct {
-	options    Options
-	transports *transports
-	buffers    *buffers
+	options      Options
+	transports   *transports
+	small, large *bufferPool
 	// admitted leaves out the requests in flight that are being refused.
 	inFlight, admitted atomic.Int64
 }
@@ -78,8 +78,10 @@ func New(options Options) (*Proxy, error) {
 	if options.Protocol == H2C && u.Scheme != "http" {
 		return nil, errors.New("h2c needs an http upstream; over https, HTTP/2 is negotiated")
 	}
-	shared := newBuffers()
-	return &Proxy{options: options, transports: newTransports(options, shared), buffers: shared}, nil
+	return &Proxy{
+		options: options, transports: newTransports(options),
+		small: &bufferPool{size: smallBuffer}, large: &bufferPool{size: largeBuffer},
+	}, nil
 }
 
 // InFlight counts the requests being served, upgraded connections included.

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"cmp"
+	"context"
 	"net"
 	"net/http"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/tokenpace/tokenpace/internal/budget"
+	"github.com/tokenpace/tokenpace/internal/rawconn"
 )
 
 const (
@@ -53,10 +55,7 @@ type transports struct {
 	singleUse *pool
 }
 
-func newTransports(options Options, shared *buffers) *transports {
-	if options.Dial == nil {
-		options.Dial = shared.dialer(&net.Dialer{Timeout: connectTimeout})
-	}
+func newTransports(options Options) *transports {
 	plain := &pool{narrow: newTransport(options)}
 	t := &transports{usual: plain, upgrade: plain, grpc: plain, singleUse: &pool{narrow: newTransport(options)}}
 	t.singleUse.narrow.DisableKeepAlives = true
@@ -71,12 +70,19 @@ func newTransports(options Options, shared *buffers) *transports {
 
 // newTransport speaks HTTP/1.1, straight to the upstream whatever HTTP_PROXY says.
 func newTransport(options Options) *http.Transport {
+	dial := options.Dial
+	if dial == nil {
+		dialer := &net.Dialer{Timeout: connectTimeout}
+		dial = func(ctx context.Context, _, address string) (net.Conn, error) {
+			return rawconn.Dial(ctx, dialer, address)
+		}
+	}
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	return &http.Transport{
 		Protocols:             &protocols,
 		Proxy:                 vetoRepeat,
-		DialContext:           options.Dial,
+		DialContext:           dial,
 		TLSClientConfig:       options.TLS.Clone(),
 		TLSHandshakeTimeout:   connectTimeout,
 		ReadBufferSize:        smallBuffer,

@@ -28,7 +28,7 @@ func wrap(tcp *net.TCPConn) *Conn {
 }
 
 // Dial connects to a TCP address.
-func Dial(ctx context.Context, dialer *net.Dialer, address string) (*Conn, error) {
+func Dial(ctx context.Context, dialer *net.Dialer, address string) (net.Conn, error) {
 	// The clock starts after the name has been resolved, which is no part of the round trip.
 	var started atomic.Pointer[time.Time]
 	timed := *dialer
@@ -57,18 +57,14 @@ func (l Listener) Accept() (net.Conn, error) {
 	return conn, err
 }
 
-// Under finds the Conn that conn is or embeds, or that its TLS runs on; nil if there is none.
+// Under finds the Conn that conn is, or that its TLS runs on; nil if there is none.
 func Under(conn net.Conn) *Conn {
 	if secured, ok := conn.(*tls.Conn); ok {
 		conn = secured.NetConn()
 	}
-	if embedding, ok := conn.(interface{ self() *Conn }); ok {
-		return embedding.self()
-	}
-	return nil
+	c, _ := conn.(*Conn)
+	return c
 }
-
-func (c *Conn) self() *Conn { return c }
 
 // CloseWrite shuts the sending side, which upgraded connections pass on.
 func (c *Conn) CloseWrite() error { return c.Conn.(*net.TCPConn).CloseWrite() }
