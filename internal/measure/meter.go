@@ -51,10 +51,9 @@ type Meter struct {
 	listener Listener
 	request  *wire.Request
 
-	start   time.Time     // t0
-	arrival time.Time     // of the bytes being read
-	now     time.Duration // the same, since t0
-	lag     lag
+	start time.Time     // t0
+	now   time.Duration // the arrival of the bytes being read, since t0
+	lag   lag
 
 	// choices are in order of their first delta. The first with a token leads.
 	choices  []choice
@@ -103,11 +102,13 @@ type Timing struct {
 
 // Read takes the next piece of the body.
 func (m *Meter) Read(p []byte, timing Timing) {
-	m.arrival, m.now = timing.Arrived, timing.Arrived.Sub(m.start)
+	m.now = timing.Arrived.Sub(m.start)
 	m.lag.received(m.now, len(p), timing.Late)
 	m.decoder.Write(p)
 	m.lag.sent(m.now, timing.Written.Sub(m.start))
 }
+
+func (m *Meter) arrival() time.Time { return m.start.Add(m.now) }
 
 // Stalled says whether the server owes a token and has been silent for the stall threshold.
 func (m *Meter) Stalled(at time.Time) bool {
@@ -152,11 +153,12 @@ func (s *sink) Skipped() {
 	s.firstUnseen = s.firstUnseen || s.events == 0
 }
 
-func (s *sink) Delta(delta *wire.Delta) {
-	m := (*Meter)(s)
+func (s *sink) Delta(delta wire.Delta) { (*Meter)(s).take(&delta) }
+
+func (m *Meter) take(delta *wire.Delta) {
 	position := m.find(delta.Choice)
 	if position < 0 {
-		s.Skipped()
+		(*sink)(m).Skipped()
 		return
 	}
 	c := &m.choices[position]
@@ -195,7 +197,7 @@ func (m *Meter) find(index int) int {
 func (m *Meter) open(c *choice) {
 	c.opened = mark{m.now, !m.lag.behind()}
 	if c.opened.seen && m.lead < 0 && m.progress.Opened.IsZero() {
-		m.progress.Opened = m.arrival
+		m.progress.Opened = m.arrival()
 		m.tellProgress()
 	}
 }
@@ -216,7 +218,7 @@ func (m *Meter) tellChoices() {
 }
 
 func (m *Meter) tellProgress() {
-	m.progress.At = m.arrival
+	m.progress.At = m.arrival()
 	m.listener.Progress(m.progress)
 }
 
@@ -258,7 +260,7 @@ func (m *Meter) token(position int, delta *wire.Delta) {
 	if position != m.lead || announced && counted && added == 0 && !unstreamed {
 		return
 	}
-	output := traffic.Output{At: m.arrival, Events: 1, Tokens: float64(added), Textless: e.tick, Holding: m.holding(c) || c.nextBatchWithin() > 0}
+	output := traffic.Output{At: m.arrival(), Events: 1, Tokens: float64(added), Textless: e.tick, Holding: m.holding(c) || c.nextBatchWithin() > 0}
 	if announced {
 		output.Held, output.Disturbed = e.held || e.batched || unstreamed, !e.gapSeen
 	} else {

@@ -34,10 +34,10 @@ type exchange struct {
 	tenants []string     // values of the header labels
 	probe   *probeResult // nil for a client's request
 
-	// Only the proxy's calls use these, so that a token never waits for mu.
-	timing measure.Timing // of the piece being written
-	// unwanted says that the reply's body is of no use, and costly that a small piece may take long to read.
-	unwanted, costly bool
+	// Only the proxy's calls use these, so that a token never waits for mu. Arrived and late are of the piece being
+	// written. Unwanted says that the reply's body is of no use, and costly that a small piece may take long to read.
+	arrived                time.Time
+	late, unwanted, costly bool
 	// writingSince is that piece's arrival on the watchdog's clock, or 0 between pieces.
 	writingSince atomic.Int64
 
@@ -168,19 +168,19 @@ func mayBeStream(contentType string) bool {
 
 func (e *exchange) ReplyArrived(_ int, at time.Time) {
 	w := e.sidecar.watchdog
-	e.timing.Arrived, e.timing.Late = at, w.late(at)
+	e.arrived, e.late = at, w.late(at)
 	e.writingSince.Store(int64(at.Sub(w.origin)))
 }
 
 func (e *exchange) ReplyData(p []byte, written time.Time) {
-	e.timing.Written = written
+	timing := measure.Timing{Arrived: e.arrived, Written: written, Late: e.late}
 	switch {
 	case e.unwanted:
 	case e.costly || len(p) > maxDeferred:
 		e.sidecar.backlog.catchUp()
-		e.read(p, e.timing)
+		e.read(p, timing)
 	default:
-		e.sidecar.backlog.addPiece(e, p, e.timing)
+		e.sidecar.backlog.addPiece(e, p, timing)
 	}
 	e.writingSince.Store(0)
 }

@@ -33,7 +33,6 @@ type Decoder struct {
 	budget   Budget
 	inflater *inflater
 	framer   framer
-	inLines  bool      // the framer finds the end of an event without reading it
 	sse      sseFramer // the usual framer, kept here to share the allocation
 	envelope envelope
 	// read is that of the dialect, once it is known.
@@ -43,14 +42,14 @@ type Decoder struct {
 	// large is reading an event that is past a limit; skimmed is set while what it kept is read.
 	large   *skimmer
 	skimmed bool
-	delta   Delta // lent to the sink
+	inLines bool // the framer finds the end of an event without reading it
 
 	emitted, answered bool
-	lastFinished      int // the choice
-	perChoice         []choiceState
-	anthropicInput    anthropicInput
 	// totalIsLoose says that total_tokens holds audio input, or tokens that were cut at a stop string.
-	totalIsLoose bool
+	totalIsLoose   bool
+	lastFinished   int // the choice
+	perChoice      []choiceState
+	anthropicInput anthropicInput
 }
 
 // A framer cuts a body into events and hands them to its decoder.
@@ -248,9 +247,7 @@ func (d *Decoder) emit(delta Delta) {
 	says := delta.Kind != NoText || delta.Finish != Unfinished || delta.Tokens > 0 || delta.Opens || delta.Blank
 	if says && d.Streamed && delta.Choice < MaxChoices {
 		d.emitted, d.answered = d.emitted || delta.Kind != NoText, d.answered || delta.Kind == Answer
-		d.delta = delta
-		d.sink.Delta(&d.delta)
-		d.delta.Text = nil
+		d.sink.Delta(delta)
 	}
 }
 

@@ -16,8 +16,8 @@ type collected struct {
 	skipped int
 }
 
-func (c *collected) Delta(d *Delta) {
-	c.deltas = append(c.deltas, *d)
+func (c *collected) Delta(d Delta) {
+	c.deltas = append(c.deltas, d)
 	c.deltas[len(c.deltas)-1].Text = slices.Clone(d.Text)
 }
 

@@ -28,8 +28,6 @@ const (
 
 // Reply is what a reply has said so far, besides its deltas.
 type Reply struct {
-	// Streamed says that the body is a series of events, not one document.
-	Streamed bool
 	// Operation is that of the stream's dialect; empty until one is recognised.
 	Operation string
 	// ID is the server's id for the request: that in the headers, or else Response.ID.
@@ -42,9 +40,11 @@ type Reply struct {
 	// Choices counts the choices of a reply that is not streamed.
 	Choices int
 
-	// Failed says that the body holds an error, and FailureStatus is that error's own HTTP status, or 0.
-	Failed        bool
+	// FailureStatus is the HTTP status that an error in the body names, or 0. Failed says that the body holds an error.
 	FailureStatus int
+	Failed        bool
+	// Streamed says that the body is a series of events, not one document.
+	Streamed bool
 	// Aborted says that the server gave up a choice.
 	Aborted bool
 	// NeedsFinish says that a stream in this dialect is not whole with only a terminator.
@@ -71,8 +71,7 @@ type Reply struct {
 
 // Sink receives the events of a stream.
 type Sink interface {
-	// Delta is lent its argument.
-	Delta(*Delta)
+	Delta(Delta)
 	// Skipped stands for an event that was past a limit, and may have held output.
 	Skipped()
 }
