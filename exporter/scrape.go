@@ -1,8 +1,9 @@
 package exporter
 
 import (
+	"io"
+	"cmp"
 	"bufio"
-	"bytes"
 	"encoding/binary"
 	"net/http"
 
@@ -19,9 +20,8 @@ func (s *Store) Handler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		format := expfmt.NegotiateAccept(r.Header, expfmt.NewFormat(expfmt.TypeProtoDelim), openMetrics("1.0.0"), openMetrics("0.0.1"), expfmt.NewFormat(expfmt.TypeTextPlain))
 		w.Header().Set("Content-Type", string(format))
-		p := &page{out: bufio.NewWriterSize(w, scrapeBuffer), format: format.FormatType()}
 		// An error is a scraper that has left.
-		_ = p.write(s)
+		_ = s.writePage(bufio.NewWriterSize(w, scrapeBuffer), format)
 	})
 }
 
@@ -30,67 +30,55 @@ func openMetrics(version string) expfmt.Format {
 	return format
 }
 
-// page joins the batches of each family into one.
-type page struct {
-	out    *bufio.Writer
-	format expfmt.FormatType
-	name   string // of the family in hand
-	text   bytes.Buffer
-	// message is that family so far, since its length goes first. Encoded messages that are joined merge.
-	message []byte
-}
-
-func (p *page) write(s *Store) error {
+func (s *Store) writePage(out *bufio.Writer, format expfmt.Format) error {
 	// What can be read of the process is worth having without the rest.
 	own, _ := s.process.Gather()
+	stock := expfmt.NewEncoder(out, format)
 	for _, whole := range own {
-		if err := p.add(nil, whole); err != nil {
+		if err := stock.Encode(whole); err != nil {
 			return err
 		}
 	}
-	if err := s.walk(p.add); err != nil {
-		return err
+	var err error
+	if format.FormatType() == expfmt.TypeProtoDelim {
+		err = s.writeMessages(out)
+	} else {
+		err = s.writeText(out, format.FormatType() == expfmt.TypeOpenMetrics)
 	}
-	if p.endFamily(); p.format == expfmt.TypeOpenMetrics {
-		_, _ = expfmt.FinalizeOpenMetrics(p.out)
-	}
-	return p.out.Flush()
+	return cmp.Or(err, stock.(expfmt.Closer).Close(), out.Flush())
 }
 
-func (p *page) add(_ *family, batch *dto.MetricFamily) (err error) {
-	first := batch.GetName() != p.name
-	if p.name = batch.GetName(); first {
-		p.endFamily()
-	}
-	p.text.Reset()
-	switch p.format {
-	case expfmt.TypeProtoDelim:
-		if !first {
-			batch = &dto.MetricFamily{Metric: batch.Metric}
-		}
-		p.message, err = proto.MarshalOptions{}.MarshalAppend(p.message, batch)
+func (s *Store) writeText(out io.Writer, openMetrics bool) error {
+	text := textEncoder{openMetrics: openMetrics}
+	return s.walk(func(f *family, batch *dto.MetricFamily) error {
+		_, err := out.Write(text.encode(f, batch.GetMetric()))
 		return err
-	case expfmt.TypeOpenMetrics:
-		_, err = expfmt.MetricFamilyToOpenMetrics(&p.text, batch)
-	default:
-		_, err = expfmt.MetricFamilyToText(&p.text, batch)
+	})
+}
+
+// writeMessages holds each family until it is whole, since its length goes first. Encoded messages that are joined merge.
+func (s *Store) writeMessages(out io.Writer) error {
+	var inHand *family
+	var message []byte
+	endFamily := func() (err error) {
+		if len(message) > 0 {
+			_, _ = out.Write(binary.AppendUvarint(nil, uint64(len(message))))
+			_, err = out.Write(message)
+		}
+		message = message[:0]
+		return err
 	}
+	err := s.walk(func(f *family, batch *dto.MetricFamily) (err error) {
+		if f == inHand {
+			batch = &dto.MetricFamily{Metric: batch.Metric}
+		} else if inHand, err = f, endFamily(); err != nil {
+			return err
+		}
+		message, err = proto.MarshalOptions{}.MarshalAppend(message, batch)
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	lines := p.text.Bytes()
-	for !first && bytes.HasPrefix(lines, []byte("#")) {
-		_, lines, _ = bytes.Cut(lines, []byte("\n"))
-	}
-	_, err = p.out.Write(lines)
-	return err
-}
-
-// endFamily leaves an error to the next write, which the buffer gives it to.
-func (p *page) endFamily() {
-	if len(p.message) > 0 {
-		_, _ = p.out.Write(binary.AppendUvarint(nil, uint64(len(p.message))))
-		_, _ = p.out.Write(p.message)
-		p.message = p.message[:0]
-	}
+	return endFamily()
 }

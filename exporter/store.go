@@ -94,6 +94,8 @@ func (s *Store) Histogram(name string, labels ...string) Series {
 	return Series{}
 }
 
+const exemplarLabel = "trace_id"
+
 // Observe adds a sample, with an exemplar if traceID is not empty.
 func (h Series) Observe(value float64, traceID string) {
 	switch {
@@ -101,7 +103,7 @@ func (h Series) Observe(value float64, traceID string) {
 	case traceID == "":
 		h.observer.Observe(value)
 	default:
-		h.observer.(prometheus.ExemplarObserver).ObserveWithExemplar(value, prometheus.Labels{"trace_id": traceID})
+		h.observer.(prometheus.ExemplarObserver).ObserveWithExemplar(value, prometheus.Labels{exemplarLabel: traceID})
 	}
 }
 
