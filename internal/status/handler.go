@@ -28,8 +28,14 @@ type site struct {
 	page func() *template.Template
 	// drawing lets one page be drawn at a time, so that many readers cost no more than a part of one core.
 	drawing sync.Mutex
-	buffers sync.Pool
+	// drawn holds the pages that have been drawn since the tick at drawnAt, by their queries.
+	drawn   map[string][]byte
+	drawnAt time.Time
+	buffer  bytes.Buffer
 }
+
+// maxDrawn bounds the pages that are kept for other readers.
+const maxDrawn = 8
 
 // pacedWriter rests between the writes of a template.
 type pacedWriter struct {
@@ -43,7 +49,7 @@ func (w *pacedWriter) Write(p []byte) (int, error) {
 }
 
 func newSite() *site {
-	return &site{buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }}, page: sync.OnceValue(func() *template.Template {
+	return &site{drawn: map[string][]byte{}, page: sync.OnceValue(func() *template.Template {
 		return template.Must(template.New("page.html").Funcs(templateFuncs()).ParseFS(web, "web/*.html"))
 	})}
 }
@@ -56,11 +62,7 @@ func (b *Board) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch r.URL.Path {
 	case "/":
 		contentType = "text/html; charset=utf-8"
-		page := b.site.buffers.Get().(*bytes.Buffer)
-		defer b.site.buffers.Put(page)
-		page.Reset()
-		err = b.writePage(page, r)
-		body = page.Bytes()
+		body, err = b.page(r)
 	case "/api/v1/status":
 		contentType = "application/json"
 		body, err = json.Marshal(b.Snapshot())
@@ -94,16 +96,31 @@ func (b *Board) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (b *Board) writePage(page *bytes.Buffer, r *http.Request) error {
+// page draws the page. While there are tokens to delay, its readers share one drawing until the next tick.
+func (b *Board) page(r *http.Request) ([]byte, error) {
+	s := b.site
+	s.drawing.Lock()
+	defer s.drawing.Unlock()
+	if err := r.Context().Err(); err != nil {
+		return nil, err // the reader left while others' pages were drawn
+	}
+	tick, inFlight := b.lastTick()
+	if !tick.Equal(s.drawnAt) || inFlight.Decoding == 0 || len(s.drawn) > maxDrawn {
+		s.drawnAt = tick
+		clear(s.drawn)
+	}
+	if page, ok := s.drawn[r.URL.RawQuery]; ok {
+		return page, nil
+	}
 	query := r.URL.Query()
 	kept, _ := url.ParseQuery(query.Get("keep"))
-	b.site.drawing.Lock()
-	defer b.site.drawing.Unlock()
-	if err := r.Context().Err(); err != nil {
-		return err // the reader left while others' pages were drawn
+	s.buffer.Reset()
+	w := &pacedWriter{Writer: &s.buffer}
+	if err := s.page().Execute(w, b.view(wish{chosen: keyIn(query), kept: keyIn(kept), zone: zoneIn(query)}, w.Step)); err != nil {
+		return nil, err
 	}
-	w := &pacedWriter{Writer: page}
-	return b.site.page().Execute(w, b.view(wish{chosen: keyIn(query), kept: keyIn(kept), zone: zoneIn(query)}, w.Step))
+	s.drawn[r.URL.RawQuery] = bytes.Clone(s.buffer.Bytes())
+	return s.drawn[r.URL.RawQuery], nil
 }
 
 func keyIn(query url.Values) *key {
