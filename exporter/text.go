@@ -11,7 +11,7 @@ import (
 )
 
 // textEncoder writes the catalogue's series in Prometheus's text format or OpenMetrics, byte for
-// byte as expfmt does. That checks and escapes every label again on each line, at five times the cost.
+// byte as expfmt does. That checks and escapes every label again on each line, at four times the cost.
 type textEncoder struct {
 	openMetrics bool
 	out         []byte
