@@ -52,7 +52,7 @@ func parse(args []string) (options, error) {
 	set := flag.NewFlagSet("bench", flag.ExitOnError)
 	choice(set, &o.targets, "targets", direct, nginx, haproxy, stock, tokenpace, watched)
 	choice(set, &o.parts, "parts", "overhead", "requests", "accuracy", "scale")
-	set.IntVar(&o.rounds, "rounds", 5, "times that the targets are started afresh")
+	set.IntVar(&o.rounds, "rounds", 7, "times that the targets are started afresh")
 	set.DurationVar(&o.duration, "duration", 2*time.Second, "measured time of one target in one round")
 	set.IntVar(&o.streams, "streams", 256, "open streams in the overhead part")
 	set.DurationVar(&o.gap, "gap", 20*time.Millisecond, "time between the events of one of those streams")
