@@ -1,10 +1,10 @@
 package exporter
 
 import (
-	"io"
-	"cmp"
 	"bufio"
+	"cmp"
 	"encoding/binary"
+	"io"
 	"net/http"
 
 	dto "github.com/prometheus/client_model/go"

@@ -82,7 +82,8 @@ func (e *textEncoder) bucket(bound float64, count uint64, exemplar *dto.Exemplar
 		out = append(appendFloat(out, exemplar.GetValue(), true), ' ')
 		out = appendFloat(out, float64(exemplar.GetTimestamp().AsTime().UnixNano())/1e9, true)
 	}
-	e.out = append(out, '\n')
+	out = append(out, '\n')
+	e.out = out
 }
 
 func (e *textEncoder) sample(suffix string, value float64) {
