@@ -106,3 +106,14 @@ func TestOnlyAWriteThatBlocksHoldsAStream(t *testing.T) {
 		}
 	})
 }
+
+func TestAClientThatStopsReadingMidStreamIsNoStall(t *testing.T) {
+	withRig(t, paced(ms, 10*ms, 5, terminator), nil, func(_ *testing.T, r *rig) {
+		reply := r.open(chatPath, strings.NewReader(chat("m")))
+		defer drain(reply)
+		_, _ = reply.Read(make([]byte, 1<<10))
+		time.Sleep(3 * time.Second)
+		r.expectSum(1, "tokenpace_active_requests", "decoding")
+		r.expectSum(0, "tokenpace_stalled_streams")
+	})
+}
