@@ -153,12 +153,11 @@ func (s *sink) Skipped() {
 	s.firstUnseen = s.firstUnseen || s.events == 0
 }
 
-func (s *sink) Delta(delta wire.Delta) { (*Meter)(s).take(&delta) }
-
-func (m *Meter) take(delta *wire.Delta) {
+func (s *sink) Delta(given wire.Delta) {
+	m, delta := (*Meter)(s), &given
 	position := m.find(delta.Choice)
 	if position < 0 {
-		(*sink)(m).Skipped()
+		s.Skipped()
 		return
 	}
 	c := &m.choices[position]

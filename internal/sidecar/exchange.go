@@ -34,9 +34,8 @@ type exchange struct {
 	tenants []string     // values of the header labels
 	probe   *probeResult // nil for a client's request
 
-	// Only the proxy's calls use these, so that a token never waits for mu. Arrived and late are of the piece being
-	// written. Unwanted says that the reply's body is of no use, and costly that a small piece may take long to read.
-	arrived                time.Time
+	// Only the proxy's calls use these, so that a token never waits for mu. Late is of the piece being written.
+	// Unwanted says that the reply's body is of no use, and costly that a small piece may take long to read.
 	late, unwanted, costly bool
 	// writingSince is that piece's arrival on the watchdog's clock, or 0 between pieces.
 	writingSince atomic.Int64
@@ -168,12 +167,13 @@ func mayBeStream(contentType string) bool {
 
 func (e *exchange) ReplyArrived(_ int, at time.Time) {
 	w := e.sidecar.watchdog
-	e.arrived, e.late = at, w.late(at)
+	e.late = w.late(at)
 	e.writingSince.Store(int64(at.Sub(w.origin)))
 }
 
 func (e *exchange) ReplyData(p []byte, written time.Time) {
-	timing := measure.Timing{Arrived: e.arrived, Written: written, Late: e.late}
+	arrived, _ := e.writing()
+	timing := measure.Timing{Arrived: arrived, Written: written, Late: e.late}
 	switch {
 	case e.unwanted:
 	case e.costly || len(p) > maxDeferred:
@@ -183,6 +183,12 @@ func (e *exchange) ReplyData(p []byte, written time.Time) {
 		e.sidecar.backlog.addPiece(e, p, timing)
 	}
 	e.writingSince.Store(0)
+}
+
+// writing gives the arrival of the piece that is being written to the client, if one is.
+func (e *exchange) writing() (arrived time.Time, ok bool) {
+	since := time.Duration(e.writingSince.Load())
+	return e.sidecar.watchdog.origin.Add(since), since != 0
 }
 
 func (e *exchange) read(p []byte, timing measure.Timing) {
@@ -256,6 +262,6 @@ func (e *exchange) noteIfHeld(now time.Time) {
 }
 
 func (e *exchange) heldByClient(now time.Time) bool {
-	since := e.writingSince.Load()
-	return since != 0 && now.Sub(e.sidecar.watchdog.origin)-time.Duration(since) >= measure.BlockedAfter
+	arrived, ok := e.writing()
+	return ok && now.Sub(arrived) >= measure.BlockedAfter
 }
