@@ -30,7 +30,7 @@ linters:
             - {pkg: github.com/tokenpace/tokenpace, desc: imports run one way}
         tracking:
           list-mode: lax
-          files: ["**/internal/load/*.go", "**/internal/phase/*.go", "**/internal/logfile/*.go", "!$test"]
+          files: ["**/internal/load/*.go", "**/internal/phase/*.go", "**/internal/requestlog/*.go", "!$test"]
           allow:
             - github.com/tokenpace/tokenpace/internal/labels
             - github.com/tokenpace/tokenpace/internal/phase

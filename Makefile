@@ -10,9 +10,8 @@ build:
 test:
 	go test ./...
 
-# The scoring programs only compute, and take minutes under the race detector.
 race:
-	go test -race $$(go list ./... | grep -vE '/eval/(phases|tap|verdicts)')
+	go test -race ./...
 
 lint:
 	for module in $(MODULES); do (cd $$module && go vet ./... && golangci-lint run ./...) || exit 1; done
@@ -37,11 +36,11 @@ fuzz:
 	done
 
 accuracy:
-	go run ./internal/eval/phases $(ARGS)
+	cd e2e && go run ./phases $(ARGS)
 	cd e2e && go run ./accuracy/table
 
 verdicts:
-	go run ./internal/eval/verdicts $(ARGS)
+	cd e2e && go run ./verdicts $(ARGS)
 
 generate:
 	TOKENPACE_UPDATE_DOCS=1 go test ./cmd/tokenpace -run TestReferencePages

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/eval/sim"
+	"github.com/tokenpace/tokenpace/internal/sim"
 )
 
 const alertsWindow = "--verdict.window=3s"

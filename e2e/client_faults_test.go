@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 func TestSlowClientIsNotBlamedOnTheServer(t *testing.T) {
@@ -34,11 +34,11 @@ func TestSlowClientIsNotBlamedOnTheServer(t *testing.T) {
 	})
 	harness.Check(t, stream.ReadAll())
 
-	r := wantOutcomes(t, s, record.OK)[0]
+	r := wantOutcomes(t, s, request.OK)[0]
 	wantUsage(t, r, harness.ScriptInputTokens, tokens)
 	// There may be a TPOT once the client has caught up, but the nap must be no part of it.
-	if !r.TimingDisturbed || record.Value(r.TPOT)*(tokens-1) > r.Duration-nap.Seconds() || record.Value(r.MaxGap) >= nap.Seconds() {
-		t.Errorf("timing_disturbed is %v, with a TPOT of %v and a longest gap of %v", r.TimingDisturbed, record.Value(r.TPOT), record.Value(r.MaxGap))
+	if !r.TimingDisturbed || request.Value(r.TPOT)*(tokens-1) > r.Duration-nap.Seconds() || request.Value(r.MaxGap) >= nap.Seconds() {
+		t.Errorf("timing_disturbed is %v, with a TPOT of %v and a longest gap of %v", r.TimingDisturbed, request.Value(r.TPOT), request.Value(r.MaxGap))
 	}
 }
 
@@ -48,7 +48,7 @@ func TestLeavingAfterTheTerminatorIsOK(t *testing.T) {
 	const tokens, closingEvents = 10, 3
 	s := harness.Serve(t, harness.StartUpstream(t, append(harness.Completion(tokens, 0), harness.Hold(nil))).URL)
 	harness.Chat{}.To(s.URL).Begin(t, tokens+closingEvents).Close()
-	wantUsage(t, wantOutcomes(t, s, record.OK)[0], harness.ScriptInputTokens, tokens)
+	wantUsage(t, wantOutcomes(t, s, request.OK)[0], harness.ScriptInputTokens, tokens)
 }
 
 func TestRefusalOvertakesAnUpload(t *testing.T) {
@@ -61,7 +61,7 @@ func TestRefusalOvertakesAnUpload(t *testing.T) {
 	if status := readStatus(t, sendRaw(t, s.URL, rawChat(100*harness.MiB)+strings.Repeat(" ", 64*harness.KiB))); status != http.StatusRequestEntityTooLarge {
 		t.Errorf("got %d, want the upstream's 413", status)
 	}
-	wantOutcomes(t, s, record.Rejected)
+	wantOutcomes(t, s, request.Rejected)
 }
 
 func TestRunningOutOfFileDescriptors(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // wantModestPeak checks that the sidecar never grew much beyond its size before.
@@ -73,7 +73,7 @@ func TestHugeRequestStreamsThrough(t *testing.T) {
 				strings.NewReader(`"}}]}],"stream":true,"model":"vision"}`),
 			), sent)}.OK(t)
 
-			if r := wantOutcomes(t, s, record.OK)[0]; r.Model != "vision" || r.RequestBytes < 100*harness.MiB {
+			if r := wantOutcomes(t, s, request.OK)[0]; r.Model != "vision" || r.RequestBytes < 100*harness.MiB {
 				t.Errorf("recorded the model %q and %d bytes", r.Model, r.RequestBytes)
 			}
 			if !bytes.Equal(sent.Sum(nil), received.Sum(nil)) {
@@ -98,7 +98,7 @@ func TestEventPastALimitIsForwardedAndSkipped(t *testing.T) {
 			if !bytes.Equal(direct.Body, proxied.Body) {
 				t.Errorf("got %d bytes that differ from the upstream's %d", len(proxied.Body), len(direct.Body))
 			}
-			r := wantOutcomes(t, s, record.OK)[0]
+			r := wantOutcomes(t, s, request.OK)[0]
 			wantUsage(t, r, harness.ScriptInputTokens, direct.Last("usage.completion_tokens").Int())
 			if r.OutputEvents != 12 {
 				t.Errorf("%d output events, want the 12 around the one that was skipped", r.OutputEvents)
@@ -161,7 +161,7 @@ func TestMillionTokensTakeConstantMemory(t *testing.T) {
 		t.Errorf("the heap grew by %.0f KiB over %d tokens", grown/harness.KiB, all-early)
 	}
 	harness.Check(t, stream.ReadAll())
-	if r := wantOutcomes(t, s, record.OK)[0]; r.OutputEvents != all || len(r.GapsMS) > record.MaxGaps {
+	if r := wantOutcomes(t, s, request.OK)[0]; r.OutputEvents != all || len(r.GapsMS) > request.MaxGaps {
 		t.Errorf("%d output events and %d gaps", r.OutputEvents, len(r.GapsMS))
 	}
 }
@@ -228,7 +228,7 @@ func TestStalledClientsAreDropped(t *testing.T) {
 			upstream := harness.StartUpstream(t, flood)
 			s := harness.Serve(t, upstream.URL, "--limits.client-stall", "1s")
 			conn := sendRaw(t, s.URL, rawChat(missing))
-			wantOutcomes(t, s, record.Cancelled)
+			wantOutcomes(t, s, request.Cancelled)
 			upstream.AwaitActive(0)
 			if _, err := io.Copy(io.Discard, conn); errors.Is(err, os.ErrDeadlineExceeded) {
 				t.Error("the connection was left open")
@@ -243,5 +243,5 @@ func TestSilentServerIsNoStalledClient(t *testing.T) {
 	upstream := harness.StartUpstream(t, harness.Script{silence, harness.Tokens(1, 0), silence, harness.Tokens(1, 0), harness.Finish()})
 	s := harness.Serve(t, upstream.URL, "--limits.client-stall", "1s", "--limits.header-timeout", "2s")
 	harness.Chat{}.To(s.URL).OK(t)
-	wantOutcomes(t, s, record.OK)
+	wantOutcomes(t, s, request.OK)
 }

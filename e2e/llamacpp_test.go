@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/eval/testmodel"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/e2e/testmodel"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // engineRoute is a request to a real engine, and where its reply holds the engine's own figures.
@@ -24,13 +24,13 @@ type engineRoute struct {
 const routeTokens = 24
 
 // check sends the request and compares its record with the reply.
-func (route engineRoute) check(t *testing.T, s *harness.Sidecar, next func() record.Record) (*harness.Reply, record.Record) {
+func (route engineRoute) check(t *testing.T, s *harness.Sidecar, next func() request.Record) (*harness.Reply, request.Record) {
 	t.Helper()
 	route.body["model"] = harness.ModelName
 	reply := harness.Request{URL: s.URL + route.path, Body: route.body}.OK(t)
 	r := next()
 	streamed := route.body["stream"] != false
-	if r.Outcome != record.OK || r.Model != harness.ModelName || r.Operation != route.operation || r.Stream != streamed {
+	if r.Outcome != request.OK || r.Model != harness.ModelName || r.Operation != route.operation || r.Stream != streamed {
 		t.Errorf("recorded as %s, model %q, operation %q, stream %v", r.Outcome, r.Model, r.Operation, r.Stream)
 	}
 	var input int64
@@ -51,7 +51,7 @@ func (route engineRoute) check(t *testing.T, s *harness.Sidecar, next func() rec
 }
 
 // wantServerPace wants the TPOT that follows from the engine's own decode time, or none if it gives none.
-func wantServerPace(t *testing.T, r record.Record, reply *harness.Reply) {
+func wantServerPace(t *testing.T, r request.Record, reply *harness.Reply) {
 	t.Helper()
 	decode := reply.Last("timings.predicted_ms").Float()/1e3 + reply.Last("eval_duration").Float()/1e9
 	if decode == 0 {
@@ -60,8 +60,8 @@ func wantServerPace(t *testing.T, r record.Record, reply *harness.Reply) {
 		}
 		return
 	}
-	wantSeconds(t, "tpot_seconds", r.TPOT, decode/float64(record.Value(r.OutputTokens)-1), 1e-6)
-	if r.TPOTSource != record.TPOTFromServer {
+	wantSeconds(t, "tpot_seconds", r.TPOT, decode/float64(request.Value(r.OutputTokens)-1), 1e-6)
+	if r.TPOTSource != request.TPOTFromServer {
 		t.Errorf("tpot_source is %q", r.TPOTSource)
 	}
 }
@@ -70,16 +70,16 @@ func wantServerPace(t *testing.T, r record.Record, reply *harness.Reply) {
 func compatibleRoutes() []engineRoute {
 	prompt, usage := testmodel.Prompt(40, 1), map[string]bool{"include_usage": true}
 	return []engineRoute{
-		{"chat", "/v1/chat/completions", record.Chat,
+		{"chat", "/v1/chat/completions", request.Chat,
 			map[string]any{"messages": userMessage(prompt), "max_tokens": routeTokens, "stream": true, "stream_options": usage},
 			[]string{"usage.prompt_tokens"}, "usage.completion_tokens"},
-		{"chat, not streamed", "/v1/chat/completions", record.Chat,
+		{"chat, not streamed", "/v1/chat/completions", request.Chat,
 			map[string]any{"messages": userMessage(prompt), "max_tokens": routeTokens, "stream": false},
 			[]string{"usage.prompt_tokens"}, "usage.completion_tokens"},
-		{"completions", "/v1/completions", record.TextCompletion,
+		{"completions", "/v1/completions", request.TextCompletion,
 			map[string]any{"prompt": prompt, "max_tokens": routeTokens, "stream": true, "stream_options": usage},
 			[]string{"usage.prompt_tokens"}, "usage.completion_tokens"},
-		{"Responses", "/v1/responses", record.Chat,
+		{"Responses", "/v1/responses", request.Chat,
 			map[string]any{"input": prompt, "max_output_tokens": routeTokens, "stream": true},
 			[]string{"response.usage.input_tokens"}, "response.usage.output_tokens"},
 	}
@@ -91,19 +91,19 @@ func TestLlamaCppRoutes(t *testing.T) {
 	prompt, timings := testmodel.Prompt(40, 1), []string{"timings.prompt_n", "timings.cache_n"}
 	next := nextRecord(s)
 	for _, route := range append(compatibleRoutes(),
-		engineRoute{"chat without usage", "/v1/chat/completions", record.Chat,
+		engineRoute{"chat without usage", "/v1/chat/completions", request.Chat,
 			map[string]any{"messages": userMessage(prompt), "max_tokens": routeTokens, "stream": true}, timings, "timings.predicted_n"},
-		engineRoute{"Messages", "/v1/messages", record.Chat,
+		engineRoute{"Messages", "/v1/messages", request.Chat,
 			map[string]any{"messages": userMessage(prompt), "max_tokens": routeTokens, "stream": true},
 			[]string{"message.usage.input_tokens", "message.usage.cache_read_input_tokens"}, "usage.output_tokens"},
-		engineRoute{"native", "/completion", record.TextCompletion,
+		engineRoute{"native", "/completion", request.TextCompletion,
 			map[string]any{"prompt": prompt, "n_predict": routeTokens, "stream": true}, timings, "timings.predicted_n"},
 	) {
 		t.Run(route.name, func(t *testing.T) {
 			reply, r := route.check(t, s, next)
 			if timings := reply.Last("timings"); timings.Exists() && r.Stream {
 				wantServerPhases(t, r, timings.Get("prompt_ms").Float()/1000)
-				if got, want := record.Value(r.CachedTokens), timings.Get("cache_n").Int(); got != want {
+				if got, want := request.Value(r.CachedTokens), timings.Get("cache_n").Int(); got != want {
 					t.Errorf("%d cached tokens, the server says %d", got, want)
 				}
 			}
@@ -140,7 +140,7 @@ func TestLlamaCppPaceUnderLoad(t *testing.T) {
 
 	var errs, queues, decodes []float64
 	var outputTokens float64
-	for _, r := range wantOutcomes(t, s, slices.Repeat([]record.Outcome{record.OK}, clients*each)...) {
+	for _, r := range wantOutcomes(t, s, slices.Repeat([]request.Outcome{request.OK}, clients*each)...) {
 		found, ok := replies.Load(r.RequestID)
 		if !ok {
 			t.Fatalf("no reply had the id %q", r.RequestID)
@@ -153,8 +153,8 @@ func TestLlamaCppPaceUnderLoad(t *testing.T) {
 		if !r.TimingDisturbed {
 			wantServerPhases(t, r, timings.Get("prompt_ms").Float()/1000)
 			own := timings.Get("predicted_ms").Float() / 1000 / (tokens.Float() - 1)
-			errs = append(errs, math.Abs(record.Value(r.TPOT)/own-1))
-			queues, decodes = append(queues, record.Value(r.Queue)), append(decodes, record.Value(r.Decode))
+			errs = append(errs, math.Abs(request.Value(r.TPOT)/own-1))
+			queues, decodes = append(queues, request.Value(r.Queue)), append(decodes, request.Value(r.Decode))
 		}
 	}
 	if len(errs) < clients*each/2 {
@@ -190,7 +190,7 @@ func TestLlamaCppGaugesAndCancellation(t *testing.T) {
 	}
 	s.AwaitSum(0, "tokenpace_engine_running_requests")
 	s.AwaitSum(0, "tokenpace_engine_waiting_requests")
-	wantOutcomes(t, s, record.Cancelled, record.Cancelled, record.Cancelled)
+	wantOutcomes(t, s, request.Cancelled, request.Cancelled, request.Cancelled)
 
 	engine.Kill()
 	s.AwaitSum(0, "tokenpace_engine_up")
@@ -211,15 +211,15 @@ func TestLlamaCppConnectionTurnover(t *testing.T) {
 	}
 	sendMany(t, 0, streams, http.StatusOK, func(int) harness.Request { return short(true) })
 	harness.Request{URL: s.URL + "/v1/chat/completions", Body: `{"model":"tiny"}`}.Expect(t, http.StatusBadRequest)
-	wantOutcomes(t, s, append(slices.Repeat([]record.Outcome{record.OK}, plain+streams), record.Rejected)...)
+	wantOutcomes(t, s, append(slices.Repeat([]request.Outcome{request.OK}, plain+streams), request.Rejected)...)
 }
 
 func TestLlamaCppEmbeddings(t *testing.T) {
 	t.Parallel()
 	s := harness.Serve(t, harness.LlamaServer(t, "--embeddings", "--pooling", "mean").URL)
 	reply := harness.Request{URL: s.URL + "/v1/embeddings", Body: map[string]any{"model": harness.ModelName, "input": testmodel.Prompt(20, 1)}}.OK(t)
-	r := wantOutcomes(t, s, record.OK)[0]
-	if want := reply.Last("usage.prompt_tokens").Int(); r.Operation != record.Embeddings || want == 0 || record.Value(r.InputTokens) != want || r.TTFT != nil {
+	r := wantOutcomes(t, s, request.OK)[0]
+	if want := reply.Last("usage.prompt_tokens").Int(); r.Operation != request.Embeddings || want == 0 || request.Value(r.InputTokens) != want || r.TTFT != nil {
 		t.Errorf("got %+v for embeddings of %d tokens", r, want)
 	}
 }
@@ -228,15 +228,15 @@ func TestLlamaCppBatchOfPrompts(t *testing.T) {
 	t.Parallel()
 	s := harness.Serve(t, harness.LlamaServer(t).URL)
 	next := nextRecord(s)
-	send := func(prompt any, stream bool) record.Record {
+	send := func(prompt any, stream bool) request.Record {
 		harness.Request{URL: s.URL + "/completion", Body: map[string]any{"prompt": prompt, "n_predict": routeTokens, "stream": stream}}.OK(t)
 		return next()
 	}
 	prompts := []string{testmodel.Prompt(30, 1), testmodel.Prompt(50, 2)}
-	input := record.Value(send(prompts[0], false).InputTokens) + record.Value(send(prompts[1], false).InputTokens)
+	input := request.Value(send(prompts[0], false).InputTokens) + request.Value(send(prompts[1], false).InputTokens)
 	for _, stream := range []bool{true, false} {
 		r := send(prompts, stream)
-		if wantUsage(t, r, input, 2*routeTokens); r.Choices != 2 || r.Outcome != record.OK {
+		if wantUsage(t, r, input, 2*routeTokens); r.Choices != 2 || r.Outcome != request.OK {
 			t.Errorf("stream %v: %d choices, outcome %s", stream, r.Choices, r.Outcome)
 		}
 	}
@@ -250,7 +250,7 @@ func TestLlamaCppNeverShowsInjectedUsage(t *testing.T) {
 	if bytes.Contains(unasked.Body, []byte(`"choices":[]`)) || len(unasked.Events) != len(asked.Events)-1 {
 		t.Errorf("a client that did not ask for usage got\n%s", unasked.Body)
 	}
-	for _, r := range wantOutcomes(t, s, record.OK, record.OK) {
+	for _, r := range wantOutcomes(t, s, request.OK, request.OK) {
 		wantUsage(t, r, asked.Last("usage.prompt_tokens").Int(), asked.Last("usage.completion_tokens").Int())
 	}
 }

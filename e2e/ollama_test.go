@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/eval/testmodel"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/e2e/testmodel"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 func TestOllamaRoutes(t *testing.T) {
@@ -17,10 +17,10 @@ func TestOllamaRoutes(t *testing.T) {
 	counted := []string{"prompt_eval_count"}
 	next := nextRecord(s)
 	for i, route := range append([]engineRoute{
-		{"native chat", "/api/chat", record.Chat, map[string]any{"messages": userMessage(prompt), "options": options}, counted, "eval_count"},
-		{"native generate", "/api/generate", record.TextCompletion, map[string]any{"prompt": prompt, "options": options}, counted, "eval_count"},
-		{"native, not streamed", "/api/generate", record.TextCompletion, map[string]any{"prompt": prompt, "options": options, "stream": false}, counted, "eval_count"},
-		{"Messages", "/v1/messages", record.Chat,
+		{"native chat", "/api/chat", request.Chat, map[string]any{"messages": userMessage(prompt), "options": options}, counted, "eval_count"},
+		{"native generate", "/api/generate", request.TextCompletion, map[string]any{"prompt": prompt, "options": options}, counted, "eval_count"},
+		{"native, not streamed", "/api/generate", request.TextCompletion, map[string]any{"prompt": prompt, "options": options, "stream": false}, counted, "eval_count"},
+		{"Messages", "/v1/messages", request.Chat,
 			map[string]any{"messages": userMessage(prompt), "max_tokens": routeTokens, "stream": true}, []string{"usage.input_tokens"}, "usage.output_tokens"},
 	}, compatibleRoutes()...) {
 		t.Run(route.name, func(t *testing.T) {
@@ -28,7 +28,7 @@ func TestOllamaRoutes(t *testing.T) {
 			if load := reply.Last("load_duration"); load.Exists() && r.Stream && !r.TimingDisturbed {
 				wantSeconds(t, "model_load_seconds", r.ModelLoad, load.Float()/1e9, 1e-3)
 				wantServerPhases(t, r, reply.Last("prompt_eval_duration").Float()/1e9)
-				if i == 0 && record.Value(r.Queue) > record.Value(r.ModelLoad) {
+				if i == 0 && request.Value(r.Queue) > request.Value(r.ModelLoad) {
 					t.Errorf("the first request's wait for the model counts as %v s of queue", *r.Queue)
 				}
 			}
@@ -36,11 +36,11 @@ func TestOllamaRoutes(t *testing.T) {
 	}
 
 	harness.Chat{NoUsage: true, MaxTokens: routeTokens}.To(s.URL).OK(t)
-	if r := next(); r.TokenSource != record.TokensFromEvents || record.Value(r.OutputTokens) != routeTokens || r.InputTokens != nil {
+	if r := next(); r.TokenSource != request.TokensFromEvents || request.Value(r.OutputTokens) != routeTokens || r.InputTokens != nil {
 		t.Errorf("a stream without usage gave %+v", r)
 	}
 	harness.Chat{Model: "absent"}.To(s.URL).Expect(t, http.StatusNotFound)
-	if r := next(); r.Outcome != record.Rejected || len(s.Scrape().Select("tokenpace_requests_total", "gen_ai_request_model=absent")) > 0 {
+	if r := next(); r.Outcome != request.Rejected || len(s.Scrape().Select("tokenpace_requests_total", "gen_ai_request_model=absent")) > 0 {
 		t.Errorf("a model that Ollama lacks is %s, or has a label", r.Outcome)
 	}
 }
@@ -61,9 +61,9 @@ func TestOllamaQueue(t *testing.T) {
 	s.AwaitAbove(s.Scrape().Sum(gaps)+1.5, gaps)
 	occupant.Close()
 
-	for _, r := range wantOutcomes(t, s, record.Cancelled, record.OK) {
-		if queue := record.Value(r.Queue); r.Outcome == record.OK && !r.TimingDisturbed && queue < 0.5 {
-			t.Errorf("a wait of 1.5 s for the slot gave a queue of %v s in a TTFT of %v s", queue, record.Value(r.TTFT))
+	for _, r := range wantOutcomes(t, s, request.Cancelled, request.OK) {
+		if queue := request.Value(r.Queue); r.Outcome == request.OK && !r.TimingDisturbed && queue < 0.5 {
+			t.Errorf("a wait of 1.5 s for the slot gave a queue of %v s in a TTFT of %v s", queue, request.Value(r.TTFT))
 		}
 	}
 }
@@ -77,22 +77,22 @@ func TestOllamaHeldToolCall(t *testing.T) {
 	harness.Request{URL: s.URL + "/api/create", Body: map[string]any{"model": "caller", "from": harness.ModelName, "template": template, "stream": false}}.OK(t)
 	schema := map[string]any{"const": map[string]any{"name": "save", "arguments": map[string]string{"text": strings.Repeat("bad ", 100)}}}
 	next := nextRecord(s)
-	call := func(path string, body map[string]any) (*harness.Reply, record.Record) {
+	call := func(path string, body map[string]any) (*harness.Reply, request.Record) {
 		body["model"], body["messages"], body["stream"] = "caller", userMessage(testmodel.Prompt(20, 1)), true
 		body["tools"] = []any{map[string]any{"type": "function", "function": map[string]any{"name": "save"}}}
 		reply := harness.Request{URL: s.URL + path, Body: body}.OK(t)
 		r := next()
-		if r.Outcome != record.OK || r.OutputEvents != 1 || !r.HiddenWork || record.Value(r.OutputTokens) < 100 {
-			t.Fatalf("%s: %s, with %d tokens in %d events, hidden_work %v", path, r.Outcome, record.Value(r.OutputTokens), r.OutputEvents, r.HiddenWork)
+		if r.Outcome != request.OK || r.OutputEvents != 1 || !r.HiddenWork || request.Value(r.OutputTokens) < 100 {
+			t.Fatalf("%s: %s, with %d tokens in %d events, hidden_work %v", path, r.Outcome, request.Value(r.OutputTokens), r.OutputEvents, r.HiddenWork)
 		}
 		return reply, r
 	}
 
 	reply, r := call("/api/chat", map[string]any{"format": schema, "options": map[string]int{"num_predict": 900}})
 	wantServerPace(t, r, reply)
-	decode, held := reply.Last("eval_duration").Float()/1e9, record.Value(r.Held)
-	t.Logf("held %.3f s of Ollama's %.3f s of decoding; queue %.3f s, transit %.3f s", held, decode, record.Value(r.Queue), record.Value(r.Transit))
-	if !r.TimingDisturbed && (held < 0.8*decode || record.Value(r.Transit) > decode/4) {
+	decode, held := reply.Last("eval_duration").Float()/1e9, request.Value(r.Held)
+	t.Logf("held %.3f s of Ollama's %.3f s of decoding; queue %.3f s, transit %.3f s", held, decode, request.Value(r.Queue), request.Value(r.Transit))
+	if !r.TimingDisturbed && (held < 0.8*decode || request.Value(r.Transit) > decode/4) {
 		t.Error("the time in which the call was made is not booked as held")
 	}
 

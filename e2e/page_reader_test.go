@@ -13,15 +13,15 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/status"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
-func healthy(model string) role { return role{model: model, state: drift.Healthy, ratio: 1} }
+func healthy(model string) role { return role{model: model, state: verdict.Healthy, ratio: 1} }
 
 func slowed(model string, ratio float64) role {
-	return role{model: model, state: drift.Contended, ratio: ratio}
+	return role{model: model, state: verdict.Contended, ratio: ratio}
 }
 
 const (
@@ -78,12 +78,12 @@ func TestPageLooksBackOnAnEpisodeAndGivesItsIDs(t *testing.T) {
 	worstID := requestID(llama, s.now)
 	s.play(10, slowed(llama, 3.99))
 	s.play(50, slowed(llama, 3))
-	s.play(60, role{model: llama, state: drift.Saturated, ratio: 1})
-	s.play(40, role{model: llama, state: drift.Failing, ratio: 1})
+	s.play(60, role{model: llama, state: verdict.Saturated, ratio: 1})
+	s.play(40, role{model: llama, state: verdict.Failing, ratio: 1})
 	for round := range 12 {
 		roles := []role{healthy(llama)}
 		for rare := range 5 {
-			roles = append(roles, role{model: fmt.Sprint(qwen, "-lora-", rare), state: []drift.State{drift.Healthy, drift.Idle}[round%2], ratio: 1, quiet: true})
+			roles = append(roles, role{model: fmt.Sprint(qwen, "-lora-", rare), state: []verdict.State{verdict.Healthy, verdict.Idle}[round%2], ratio: 1, quiet: true})
 		}
 		s.play(10, roles...)
 	}
@@ -197,7 +197,7 @@ func TestPageStartsWithAFleetOf200WorstFirst(t *testing.T) {
 	name := func(i int) string { return fmt.Sprintf("vllm-llama-70b-%03d.inference.svc:8000", i) }
 	fleet := make([]role, 197)
 	for i := range fleet {
-		fleet[i] = role{instance: name(i), model: llama, state: drift.Healthy, ratio: 1}
+		fleet[i] = role{instance: name(i), model: llama, state: verdict.Healthy, ratio: 1}
 	}
 	s.SetTargets([]engine.Health{
 		{Instance: name(197), Condition: engine.Down, Detail: "Connection refused."},
@@ -205,7 +205,7 @@ func TestPageStartsWithAFleetOf200WorstFirst(t *testing.T) {
 		{Instance: name(199), Condition: engine.Up, Detail: "Its metrics give no pace."},
 	})
 	s.play(90, fleet...)
-	fleet[150].state, fleet[150].ratio, fleet[40].state = drift.Contended, 1.45, drift.Saturated
+	fleet[150].state, fleet[150].ratio, fleet[40].state = verdict.Contended, 1.45, verdict.Saturated
 	s.play(90, fleet...)
 	b := openBrowser(t, s.URL)
 	b.want(`document.querySelector("main > :first-child").id + " " + document.querySelectorAll("#fleet tbody tr").length`, "fleet 200")

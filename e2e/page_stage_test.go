@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/status"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 const (
@@ -24,21 +24,21 @@ type stage struct {
 	*status.Board
 	URL   string
 	now   time.Time
-	since map[[2]string]drift.Status
+	since map[[2]string]verdict.Status
 	watch bool
 }
 
 // role is how one model fares.
 type role struct {
 	instance, model string
-	state           drift.State
+	state           verdict.State
 	ratio           float64
 	// quiet has no requests.
 	quiet bool
 }
 
 func newStage(t *testing.T, info status.Info) *stage {
-	s := &stage{Board: status.NewBoard(info), now: time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC), since: map[[2]string]drift.Status{}, watch: info.Watching != ""}
+	s := &stage{Board: status.NewBoard(info), now: time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC), since: map[[2]string]verdict.Status{}, watch: info.Watching != ""}
 	s.URL = harness.StartUpstream(t, s.Board).URL + "/"
 	return s
 }
@@ -56,7 +56,7 @@ func (s *stage) play(seconds int, roles ...role) {
 	for range seconds {
 		start := s.now
 		s.now = s.now.Add(time.Second)
-		var statuses []drift.Status
+		var statuses []verdict.Status
 		activity := map[string]status.Activity{}
 		for _, r := range roles {
 			verdict := s.verdict(r)
@@ -71,26 +71,26 @@ func (s *stage) play(seconds int, roles ...role) {
 	}
 }
 
-func (r role) request(start time.Time) *record.Record {
+func (r role) request(start time.Time) *request.Record {
 	pace, queue := usualPace*r.ratio, 0.01
-	if r.state == drift.Saturated {
+	if r.state == verdict.Saturated {
 		queue = 0.4
 	}
-	rec := &record.Record{Start: record.Time{Time: start}, Model: r.model, Stream: true, RequestID: requestID(r.model, start), Status: 429, Outcome: record.Throttled, Duration: 0.003}
-	if r.state != drift.Failing {
-		rec.Status, rec.Outcome, rec.PhaseSource, rec.Duration = 200, record.OK, record.PhasesEstimated, queue+0.1+10*pace
+	rec := &request.Record{Start: request.Time{Time: start}, Model: r.model, Stream: true, RequestID: requestID(r.model, start), Status: 429, Outcome: request.Throttled, Duration: 0.003}
+	if r.state != verdict.Failing {
+		rec.Status, rec.Outcome, rec.PhaseSource, rec.Duration = 200, request.OK, request.PhasesEstimated, queue+0.1+10*pace
 		rec.Queue, rec.Prefill, rec.TTFT, rec.Decode, rec.TPOT = &queue, new(0.1), new(queue+0.1), new(10*pace), &pace
 	}
 	return rec
 }
 
-func (s *stage) verdict(r role) drift.Status {
-	cause := map[drift.State]drift.Cause{drift.Contended: drift.SlowDecode, drift.Saturated: drift.OwnQueue, drift.Failing: drift.Throttled}[r.state]
-	f := drift.Finding{
+func (s *stage) verdict(r role) verdict.Status {
+	cause := map[verdict.State]verdict.Cause{verdict.Contended: verdict.SlowDecode, verdict.Saturated: verdict.OwnQueue, verdict.Failing: verdict.Throttled}[r.state]
+	f := verdict.Finding{
 		Model: r.model, Instance: r.instance, State: r.state, Cause: cause, Since: s.now, Window: 60, IdleFor: 180,
 		Pace: usualPace * r.ratio, Expected: usualPace, Ratio: r.ratio, Streams: 24 + 6*math.Sin(float64(s.now.Unix())/40),
 	}
-	if r.state == drift.Saturated {
+	if r.state == verdict.Saturated {
 		f.Streams, f.Queued, f.Wait = 48, 14, 0.4
 	}
 	f.InFlight = f.Streams + f.Queued
@@ -99,10 +99,10 @@ func (s *stage) verdict(r role) drift.Status {
 		f.Since = last.Since
 	}
 	f.Onset, f.Recovered = f.Since.Add(-time.Second), f.Since.Add(-time.Second)
-	s.since[key] = drift.Status{
+	s.since[key] = verdict.Status{
 		Model: r.model, Instance: r.instance, State: r.state, Cause: cause, Since: f.Since, Finding: f,
 		Pace: &f.Pace, ExpectedPace: &f.Expected, UnexplainedRatio: &f.Ratio, DriftRatio: &f.Ratio, Streams: &f.Streams, QueuePressure: &f.Queued,
-		Capacity: new(48.0), Limit: drift.LimitSlots, Utilization: new(f.InFlight / 48), Hours: [24]*float64{9: new(usualPace)},
+		Capacity: new(48.0), Limit: verdict.LimitSlots, Utilization: new(f.InFlight / 48), Hours: [24]*float64{9: new(usualPace)},
 	}
 	return s.since[key]
 }

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/eval/testmodel"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/e2e/testmodel"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // Not parallel: the estimate is held to llama.cpp's own clock.
@@ -47,12 +47,12 @@ func TestPhasesEstimatedOnLlama(t *testing.T) {
 			var errs []float64
 			for _, rec := range records {
 				truth, ok := truths.Load(rec.RequestID)
-				if !ok || rec.PhaseSource == record.PhasesFromServer {
+				if !ok || rec.PhaseSource == request.PhasesFromServer {
 					t.Fatalf("no client saw, or the server split, %+v", rec)
 				}
 				// A request left unsplit is off by 100%.
-				errs = append(errs, math.Abs(record.Value(rec.Prefill)/truth.(float64)-1))
-				sum := record.Value(rec.Transit) + record.Value(rec.Queue) + record.Value(rec.Prefill)
+				errs = append(errs, math.Abs(request.Value(rec.Prefill)/truth.(float64)-1))
+				sum := request.Value(rec.Transit) + request.Value(rec.Queue) + request.Value(rec.Prefill)
 				if rec.Prefill != nil && math.Abs(sum-*rec.TTFT) > 1e-6 {
 					t.Errorf("phases add up to %v s of a TTFT of %v s", sum, *rec.TTFT)
 				}

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // buildWithOverlay builds tokenpace with some source files added or replaced,
@@ -107,14 +107,14 @@ func TestWallClockJumpChangesNoDuration(t *testing.T) {
 	jump(syscall.SIGUSR1, time.Hour)
 	gate <- struct{}{}
 
-	records := wantOutcomes(t, s, record.OK, record.OK, record.OK)
+	records := wantOutcomes(t, s, request.OK, request.OK, request.OK)
 	elapsed := time.Since(began).Seconds()
 	for i, offset := range []time.Duration{-time.Hour, time.Hour, 0} {
 		r := records[i]
 		if (r.Start.Sub(began) - offset).Abs() > 10*time.Minute {
 			t.Errorf("record %d starts at %v, want about %v from %v", i, r.Start, offset, began)
 		}
-		for name, value := range map[string]float64{"TTFT": record.Value(r.TTFT), "decode": record.Value(r.Decode), "duration": r.Duration} {
+		for name, value := range map[string]float64{"TTFT": request.Value(r.TTFT), "decode": request.Value(r.Decode), "duration": r.Duration} {
 			if value <= 0 || value > elapsed {
 				t.Errorf("record %d has a %s of %v s after %.1f s", i, name, value, elapsed)
 			}

@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
+	"github.com/tokenpace/tokenpace/e2e/testmodel"
 	"github.com/tokenpace/tokenpace/exporter"
-	"github.com/tokenpace/tokenpace/internal/eval/testmodel"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // What Prometheus stores must be what the request log says, bucket by bucket.
@@ -28,12 +28,12 @@ func TestPrometheusStoresTrueHistograms(t *testing.T) {
 	for i := range requests {
 		harness.Chat{Prompt: testmodel.Prompt(5+15*i, uint64(i)), MaxTokens: 10 + i}.To(s.URL).OK(t)
 	}
-	records := wantOutcomes(t, s, slices.Repeat([]record.Outcome{record.OK}, requests)...)
+	records := wantOutcomes(t, s, slices.Repeat([]request.Outcome{request.OK}, requests)...)
 
-	for name, field := range map[string]func(record.Record) *float64{
-		"gen_ai_server_time_to_first_token_seconds":   func(r record.Record) *float64 { return r.TTFT },
-		"gen_ai_server_time_per_output_token_seconds": func(r record.Record) *float64 { return r.TPOT },
-		"gen_ai_server_request_duration_seconds":      func(r record.Record) *float64 { return &r.Duration },
+	for name, field := range map[string]func(request.Record) *float64{
+		"gen_ai_server_time_to_first_token_seconds":   func(r request.Record) *float64 { return r.TTFT },
+		"gen_ai_server_time_per_output_token_seconds": func(r request.Record) *float64 { return r.TPOT },
+		"gen_ai_server_request_duration_seconds":      func(r request.Record) *float64 { return &r.Duration },
 	} {
 		var samples []float64
 		var sum float64
@@ -80,7 +80,7 @@ func TestScrapePassesPromtool(t *testing.T) {
 		harness.Chat{Header: http.Header{"X-Tenant": {"a \"quoted\" \\ \xff"}}}.To(s.URL).OK(t)
 		harness.Chat{Model: "line\nbreak " + strings.Repeat("模型", 200)}.To(s.URL).OK(t)
 		harness.Chat{Model: "busy"}.To(s.URL).Expect(t, http.StatusTooManyRequests)
-		wantOutcomes(t, s, record.OK, record.OK, record.Throttled)
+		wantOutcomes(t, s, request.OK, request.OK, request.Throttled)
 
 		page := harness.Get(t, s.WebURL+"/metrics")
 		stdin, err := os.Open(harness.WriteFile(t, "metrics.txt", string(page)))

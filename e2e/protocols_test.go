@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 func withH2C(server *http.Server) {
@@ -34,7 +34,7 @@ func TestH2COnBothSides(t *testing.T) {
 	chat := harness.Chat{}.To(s.URL)
 	chat.Client = &http.Client{Transport: transport}
 	chat.OK(t)
-	wantUsage(t, wantOutcomes(t, s, record.OK)[0], harness.ScriptInputTokens, 10)
+	wantUsage(t, wantOutcomes(t, s, request.OK)[0], harness.ScriptInputTokens, 10)
 }
 
 func TestTLSOnBothSides(t *testing.T) {
@@ -52,7 +52,7 @@ func TestTLSOnBothSides(t *testing.T) {
 	chat := harness.Chat{}.To(strings.Replace(s.URL, "http:", "https:", 1))
 	chat.Client = upstream.Client()
 	chat.OK(t)
-	wantUsage(t, wantOutcomes(t, s, record.OK)[0], harness.ScriptInputTokens, 10)
+	wantUsage(t, wantOutcomes(t, s, request.OK)[0], harness.ScriptInputTokens, 10)
 
 	distrustful := harness.Serve(t, upstream.URL)
 	wantOwnError(t, harness.Chat{}.To(distrustful.URL).Expect(t, http.StatusServiceUnavailable), "unreachable")

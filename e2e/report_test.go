@@ -16,7 +16,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 const reportDays = 20
@@ -28,15 +28,15 @@ func probedForWeeks(t *testing.T) (url string, result reportedEpisodes) {
 	for i := range reportDays * 24 * 6 * 2 {
 		at, pace := start.Add(time.Duration(i)*5*time.Minute), 0.02+float64(i%7)/10000
 		afternoon := at.Hour() >= 13 && at.Hour() < 17
-		rec := record.Record{
-			V: 1, Start: record.Time{Time: at}, Model: "meta-llama/Llama-3.1-70B-Instruct", Upstream: []string{"api.alpha.example:443", "inference.eu-west.beta.example:443"}[i%2],
-			Stream: true, Probe: true, RequestID: fmt.Sprintf("chatcmpl-%032x", i), Outcome: record.Throttled, Status: 429, Duration: 0.1,
+		rec := request.Record{
+			V: 1, Start: request.Time{Time: at}, Model: "meta-llama/Llama-3.1-70B-Instruct", Upstream: []string{"api.alpha.example:443", "inference.eu-west.beta.example:443"}[i%2],
+			Stream: true, Probe: true, RequestID: fmt.Sprintf("chatcmpl-%032x", i), Outcome: request.Throttled, Status: 429, Duration: 0.1,
 		}
 		if afternoon && i%2 == 0 {
 			pace *= 1.6
 		}
 		if !afternoon || i%2 == 0 || at.Day() != 5 {
-			rec.Outcome, rec.Status, rec.InputTokens, rec.OutputTokens = record.OK, 200, new(int64(256)), new(int64(101))
+			rec.Outcome, rec.Status, rec.InputTokens, rec.OutputTokens = request.OK, 200, new(int64(256)), new(int64(101))
 			rec.TTFT, rec.TPOT, rec.Decode, rec.Duration = new(0.3), &pace, new(100*pace), 0.3+100*pace
 		}
 		harness.Check(t, json.NewEncoder(&log).Encode(rec))

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // beginDrain sends SIGTERM and waits for readiness to fail.
@@ -29,7 +29,7 @@ func beginDrain(t *testing.T, s *harness.Sidecar) {
 }
 
 // wantExit waits for an exit with 0 and returns the log's only record.
-func wantExit(t *testing.T, s *harness.Sidecar) record.Record {
+func wantExit(t *testing.T, s *harness.Sidecar) request.Record {
 	t.Helper()
 	if code := s.Wait(); code != 0 {
 		t.Errorf("exit code %d, want 0", code)
@@ -55,7 +55,7 @@ func TestShutdownLetsStreamsFinishAndFlushes(t *testing.T) {
 	harness.Check(t, stream.ReadAll())
 
 	r := wantExit(t, s)
-	if r.Outcome != record.OK {
+	if r.Outcome != request.OK {
 		t.Errorf("the outcome is %s", r.Outcome)
 	}
 	wantUsage(t, r, harness.ScriptInputTokens, 10)
@@ -82,7 +82,7 @@ func TestShutdownCutsStreamsAtItsDeadline(t *testing.T) {
 		t.Errorf("the stream was cut after %v", waited)
 	}
 	s.Wait()
-	if r := s.Records(1)[0]; r.Outcome != record.Interrupted {
+	if r := s.Records(1)[0]; r.Outcome != request.Interrupted {
 		t.Errorf("the outcome is %s, though the client never left", r.Outcome)
 	}
 }
@@ -92,7 +92,7 @@ func TestShutdownDelayKeepsAccepting(t *testing.T) {
 	s := harness.Serve(t, harness.StartUpstream(t, harness.Completion(3, 0)).URL, "--shutdown.delay", "1h")
 	beginDrain(t, s)
 	harness.Chat{}.To(s.URL).OK(t)
-	wantOutcomes(t, s, record.OK)
+	wantOutcomes(t, s, request.OK)
 	s.Stop() // a second signal ends the wait
 }
 
@@ -111,7 +111,7 @@ func TestShutdownWithTheEngineStoppingFirst(t *testing.T) {
 			if when == "before the signal" {
 				s.Signal(syscall.SIGTERM)
 			}
-			if r := wantExit(t, s); r.Outcome != record.Interrupted {
+			if r := wantExit(t, s); r.Outcome != request.Interrupted {
 				t.Errorf("the outcome is %s", r.Outcome)
 			}
 		})

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 func pauseFor(s *harness.Sidecar, d time.Duration) {
@@ -24,10 +24,10 @@ func TestPausedSidecarDoesNotBlameTheStream(t *testing.T) {
 	pauseFor(s, pause)
 	harness.Check(t, stream.ReadAll())
 
-	r := wantOutcomes(t, s, record.OK)[0]
+	r := wantOutcomes(t, s, request.OK)[0]
 	wantUsage(t, r, harness.ScriptInputTokens, tokens)
-	if !r.TimingDisturbed || math.Abs(record.Value(r.TPOT)/gap.Seconds()-1) > 0.1 || record.Value(r.MaxGap) > 1 {
-		t.Errorf("timing_disturbed is %v, with a TPOT of %v and a longest gap of %v", r.TimingDisturbed, record.Value(r.TPOT), record.Value(r.MaxGap))
+	if !r.TimingDisturbed || math.Abs(request.Value(r.TPOT)/gap.Seconds()-1) > 0.1 || request.Value(r.MaxGap) > 1 {
+		t.Errorf("timing_disturbed is %v, with a TPOT of %v and a longest gap of %v", r.TimingDisturbed, request.Value(r.TPOT), request.Value(r.MaxGap))
 	}
 	s.AwaitAbove(pause.Seconds()/2, "tokenpace_starved_seconds_total")
 	metrics := s.Scrape()

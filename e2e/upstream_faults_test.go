@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // wantOwnError checks a reply that tokenpace made itself.
@@ -57,7 +57,7 @@ func TestUpstreamRestarts(t *testing.T) {
 
 	upstream.Restart()
 	chat.OK(t)
-	wantOutcomes(t, s, record.OK, record.Interrupted, record.Error, record.OK)
+	wantOutcomes(t, s, request.OK, request.Interrupted, request.Error, request.OK)
 	s.AwaitSum(1, "tokenpace_upstream_failures_total", "reason=unreachable")
 	wantRequests(t, upstream, 3)
 }
@@ -70,7 +70,7 @@ func TestUpstreamResetsMidStream(t *testing.T) {
 	stream := harness.Chat{}.To(s.URL).Begin(t, 10)
 	close(gate)
 	wantBroken(t, stream)
-	if r := wantOutcomes(t, s, record.Interrupted)[0]; r.OutputEvents != 10 {
+	if r := wantOutcomes(t, s, request.Interrupted)[0]; r.OutputEvents != 10 {
 		t.Errorf("%d output events, want 10", r.OutputEvents)
 	}
 	if n := s.Scrape().Sum("gen_ai_server_time_per_output_token_seconds_count"); n != 0 {
@@ -88,7 +88,7 @@ func TestUpstreamResetsBeforeAnswering(t *testing.T) {
 		harness.Chat{}.To(s.URL).OK(t)
 		wantOwnError(t, harness.Chat{Model: "crash", Header: header}.To(s.URL).Expect(t, http.StatusBadGateway), "no_reply")
 	}
-	wantOutcomes(t, s, record.OK, record.Error, record.OK, record.Error)
+	wantOutcomes(t, s, request.OK, request.Error, request.OK, request.Error)
 	s.AwaitSum(2, "tokenpace_upstream_failures_total", "reason=no_reply")
 	wantRequests(t, upstream, 4)
 }
@@ -115,7 +115,7 @@ func TestUpstreamHangsUntilClientsLeave(t *testing.T) {
 		leave()
 		upstream.AwaitActive(len(leavers) - i - 1)
 	}
-	wantOutcomes(t, s, record.Cancelled, record.Cancelled, record.Cancelled)
+	wantOutcomes(t, s, request.Cancelled, request.Cancelled, request.Cancelled)
 	s.AwaitSum(0, "tokenpace_stalled_streams")
 	s.AwaitSum(0, "tokenpace_upstream_failures_total")
 	wantRequests(t, upstream, 3)
@@ -144,7 +144,7 @@ func TestUpstreamClosesIdleConnectionsAfterFiveSeconds(t *testing.T) {
 	harness.Chat{}.To(s.URL).OK(t)
 	time.Sleep(idleLimit)
 	harness.Chat{}.To(s.URL).OK(t)
-	wantOutcomes(t, s, record.OK, record.OK)
+	wantOutcomes(t, s, request.OK, request.OK)
 	wantRequests(t, upstream, 2)
 }
 
@@ -165,6 +165,6 @@ func TestUpstreamClosesIdleConnectionsEarly(t *testing.T) {
 		harness.Chat{}.To(s.URL).OK(t)
 		open.Wait()
 	}
-	wantOutcomes(t, s, slices.Repeat([]record.Outcome{record.OK}, rounds)...)
+	wantOutcomes(t, s, slices.Repeat([]request.Outcome{request.OK}, rounds)...)
 	wantRequests(t, upstream, rounds)
 }

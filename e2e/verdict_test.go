@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/eval/testmodel"
+	"github.com/tokenpace/tokenpace/e2e/testmodel"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // verdictClients keeps n chats of about the given length going, until the returned function is called.
@@ -26,22 +26,22 @@ func TestVerdictsOnLlamaCpp(t *testing.T) {
 	// A shared machine's own speed varies by more than the default fifth, and the tenant triples the pace.
 	s := harness.Serve(t, engine.URL, "--verdict.window", "3s", "--verdict.unexplained-ratio", "1.5", "--upstream.metrics-url", engine.URL+"/metrics")
 	verdictClients(t, s.URL, 1, 30)
-	s.AwaitVerdict(drift.Healthy, "")
+	s.AwaitVerdict(verdict.Healthy, "")
 
 	stop := verdictClients(t, s.URL, 11, 30)
-	s.AwaitVerdict(drift.Saturated, drift.OwnQueue)
+	s.AwaitVerdict(verdict.Saturated, verdict.OwnQueue)
 	time.Sleep(9 * time.Second)
 	stop()
-	s.AwaitVerdict(drift.Healthy, "")
-	if strings.Contains(s.Output(), string(drift.Contended)) {
+	s.AwaitVerdict(verdict.Healthy, "")
+	if strings.Contains(s.Output(), string(verdict.Contended)) {
 		t.Fatal("our own overload was blamed on others")
 	}
 
 	stop = verdictClients(t, engine.URL, 3, 100)
-	s.AwaitVerdict(drift.Contended, drift.Bypass)
+	s.AwaitVerdict(verdict.Contended, verdict.Bypass)
 	s.AwaitSum(1, "tokenpace_capacity_state", "state=contended")
 	stop()
-	s.AwaitVerdict(drift.Healthy, "")
+	s.AwaitVerdict(verdict.Healthy, "")
 }
 
 func TestVerdictBaselineSurvivesSeedsAndResets(t *testing.T) {
@@ -54,19 +54,19 @@ func TestVerdictBaselineSurvivesSeedsAndResets(t *testing.T) {
 		return s, verdictClients(t, s.URL, 2, 12)
 	}
 	first, stop := serve(fast, "--state-dir", dir)
-	first.AwaitVerdict(drift.Healthy, "")
+	first.AwaitVerdict(verdict.Healthy, "")
 	seed := harness.WriteFile(t, "seed.json", string(harness.Get(t, first.WebURL+"/api/v1/baseline")))
 	stop()
 	first.Stop()
 
 	restarted, _ := serve(slow, "--state-dir", dir, "--web.enable-admin-api")
 	seeded, _ := serve(slow, "--baseline.seed", seed)
-	restarted.AwaitVerdict(drift.Contended, drift.SlowDecode)
-	seeded.AwaitVerdict(drift.Contended, drift.SlowDecode)
+	restarted.AwaitVerdict(verdict.Contended, verdict.SlowDecode)
+	seeded.AwaitVerdict(verdict.Contended, verdict.SlowDecode)
 
 	reset := harness.Request{Method: http.MethodPost, URL: restarted.WebURL + "/api/v1/baseline/reset"}
 	reset.OK(t)
-	wantSeconds(t, "the new baseline", restarted.AwaitVerdict(drift.Healthy, "").Baseline, 0.03, 0.006)
+	wantSeconds(t, "the new baseline", restarted.AwaitVerdict(verdict.Healthy, "").Baseline, 0.03, 0.006)
 	kept, err := filepath.Glob(filepath.Join(dir, "*.reset-*"))
 	harness.Check(t, err)
 	if len(kept) != 1 {

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/tokenpace/tokenpace/internal/budget"
+	"github.com/tokenpace/tokenpace/proxy/budget"
 )
 
 // tight is a small budget that tells what it has given up.

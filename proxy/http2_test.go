@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/net/http2"
 
-	"github.com/tokenpace/tokenpace/internal/budget"
+	"github.com/tokenpace/tokenpace/proxy/budget"
 )
 
 // peer is the upstream's end of an HTTP/2 connection in memory.

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/rawconn"
+	"github.com/tokenpace/tokenpace/proxy/rawconn"
 )
 
 const (

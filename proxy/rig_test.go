@@ -15,8 +15,8 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/tokenpace/tokenpace/internal/budget"
-	"github.com/tokenpace/tokenpace/internal/rawconn"
+	"github.com/tokenpace/tokenpace/proxy/budget"
+	"github.com/tokenpace/tokenpace/proxy/rawconn"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

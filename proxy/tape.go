@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/budget"
+	"github.com/tokenpace/tokenpace/proxy/budget"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/net/http2"
 
-	"github.com/tokenpace/tokenpace/internal/budget"
-	"github.com/tokenpace/tokenpace/internal/rawconn"
+	"github.com/tokenpace/tokenpace/proxy/budget"
+	"github.com/tokenpace/tokenpace/proxy/rawconn"
 )
 
 const (

@@ -9,10 +9,10 @@ import (
 	"net/url"
 
 	"github.com/tokenpace/tokenpace/internal/demo"
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/human"
 	"github.com/tokenpace/tokenpace/internal/sidecar"
 	"github.com/tokenpace/tokenpace/internal/status"
+	"github.com/tokenpace/tokenpace/internal/ui"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 type demoCommand struct {
@@ -47,8 +47,8 @@ func (c *demoCommand) Run(ctx context.Context, con console) error {
 	defer server.Close()
 	go func() { _ = server.Serve(listener) }()
 
-	changes := make(chan drift.Change, 64)
-	options.OnChange = func(change drift.Change) {
+	changes := make(chan verdict.Change, 64)
+	options.OnChange = func(change verdict.Change) {
 		select {
 		case changes <- change:
 		default: // the terminal is not reading
@@ -56,14 +56,14 @@ func (c *demoCommand) Run(ctx context.Context, con console) error {
 	}
 	options.Upstream = &url.URL{Scheme: "http", Host: listener.Addr().String()}
 	options.EngineMetrics = &url.URL{Scheme: "http", Host: options.Upstream.Host, Path: "/metrics"}
-	options.Stdout, options.Simulated, options.Pipeline.Drift.Window = con.stdout, true, demo.Window
+	options.Stdout, options.Simulated, options.Pipeline.Detector.Window = con.stdout, true, demo.Window
 	// On a terminal the story says all that the log would.
 	if isTerminal(con.stderr) && c.Output.LogLevel == slog.LevelInfo {
 		c.Output.LogLevel = slog.LevelWarn
 	}
 	out := c.Output.proseOut(con)
 	return runSidecar(ctx, con, options, c.Output, func(ctx context.Context, s *sidecar.Sidecar, _ *slog.Logger) error {
-		_, _ = fmt.Fprintf(out, "The sidecar is real. The engine and its clients are simulated, and the detector\njudges over %s in place of the usual minute.\n", human.Span(demo.Window))
+		_, _ = fmt.Fprintf(out, "The sidecar is real. The engine and its clients are simulated, and the detector\njudges over %s in place of the usual minute.\n", ui.Span(demo.Window))
 		if s.WebAddr() != "" {
 			_, _ = fmt.Fprintf(out, "\n  Status page  %s/\n  Metrics      %[1]s/metrics\n", status.LocalURL(s.WebAddr()))
 		}

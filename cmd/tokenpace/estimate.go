@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/human"
-	"github.com/tokenpace/tokenpace/internal/record"
 	"github.com/tokenpace/tokenpace/internal/report"
-	"github.com/tokenpace/tokenpace/internal/spread"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/stat"
+	"github.com/tokenpace/tokenpace/internal/ui"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 type estimateCommand struct {
@@ -108,7 +108,7 @@ func (c *estimateCommand) Run(ctx context.Context, con console) error {
 
 // measure fills in the figures of the one group in the logs that has a pace.
 func (c *estimateCommand) measure(ctx context.Context, con console, e *estimate) error {
-	result, err := c.Only.build(ctx, con, c.From, report.Options{Detector: drift.DefaultConfig(), Zone: time.UTC, By: report.ByUpstream, GroupsOnly: true})
+	result, err := c.Only.build(ctx, con, c.From, report.Options{Detector: verdict.DefaultConfig(), Zone: time.UTC, By: report.ByUpstream, GroupsOnly: true})
 	if err != nil {
 		return err
 	}
@@ -128,12 +128,12 @@ func (c *estimateCommand) measure(ctx context.Context, con console, e *estimate)
 		return usagef("--from: choose one of these with --model and --upstream: %s", report.ListKeys(keys))
 	}
 	g := groups[0]
-	pick := func(s *spread.Spread) float64 { return map[int]float64{50: s.P50, 90: s.P90, 99: s.P99}[c.Percentile] }
+	pick := func(s *stat.Spread) float64 { return map[int]float64{50: s.P50, 90: s.P90, 99: s.P99}[c.Percentile] }
 	e.TTFT, e.TPOT = pick(g.TTFT), pick(g.TPOT)
 	if g.OutputTokens != nil {
 		e.Tokens = int64(math.Round(g.OutputTokens.P50))
 	}
-	e.source = fmt.Sprintf("p%d of %s for %s", c.Percentile, human.Plural(g.TPOT.Count, "request"), g)
+	e.source = fmt.Sprintf("p%d of %s for %s", c.Percentile, ui.Plural(g.TPOT.Count, "request"), g)
 	return nil
 }
 
@@ -155,25 +155,25 @@ func (e *estimate) String() string {
 		text += fmt.Sprintf("%-11s %s\n", name, fmt.Sprintf(format, args...))
 	}
 	if e.Total != nil {
-		formula := fmt.Sprintf("%s + %s × %s", human.Seconds(e.TTFT), human.Count(e.Tokens-1), human.Seconds(e.TPOT))
+		formula := fmt.Sprintf("%s + %s × %s", ui.Seconds(e.TTFT), ui.Count(e.Tokens-1), ui.Seconds(e.TPOT))
 		if e.RTT > 0 {
-			formula = human.Seconds(e.RTT) + " + " + formula
+			formula = ui.Seconds(e.RTT) + " + " + formula
 		}
 		if e.Steps > 1 {
-			formula = fmt.Sprintf("%s × (%s)", human.Plural(e.Steps, "step"), formula)
+			formula = fmt.Sprintf("%s × (%s)", ui.Plural(e.Steps, "step"), formula)
 		}
 		total := fmt.Sprintf("%.2f s", *e.Total)
 		if *e.Total < 1 {
-			total = human.Seconds(*e.Total)
+			total = ui.Seconds(*e.Total)
 		} else if *e.Total >= 120 && *e.Total < 1e9 {
-			total += " (" + human.Span(record.Span(*e.Total)) + ")"
+			total += " (" + ui.Span(request.Span(*e.Total)) + ")"
 		}
 		add("Total time", "%s = %s", total, formula)
 	}
 	if e.Throughput != nil {
-		add("Throughput", "%s tokens/s", human.Number(*e.Throughput))
+		add("Throughput", "%s tokens/s", ui.Number(*e.Throughput))
 	}
-	add("TPOT", "%s, or %s tokens/s while decoding", human.Seconds(e.TPOT), human.Number(e.Speed))
+	add("TPOT", "%s, or %s tokens/s while decoding", ui.Seconds(e.TPOT), ui.Number(e.Speed))
 	if e.source != "" {
 		add("Measured", "%s", e.source)
 	}

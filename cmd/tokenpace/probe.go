@@ -11,10 +11,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/human"
 	"github.com/tokenpace/tokenpace/internal/probe"
 	"github.com/tokenpace/tokenpace/internal/sidecar"
 	"github.com/tokenpace/tokenpace/internal/status"
+	"github.com/tokenpace/tokenpace/internal/ui"
 )
 
 // maxServerMessages bounds what is shown of a server that words each failure anew.
@@ -83,18 +83,18 @@ func (c *probeCommand) Run(ctx context.Context, con console) error {
 	shapes := probe.Shapes(c.InputTokens, c.Concurrency)
 	config, configErr := c.Request.config("--", path, shapes)
 	var verdictErr error
-	options.Pipeline.Drift, verdictErr = c.Verdict.config()
+	options.Pipeline.Detector, verdictErr = c.Verdict.config()
 	if err := cmp.Or(c.Upstream.apply(&options), c.validate(), configErr, verdictErr, c.State.apply(&options), c.Output.apply(&options)); err != nil {
 		return err
 	}
-	config.Objective, config.PromisedTPOT = options.Pipeline.Drift.Limits.Objective, c.Verdict.PinnedTPOT
+	config.Objective, config.PromisedTPOT = options.Pipeline.Detector.Limits.Objective, c.Verdict.PinnedTPOT
 	if c.Every == 0 {
 		return c.survey(ctx, con, options, config, shapes)
 	}
 	options.WebAddress = c.WebAddress
 	c.Web.apply(&options)
 	// A window must hold a probe, or the model would be idle between them.
-	options.Pipeline.Drift.Window = max(options.Pipeline.Drift.Window, c.Every)
+	options.Pipeline.Detector.Window = max(options.Pipeline.Detector.Window, c.Every)
 	return runSidecar(ctx, con, options, c.Output, func(ctx context.Context, s *sidecar.Sidecar, log *slog.Logger) error {
 		c.announce(s, log, shapes)
 		return probe.New(s, config).Watch(ctx, probe.Watch{Every: c.Every, Shapes: shapes, Strict: true, Log: log, Terminal: isTerminal(con.stderr)})
@@ -108,7 +108,7 @@ func (c *probeCommand) announce(s *sidecar.Sidecar, log *slog.Logger, shapes []p
 	}
 	log.Info("probing", "every", c.Every, "tokens_a_day", int64(daily), "status_page", status.LocalURL(s.WebAddr()))
 	if daily > float64(c.Request.TokenBudget) {
-		log.Warn("--token-budget will not last the day: raise it, or probe less often", "lasts", human.Span(time.Duration(float64(24*time.Hour)*float64(c.Request.TokenBudget)/daily)))
+		log.Warn("--token-budget will not last the day: raise it, or probe less often", "lasts", ui.Span(time.Duration(float64(24*time.Hour)*float64(c.Request.TokenBudget)/daily)))
 	}
 	if c.Output.RequestLog == "" {
 		log.Warn("no log is kept for `tokenpace report`: add --request-log FILE")

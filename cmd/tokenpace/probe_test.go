@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/tokenpace/tokenpace/internal/eval/sim"
+	"github.com/tokenpace/tokenpace/internal/sim"
 )
 
 func TestProbeThenReport(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/labels"
+	"github.com/tokenpace/tokenpace/exporter/labels"
 	"github.com/tokenpace/tokenpace/internal/notify"
 	"github.com/tokenpace/tokenpace/internal/sidecar"
 )

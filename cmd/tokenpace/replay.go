@@ -10,10 +10,9 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/logfile"
-	"github.com/tokenpace/tokenpace/internal/pipeline"
-	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/replay"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/requestlog"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // The outputs have no twins in the environment, where TOKENPACE_REQUEST_LOG names a sidecar's live log.
@@ -36,14 +35,14 @@ Examples:
 }
 
 func (c *replayCommand) Run(ctx context.Context, con console) error {
-	config := pipeline.DefaultConfig()
+	config := verdict.DefaultPipelineConfig()
 	config.EstimateOnly = c.Phases == "estimate"
 	var err error
-	if config.Drift, err = c.Judge.config(); err != nil {
+	if config.Detector, err = c.Judge.config(); err != nil {
 		return err
 	}
 	// `--verdicts *.jsonl` would otherwise make the first log the output.
-	if logfile.HoldsRecords(c.Verdicts) {
+	if requestlog.HoldsRecords(c.Verdicts) {
 		return usagef("--verdicts %s would overwrite a request log: name another file", c.Verdicts)
 	}
 	recordsOut, err := openOutput("--request-log", c.RequestLog, c.Logs, con)
@@ -60,7 +59,7 @@ func (c *replayCommand) Run(ctx context.Context, con console) error {
 		return usagef("--request-log and --verdicts name the same file")
 	}
 
-	run := &replayRun{keepRecords: recordsOut != nil, objects: map[*record.Record]string{}, byEnd: logfile.NewSorter(), sources: map[string]int{}}
+	run := &replayRun{keepRecords: recordsOut != nil, objects: map[*request.Record]string{}, byEnd: requestlog.NewSorter(), sources: map[string]int{}}
 	defer run.byEnd.Close()
 	source, done := logSource(c.Logs, con)
 	err = run.play(ctx, source, config)
@@ -84,26 +83,26 @@ func (c *replayCommand) Run(ctx context.Context, con console) error {
 // replayRun gathers what one replay finds.
 type replayRun struct {
 	keepRecords bool
-	objects     map[*record.Record]string // the JSON of the records in flight
-	byEnd       *logfile.Sorter
+	objects     map[*request.Record]string // the JSON of the records in flight
+	byEnd       *requestlog.Sorter
 	line        []byte
 	err         error
 
-	summary  logfile.Summary
+	summary  requestlog.Summary
 	sources  map[string]int // records by phase source
 	verdicts []replayedChange
 }
 
-func (r *replayRun) play(ctx context.Context, source logfile.Source, config pipeline.Config) error {
-	sorted, err := source.Sort(ctx, func(buffer []byte, _ *record.Record, object string) []byte { return append(buffer, object...) })
+func (r *replayRun) play(ctx context.Context, source requestlog.Source, config verdict.PipelineConfig) error {
+	sorted, err := source.Sort(ctx, func(buffer []byte, _ *request.Record, object string) []byte { return append(buffer, object...) })
 	if err != nil {
 		return err
 	}
 	defer sorted.Close()
-	origins := &replayers{config: config, onRecord: r.ended, byOrigin: map[logfile.Origin]*replay.Replayer{}}
+	origins := &replayers{config: config, onRecord: r.ended, byOrigin: map[requestlog.Origin]*requestlog.Replayer{}}
 	err = sorted.Each(ctx, "replaying", func(kept []byte) error {
 		object := string(kept)
-		rec, err := logfile.Decode(object)
+		rec, err := requestlog.Decode(object)
 		if err != nil {
 			return err
 		}
@@ -118,11 +117,11 @@ func (r *replayRun) play(ctx context.Context, source logfile.Source, config pipe
 	return r.err
 }
 
-func (r *replayRun) ended(rec *record.Record) {
+func (r *replayRun) ended(rec *request.Record) {
 	r.sources[rec.PhaseSource]++
 	if r.keepRecords && r.err == nil {
-		r.line = append(logfile.AppendWithPhases(r.line[:0], r.objects[rec], rec), '\n')
-		r.err = r.byEnd.Add(logfile.Key{First: rec.End().UnixNano(), Second: rec.Start.UnixNano()}, r.line)
+		r.line = append(requestlog.AppendWithPhases(r.line[:0], r.objects[rec], rec), '\n')
+		r.err = r.byEnd.Add(requestlog.Key{First: rec.End().UnixNano(), Second: rec.Start.UnixNano()}, r.line)
 	}
 	delete(r.objects, rec)
 }
@@ -155,6 +154,6 @@ func (r *replayRun) print(w io.Writer, listChanges bool) error {
 		}
 	}
 	_, _ = fmt.Fprintf(table, "Records replayed: %d (phases from the server: %d, estimated: %d, none: %d). Changes of state: %d.\n",
-		r.summary.Records, r.sources[record.PhasesFromServer], r.sources[record.PhasesEstimated], r.sources[""], len(r.verdicts))
+		r.summary.Records, r.sources[request.PhasesFromServer], r.sources[request.PhasesEstimated], r.sources[""], len(r.verdicts))
 	return table.Flush()
 }

@@ -3,44 +3,45 @@ package main
 import (
 	"cmp"
 	"slices"
+	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/logfile"
-	"github.com/tokenpace/tokenpace/internal/pipeline"
-	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/replay"
+	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/requestlog"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // replayedChange is a line of --verdicts.
 type replayedChange struct {
-	drift.Change
+	verdict.Change
 	Instance   string `json:"instance,omitempty"`
 	Upstream   string `json:"upstream,omitempty"`
 	BaselineID string `json:"baseline_id,omitempty"`
 }
 
-func (c *replayedChange) origin() logfile.Origin {
-	return logfile.Origin{Instance: c.Instance, Upstream: c.Upstream, BaselineID: c.BaselineID}
+func (c *replayedChange) origin() requestlog.Origin {
+	return requestlog.Origin{Instance: c.Instance, Upstream: c.Upstream, BaselineID: c.BaselineID}
 }
 
 // replayers replays each origin on its own.
 type replayers struct {
-	config pipeline.Config
+	config verdict.PipelineConfig
 	// onRecord gets each record at its end, with its phases replaced.
-	onRecord func(*record.Record)
-	byOrigin map[logfile.Origin]*replay.Replayer
+	onRecord func(*request.Record)
+	byOrigin map[requestlog.Origin]*requestlog.Replayer
 	changes  []replayedChange
 }
 
 // add starts a request. Records must come in order of start.
-func (f *replayers) add(rec *record.Record) {
-	origin := logfile.OriginOf(rec)
+func (f *replayers) add(rec *request.Record) {
+	origin := requestlog.OriginOf(rec)
 	r := f.byOrigin[origin]
 	if r == nil {
-		r = replay.New(pipeline.New(f.config))
+		r = requestlog.NewReplayer(verdict.NewPipeline(f.config))
 		r.OnRecord = f.onRecord
-		r.OnChange = func(change drift.Change) {
+		r.OnChange = func(change verdict.Change) {
 			change.Time = change.Time.UTC()
+			change.Evidence = episode.Evidence(&change.Finding, episode.Traffic, time.UTC)
 			f.changes = append(f.changes, replayedChange{change, origin.Instance, origin.Upstream, origin.BaselineID})
 		}
 		f.byOrigin[origin] = r

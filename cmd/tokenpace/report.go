@@ -13,9 +13,9 @@ import (
 
 	"github.com/tokenpace/tokenpace/internal/buildinfo"
 	"github.com/tokenpace/tokenpace/internal/fleet"
-	"github.com/tokenpace/tokenpace/internal/history"
-	"github.com/tokenpace/tokenpace/internal/logfile"
+	"github.com/tokenpace/tokenpace/internal/promquery"
 	"github.com/tokenpace/tokenpace/internal/report"
+	"github.com/tokenpace/tokenpace/internal/requestlog"
 )
 
 // groupFlags pick requests out of logs. Their twins in the environment belong to serve and probe.
@@ -86,7 +86,7 @@ func (c *reportCommand) Run(ctx context.Context, con console, parsed *kong.Conte
 		return usagef("give request logs or --prometheus, not both")
 	case c.JSON && c.HTML == stdoutPath:
 		return usagef("--json and --html cannot both use standard output")
-	case logfile.HoldsRecords(c.HTML): // `--html *.jsonl` would otherwise make the first log the output
+	case requestlog.HoldsRecords(c.HTML): // `--html *.jsonl` would otherwise make the first log the output
 		return usagef("--html %s would overwrite a request log: name another file", c.HTML)
 	}
 	page, err := openOutput("--html", c.HTML, c.Logs, con)
@@ -134,7 +134,7 @@ func (c *reportCommand) options(now time.Time) (options report.Options, err erro
 }
 
 // audit reports on the history that a Prometheus holds.
-func (c *reportCommand) audit(ctx context.Context, con console, client *history.Client, options report.Options) (*report.Report, error) {
+func (c *reportCommand) audit(ctx context.Context, con console, client *promquery.Client, options report.Options) (*report.Report, error) {
 	const defaultSpan = 24 * time.Hour
 	if now := time.Now(); options.Until.IsZero() || options.Until.After(now) {
 		options.Until = now

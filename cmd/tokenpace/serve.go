@@ -36,7 +36,7 @@ func (c *serveCmd) options(con console) (sidecar.Options, error) {
 		}
 	}
 	var err error
-	options.Pipeline.Drift, err = c.Verdict.config()
+	options.Pipeline.Detector, err = c.Verdict.config()
 	return options, err
 }
 

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tokenpace/tokenpace/internal/budget"
+	"github.com/tokenpace/tokenpace/proxy/budget"
 )
 
 // byteSize is a flag such as 512, 64KiB or 4MB.

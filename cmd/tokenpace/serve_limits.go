@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/budget"
 	"github.com/tokenpace/tokenpace/internal/sidecar"
+	"github.com/tokenpace/tokenpace/proxy/budget"
 )
 
 type limitFlags struct {

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/tokenpace/tokenpace/internal/logfile"
+	"github.com/tokenpace/tokenpace/internal/requestlog"
 )
 
 const (
@@ -57,9 +57,9 @@ func (p *progress) clear() {
 }
 
 // logSource reads paths, with progress on a terminal. Call done before printing anything.
-func logSource(paths []string, con console) (source logfile.Source, done func()) {
+func logSource(paths []string, con console) (source requestlog.Source, done func()) {
 	p := newProgress(con)
-	return logfile.Source{Paths: paths, Stdin: con.stdin, OnProgress: func(stage string, records int64, share float64) {
+	return requestlog.Source{Paths: paths, Stdin: con.stdin, OnProgress: func(stage string, records int64, share float64) {
 		p.show(fmt.Sprintf("%s: %d records", stage, records), share)
 	}}, p.clear
 }
@@ -106,7 +106,7 @@ func openOutput(flag, path string, inputs []string, con console) (*output, error
 	}
 	for _, input := range inputs {
 		info, err := os.Stat(input)
-		if stdin, ok := con.stdin.(*os.File); ok && input == logfile.StdinPath {
+		if stdin, ok := con.stdin.(*os.File); ok && input == requestlog.StdinPath {
 			info, err = stdin.Stat()
 		}
 		if err == nil && o.is(info) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-const format1Log = "../../internal/logfile/testdata/format1.jsonl"
+const format1Log = "../../internal/requestlog/testdata/format1.jsonl"
 
 type toolResult struct {
 	code           int

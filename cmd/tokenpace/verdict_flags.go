@@ -3,8 +3,8 @@ package main
 import (
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // verdictFlags are the objectives and thresholds, shared by the commands that judge traffic.
@@ -18,23 +18,23 @@ type verdictFlags struct {
 	CapacityStreams  int           `name:"capacity.streams" placeholder:"N" help:"The streams that the server is known to run at once, such as vLLM's --max-num-seqs."`
 }
 
-func (f verdictFlags) config() (drift.Config, error) {
+func (f verdictFlags) config() (verdict.Config, error) {
 	switch {
 	case f.TTFT <= 0:
-		return drift.Config{}, usagef("--slo.ttft must be above 0")
+		return verdict.Config{}, usagef("--slo.ttft must be above 0")
 	case f.TPOT <= 0:
-		return drift.Config{}, usagef("--slo.tpot must be above 0")
+		return verdict.Config{}, usagef("--slo.tpot must be above 0")
 	case !(f.UnexplainedRatio > 1):
-		return drift.Config{}, usagef("--verdict.unexplained-ratio must be above 1")
+		return verdict.Config{}, usagef("--verdict.unexplained-ratio must be above 1")
 	case f.Window < time.Second:
-		return drift.Config{}, usagef("--verdict.window must be at least 1s")
+		return verdict.Config{}, usagef("--verdict.window must be at least 1s")
 	case f.PinnedTPOT < 0:
-		return drift.Config{}, usagef("--baseline.tpot must not be negative")
+		return verdict.Config{}, usagef("--baseline.tpot must not be negative")
 	case f.CapacityStreams < 0:
-		return drift.Config{}, usagef("--capacity.streams must not be negative")
+		return verdict.Config{}, usagef("--capacity.streams must not be negative")
 	}
-	cfg := drift.DefaultConfig()
-	cfg.Limits.Objective = record.Objective{TTFT: f.TTFT, TPOT: f.TPOT}
+	cfg := verdict.DefaultConfig()
+	cfg.Limits.Objective = request.Objective{TTFT: f.TTFT, TPOT: f.TPOT}
 	cfg.Limits.UnexplainedRatio = f.UnexplainedRatio
 	cfg.Limits.PinnedTPOT = f.PinnedTPOT
 	cfg.Limits.CapacityStreams = float64(f.CapacityStreams)

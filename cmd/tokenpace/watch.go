@@ -49,7 +49,7 @@ func (c *watchCommand) Run(ctx context.Context, con console) error {
 	if err := cmp.Or(err, c.State.apply(&options), c.Output.apply(&options)); err != nil {
 		return err
 	}
-	options.Pipeline.Drift = detector
+	options.Pipeline.Detector = detector
 	watching, err := c.sources()
 	if err != nil {
 		return err

@@ -5,7 +5,7 @@ import (
 
 	"github.com/prometheus/common/config"
 
-	"github.com/tokenpace/tokenpace/internal/history"
+	"github.com/tokenpace/tokenpace/internal/promquery"
 	"github.com/tokenpace/tokenpace/internal/sidecar"
 )
 
@@ -19,7 +19,7 @@ type prometheusFlags struct {
 }
 
 // client gives nil without --prometheus.
-func (f prometheusFlags) client() (*history.Client, error) {
+func (f prometheusFlags) client() (*promquery.Client, error) {
 	if f.URL == "" {
 		if f.Selector != "" || len(f.ReplicaLabels) > 0 {
 			return nil, usagef("--selector and --replica-label need --prometheus")
@@ -34,7 +34,7 @@ func (f prometheusFlags) client() (*history.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := history.NewClient(history.Options{
+	client, err := promquery.NewClient(promquery.Options{
 		URL: u, HTTP: httpClient, Selector: f.Selector, ReplicaLabels: f.ReplicaLabels, HardwareLabels: f.HardwareLabels,
 	})
 	if err != nil {

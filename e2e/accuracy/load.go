@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/eval/testmodel"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/e2e/testmodel"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // Kind is a kind of reply.
@@ -48,9 +48,9 @@ func (l Load) Offer(t harness.T, url string) map[string]Call {
 	var running sync.WaitGroup
 	for i := range l.Requests {
 		kind := l.Kinds[i%len(l.Kinds)]
-		request := kind.chat(random).To(url)
+		req := kind.chat(random).To(url)
 		running.Go(func() {
-			reply, err := request.Do(context.Background())
+			reply, err := req.Do(context.Background())
 			if err != nil || reply.Last("usage").Raw == "" {
 				t.Errorf("a reply has no usage: %v", err)
 				return
@@ -59,7 +59,7 @@ func (l Load) Offer(t harness.T, url string) map[string]Call {
 			defer mu.Unlock()
 			calls[reply.Last("id").String()] = Call{kind, reply}
 		})
-		time.Sleep(record.Span(random.ExpFloat64() / l.PerSecond))
+		time.Sleep(request.Span(random.ExpFloat64() / l.PerSecond))
 	}
 	running.Wait()
 	return calls

@@ -6,13 +6,13 @@ import (
 	"slices"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // Trial is the sidecar's record of a request, beside the engine's own figures.
 type Trial struct {
 	Kind   Kind
-	Record record.Record
+	Record request.Record
 	Truth  harness.Truth
 }
 
@@ -46,10 +46,10 @@ func Measure(t harness.T, sidecar *harness.Sidecar, load Load, of Truths) (trial
 	truths := of(calls)
 	for _, rec := range records {
 		truth, ok := truths[rec.RequestID]
-		if !ok || rec.PhaseSource == record.PhasesFromServer {
+		if !ok || rec.PhaseSource == request.PhasesFromServer {
 			t.Fatalf("the engine has no times for, or the server split, %+v", rec)
 		}
-		sum := record.Value(rec.Transit) + record.Value(rec.Queue) + record.Value(rec.Prefill) + record.Value(rec.Held)
+		sum := request.Value(rec.Transit) + request.Value(rec.Queue) + request.Value(rec.Prefill) + request.Value(rec.Held)
 		if rec.Prefill != nil && math.Abs(sum-*rec.TTFT) > 1e-6 {
 			t.Errorf("phases add up to %v s of a TTFT of %v s", sum, *rec.TTFT)
 		}
@@ -78,9 +78,9 @@ func ScoreOf(trials []Trial, kinds ...Kind) (s Score) {
 		if s.Requests++; rec.Prefill == nil {
 			s.Unsplit++
 		}
-		queues, excesses = append(queues, truth.Queue), append(excesses, record.Value(rec.Queue)-truth.Queue)
-		prefills = append(prefills, math.Abs(record.Value(rec.Prefill)/truth.Prefill-1))
-		tpots = append(tpots, math.Abs(record.Value(rec.TPOT)/truth.TPOT()-1))
+		queues, excesses = append(queues, truth.Queue), append(excesses, request.Value(rec.Queue)-truth.Queue)
+		prefills = append(prefills, math.Abs(request.Value(rec.Prefill)/truth.Prefill-1))
+		tpots = append(tpots, math.Abs(request.Value(rec.TPOT)/truth.TPOT()-1))
 	}
 	s.Queue, s.QueueExcess = harness.Quantile(queues, 0.5), harness.Quantile(excesses, 0.5)
 	s.Prefill, s.PrefillP90, s.TPOT = harness.Quantile(prefills, 0.5), harness.Quantile(prefills, 0.9), harness.Quantile(tpots, 0.5)

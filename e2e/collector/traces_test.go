@@ -12,7 +12,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 const (
@@ -52,15 +52,15 @@ func TestSpansJoinTheCallersTrace(t *testing.T) {
 		forwarded := make(chan string, 1)
 		s := c.serve(t, harness.StartUpstream(t, timedReply(forwarded)).URL)
 		harness.Chat{Header: http.Header{"Traceparent": {"00-" + callerTrace + "-" + callerSpan + "-01"}}}.To(s.URL).OK(t)
-		r, request := s.Records(1)[0], c.awaitSpan(t, "chat tiny")
+		r, root := s.Records(1)[0], c.awaitSpan(t, "chat tiny")
 
-		if request.TraceID().String() != callerTrace || request.ParentSpanID().String() != callerSpan || r.TraceID != callerTrace {
-			t.Errorf("the span is in trace %s under %s, and the log says %s", request.TraceID(), request.ParentSpanID(), r.TraceID)
+		if root.TraceID().String() != callerTrace || root.ParentSpanID().String() != callerSpan || r.TraceID != callerTrace {
+			t.Errorf("the span is in trace %s under %s, and the log says %s", root.TraceID(), root.ParentSpanID(), r.TraceID)
 		}
-		if got, want := <-forwarded, "00-"+callerTrace+"-"+request.SpanID().String()+"-01"; got != want {
+		if got, want := <-forwarded, "00-"+callerTrace+"-"+root.SpanID().String()+"-01"; got != want {
 			t.Errorf("the upstream got the traceparent %s, want %s", got, want)
 		}
-		attributes := request.Attributes().AsRaw()
+		attributes := root.Attributes().AsRaw()
 		for key, want := range map[string]any{
 			"gen_ai.operation.name": "chat", "gen_ai.request.model": "tiny", "gen_ai.provider.name": "self_hosted",
 			"gen_ai.response.id": "chatcmpl-mock", "gen_ai.response.model": "tiny",
@@ -74,14 +74,14 @@ func TestSpansJoinTheCallersTrace(t *testing.T) {
 			t.Errorf("the finish reasons are %s", reasons)
 		}
 
-		previousEnd := request.StartTimestamp().AsTime()
+		previousEnd := root.StartTimestamp().AsTime()
 		for i, name := range []string{"queue", "prefill", "decode"} {
-			span, want := c.awaitSpan(t, name), record.Span(record.Value([]*float64{r.Queue, r.Prefill, r.Decode}[i]))
+			span, want := c.awaitSpan(t, name), request.Span(request.Value([]*float64{r.Queue, r.Prefill, r.Decode}[i]))
 			start, end := span.StartTimestamp().AsTime(), span.EndTimestamp().AsTime()
-			if span.ParentSpanID() != request.SpanID() || (end.Sub(start)-want).Abs() > time.Microsecond {
-				t.Errorf("%s lasts %v under %s, want %v under %s", name, end.Sub(start), span.ParentSpanID(), want, request.SpanID())
+			if span.ParentSpanID() != root.SpanID() || (end.Sub(start)-want).Abs() > time.Microsecond {
+				t.Errorf("%s lasts %v under %s, want %v under %s", name, end.Sub(start), span.ParentSpanID(), want, root.SpanID())
 			}
-			if previousEnd.Sub(start) > time.Microsecond || end.Sub(request.EndTimestamp().AsTime()) > time.Microsecond {
+			if previousEnd.Sub(start) > time.Microsecond || end.Sub(root.EndTimestamp().AsTime()) > time.Microsecond {
 				t.Errorf("%s overlaps the phase before it or outlasts the request", name)
 			}
 			previousEnd = end

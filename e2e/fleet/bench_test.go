@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/eval/sim"
+	"github.com/tokenpace/tokenpace/internal/sim"
 )
 
 func record(all scrapes) (recorded []sim.Counters) {

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/eval/sim"
+	"github.com/tokenpace/tokenpace/internal/sim"
 )
 
 const hour, minute, second = time.Hour, time.Minute, time.Second

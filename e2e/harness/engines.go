@@ -4,7 +4,7 @@ import (
 	"net"
 	"path/filepath"
 
-	"github.com/tokenpace/tokenpace/internal/eval/testmodel"
+	"github.com/tokenpace/tokenpace/e2e/testmodel"
 )
 
 // ModelName is the name under which the engines serve the test model.

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 var buildOnce = sync.OnceValues(func() (string, error) {
@@ -107,7 +107,7 @@ func (s *Sidecar) AwaitAbove(floor float64, name string, labels ...string) {
 }
 
 // Records waits for n lines in the request log, and fails if there are more.
-func (s *Sidecar) Records(n int) (records []record.Record) {
+func (s *Sidecar) Records(n int) (records []request.Record) {
 	s.t.Helper()
 	s.Await(func() error {
 		records = ReadLog(s.t, s.LogPath)
@@ -120,14 +120,14 @@ func (s *Sidecar) Records(n int) (records []record.Record) {
 }
 
 // ReadLog reads the complete lines of a request log. A missing file has none.
-func ReadLog(t T, path string) (records []record.Record) {
+func ReadLog(t T, path string) (records []request.Record) {
 	t.Helper()
 	content, err := os.ReadFile(path)
 	if !errors.Is(err, os.ErrNotExist) {
 		Check(t, err)
 	}
 	for line := range bytes.Lines(content[:bytes.LastIndexByte(content, '\n')+1]) {
-		var r record.Record
+		var r request.Record
 		if err := json.Unmarshal(line, &r); err != nil {
 			t.Fatalf("%s: %v in %.300s", path, err, line)
 		}

@@ -4,26 +4,27 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/status"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
-// Verdict is the status of the only model, or the zero Status while there is none.
-func (s *Sidecar) Verdict() drift.Status {
+// Verdict is the status of the only model, or the zero value while there is none.
+func (s *Sidecar) Verdict() status.Model {
 	s.t.Helper()
-	var status struct{ Models []drift.Status }
-	Check(s.t, json.Unmarshal(Get(s.t, s.WebURL+"/api/v1/status"), &status))
-	switch len(status.Models) {
+	var api struct{ Models []status.Model }
+	Check(s.t, json.Unmarshal(Get(s.t, s.WebURL+"/api/v1/status"), &api))
+	switch len(api.Models) {
 	case 0:
-		return drift.Status{}
+		return status.Model{}
 	case 1:
 	default:
-		s.t.Fatalf("want one model, got %+v", status.Models)
+		s.t.Fatalf("want one model, got %+v", api.Models)
 	}
-	return status.Models[0]
+	return api.Models[0]
 }
 
 // AwaitVerdict waits until the only model is in a state, for a cause unless that is "".
-func (s *Sidecar) AwaitVerdict(state drift.State, cause drift.Cause) (got drift.Status) {
+func (s *Sidecar) AwaitVerdict(state verdict.State, cause verdict.Cause) (got status.Model) {
 	s.t.Helper()
 	s.Await(func() error {
 		got = s.Verdict()

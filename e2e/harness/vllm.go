@@ -14,7 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/eval/testmodel"
+	"github.com/tokenpace/tokenpace/e2e/testmodel"
 )
 
 // VLLMSlots is the --max-num-seqs of every VLLM.

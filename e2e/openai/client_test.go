@@ -12,7 +12,7 @@ import (
 	"github.com/openai/openai-go/v3/responses"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 const tokens = 20
@@ -50,9 +50,9 @@ func TestClientThroughToLlamaCpp(t *testing.T) {
 		t.Helper()
 		seen++
 		r := s.Records(seen)[seen-1]
-		if r.Outcome != record.OK || record.Value(r.InputTokens) != input || record.Value(r.OutputTokens) != output || output != tokens {
+		if r.Outcome != request.OK || request.Value(r.InputTokens) != input || request.Value(r.OutputTokens) != output || output != tokens {
 			t.Errorf("recorded %s with %d tokens in and %d out; the client has %d and %d",
-				r.Outcome, record.Value(r.InputTokens), record.Value(r.OutputTokens), input, output)
+				r.Outcome, request.Value(r.InputTokens), request.Value(r.OutputTokens), input, output)
 		}
 	}
 

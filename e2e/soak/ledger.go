@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // entry follows one request.
@@ -47,7 +47,7 @@ func (l *ledger) watch(upstream http.Handler) http.Handler {
 }
 
 // audit lists the first ways in which the records differ from what happened.
-func (l *ledger) audit(records []record.Record) (problems []string) {
+func (l *ledger) audit(records []request.Record) (problems []string) {
 	complain := func(format string, args ...any) { problems = append(problems, fmt.Sprintf(format, args...)) }
 	for _, r := range records {
 		found, ok := l.entries.Load(r.TraceID)
@@ -57,8 +57,8 @@ func (l *ledger) audit(records []record.Record) (problems []string) {
 		}
 		e := found.(*entry)
 		e.records++
-		tokens, want := record.Value(r.OutputTokens), e.kind.tokens
-		if r.TokenSource == record.TokensFromEvents {
+		tokens, want := request.Value(r.OutputTokens), e.kind.tokens
+		if r.TokenSource == request.TokensFromEvents {
 			want -= e.kind.unread
 		}
 		if !e.crashed && (r.Outcome != e.kind.outcome || want > 0 && tokens != want) {

@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // stages is the number of times that traffic stops for a check.
@@ -177,7 +177,7 @@ func (s *soak) checkAccounts() {
 	}
 	logs, err := filepath.Glob(s.sidecar.LogPath + "*")
 	harness.Check(s.t, err)
-	var records []record.Record
+	var records []request.Record
 	for _, path := range logs {
 		records = append(records, harness.ReadLog(s.t, path)...)
 	}
@@ -185,14 +185,14 @@ func (s *soak) checkAccounts() {
 		s.t.Errorf("%s", problem)
 	}
 
-	all, ofSteady := map[record.Outcome]int{}, map[record.Outcome]float64{}
+	all, ofSteady := map[request.Outcome]int{}, map[request.Outcome]float64{}
 	for _, r := range records {
 		all[r.Outcome]++
 		if r.Model == steadyModel {
 			ofSteady[r.Outcome]++
 		}
 	}
-	for _, outcome := range record.Outcomes() {
+	for _, outcome := range request.Outcomes() {
 		if counted := metrics.Sum("tokenpace_requests_total", steady, "outcome="+string(outcome)); counted != ofSteady[outcome] || all[outcome] == 0 {
 			s.t.Errorf("%s: %v counted and %v logged for the steady model, %d logged in all", outcome, counted, ofSteady[outcome], all[outcome])
 		}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/tokenpace/tokenpace/e2e/accuracy"
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 func wantNear(t *testing.T, what string, got, want, tolerance float64) {
@@ -83,9 +83,9 @@ func TestFiguresAreThoseOfVLLMsBenchmark(t *testing.T) {
 	var ttfts []float64
 	var tokens, tpot float64
 	for _, rec := range sidecar.Records(1 + requests)[1:] { // the benchmark tries one request first
-		ttfts = append(ttfts, 1000*record.Value(rec.TTFT))
-		tokens += float64(record.Value(rec.OutputTokens))
-		tpot += 1000 * record.Value(rec.TPOT) / requests
+		ttfts = append(ttfts, 1000*request.Value(rec.TTFT))
+		tokens += float64(request.Value(rec.OutputTokens))
+		tpot += 1000 * request.Value(rec.TPOT) / requests
 	}
 	wantNear(t, "output tokens", tokens, theirs.Tokens, 0)
 	wantNear(t, "mean TPOT", tpot, theirs.TPOT, 0.01)

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/eval/testmodel"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/e2e/testmodel"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 func shortChat(random *rand.Rand) harness.Chat {
@@ -18,7 +18,7 @@ func shortChat(random *rand.Rand) harness.Chat {
 }
 
 // staysIn fails if the verdict leaves the states within a time.
-func staysIn(t *testing.T, s *harness.Sidecar, span time.Duration, states ...drift.State) {
+func staysIn(t *testing.T, s *harness.Sidecar, span time.Duration, states ...verdict.State) {
 	t.Helper()
 	for deadline := time.Now().Add(span); time.Now().Before(deadline); time.Sleep(250 * time.Millisecond) {
 		if got := s.Verdict(); !slices.Contains(states, got.State) {
@@ -39,31 +39,31 @@ func TestVerdicts(t *testing.T) {
 		}
 		return shortChat(random).To(s.URL)
 	})
-	s.AwaitVerdict(drift.Healthy, "")
-	staysIn(t, s, 4*window, drift.Healthy)
+	s.AwaitVerdict(verdict.Healthy, "")
+	staysIn(t, s, 4*window, verdict.Healthy)
 
 	v.SetSteps(harness.Steps{Slowdown: 1.3})
-	s.AwaitVerdict(drift.Contended, drift.SlowDecode)
-	staysIn(t, s, window, drift.Contended)
+	s.AwaitVerdict(verdict.Contended, verdict.SlowDecode)
+	staysIn(t, s, window, verdict.Contended)
 	v.SetSteps(harness.Steps{})
-	s.AwaitVerdict(drift.Healthy, "")
+	s.AwaitVerdict(verdict.Healthy, "")
 
 	const unstreamed = 4 * harness.VLLMSlots
 	stop := harness.Clients(t, unstreamed, func(random *rand.Rand) harness.Request { return shortChat(random).Unstreamed().To(s.URL) })
-	s.AwaitVerdict(drift.Saturated, drift.OwnQueue)
-	staysIn(t, s, 3*window, drift.Saturated)
+	s.AwaitVerdict(verdict.Saturated, verdict.OwnQueue)
+	staysIn(t, s, 3*window, verdict.Saturated)
 	// How many unstreamed calls run shows only as they end, so the figures take some windows to settle.
 	s.Await(func() error {
 		const waiting, tolerance = clients + unstreamed - harness.VLLMSlots, 0.25
 		got := s.Verdict()
-		streams, queue := record.Value(got.Streams), record.Value(got.QueuePressure)
+		streams, queue := request.Value(got.Streams), request.Value(got.QueuePressure)
 		return harness.Want(math.Abs(streams/harness.VLLMSlots-1) <= tolerance && math.Abs(queue/waiting-1) <= tolerance,
 			"%.1f streams and a queue of %.1f, want %d and %d", streams, queue, harness.VLLMSlots, waiting)
 	})
 	stop()
-	s.AwaitVerdict(drift.Healthy, "")
+	s.AwaitVerdict(verdict.Healthy, "")
 
 	v.Kill()
-	s.AwaitVerdict(drift.Failing, drift.Unreachable)
+	s.AwaitVerdict(verdict.Failing, verdict.Unreachable)
 	s.AwaitSum(1, "tokenpace_capacity_state", "state=failing")
 }

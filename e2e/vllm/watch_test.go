@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
-	"github.com/tokenpace/tokenpace/internal/eval/testmodel"
+	"github.com/tokenpace/tokenpace/e2e/testmodel"
 )
 
 // The traffic goes straight to vLLM. One watch scrapes it, another follows a Prometheus that does, and report reads that history.

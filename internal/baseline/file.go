@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 const (
@@ -40,10 +40,10 @@ type document struct {
 // contents is what a document holds.
 type contents struct {
 	id string
-	drift.Baselines
+	verdict.Baselines
 }
 
-func encode(id string, baselines drift.Baselines, now time.Time) ([]byte, error) {
+func encode(id string, baselines verdict.Baselines, now time.Time) ([]byte, error) {
 	doc := document{Kind: kind, Version: Version, ID: id, Saved: now.UTC(), Models: []storedModel{}}
 	for i := range baselines.Models {
 		doc.Models = append(doc.Models, store(&baselines.Models[i]))

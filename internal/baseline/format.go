@@ -1,9 +1,9 @@
 package baseline
 
 import (
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/load"
 	"github.com/tokenpace/tokenpace/internal/stat"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // storedModel is one model's baseline as it is written. These types, and not the detector's, are the format.
@@ -70,16 +70,16 @@ type storedCell struct {
 // quantity is the stored name of one of the detector's terms.
 type quantity struct {
 	name string
-	term drift.Term
+	term verdict.Term
 }
 
 // quantities are in the order of format 1. A new one goes at the end.
 func quantities() []quantity {
 	return []quantity{
-		{"streams", drift.TermStreams}, {"context_tokens", drift.TermContext}, {"other_models_share", drift.TermOtherModels},
-		{"prompts_per_token", drift.TermPrompts}, {"prompt_tokens_per_token", drift.TermPromptTokens}, {"prompt_squares_per_token", drift.TermPromptSquares},
-		{"pace_seconds", drift.TermPace},
-		{"prompts_per_second", drift.TermPromptRate}, {"prompt_tokens_per_second", drift.TermPromptTokenRate}, {"prompt_squares_per_second", drift.TermPromptSquareRate},
+		{"streams", verdict.TermStreams}, {"context_tokens", verdict.TermContext}, {"other_models_share", verdict.TermOtherModels},
+		{"prompts_per_token", verdict.TermPrompts}, {"prompt_tokens_per_token", verdict.TermPromptTokens}, {"prompt_squares_per_token", verdict.TermPromptSquares},
+		{"pace_seconds", verdict.TermPace},
+		{"prompts_per_second", verdict.TermPromptRate}, {"prompt_tokens_per_second", verdict.TermPromptTokenRate}, {"prompt_squares_per_second", verdict.TermPromptSquareRate},
 	}
 }
 
@@ -88,7 +88,7 @@ func products() (all []quantity) {
 	each := quantities()
 	for i, a := range each {
 		for _, b := range each[:i+1] {
-			all = append(all, quantity{a.name + "*" + b.name, drift.Pair(a.term, b.term)})
+			all = append(all, quantity{a.name + "*" + b.name, verdict.Pair(a.term, b.term)})
 		}
 	}
 	return all
@@ -115,7 +115,7 @@ func (s *storedModel) migrateFormat1() {
 	}
 }
 
-func store(b *drift.ModelBaseline) storedModel {
+func store(b *verdict.ModelBaseline) storedModel {
 	s := storedModel{
 		Model: b.Model, Windows: b.Windows, Usual: storedDecoding(b.Usual), Room: storedRoom(b.Room),
 		Carried: b.Carried, Capacity: b.Ceiling.Streams, Limit: string(b.Ceiling.Limit),
@@ -139,17 +139,17 @@ func store(b *drift.ModelBaseline) storedModel {
 	return s
 }
 
-func (s *storedModel) load() drift.ModelBaseline {
-	b := drift.ModelBaseline{
-		Model: s.Model, Windows: s.Windows, Usual: drift.Decoding(s.Usual), Room: load.Occupancy(s.Room),
-		Carried: s.Carried, Ceiling: drift.Ceiling{Streams: s.Capacity, Limit: drift.Limit(s.Limit)},
+func (s *storedModel) load() verdict.ModelBaseline {
+	b := verdict.ModelBaseline{
+		Model: s.Model, Windows: s.Windows, Usual: verdict.Decoding(s.Usual), Room: load.Occupancy(s.Room),
+		Carried: s.Carried, Ceiling: verdict.Ceiling{Streams: s.Capacity, Limit: verdict.Limit(s.Limit)},
 		Lateness: s.Lateness.load(), SlowShare: s.SlowShare.load(),
 	}
 	singles, pairs := quantities(), products()
 	for i := range s.Cells {
 		c := &s.Cells[i]
-		cell := drift.Cell{
-			CellKey: drift.CellKey{Streams: c.Streams, Length: c.Length, Mix: c.Mix},
+		cell := verdict.Cell{
+			CellKey: verdict.CellKey{Streams: c.Streams, Length: c.Length, Mix: c.Mix},
 			Steps:   c.Steps, Samples: c.Samples, Requests: c.Requests, Weight: c.Weight,
 		}
 		for _, q := range singles {
@@ -161,10 +161,10 @@ func (s *storedModel) load() drift.ModelBaseline {
 		b.Cells = append(b.Cells, cell)
 	}
 	for _, p := range s.Prefill {
-		b.FirstTokens = append(b.FirstTokens, drift.FirstToken(p))
+		b.FirstTokens = append(b.FirstTokens, verdict.FirstToken(p))
 	}
 	for i, hour := range s.Hours {
-		b.Hours[i] = drift.Hour{Decoding: drift.Decoding(hour.storedDecoding), Day: hour.Day}
+		b.Hours[i] = verdict.Hour{Decoding: verdict.Decoding(hour.storedDecoding), Day: hour.Day}
 	}
 	return b
 }

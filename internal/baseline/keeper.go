@@ -18,7 +18,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // DefaultID is the id of a baseline that was given none.
@@ -26,10 +26,10 @@ const DefaultID = "default"
 
 // Source holds the baselines in use.
 type Source interface {
-	Baselines() drift.Baselines
-	Restore(drift.Baselines, time.Time)
+	Baselines() verdict.Baselines
+	Restore(verdict.Baselines, time.Time)
 	// Reset drops the baselines and returns them.
-	Reset(time.Time) drift.Baselines
+	Reset(time.Time) verdict.Baselines
 }
 
 // Options say where baselines are kept.
@@ -74,7 +74,7 @@ func Open(o Options, source Source, now time.Time) (*Keeper, error) {
 	}
 	baselines, fromSeed := stored.Baselines, 0
 	for _, seeded := range seed.Models {
-		switch i := slices.IndexFunc(baselines.Models, func(m drift.ModelBaseline) bool { return m.Model == seeded.Model }); {
+		switch i := slices.IndexFunc(baselines.Models, func(m verdict.ModelBaseline) bool { return m.Model == seeded.Model }); {
 		case i < 0:
 			baselines.Models = append(baselines.Models, seeded)
 		case !baselines.Models[i].Ready():
@@ -195,7 +195,7 @@ func (k *Keeper) Save() error {
 	return k.write(k.path, k.source.Baselines())
 }
 
-func (k *Keeper) write(path string, baselines drift.Baselines) error {
+func (k *Keeper) write(path string, baselines verdict.Baselines) error {
 	if k.path == "" || !k.own() {
 		return nil
 	}
@@ -211,7 +211,7 @@ func (k *Keeper) write(path string, baselines drift.Baselines) error {
 
 // reset starts afresh, but only once the old baselines are safe. It returns
 // them, and the file that keeps them, if any.
-func (k *Keeper) reset(now time.Time) (old drift.Baselines, keptAs string, err error) {
+func (k *Keeper) reset(now time.Time) (old verdict.Baselines, keptAs string, err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if old = k.source.Baselines(); k.path != "" && len(old.Models) > 0 && k.own() {

@@ -16,10 +16,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/eval/sim"
-	"github.com/tokenpace/tokenpace/internal/pipeline"
-	"github.com/tokenpace/tokenpace/internal/replay"
+	"github.com/tokenpace/tokenpace/internal/requestlog"
+	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // fixture was learned from a simulated H100 under a light load.
@@ -27,13 +26,13 @@ const fixture = "testdata/format1.json"
 
 type opened struct {
 	*Keeper
-	pipeline *pipeline.Pipeline
+	pipeline *verdict.Pipeline
 	log      *bytes.Buffer
 }
 
 func open(t *testing.T, o Options) opened {
 	t.Helper()
-	p, log := pipeline.New(pipeline.DefaultConfig()), new(bytes.Buffer)
+	p, log := verdict.NewPipeline(verdict.DefaultPipelineConfig()), new(bytes.Buffer)
 	o.Logger = slog.New(slog.NewTextHandler(log, nil))
 	k, err := Open(o, p, sim.Epoch())
 	must(t, err)
@@ -72,11 +71,11 @@ func filesIn(t *testing.T, dir, pattern string) []string {
 }
 
 func TestFormat1StillJudges(t *testing.T) {
-	for slowdown, want := range map[float64]drift.State{1: drift.Healthy, 1.4: drift.Contended} {
+	for slowdown, want := range map[float64]verdict.State{1: verdict.Healthy, 1.4: verdict.Contended} {
 		dir, _ := stateWith(t, read(t, fixture))
 		p := open(t, Options{Dir: dir}).pipeline
 		load := sim.Load{Trace: sim.Synthetic(sim.Conversation), Rate: sim.Steady(0.04), To: 5 * time.Minute}
-		replayer := replay.New(p)
+		replayer := requestlog.NewReplayer(p)
 		for _, job := range sim.Run(load.Requests, sim.Config{Steps: sim.H100(), Slowdown: sim.During(0, time.Hour, slowdown, 1)}) {
 			replayer.Add(job.Record())
 		}
@@ -121,7 +120,7 @@ func TestFormat2HoldsWhatFormat1Did(t *testing.T) {
 	must(t, err)
 	second, err := readFile("testdata/format2.json")
 	must(t, err)
-	first.Models[0].Carried, first.Models[0].Ceiling = 3.5, drift.Ceiling{Streams: 16, Limit: drift.LimitSlots}
+	first.Models[0].Carried, first.Models[0].Ceiling = 3.5, verdict.Ceiling{Streams: 16, Limit: verdict.LimitSlots}
 	if !reflect.DeepEqual(first, second) {
 		t.Errorf("got %+v, want %+v", second, first)
 	}
@@ -223,7 +222,7 @@ func TestUnusableOptionsNameTheirFlag(t *testing.T) {
 		{Options{SeedFile: file + ".missing"}, "--baseline.seed: open " + file},
 		{Options{Dir: file}, "--state-dir: mkdir " + file},
 	} {
-		if _, err := Open(c.options, pipeline.New(pipeline.DefaultConfig()), sim.Epoch()); err == nil || !strings.HasPrefix(err.Error(), c.want) {
+		if _, err := Open(c.options, verdict.NewPipeline(verdict.DefaultPipelineConfig()), sim.Epoch()); err == nil || !strings.HasPrefix(err.Error(), c.want) {
 			t.Errorf("got %v, want %s", err, c.want)
 		}
 	}

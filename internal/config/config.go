@@ -13,8 +13,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/labels"
+	"github.com/tokenpace/tokenpace/exporter/labels"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // Version is the newest format that this build reads.
@@ -24,12 +24,12 @@ const Version = 1
 type Settings struct {
 	// Measure off leaves plain forwarding.
 	Measure        bool
-	Limits         drift.Limits
+	Limits         verdict.Limits
 	StallThreshold time.Duration
 }
 
 // VerdictLimits gives the detector the same rule for a stall as the request log has.
-func (s Settings) VerdictLimits() drift.Limits {
+func (s Settings) VerdictLimits() verdict.Limits {
 	s.Limits.Stall = s.StallThreshold
 	return s.Limits
 }

@@ -8,17 +8,17 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 func flags() Settings {
-	return Settings{Measure: true, Limits: drift.DefaultConfig().Limits, StallThreshold: time.Second}
+	return Settings{Measure: true, Limits: verdict.DefaultConfig().Limits, StallThreshold: time.Second}
 }
 
 func TestFormat1(t *testing.T) {
 	const ms = time.Millisecond
-	defaults := Settings{true, drift.Limits{Objective: record.Objective{TTFT: 1500 * ms, TPOT: 50 * ms}, UnexplainedRatio: 1.3}, 2 * time.Second}
+	defaults := Settings{true, verdict.Limits{Objective: request.Objective{TTFT: 1500 * ms, TPOT: 50 * ms}, UnexplainedRatio: 1.3}, 2 * time.Second}
 	llama, qwen := defaults, defaults
 	llama.Limits.Objective.TPOT, llama.Limits.PinnedTPOT, qwen.Measure = 20*ms, 12*ms, false
 	want := &Config{defaults, map[string]Settings{"meta-llama/Llama-3.1-8B": llama, "qwen3:8b": qwen}}

@@ -10,10 +10,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/episode"
-	"github.com/tokenpace/tokenpace/internal/eval/sim"
-	"github.com/tokenpace/tokenpace/internal/human"
+	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/ui"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // Window is the detector's window in the demo, a fifteenth of the usual.
@@ -56,10 +56,10 @@ type Show struct {
 	ProxyURL string
 	Client   *http.Client
 	// Changes are the detector's, and Out gets the story.
-	Changes <-chan drift.Change
+	Changes <-chan verdict.Change
 	Out     io.Writer
 
-	state drift.State // the last verdict
+	state verdict.State // the last verdict
 }
 
 // Run repeats the scenes until ctx ends.
@@ -77,7 +77,7 @@ func (s *Show) Run(ctx context.Context) {
 			if !s.listen(ctx, start, stretch*scene.length) {
 				return
 			}
-			for s.state == drift.Learning && time.Since(start) < maxLearning {
+			for s.state == verdict.Learning && time.Since(start) < maxLearning {
 				if !s.listen(ctx, start, 2*Window) {
 					return
 				}
@@ -104,8 +104,8 @@ func (s *Show) listen(ctx context.Context, start time.Time, length time.Duration
 }
 
 // tell words a verdict, and the move where there is trouble.
-func tell(change drift.Change) string {
-	text := fmt.Sprintf("Verdict: %s. %s", change.State, human.Sentence(change.Evidence))
+func tell(change verdict.Change) string {
+	text := fmt.Sprintf("Verdict: %s. %s", change.State, ui.Sentence(change.Evidence))
 	if episode.IsTrouble(change.State) {
 		text += " " + episode.Advice(change.State, change.Cause, false, episode.Traffic)
 	}

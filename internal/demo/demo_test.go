@@ -12,8 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/sidecar"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // pipes is a listener in memory, since a socket would stall the fake clock.
@@ -52,10 +52,10 @@ func TestEachSceneGetsItsVerdictWithinThreeMinutes(t *testing.T) {
 		go func() { _ = server.Serve(listener) }()
 		defer server.Close()
 
-		changes := make(chan drift.Change, 16)
+		changes := make(chan verdict.Change, 16)
 		options := sidecar.DefaultOptions()
 		options.Upstream, options.Dial = &url.URL{Scheme: "http", Host: "engine:80"}, listener.dial
-		options.Pipeline.Drift.Window, options.OnChange = Window, func(c drift.Change) { changes <- c }
+		options.Pipeline.Detector.Window, options.OnChange = Window, func(c verdict.Change) { changes <- c }
 		s, err := sidecar.New(options)
 		if err != nil {
 			t.Fatal(err)
@@ -87,10 +87,10 @@ func (unreachable) RoundTrip(*http.Request) (*http.Response, error) { return nil
 func TestTheFirstSceneWaitsForABaselineButNotForEver(t *testing.T) {
 	for learned, want := range map[time.Duration]string{40 * time.Second: "0:46  Scene: Own overload", time.Hour: "1:18  Scene: Own overload"} {
 		synctest.Test(t, func(t *testing.T) {
-			engine, changes := NewEngine(), make(chan drift.Change, 1)
+			engine, changes := NewEngine(), make(chan verdict.Change, 1)
 			defer engine.Close()
-			changes <- drift.Change{State: drift.Learning}
-			defer time.AfterFunc(learned, func() { changes <- drift.Change{State: drift.Healthy} }).Stop()
+			changes <- verdict.Change{State: verdict.Learning}
+			defer time.AfterFunc(learned, func() { changes <- verdict.Change{State: verdict.Healthy} }).Stop()
 			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 			defer cancel()
 			var story strings.Builder

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/eval/sim"
+	"github.com/tokenpace/tokenpace/internal/sim"
 )
 
 const (

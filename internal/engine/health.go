@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/labels"
+	"github.com/tokenpace/tokenpace/exporter/labels"
 )
 
 // Condition says whether an engine's metrics can be read.

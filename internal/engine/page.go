@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tokenpace/tokenpace/internal/labels"
+	"github.com/tokenpace/tokenpace/exporter/labels"
 )
 
 // Series says what one time series means.

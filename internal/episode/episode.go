@@ -6,7 +6,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // Source is what the findings rest on. It decides what a cause can mean, and so the move.
@@ -23,12 +23,12 @@ const (
 )
 
 // IsTrouble says whether time in a state is an episode.
-func IsTrouble(state drift.State) bool {
-	return state == drift.Contended || state == drift.Saturated || state == drift.Failing
+func IsTrouble(state verdict.State) bool {
+	return state == verdict.Contended || state == verdict.Saturated || state == verdict.Failing
 }
 
 // Began is when a finding's state began: for trouble, when its evidence did, as that is where its episode starts.
-func Began(f *drift.Finding) time.Time {
+func Began(f *verdict.Finding) time.Time {
 	if IsTrouble(f.State) {
 		return cmp.Or(f.Onset, f.Since)
 	}
@@ -45,12 +45,12 @@ type Episode struct {
 	// Ongoing means that To is only the last look.
 	Ongoing bool `json:"ongoing"`
 
-	Instance string      `json:"instance,omitempty"`
-	Upstream string      `json:"upstream,omitempty"`
-	Model    string      `json:"model"`
-	State    drift.State `json:"state"`
+	Instance string        `json:"instance,omitempty"`
+	Upstream string        `json:"upstream,omitempty"`
+	Model    string        `json:"model"`
+	State    verdict.State `json:"state"`
 	// Cause is the one that held for longest.
-	Cause drift.Cause `json:"cause"`
+	Cause verdict.Cause `json:"cause"`
 
 	// Summary says what happened and Advice what to do. Word fills them in.
 	Summary string `json:"summary"`
@@ -60,9 +60,9 @@ type Episode struct {
 	SlowdownRatio float64 `json:"slowdown_ratio,omitempty"`
 	PeakRatio     float64 `json:"peak_ratio,omitempty"`
 	// Pace ÷ UsualPace is SlowdownRatio.
-	Pace      float64         `json:"pace_seconds,omitempty"`
-	UsualPace float64         `json:"usual_pace_seconds,omitempty"`
-	Reference drift.Reference `json:"reference,omitempty"`
+	Pace      float64           `json:"pace_seconds,omitempty"`
+	UsualPace float64           `json:"usual_pace_seconds,omitempty"`
+	Reference verdict.Reference `json:"reference,omitempty"`
 
 	// Streams, Queued, Wait and Bypassing are means over time of those of the findings.
 	Streams    float64 `json:"streams,omitempty"`

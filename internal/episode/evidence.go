@@ -4,46 +4,41 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/human"
+	"github.com/tokenpace/tokenpace/internal/ui"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // feltRatio is the slowdown below which decode is not worth a mention.
 const feltRatio = 1.05
 
 // Evidence words the facts behind a finding as one clause, with its time in a zone.
-func Evidence(f *drift.Finding, source Source, zone *time.Location) string {
+func Evidence(f *verdict.Finding, source Source, zone *time.Location) string {
 	if !IsTrouble(f.State) {
 		return calm(f, source)
 	}
-	return symptom(f, source) + ", since " + human.Clock(Began(f).In(zone)) + attribution(f, source)
-}
-
-// WordStatuses fills in the evidence of each status.
-func WordStatuses(statuses []drift.Status, source Source, zone *time.Location) {
-	for i := range statuses {
-		statuses[i].Evidence = Evidence(&statuses[i].Finding, source, zone)
-	}
+	return symptom(f, source) + ", since " + ui.Clock(Began(f).In(zone)) + attribution(f, source)
 }
 
 // WordChanges fills in the evidence of each change, in the zone of its time.
-func WordChanges(changes []drift.Change, source Source) {
+func WordChanges(changes []verdict.Change, source Source) {
 	for i := range changes {
 		changes[i].Evidence = Evidence(&changes[i].Finding, source, changes[i].Time.Location())
 	}
 }
 
-func calm(f *drift.Finding, source Source) string {
+func calm(f *verdict.Finding, source Source) string {
 	switch p := f.Progress; {
-	case f.State == drift.Idle && source == Engine:
+	case f.NoPace:
+		return "the engine's metrics give no pace, so only its queue is judged, and none has lasted"
+	case f.State == verdict.Idle && source == Engine:
 		return "no pace to judge in the last " + seconds(f.IdleFor)
-	case f.State == drift.Idle:
+	case f.State == verdict.Idle:
 		return "no reply to judge in the last " + seconds(f.IdleFor)
-	case f.State == drift.Learning && p.Replies >= p.RepliesNeeded && p.Seconds >= p.SecondsNeeded:
+	case f.State == verdict.Learning && p.Replies >= p.RepliesNeeded && p.Seconds >= p.SecondsNeeded:
 		return "learning the usual pace, which takes some time without a queue"
-	case f.State == drift.Learning && source == Engine:
+	case f.State == verdict.Learning && source == Engine:
 		return fmt.Sprintf("learning the usual pace: %s of %s seen", seconds(p.Seconds), seconds(p.SecondsNeeded))
-	case f.State == drift.Learning:
+	case f.State == verdict.Learning:
 		return fmt.Sprintf("learning the usual pace: %.0f of %.0f replies and %s of %s seen", p.Replies, p.RepliesNeeded, seconds(p.Seconds), seconds(p.SecondsNeeded))
 	case f.Pace == 0 && f.Baseline == 0:
 		return "no pace has been measured yet"
@@ -55,30 +50,30 @@ func calm(f *drift.Finding, source Source) string {
 	return fmt.Sprintf("decode takes %s a token at %s, where %s is expected%s", seconds(f.Pace), streams(f.Streams), seconds(f.Expected), inferred(f))
 }
 
-func inferred(f *drift.Finding) string {
+func inferred(f *verdict.Finding) string {
 	if f.FromDurations {
 		return " (by the length of unstreamed calls)"
 	}
 	return ""
 }
 
-func symptom(f *drift.Finding, source Source) string {
+func symptom(f *verdict.Finding, source Source) string {
 	switch {
-	case f.Cause == drift.Unreachable && source == Engine:
+	case f.Cause == verdict.Unreachable && source == Engine:
 		return "the engine's metrics page does not answer"
-	case f.State == drift.Failing:
+	case f.State == verdict.Failing:
 		return failing(f)
-	case f.Cause == drift.Stalled:
+	case f.Cause == verdict.Stalled:
 		return fmt.Sprintf("no token has come for %s on %s", seconds(f.Silence), streams(f.StalledStreams))
-	case f.Cause == drift.OwnPace:
+	case f.Cause == verdict.OwnPace:
 		return fmt.Sprintf("a load of %s has pushed decode to %s a token, against an objective of %s",
 			streams(f.Streams), seconds(f.Pace), seconds(f.Objective.TPOT.Seconds()))
 	case harmOf(f.State, f.Cause, f.Ratio) == slowPace:
 		return slow(f)
-	case f.QueuedShare > 0 && f.State == drift.Contended:
+	case f.QueuedShare > 0 && f.State == verdict.Contended:
 		text := fmt.Sprintf("%.0f%% of requests queue for %s with %s running", 100*f.QueuedShare, seconds(f.Wait), streams(f.Streams))
 		if f.Carried > 0 {
-			text += ", where this server has run " + human.Mean(f.Carried) + " without a queue"
+			text += ", where this server has run " + ui.Mean(f.Carried) + " without a queue"
 		}
 		return text
 	}
@@ -86,12 +81,12 @@ func symptom(f *drift.Finding, source Source) string {
 	const nearlyAll = 0.8
 	if f.InFlight > 0 && f.Unstreamed >= nearlyAll*f.InFlight {
 		return fmt.Sprintf("%s requests are in flight, more than the server runs at once; an estimated %s wait behind %s, which for unstreamed calls can be far off at first",
-			human.Mean(f.InFlight), human.Mean(f.Queued), streams(f.Streams))
+			ui.Mean(f.InFlight), ui.Mean(f.Queued), streams(f.Streams))
 	}
-	return fmt.Sprintf("a queue of %s waits behind %s", human.Mean(f.Queued), streams(f.Streams))
+	return fmt.Sprintf("a queue of %s waits behind %s", ui.Mean(f.Queued), streams(f.Streams))
 }
 
-func slow(f *drift.Finding) string {
+func slow(f *verdict.Finding) string {
 	against := reference(f.Reference, f.Expected) + " at " + streams(f.Streams) + inferred(f)
 	switch {
 	case f.Ratio <= 0:
@@ -102,7 +97,7 @@ func slow(f *drift.Finding) string {
 	return "decode is " + slower(f.Ratio) + " than " + against
 }
 
-func failing(f *drift.Finding) string {
+func failing(f *verdict.Finding) string {
 	failed := f.Failed.Total()
 	share := "requests fail"
 	switch {
@@ -112,32 +107,32 @@ func failing(f *drift.Finding) string {
 		share = fmt.Sprintf("%.0f%% of requests fail", 100*failed/f.Ended)
 	}
 	switch f.Cause {
-	case drift.Throttled:
+	case verdict.Throttled:
 		return share + ": the server refuses them with 429"
-	case drift.Unreachable:
+	case verdict.Unreachable:
 		return share + ": the server cannot be reached, or gives no answer"
-	case drift.Interrupted:
+	case verdict.Interrupted:
 		return share + ": replies break off before their end"
 	}
 	return share + ": the server answers with errors"
 }
 
 // attribution says what is known of the cause, and no more.
-func attribution(f *drift.Finding, source Source) string {
+func attribution(f *verdict.Finding, source Source) string {
 	switch {
-	case f.State == drift.Failing:
+	case f.State == verdict.Failing:
 		return ""
 	case f.Partial && source != Engine:
 		return "; only part of the traffic passes here, so the cause is not known"
 	case f.Bypassing > 0:
-		return "; the engine runs " + human.Mean(f.Bypassing) + " more than the requests in flight here, so traffic is going around the proxy"
-	case f.Cause == drift.OwnOtherModel:
+		return "; the engine runs " + ui.Mean(f.Bypassing) + " more than the requests in flight here, so traffic is going around the proxy"
+	case f.Cause == verdict.OwnOtherModel:
 		return "; it came with " + streams(f.OtherStreams) + " of " + otherModel(f.OtherModel) + " on the same server"
-	case f.State == drift.Saturated || f.Cause == drift.SlowerThanPeers || f.Cause == drift.BelowPromise:
+	case f.State == verdict.Saturated || f.Cause == verdict.SlowerThanPeers || f.Cause == verdict.BelowPromise:
 		return ""
 	case source == Engine:
 		return "; the engine's own load does not explain it: the GPU is shared, throttled or failing"
-	case f.Cause == drift.ForeignQueue:
+	case f.Cause == verdict.ForeignQueue:
 		return "; the load seen here does not explain it: other traffic, or less capacity than before"
 	}
 	return "; the load seen here does not explain it: other traffic, or slower hardware"
@@ -145,7 +140,7 @@ func attribution(f *drift.Finding, source Source) string {
 
 // Capacity words what a server carries, as one clause; empty while nothing is known.
 // Where busiestHour is above 0 it is told in place of the present utilization.
-func Capacity(s *drift.Status, busiestHour float64) string {
+func Capacity(s *verdict.Status, busiestHour float64) string {
 	if s.Capacity == nil {
 		if s.Carried == nil || *s.Carried < 0.5 {
 			return ""
@@ -163,27 +158,27 @@ func Capacity(s *drift.Status, busiestHour float64) string {
 }
 
 // LimitName says in a few words what sets a capacity.
-func LimitName(limit drift.Limit) string {
+func LimitName(limit verdict.Limit) string {
 	switch limit {
-	case drift.LimitKVMemory:
+	case verdict.LimitKVMemory:
 		return "limited by KV memory"
-	case drift.LimitTPOT:
+	case verdict.LimitTPOT:
 		return "limited by the TPOT objective"
-	case drift.LimitThroughput:
+	case verdict.LimitThroughput:
 		return "limited by the engine's throughput"
-	case drift.LimitStated:
+	case verdict.LimitStated:
 		return "as stated"
 	}
 	return "limited by " + string(limit)
 }
 
-func reference(r drift.Reference, pace float64) string {
+func reference(r verdict.Reference, pace float64) string {
 	switch r {
-	case drift.Extrapolated:
+	case verdict.Extrapolated:
 		return "the extrapolated " + seconds(pace)
-	case drift.Promised:
+	case verdict.Promised:
 		return "the promised " + seconds(pace)
-	case drift.Peers:
+	case verdict.Peers:
 		return "its peers' " + seconds(pace)
 	}
 	return "this server's usual " + seconds(pace)
@@ -204,17 +199,17 @@ func seconds(s float64) string {
 	case s == 0:
 		return "0 s"
 	case s < 0.9995:
-		return human.Mean(s*1000) + " ms"
+		return ui.Mean(s*1000) + " ms"
 	case s < 120:
-		return human.Mean(s) + " s"
+		return ui.Mean(s) + " s"
 	case s < 2*3600:
-		return human.Mean(s/60) + " min"
+		return ui.Mean(s/60) + " min"
 	}
-	return human.Mean(s/3600) + " h"
+	return ui.Mean(s/3600) + " h"
 }
 
 func streams(n float64) string {
-	if text := human.Mean(n); text != "1" {
+	if text := ui.Mean(n); text != "1" {
 		return text + " streams"
 	}
 	return "1 stream"

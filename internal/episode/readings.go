@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // ratioResolution is the width of a bin of the histogram of ratios, in their logarithm.
@@ -22,15 +22,15 @@ type readings struct {
 type reading struct {
 	at                                                time.Time
 	seconds                                           float64
-	cause                                             drift.Cause
-	reference                                         drift.Reference
+	cause                                             verdict.Cause
+	reference                                         verdict.Reference
 	otherModel                                        string
 	partial                                           bool
 	ratio, expected, streams, queued, wait, bypassing float64
 }
 
 // add keeps one reading for each step of time, and the peaks of all.
-func (r *readings) add(now time.Time, seconds float64, step time.Duration, f *drift.Finding) {
+func (r *readings) add(now time.Time, seconds float64, step time.Duration, f *verdict.Finding) {
 	r.settled.peakRatio = max(r.settled.peakRatio, f.Ratio)
 	r.settled.peakQueued = max(r.settled.peakQueued, f.Queued)
 	r.settled.silence = max(r.settled.silence, f.Silence)

@@ -7,32 +7,31 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/episode"
-	"github.com/tokenpace/tokenpace/internal/pipeline"
-	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/replay"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/requestlog"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // chats is the log of eight clients, each of which asks again soon after its reply, on a server of 20 ms a token times slowdown.
-func chats(start time.Time, length time.Duration, slowdown func(time.Time) float64) (log []*record.Record) {
+func chats(start time.Time, length time.Duration, slowdown func(time.Time) float64) (log []*request.Record) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 8 {
 		for now := start; now.Sub(start) < length; {
-			now = now.Add(record.Span(random.Float64()))
+			now = now.Add(request.Span(random.Float64()))
 			tokens, decode := 50+random.Int64N(150), 0.0
 			for range tokens - 1 {
-				decode += 0.02 * (0.9 + 0.2*random.Float64()) * slowdown(now.Add(record.Span(decode)))
+				decode += 0.02 * (0.9 + 0.2*random.Float64()) * slowdown(now.Add(request.Span(decode)))
 			}
-			log = append(log, &record.Record{
-				Start: record.Time{Time: now}, Model: "m", Operation: record.Chat, Stream: true, Status: 200, Outcome: record.OK,
-				InputTokens: new(int64(500)), OutputTokens: &tokens, OutputEvents: tokens, TokenSource: record.TokensFromUsage,
+			log = append(log, &request.Record{
+				Start: request.Time{Time: now}, Model: "m", Operation: request.Chat, Stream: true, Status: 200, Outcome: request.OK,
+				InputTokens: new(int64(500)), OutputTokens: &tokens, OutputEvents: tokens, TokenSource: request.TokensFromUsage,
 				TTFT: new(0.1), Decode: &decode, TPOT: new(decode / float64(tokens-1)), Duration: 0.1 + decode,
 			})
 			now = log[len(log)-1].End()
 		}
 	}
-	slices.SortFunc(log, func(a, b *record.Record) int { return a.Start.Compare(b.Start.Time) })
+	slices.SortFunc(log, func(a, b *request.Record) int { return a.Start.Compare(b.Start.Time) })
 	return log
 }
 
@@ -47,8 +46,8 @@ func TestEpisodesOfTheRealDetectorMatchWhatWasDoneToTheServer(t *testing.T) {
 			to := from.Add(c.length)
 			var episodes []episode.Episode
 			tracker := episode.Tracker{OnEnd: func(e episode.Episode) { episodes = append(episodes, e) }}
-			r := replay.New(pipeline.New(pipeline.DefaultConfig()))
-			r.OnRecord, r.OnFindings = tracker.AddRecord, func(now time.Time, findings []drift.Finding) { tracker.Observe(now, &findings[0]) }
+			r := requestlog.NewReplayer(verdict.NewPipeline(verdict.DefaultPipelineConfig()))
+			r.OnRecord, r.OnFindings = tracker.AddRecord, func(now time.Time, findings []verdict.Finding) { tracker.Observe(now, &findings[0]) }
 			within := 0.0
 			for _, rec := range chats(start, 20*time.Minute+c.length, func(now time.Time) float64 {
 				switch since := now.Sub(from); {

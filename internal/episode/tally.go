@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 const (
@@ -20,18 +20,18 @@ const (
 
 // Ending is how a request ended.
 type Ending struct {
-	Outcome record.Outcome `json:"outcome"`
-	Status  int            `json:"status,omitempty"`
+	Outcome request.Outcome `json:"outcome"`
+	Status  int             `json:"status,omitempty"`
 	// ProxyError is set where the status is the proxy's own, as the server gave none.
 	ProxyError string `json:"proxy_error,omitempty"`
 }
 
 // EndingOf gives a record's ending.
-func EndingOf(rec *record.Record) Ending { return Ending{rec.Outcome, rec.Status, rec.ProxyError} }
+func EndingOf(rec *request.Record) Ending { return Ending{rec.Outcome, rec.Status, rec.ProxyError} }
 
 // IsFailure says whether the server failed the request. A rejected or cancelled one is the client's doing.
 func (e Ending) IsFailure() bool {
-	return e.Outcome == record.Error || e.Outcome == record.Throttled || e.Outcome == record.Interrupted
+	return e.Outcome == request.Error || e.Outcome == request.Throttled || e.Outcome == request.Interrupted
 }
 
 // String names an ending in a word or two, such as "throttled 429" or "unreachable".
@@ -67,11 +67,11 @@ type Example struct {
 
 // IsHurt says whether a request failed, missed its objective, or decoded a
 // fifth slower than the expected pace, which is 0 if unknown.
-func IsHurt(rec *record.Record, objective record.Objective, expectedPace float64) bool {
-	if EndingOf(rec).IsFailure() || expectedPace > 0 && record.Value(rec.TPOT) >= hurtRatio*expectedPace {
+func IsHurt(rec *request.Record, objective request.Objective, expectedPace float64) bool {
+	if EndingOf(rec).IsFailure() || expectedPace > 0 && request.Value(rec.TPOT) >= hurtRatio*expectedPace {
 		return true
 	}
-	if objective == (record.Objective{}) {
+	if objective == (request.Objective{}) {
 		return false
 	}
 	if rec.Probe {
@@ -93,13 +93,13 @@ const (
 	harmCount
 )
 
-func harmOf(state drift.State, cause drift.Cause, slowdown float64) harm {
+func harmOf(state verdict.State, cause verdict.Cause, slowdown float64) harm {
 	switch {
-	case state == drift.Failing:
+	case state == verdict.Failing:
 		return failure
-	case cause == drift.OwnQueue || cause == drift.ForeignQueue:
+	case cause == verdict.OwnQueue || cause == verdict.ForeignQueue:
 		return longWait
-	case (cause == drift.Bypass || cause == drift.OwnOtherModel) && slowdown < feltRatio:
+	case (cause == verdict.Bypass || cause == verdict.OwnOtherModel) && slowdown < feltRatio:
 		return longWait
 	}
 	return slowPace
@@ -139,21 +139,21 @@ type Tally struct {
 }
 
 // Add counts a request that has ended.
-func (t *Tally) Add(rec *record.Record, hurt bool) { t.add(rec, hurt, maxExamples) }
+func (t *Tally) Add(rec *request.Record, hurt bool) { t.add(rec, hurt, maxExamples) }
 
-func (t *Tally) add(rec *record.Record, hurt bool, examples int) {
+func (t *Tally) add(rec *request.Record, hurt bool, examples int) {
 	t.requests++
 	if hurt {
 		t.hurt++
 	}
 	example := Example{
 		Start: rec.Start.Time, RequestID: rec.RequestID, Ending: EndingOf(rec),
-		TTFT: record.Value(rec.TTFT), TPOT: record.Value(rec.TPOT), Duration: rec.Duration,
+		TTFT: request.Value(rec.TTFT), TPOT: request.Value(rec.TPOT), Duration: rec.Duration,
 	}
 	if example.IsFailure() {
 		t.addFailure(Failure{example.Ending, 1})
 		t.offer(failure, &example, examples)
-	} else if rec.Outcome != record.Rejected {
+	} else if rec.Outcome != request.Rejected {
 		t.offer(slowPace, &example, examples)
 		t.offer(longWait, &example, examples)
 	}

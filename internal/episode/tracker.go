@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // A verdict comes some time after its evidence began or ended. So the last few
@@ -32,9 +32,9 @@ type Tracker struct {
 
 // track is one model's recent past, and its open episode.
 type track struct {
-	finding drift.Finding // the latest
-	seen    time.Time     // when that was
-	slices  []slice       // oldest first
+	finding verdict.Finding // the latest
+	seen    time.Time       // when that was
+	slices  []slice         // oldest first
 	open    *opened
 	// lastEnd is where the episode before ended, so that two never overlap.
 	lastEnd time.Time
@@ -65,7 +65,7 @@ func (s *slice) overlaps(from, to time.Time) bool {
 // opened is an episode that has not ended.
 type opened struct {
 	from  time.Time
-	state drift.State
+	state verdict.State
 	// settled holds the requests of the slices that have scrolled off.
 	settled  Tally
 	readings readings
@@ -73,7 +73,7 @@ type opened struct {
 
 // Observe takes a model's finding. Call it at each change of state and, for the
 // figures, several times a window.
-func (t *Tracker) Observe(now time.Time, f *drift.Finding) {
+func (t *Tracker) Observe(now time.Time, f *verdict.Finding) {
 	model := f.Model
 	tr := t.track(model)
 	if tr.seen.IsZero() {
@@ -96,11 +96,11 @@ func (t *Tracker) Observe(now time.Time, f *drift.Finding) {
 		elapsed = 0
 	}
 	// A gap in the findings is no evidence, so no reading stands for more than a window.
-	tr.open.readings.add(now, max(min(elapsed, record.Span(f.Window)), time.Second).Seconds(), tr.step(), f)
+	tr.open.readings.add(now, max(min(elapsed, request.Span(f.Window)), time.Second).Seconds(), tr.step(), f)
 }
 
 // AddRecord takes a request at its end. It keeps nothing that points into the record.
-func (t *Tracker) AddRecord(rec *record.Record) {
+func (t *Tracker) AddRecord(rec *request.Record) {
 	tr := t.track(rec.Model)
 	fared := fine
 	if EndingOf(rec).IsFailure() {
@@ -184,7 +184,7 @@ func (t *Tracker) build(model string, tr *track, to time.Time, ongoing bool) Epi
 }
 
 func (tr *track) step() time.Duration {
-	return max(record.Span(tr.finding.Window/slicesPerWindow), time.Second)
+	return max(request.Span(tr.finding.Window/slicesPerWindow), time.Second)
 }
 
 func (tr *track) sliceFor(fared fate, start, end time.Time) *slice {

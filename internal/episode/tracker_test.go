@@ -7,23 +7,23 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 func at(seconds int) time.Time { return time.Date(2026, 3, 2, 9, 0, seconds, 0, time.UTC) }
 
-func finding(state drift.State, cause drift.Cause, ratio float64) drift.Finding {
-	return drift.Finding{
-		Model: "m", State: state, Cause: cause, Window: 60, Objective: record.Objective{TTFT: 2 * time.Second, TPOT: 100 * time.Millisecond},
-		Ratio: ratio, Expected: 0.02, Pace: 0.02 * ratio, Reference: drift.Usual, Streams: 8,
+func finding(state verdict.State, cause verdict.Cause, ratio float64) verdict.Finding {
+	return verdict.Finding{
+		Model: "m", State: state, Cause: cause, Window: 60, Objective: request.Objective{TTFT: 2 * time.Second, TPOT: 100 * time.Millisecond},
+		Ratio: ratio, Expected: 0.02, Pace: 0.02 * ratio, Reference: verdict.Usual, Streams: 8,
 	}
 }
 
 // reply starts at a second and ends within it.
-func reply(second int, tpot float64) *record.Record {
-	return &record.Record{
-		Start: record.Time{Time: at(second)}, Model: "m", Stream: true, Outcome: record.OK, Status: 200,
+func reply(second int, tpot float64) *request.Record {
+	return &request.Record{
+		Start: request.Time{Time: at(second)}, Model: "m", Stream: true, Outcome: request.OK, Status: 200,
 		RequestID: fmt.Sprint("id-", second), TTFT: new(0.1), TPOT: &tpot, Duration: 0.5,
 	}
 }
@@ -51,9 +51,9 @@ func TestAnEpisodeIsTheSlowdownAndNotTheVerdict(t *testing.T) {
 			if second == peakAt {
 				ratio = 3.99
 			}
-			f := finding(drift.Healthy, "", ratio)
+			f := finding(verdict.Healthy, "", ratio)
 			if f.Recovered = at(to); second >= from+45 && second < to+90 {
-				f.State, f.Cause, f.Onset = drift.Contended, drift.SlowDecode, at(from)
+				f.State, f.Cause, f.Onset = verdict.Contended, verdict.SlowDecode, at(from)
 			}
 			tracker.Observe(at(second), &f)
 			tracker.AddRecord(reply(second, 0.02*ratio))
@@ -83,17 +83,17 @@ func TestSparseFailuresAreCountedByStatusFromTheFirst(t *testing.T) {
 	tracker := Tracker{Source: Probes}
 	ended := collect(&tracker)
 	for probe, status := range []int{200, 429, 429, 503, 429, 0, 200, 200} {
-		rec, f := reply(600*probe, 0.02), finding(drift.Healthy, "", 0)
+		rec, f := reply(600*probe, 0.02), finding(verdict.Healthy, "", 0)
 		switch rec.Probe, rec.Status = true, status; status {
 		case 429:
-			rec.Outcome = record.Throttled
+			rec.Outcome = request.Throttled
 		case 503:
-			rec.Outcome = record.Error
+			rec.Outcome = request.Error
 		case 0:
-			rec.Outcome, rec.Status, rec.ProxyError, rec.RequestID = record.Error, 503, "unreachable", ""
+			rec.Outcome, rec.Status, rec.ProxyError, rec.RequestID = request.Error, 503, "unreachable", ""
 		}
 		if f.Recovered = at(3600); probe >= 3 && probe <= 6 {
-			f.State, f.Cause, f.Onset = drift.Failing, drift.Throttled, at(600)
+			f.State, f.Cause, f.Onset = verdict.Failing, verdict.Throttled, at(600)
 		}
 		tracker.AddRecord(rec)
 		tracker.Observe(at(600*probe+1), &f)
@@ -112,7 +112,7 @@ func TestSparseFailuresAreCountedByStatusFromTheFirst(t *testing.T) {
 func TestARequestThatAStallHeldCountsThoughItEndsLater(t *testing.T) {
 	var tracker Tracker
 	ended := collect(&tracker)
-	stalled, healthy := finding(drift.Contended, drift.Stalled, 0), finding(drift.Healthy, "", 1)
+	stalled, healthy := finding(verdict.Contended, verdict.Stalled, 0), finding(verdict.Healthy, "", 1)
 	stalled.Onset, stalled.Silence, healthy.Recovered = at(10), 50, at(60)
 	tracker.Observe(at(60), &stalled)
 	held := reply(5, 0.6)
@@ -129,13 +129,13 @@ func TestOneStateIsOneEpisodeOfItsLongestCauseAndEpisodesNeverOverlap(t *testing
 	var tracker Tracker
 	ended := collect(&tracker)
 	for second := range 400 {
-		f := finding(drift.Contended, drift.SlowDecode, 1.5)
+		f := finding(verdict.Contended, verdict.SlowDecode, 1.5)
 		switch {
 		case second >= 300:
-			f = finding(drift.Saturated, drift.OwnQueue, 1)
+			f = finding(verdict.Saturated, verdict.OwnQueue, 1)
 			f.Recovered, f.Onset, f.Queued, f.Wait = at(280), at(0), float64(second-300), 4
 		case second >= 50:
-			f.Cause, f.Bypassing = drift.Bypass, 7
+			f.Cause, f.Bypassing = verdict.Bypass, 7
 		}
 		tracker.Observe(at(second), &f)
 		rec := reply(second, 0.02)
@@ -147,7 +147,7 @@ func TestOneStateIsOneEpisodeOfItsLongestCauseAndEpisodesNeverOverlap(t *testing
 		t.Fatalf("got %+v", *ended)
 	}
 	first, second := (*ended)[0], (*ended)[1]
-	if first.Cause != drift.Bypass || first.Bypassing != 7 || first.To != at(280) || second.From != at(280) || second.To != at(399) || second.Ongoing {
+	if first.Cause != verdict.Bypass || first.Bypassing != 7 || first.To != at(280) || second.From != at(280) || second.To != at(399) || second.Ongoing {
 		t.Errorf("got %+v and %+v", first, second)
 	}
 	if second.PeakQueued != 99 || second.Examples[0].RequestID != "id-349" {
@@ -157,7 +157,7 @@ func TestOneStateIsOneEpisodeOfItsLongestCauseAndEpisodesNeverOverlap(t *testing
 
 func TestRequestsKnownOnlyByNumber(t *testing.T) {
 	tracker := Tracker{Source: Engine}
-	f := finding(drift.Contended, drift.SlowDecode, 1.3)
+	f := finding(verdict.Contended, verdict.SlowDecode, 1.3)
 	f.Onset = at(100)
 	tracker.AddRequests(at(90), "m", 7)
 	tracker.AddRequests(at(120), "m", 1200)
@@ -169,11 +169,11 @@ func TestRequestsKnownOnlyByNumber(t *testing.T) {
 
 func TestMadeUpNamesAndStatusesAreBounded(t *testing.T) {
 	var tracker Tracker
-	f := finding(drift.Failing, drift.ServerError, 0)
+	f := finding(verdict.Failing, verdict.ServerError, 0)
 	tracker.Observe(at(0), &f)
 	for i := range 1000 {
 		rec := reply(0, 0)
-		rec.Outcome, rec.Status = record.Error, 500+i
+		rec.Outcome, rec.Status = request.Error, 500+i
 		tracker.AddRecord(rec)
 		rec.Model = fmt.Sprint(i)
 		tracker.AddRecord(rec)
@@ -186,14 +186,14 @@ func TestMadeUpNamesAndStatusesAreBounded(t *testing.T) {
 
 func TestWhoIsHurt(t *testing.T) {
 	var got []bool
-	for _, change := range []func(*record.Record){
-		func(*record.Record) {},
-		func(r *record.Record) { r.Outcome = record.Rejected },
-		func(r *record.Record) { r.Outcome = record.Cancelled },
-		func(r *record.Record) { r.Outcome = record.Interrupted },
-		func(r *record.Record) { r.TPOT = new(0.025) },
-		func(r *record.Record) { r.TTFT = new(3.0) },
-		func(r *record.Record) { r.TTFT, r.Probe = new(3.0), true },
+	for _, change := range []func(*request.Record){
+		func(*request.Record) {},
+		func(r *request.Record) { r.Outcome = request.Rejected },
+		func(r *request.Record) { r.Outcome = request.Cancelled },
+		func(r *request.Record) { r.Outcome = request.Interrupted },
+		func(r *request.Record) { r.TPOT = new(0.025) },
+		func(r *request.Record) { r.TTFT = new(3.0) },
+		func(r *request.Record) { r.TTFT, r.Probe = new(3.0), true },
 	} {
 		rec := reply(0, 0.023)
 		change(rec)
@@ -206,7 +206,7 @@ func TestWhoIsHurt(t *testing.T) {
 
 func BenchmarkAddRecord(b *testing.B) {
 	var tracker Tracker
-	f, rec := finding(drift.Contended, drift.SlowDecode, 1.5), reply(0, 0.03)
+	f, rec := finding(verdict.Contended, verdict.SlowDecode, 1.5), reply(0, 0.03)
 	tracker.Observe(at(0), &f)
 	for b.Loop() {
 		rec.Start.Time = rec.Start.Add(600 * time.Millisecond)
@@ -216,7 +216,7 @@ func BenchmarkAddRecord(b *testing.B) {
 
 func BenchmarkObserve(b *testing.B) {
 	var tracker Tracker
-	f, now := finding(drift.Contended, drift.SlowDecode, 1.5), at(0)
+	f, now := finding(verdict.Contended, verdict.SlowDecode, 1.5), at(0)
 	for b.Loop() {
 		now = now.Add(time.Second)
 		tracker.Observe(now, &f)

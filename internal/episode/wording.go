@@ -5,14 +5,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/human"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/ui"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // Word fills in Summary and Advice, which hold no time and not the model's name.
 func (e *Episode) Word(source Source) {
-	e.Summary = strings.TrimSpace(human.Sentence(e.symptom(source)) + " " + human.Sentence(e.harm()))
+	e.Summary = strings.TrimSpace(ui.Sentence(e.symptom(source)) + " " + ui.Sentence(e.harm()))
 	e.Advice = Advice(e.State, e.Cause, e.Partial, source)
 }
 
@@ -23,7 +23,7 @@ func (e *Episode) Text(zone *time.Location) string {
 
 // Headline names the model, the server and the state: "llama on gpu-1:8000 is contended (slow decode)".
 func (e *Episode) Headline() string {
-	where, verb := human.Name(e.Model), "was"
+	where, verb := ui.Name(e.Model), "was"
 	if e.Upstream != "" {
 		where += " at " + e.Upstream
 	}
@@ -39,14 +39,14 @@ func (e *Episode) Headline() string {
 // When gives the time and length in a zone: "Mar 2, 14:05 to 14:17 CET (12 min)". A short episode's times have seconds.
 func (e *Episode) When(zone *time.Location) string {
 	const day = "Jan 2, "
-	from, to, clock, length := e.From.In(zone), e.To.In(zone), "15:04", " ("+human.Span(e.Length())+")"
+	from, to, clock, length := e.From.In(zone), e.To.In(zone), "15:04", " ("+ui.Span(e.Length())+")"
 	if e.Ongoing {
-		return "since " + from.Format(day) + human.InZone(from, clock) + length
+		return "since " + from.Format(day) + ui.InZone(from, clock) + length
 	}
 	if e.Length() < 2*time.Minute {
 		clock = time.TimeOnly
 	}
-	end := human.InZone(to, clock)
+	end := ui.InZone(to, clock)
 	if to.YearDay() != from.YearDay() {
 		end = to.Format(day) + end
 	}
@@ -55,15 +55,15 @@ func (e *Episode) When(zone *time.Location) string {
 
 func (e *Episode) symptom(source Source) string {
 	switch {
-	case e.Cause == drift.Unreachable && source == Engine:
+	case e.Cause == verdict.Unreachable && source == Engine:
 		return "the engine's metrics page did not answer"
-	case e.State == drift.Failing:
+	case e.State == verdict.Failing:
 		return failedHow(e.Cause)
-	case e.Cause == drift.Stalled:
+	case e.Cause == verdict.Stalled:
 		return "every stream stopped, for up to " + seconds(e.Silence)
-	case e.Cause == drift.OwnPace && e.Pace > 0:
+	case e.Cause == verdict.OwnPace && e.Pace > 0:
 		return "a load of " + streams(e.Streams) + " pushed decode past the objective, to " + seconds(e.Pace) + " a token"
-	case e.Cause == drift.OwnPace:
+	case e.Cause == verdict.OwnPace:
 		return "a load of " + streams(e.Streams) + " pushed decode past the objective"
 	}
 	text := e.slowdown()
@@ -71,9 +71,9 @@ func (e *Episode) symptom(source Source) string {
 		text = e.queue()
 	}
 	switch e.Cause {
-	case drift.Bypass:
-		text += ", while the engine ran " + human.Mean(e.Bypassing) + " requests that went around the proxy"
-	case drift.OwnOtherModel:
+	case verdict.Bypass:
+		text += ", while the engine ran " + ui.Mean(e.Bypassing) + " requests that went around the proxy"
+	case verdict.OwnOtherModel:
 		text += ", under your own load on " + otherModel(e.OtherModel)
 	}
 	return text
@@ -98,33 +98,33 @@ func (e *Episode) queue() string {
 	if e.Wait > 0 {
 		text += " for about " + seconds(e.Wait)
 	}
-	if e.State == drift.Contended {
+	if e.State == verdict.Contended {
 		return text + ", though your own load left room"
 	}
-	return text + " behind " + streams(e.Streams) + ", with up to " + human.Mean(e.PeakQueued) + " waiting"
+	return text + " behind " + streams(e.Streams) + ", with up to " + ui.Mean(e.PeakQueued) + " waiting"
 }
 
-func failedHow(cause drift.Cause) string {
+func failedHow(cause verdict.Cause) string {
 	switch cause {
-	case drift.Throttled:
+	case verdict.Throttled:
 		return "the server refused requests as too many"
-	case drift.Unreachable:
+	case verdict.Unreachable:
 		return "the server could not be reached, or gave no answer"
-	case drift.Interrupted:
+	case verdict.Interrupted:
 		return "replies broke off before their end"
 	}
 	return "the server answered with errors"
 }
 
 func (e *Episode) harm() string {
-	all, failed := human.Plural(e.Requests, "request"), e.Failed()
+	all, failed := ui.Plural(e.Requests, "request"), e.Failed()
 	switch {
-	case failed > 0 && (e.Hurt <= failed || e.State == drift.Failing):
-		return human.Count(failed) + " of " + all + " failed: " + e.FailureList()
+	case failed > 0 && (e.Hurt <= failed || e.State == verdict.Failing):
+		return ui.Count(failed) + " of " + all + " failed: " + e.FailureList()
 	case failed > 0:
-		return fmt.Sprintf("it hurt %s of %s, and %s failed: %s", human.Count(e.Hurt), all, human.Count(failed), e.FailureList())
+		return fmt.Sprintf("it hurt %s of %s, and %s failed: %s", ui.Count(e.Hurt), all, ui.Count(failed), e.FailureList())
 	case e.Hurt > 0:
-		return "it hurt " + human.Count(e.Hurt) + " of " + all
+		return "it hurt " + ui.Count(e.Hurt) + " of " + all
 	case e.Requests > 0:
 		return all + " ran in that time"
 	}
@@ -135,7 +135,7 @@ func (e *Episode) harm() string {
 func (e *Episode) FailureList() string {
 	kinds := make([]string, len(e.Failures))
 	for i, f := range e.Failures {
-		kinds[i] = human.Count(f.Requests) + " × " + f.String()
+		kinds[i] = ui.Count(f.Requests) + " × " + f.String()
 	}
 	return strings.Join(kinds, ", ")
 }
@@ -143,67 +143,67 @@ func (e *Episode) FailureList() string {
 // Figures tells how a request fared: "312 ms to the first token, 80.1 ms a token".
 func (x Example) Figures() string {
 	var parts []string
-	if x.Outcome != record.OK {
+	if x.Outcome != request.OK {
 		parts = append(parts, x.String())
 	}
 	if x.TTFT > 0 {
-		parts = append(parts, human.Seconds(x.TTFT)+" to the first token")
+		parts = append(parts, ui.Seconds(x.TTFT)+" to the first token")
 	}
 	if x.TPOT > 0 {
-		parts = append(parts, human.Seconds(x.TPOT)+" a token")
+		parts = append(parts, ui.Seconds(x.TPOT)+" a token")
 	}
-	return strings.Join(append(parts, human.Seconds(x.Duration)+" in all"), ", ")
+	return strings.Join(append(parts, ui.Seconds(x.Duration)+" in all"), ", ")
 }
 
 // CauseName names a cause in a few words.
-func CauseName(cause drift.Cause) string {
+func CauseName(cause verdict.Cause) string {
 	switch cause {
-	case drift.Stalled:
+	case verdict.Stalled:
 		return "streams stalled"
-	case drift.BelowPromise:
+	case verdict.BelowPromise:
 		return "slower than promised"
-	case drift.ForeignQueue:
+	case verdict.ForeignQueue:
 		return "unexplained queue"
-	case drift.Bypass:
+	case verdict.Bypass:
 		return "traffic around the proxy"
-	case drift.OwnQueue:
+	case verdict.OwnQueue:
 		return "queue behind your load"
-	case drift.OwnPace:
+	case verdict.OwnPace:
 		return "slowed by your load"
-	case drift.OwnOtherModel:
+	case verdict.OwnOtherModel:
 		return "your other model's load"
 	}
 	return strings.ReplaceAll(string(cause), "_", " ")
 }
 
 // Advice gives the move that fits a state and its cause, in whole sentences. A healthy server needs none.
-func Advice(state drift.State, cause drift.Cause, partial bool, source Source) string {
+func Advice(state verdict.State, cause verdict.Cause, partial bool, source Source) string {
 	switch {
-	case state == drift.Idle && source == Traffic:
+	case state == verdict.Idle && source == Traffic:
 		return "With --probe.every, tokenpace keeps measuring while there is no traffic."
-	case state == drift.Learning && source == Traffic:
+	case state == verdict.Learning && source == Traffic:
 		return "There is no baseline yet. Keep the traffic coming."
 	case !IsTrouble(state):
 		return ""
-	case state == drift.Failing:
+	case state == verdict.Failing:
 		return failingAdvice(cause, source)
-	case partial && source == Traffic && state == drift.Contended:
+	case partial && source == Traffic && state == verdict.Contended:
 		return "Check the rest of your traffic to this server first, then the GPU or the provider."
 	}
 	switch cause {
-	case drift.Bypass:
+	case verdict.Bypass:
 		return "Find the clients that reach the engine directly, and send them through the proxy or move them elsewhere."
-	case drift.OwnQueue:
+	case verdict.OwnQueue:
 		return "Add replicas, admit less, or give the engine more slots if its memory allows."
-	case drift.OwnPace:
+	case verdict.OwnPace:
 		return "Add replicas, or give the engine fewer slots so that each stream keeps its pace."
-	case drift.OwnOtherModel:
+	case verdict.OwnOtherModel:
 		return "Move one of the models to another GPU, or admit less of the other."
-	case drift.SlowerThanPeers:
+	case verdict.SlowerThanPeers:
 		return "Compare this replica's GPU and settings with its peers', or drain it."
-	case drift.Stalled:
+	case verdict.Stalled:
 		return move(source, "Look in the engine's log for a hang or a GPU error, and restart it if it stays stuck.")
-	case drift.ForeignQueue:
+	case verdict.ForeignQueue:
 		return move(source, "Look for other clients of this server, and for a cut in its slots or KV memory.")
 	}
 	return move(source, "Check the GPU for other tenants, throttling and errors.")
@@ -220,13 +220,13 @@ func move(source Source, check string) string {
 	return check + " If a provider runs it, send them these times and request ids."
 }
 
-func failingAdvice(cause drift.Cause, source Source) string {
+func failingAdvice(cause verdict.Cause, source Source) string {
 	switch cause {
-	case drift.Throttled:
+	case verdict.Throttled:
 		return "Send less or retry later, or ask for a higher rate limit or quota."
-	case drift.Unreachable:
+	case verdict.Unreachable:
 		return "Check that the server is running, and that its address, port and scheme are right."
-	case drift.Interrupted:
+	case verdict.Interrupted:
 		return move(source, "Look for a restart of the engine, or a timeout in whatever stands before it.")
 	}
 	return move(source, "Look in the engine's log for the errors, such as running out of memory.")

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/episode"
-	"github.com/tokenpace/tokenpace/internal/history"
+	"github.com/tokenpace/tokenpace/internal/promquery"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // keepBaselines is how long an audit remembers the baselines of a replica that has gone.
@@ -34,7 +34,7 @@ type Step struct {
 type Audited struct {
 	Instance, Model, Engine string
 	// Status is that at its last scrape.
-	Status   drift.Status
+	Status   verdict.Status
 	Episodes []episode.Episode
 	// Note is what to know of its verdicts, such as why it has no pace.
 	Note string
@@ -43,7 +43,7 @@ type Audited struct {
 // AuditOptions say what to audit.
 type AuditOptions struct {
 	From, To time.Time
-	Detector drift.Config
+	Detector verdict.Config
 	// Zone is that of the times in sentences; nil for UTC.
 	Zone *time.Location
 	// Model, if set, is the only one.
@@ -55,7 +55,7 @@ type AuditOptions struct {
 }
 
 // Audit judges stored history, in order of instance and model.
-func Audit(ctx context.Context, client *history.Client, o AuditOptions) (replicas []Audited, warnings []string, err error) {
+func Audit(ctx context.Context, client *promquery.Client, o AuditOptions) (replicas []Audited, warnings []string, err error) {
 	a := &audit{AuditOptions: o, present: map[string]*auditedReplica{}, results: map[[2]string]*Audited{}, others: map[string]bool{}}
 	a.fleet = New(Config{Detector: o.Detector, OnInterval: a.noteInterval})
 	a.Zone = cmp.Or(o.Zone, time.UTC)
@@ -64,7 +64,7 @@ func Audit(ctx context.Context, client *history.Client, o AuditOptions) (replica
 		return nil, nil, err
 	}
 	for _, r := range a.present {
-		a.close(r, o.To.Sub(r.seen) <= history.Patience(r.interval))
+		a.close(r, o.To.Sub(r.seen) <= promquery.Patience(r.interval))
 	}
 	switch {
 	case len(a.results) == 0 && len(a.others) > 0:
@@ -126,7 +126,7 @@ func (a *audit) observe(scrape *engine.Scrape) {
 // isGone says whether a replica has been silent for longer than a restart takes.
 func (r *auditedReplica) isGone(now time.Time) bool {
 	const restart = 5 * time.Minute
-	return len(r.models) > 0 && now.Sub(r.seen) > max(restart, history.Patience(r.interval))
+	return len(r.models) > 0 && now.Sub(r.seen) > max(restart, promquery.Patience(r.interval))
 }
 
 func (a *audit) sweep(now time.Time) {
@@ -155,7 +155,7 @@ func (a *audit) replica(instance string) *auditedReplica {
 	return r
 }
 
-func (a *audit) noteInterval(f *drift.Finding, in *engine.Interval) {
+func (a *audit) noteInterval(f *verdict.Finding, in *engine.Interval) {
 	tracker, counts := &a.present[f.Instance].tracker, &in.Census.Models[0]
 	tracker.AddRequests(in.To, f.Model, int64(in.Requests))
 	tracker.Observe(in.To, f)

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/engine"
-	"github.com/tokenpace/tokenpace/internal/eval/sim"
-	"github.com/tokenpace/tokenpace/internal/traffic"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 var cleanHours = flag.Int("clean-hours", 3, "hours of healthy traffic for each kind of engine, before its faults")
@@ -20,7 +20,7 @@ var cleanHours = flag.Int("clean-hours", 3, "hours of healthy traffic for each k
 type ended struct{ input, output float64 }
 
 func (*ended) Begin(*sim.Job)                  {}
-func (*ended) Output(*sim.Job, traffic.Output) {}
+func (*ended) Output(*sim.Job, request.Output) {}
 func (e *ended) End(j *sim.Job) {
 	e.input, e.output = e.input+float64(j.Input), e.output+float64(j.Output)
 }
@@ -74,7 +74,7 @@ func TestEachWayOfCountingGivesTheVerdicts(t *testing.T) {
 				cluster := sim.NewCluster(&atEnd, sim.Config{
 					Steps: sim.H100(), Slots: 56, KVTokens: simulatedCache, Noise: 0.02, Coarse: true, Slowdown: sim.During(slowAt, slowAt+fault, 1.4, 1),
 				})
-				replica := New(Config{Detector: drift.DefaultConfig()}).Replica("simulated", sim.Epoch())
+				replica := New(Config{Detector: verdict.DefaultConfig()}).Replica("simulated", sim.Epoch())
 				var got []string
 				for at, counters := range cluster.Scrapes(sim.Load{Trace: trace, Rate: rate, To: overloadAt + fault + pause}.Requests, every) {
 					reading := engine.Reading{Engine: kind, Model: "m"}
@@ -86,16 +86,16 @@ func TestEachWayOfCountingGivesTheVerdicts(t *testing.T) {
 					replica.Observe(&engine.Scrape{At: sim.Epoch().Add(at), Readings: []engine.Reading{reading}})
 					for _, change := range replica.Tick(time.Time{}) {
 						switch {
-						case change.Cause == drift.NoCause:
-						case change.State == drift.Contended && at > slowAt && at < slowAt+5*time.Minute, change.State == drift.Saturated && at > overloadAt && at < overloadAt+5*time.Minute:
+						case change.Cause == verdict.NoCause:
+						case change.State == verdict.Contended && at > slowAt && at < slowAt+5*time.Minute, change.State == verdict.Saturated && at > overloadAt && at < overloadAt+5*time.Minute:
 							got = append(got, string(change.State))
 						default:
 							t.Errorf("at %v: %s", at, change.Evidence)
 						}
 					}
 				}
-				if strings.Join(got, " ") != "contended saturated" || replica.Status()[0].State != drift.Healthy {
-					t.Errorf("found %v, and ended with %s", got, replica.Status()[0].Evidence)
+				if strings.Join(got, " ") != "contended saturated" || replica.Status()[0].State != verdict.Healthy {
+					t.Errorf("found %v, and ended with %s", got, evidence(replica.Status()[0]))
 				}
 			})
 		}

@@ -7,17 +7,17 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/engine"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // Config sets up a Fleet.
 type Config struct {
-	Detector drift.Config
+	Detector verdict.Config
 	// MaxModels bounds the models of one replica that are judged; 0 for no bound.
 	MaxModels int
 	// OnInterval, if set, is told of each interval and the finding that followed. It must not call the fleet.
-	OnInterval func(*drift.Finding, *engine.Interval)
+	OnInterval func(*verdict.Finding, *engine.Interval)
 }
 
 // Fleet is a set of replicas. It and they are safe for concurrent use.

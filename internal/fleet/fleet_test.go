@@ -9,8 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/engine"
+	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 const scrapeEvery = 10 * time.Second
@@ -28,7 +29,7 @@ type server struct {
 	extra func(*server, *engine.Reading)
 
 	seconds, tokens float64
-	changes         []drift.Change
+	changes         []verdict.Change
 }
 
 type rig struct {
@@ -38,7 +39,7 @@ type rig struct {
 }
 
 func newRig() *rig {
-	return &rig{fleet: New(Config{Detector: drift.DefaultConfig()}), now: time.Unix(1_700_000_000, 0)}
+	return &rig{fleet: New(Config{Detector: verdict.DefaultConfig()}), now: time.Unix(1_700_000_000, 0)}
 }
 
 func (r *rig) add(edit func(*server)) *server {
@@ -85,20 +86,20 @@ func (s *server) scrape(at time.Time, streams float64) {
 }
 
 // troubles lists the causes that the server has had.
-func (s *server) troubles() (causes []drift.Cause) {
+func (s *server) troubles() (causes []verdict.Cause) {
 	for _, change := range s.changes {
-		if change.Cause != drift.NoCause {
+		if change.Cause != verdict.NoCause {
 			causes = append(causes, change.Cause)
 		}
 	}
 	return causes
 }
 
-func (s *server) want(t *testing.T, state drift.State, causes ...drift.Cause) drift.Status {
+func (s *server) want(t *testing.T, state verdict.State, causes ...verdict.Cause) verdict.Status {
 	t.Helper()
 	status := s.Status()[0]
 	if status.State != state || !slices.Equal(s.troubles(), causes) {
-		t.Errorf("%s is %s after %v, want %s after %v: %s", s.instance, status.State, s.troubles(), state, causes, status.Evidence)
+		t.Errorf("%s is %s after %v, want %s after %v: %s", s.instance, status.State, s.troubles(), state, causes, evidence(status))
 	}
 	return status
 }
@@ -111,18 +112,18 @@ func TestAReplicaThatWasAlwaysSlowIsNamed(t *testing.T) {
 			r.add(nil)
 		}
 		r.run(12 * time.Minute)
-		status := slow.want(t, drift.Contended, drift.SlowerThanPeers)
-		if ratio := status.PeerRatio; ratio == nil || *ratio < 1.27 || *ratio > 1.33 || status.Instance != "replica-0" || !strings.Contains(status.Evidence, "peers") {
+		status := slow.want(t, verdict.Contended, verdict.SlowerThanPeers)
+		if ratio := status.PeerRatio; ratio == nil || *ratio < 1.27 || *ratio > 1.33 || status.Instance != "replica-0" || !strings.Contains(evidence(status), "peers") {
 			t.Errorf("with %d peers: %+v", peers, status)
 		}
 		slow.slowdown = 1
 		mended := r.now
 		r.run(5 * time.Minute)
-		if recovered := slow.want(t, drift.Healthy, drift.SlowerThanPeers).Finding.Recovered; recovered.Sub(mended).Abs() > time.Minute {
+		if recovered := slow.want(t, verdict.Healthy, verdict.SlowerThanPeers).Finding.Recovered; recovered.Sub(mended).Abs() > time.Minute {
 			t.Errorf("recovered at %v, want %v", recovered, mended)
 		}
 		for _, s := range r.servers[1:] {
-			s.want(t, drift.Healthy)
+			s.want(t, verdict.Healthy)
 		}
 	}
 }
@@ -143,14 +144,14 @@ func TestOnlyLikeIsComparedWithLike(t *testing.T) {
 			r.add(nil)
 			r.run(20 * time.Minute)
 			for _, s := range r.servers {
-				s.want(t, drift.Healthy)
+				s.want(t, verdict.Healthy)
 			}
 		})
 	}
 }
 
 func TestEnginesThatNameNoModelAreComparedOnlyIfToldTo(t *testing.T) {
-	for hardware, want := range map[string]drift.State{"": drift.Healthy, "h100": drift.Contended} {
+	for hardware, want := range map[string]verdict.State{"": verdict.Healthy, "h100": verdict.Contended} {
 		r := newRig()
 		slow := r.add(func(s *server) { s.model, s.hardware, s.slowdown = engine.UnknownModel, hardware, 1.5 })
 		r.add(func(s *server) { s.model, s.hardware = engine.UnknownModel, hardware })
@@ -167,7 +168,7 @@ func TestOneFastReplicaDoesNotMakeTheRestSlow(t *testing.T) {
 	r.add(nil)
 	r.run(20 * time.Minute)
 	for _, s := range r.servers {
-		s.want(t, drift.Healthy)
+		s.want(t, verdict.Healthy)
 	}
 }
 
@@ -178,8 +179,8 @@ func TestANewReplicaIsNotBlamedForWhatSlowsThemAll(t *testing.T) {
 	old.slowdown = 1.4
 	young := r.add(func(s *server) { s.slowdown = 1.4 })
 	r.run(20 * time.Minute)
-	old.want(t, drift.Contended, drift.SlowDecode)
-	young.want(t, drift.Healthy)
+	old.want(t, verdict.Contended, verdict.SlowDecode)
+	young.want(t, verdict.Healthy)
 }
 
 func TestASlowdownIsFoundWhateverElseIsMissing(t *testing.T) {
@@ -202,7 +203,7 @@ func TestASlowdownIsFoundWhateverElseIsMissing(t *testing.T) {
 				r.run(8 * time.Minute)
 				s.slowdown = 1.3
 				r.run(2 * time.Minute)
-				s.want(t, drift.Contended, drift.SlowDecode)
+				s.want(t, verdict.Contended, verdict.SlowDecode)
 			})
 		}
 	}
@@ -211,7 +212,7 @@ func TestASlowdownIsFoundWhateverElseIsMissing(t *testing.T) {
 func TestABusyEngineIsNeverIdleAtTheStart(t *testing.T) {
 	r := newRig()
 	s := r.add(nil)
-	if r.run(time.Minute); len(s.changes) != 1 || s.changes[0].State != drift.Learning {
+	if r.run(time.Minute); len(s.changes) != 1 || s.changes[0].State != verdict.Learning {
 		t.Errorf("%+v", s.changes)
 	}
 }
@@ -230,20 +231,20 @@ func TestARestartIsNoEpisodeAndAnOutageIs(t *testing.T) {
 		t.Errorf("%+v", s.Health())
 	}
 	r.run(time.Minute)
-	s.want(t, drift.Healthy)
+	s.want(t, verdict.Healthy)
 
 	outage(10 * time.Minute)
-	if status := s.want(t, drift.Failing, drift.Unreachable); status.Pace != nil || status.Baseline == nil {
+	if status := s.want(t, verdict.Failing, verdict.Unreachable); status.Pace != nil || status.Baseline == nil {
 		t.Errorf("%+v", status)
 	}
 	r.run(30 * time.Second)
-	if f := s.want(t, drift.Healthy, drift.Unreachable).Finding; r.now.Sub(f.Since) > 30*time.Second {
+	if f := s.want(t, verdict.Healthy, verdict.Unreachable).Finding; r.now.Sub(f.Since) > 30*time.Second {
 		t.Errorf("healthy since %v, at %v", f.Since, r.now)
 	}
 }
 
 func TestABaselineOutlastsItsReplicaButNotItsHardware(t *testing.T) {
-	for cacheSize, want := range map[float64]drift.State{400_000: drift.Contended, 150_000: drift.Healthy} {
+	for cacheSize, want := range map[float64]verdict.State{400_000: verdict.Contended, 150_000: verdict.Healthy} {
 		r := newRig()
 		s := r.add(nil)
 		r.run(10 * time.Minute)
@@ -266,22 +267,24 @@ func TestAStoredBaselineWaitsForItsModel(t *testing.T) {
 	second := r.add(func(s *server) { s.slowdown = 1.5 })
 	second.Restore(first.Baselines(), r.now)
 	r.run(3 * time.Minute)
-	second.want(t, drift.Contended, drift.SlowDecode)
+	second.want(t, verdict.Contended, verdict.SlowDecode)
 	if dropped := second.Reset(r.now); len(dropped.Models) != 1 {
 		t.Errorf("dropped %d baselines", len(dropped.Models))
 	}
 	r.run(time.Minute)
-	second.want(t, drift.Learning, drift.SlowDecode)
+	second.want(t, verdict.Learning, verdict.SlowDecode)
 }
 
 func TestAnEngineWithNoPaceSaysSoAndStillHasItsQueue(t *testing.T) {
 	r := newRig()
 	s := r.add(func(s *server) { s.noPace = true })
 	r.run(10 * time.Minute)
-	if status := s.Status()[0]; !strings.Contains(status.Evidence, "no pace") || !strings.Contains(s.Health().Detail, "no pace") || status.Pace != nil {
+	if status := s.Status()[0]; !strings.Contains(evidence(status), "no pace") || !strings.Contains(s.Health().Detail, "no pace") || status.Pace != nil {
 		t.Errorf("%+v, %+v", status, s.Health())
 	}
 	s.waiting = 20
 	r.run(3 * time.Minute)
-	s.want(t, drift.Saturated, drift.OwnQueue)
+	s.want(t, verdict.Saturated, verdict.OwnQueue)
 }
+
+func evidence(s verdict.Status) string { return episode.Evidence(&s.Finding, episode.Engine, time.UTC) }

@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/engine"
-	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // model is the verdict on one model of one replica: its detector's, unless its peers or a failed scrape say worse.
@@ -16,7 +15,7 @@ type model struct {
 	name    string
 
 	meter    engine.Meter
-	detector *drift.Detector
+	detector *verdict.Detector
 	seen     time.Time // the last reading
 	// lacksPace means that requests have run without the counters for one. Several engines publish a counter only once it has counted.
 	lacksPace bool
@@ -26,10 +25,10 @@ type model struct {
 	heaviest heaviest
 	peers    peerTest
 
-	own     []drift.Finding // the detector's one
-	finding drift.Finding
+	own     []verdict.Finding // the detector's one
+	finding verdict.Finding
 	// status is made when asked for, and stands until the finding changes.
-	status *drift.Status
+	status *verdict.Status
 }
 
 func newModel(r *Replica, name string) *model {
@@ -40,7 +39,7 @@ func newModel(r *Replica, name string) *model {
 
 func (m *model) startAfresh() {
 	r := m.replica
-	m.detector, m.peers, m.status = drift.New(r.fleet.cfg.Detector), peerTest{}, nil
+	m.detector, m.peers, m.status = verdict.New(r.fleet.cfg.Detector), peerTest{}, nil
 	m.detector.SetLimits(r.limits, r.byModel)
 	m.detector.Admit(m.name)
 }
@@ -84,7 +83,7 @@ func (m *model) observe(at time.Time, reading *engine.Reading) *engine.Interval 
 	m.own = m.detector.AppendFindings(m.own[:0])
 	m.peers.judge(at, m.window(), m.replica.limitsOf(m.name).UnexplainedRatio)
 	finding := m.own[0]
-	if m.peers.found && finding.State != drift.Contended && finding.State != drift.Idle {
+	if m.peers.found && finding.State != verdict.Contended && finding.State != verdict.Idle {
 		m.peers.blame(&finding)
 	}
 	m.announce(at, finding)
@@ -94,8 +93,8 @@ func (m *model) observe(at time.Time, reading *engine.Reading) *engine.Interval 
 func (m *model) window() time.Duration { return m.replica.fleet.cfg.Detector.Window }
 
 func (m *model) fail(at, since time.Time, misses int) {
-	m.announce(at, drift.Finding{
-		Model: m.name, State: drift.Failing, Cause: drift.Unreachable, Since: at, Onset: since, Recovered: since,
+	m.announce(at, verdict.Finding{
+		Model: m.name, State: verdict.Failing, Cause: verdict.Unreachable, Since: at, Onset: since, Recovered: since,
 		Window: m.finding.Window, Objective: m.finding.Objective, DecodeSeconds: m.finding.DecodeSeconds, DecodeTokens: m.finding.DecodeTokens,
 		Ended: float64(misses), Failed: load.Failures{Unreachable: float64(misses)},
 	})
@@ -103,20 +102,20 @@ func (m *model) fail(at, since time.Time, misses int) {
 
 // announce makes a finding the model's. The detector's times are those of its own
 // state, which may have begun while another was shown.
-func (m *model) announce(at time.Time, f drift.Finding) {
+func (m *model) announce(at time.Time, f verdict.Finding) {
 	was := &m.finding
 	changed := f.State != was.State
 	switch {
 	case !changed:
 		f.Since, f.Onset, f.Recovered = was.Since, was.Onset, was.Recovered
-	case was.Cause == drift.Unreachable:
+	case was.Cause == verdict.Unreachable:
 		f.Since, f.Onset, f.Recovered = at, at, at
-	case was.Cause == drift.SlowerThanPeers && f.Cause != drift.Unreachable:
+	case was.Cause == verdict.SlowerThanPeers && f.Cause != verdict.Unreachable:
 		f.Since, f.Recovered = at, m.peers.recovered(at)
 	default:
 		f.Since = at
 	}
-	f.Instance = m.replica.instance
+	f.Instance, f.NoPace = m.replica.instance, m.lacksPace
 	m.finding, m.status = f, nil
 	if changed && !m.replica.hushed {
 		m.noteChange()
@@ -125,29 +124,25 @@ func (m *model) announce(at time.Time, f drift.Finding) {
 
 func (m *model) noteChange() {
 	s := m.describe()
-	m.replica.changes = append(m.replica.changes, drift.Change{
+	m.replica.changes = append(m.replica.changes, verdict.Change{
 		Time: s.Since, Model: m.name, Instance: s.Instance, State: s.State, Cause: s.Cause,
-		DriftRatio: s.DriftRatio, UnexplainedRatio: s.UnexplainedRatio, Evidence: s.Evidence, Finding: s.Finding,
+		DriftRatio: s.DriftRatio, UnexplainedRatio: s.UnexplainedRatio, Finding: s.Finding,
 	})
 }
 
-func (m *model) describe() *drift.Status {
+func (m *model) describe() *verdict.Status {
 	if m.status != nil {
 		return m.status
 	}
 	f := &m.finding
 	s := m.detector.Status()[0]
-	if f.Cause == drift.Unreachable {
+	if f.Cause == verdict.Unreachable {
 		// Only what was learned still holds.
 		s.Pace, s.ExpectedPace, s.DriftRatio, s.UnexplainedRatio, s.Streams, s.QueuePressure, s.Utilization = nil, nil, nil, nil, nil, nil, nil
 	} else if ratio, known := m.peers.ratio(m.replica.limitsOf(m.name).UnexplainedRatio); known {
 		s.PeerRatio = &ratio
 	}
 	s.Instance, s.State, s.Cause, s.Since, s.Finding = f.Instance, f.State, f.Cause, f.Since, *f
-	s.Evidence = episode.Evidence(f, episode.Engine, f.Since.Location())
-	if m.lacksPace && !episode.IsTrouble(f.State) {
-		s.Evidence = "the engine's metrics give no pace, so only its queue is judged, and none has lasted"
-	}
 	m.status = &s
 	return m.status
 }

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 const (
@@ -46,7 +46,7 @@ func (m *model) compare(s *load.Sample) {
 	for i := 1; i < len(members) && len(opinions) < maxPeers; i++ {
 		peer := members[(self+i)%len(members)]
 		// A peer that is slower than its own curve may share the reason with this one.
-		if len(peer.own) > 0 && peer.own[0].State == drift.Contended || !peer.heaviest.covers(s) {
+		if len(peer.own) > 0 && peer.own[0].State == verdict.Contended || !peer.heaviest.covers(s) {
 			continue
 		}
 		if ratio, cautious, ok := peer.detector.Compare(s); ok && ratio > 0 {
@@ -131,9 +131,9 @@ func (t *peerTest) ratio(threshold float64) (ratio float64, known bool) {
 }
 
 // blame turns the detector's finding into that of the peers.
-func (t *peerTest) blame(f *drift.Finding) {
+func (t *peerTest) blame(f *verdict.Finding) {
 	last := &t.rounds[len(t.rounds)-1]
-	f.State, f.Cause, f.Reference = drift.Contended, drift.SlowerThanPeers, drift.Peers
+	f.State, f.Cause, f.Reference = verdict.Contended, verdict.SlowerThanPeers, verdict.Peers
 	f.Onset, f.Recovered = t.onset, t.onset
 	f.Pace, f.Expected, f.Ratio = last.seconds/last.tokens, last.expected/last.tokens, last.ratio()
 }

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/engine"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // missesToFail is how many scrapes in a row must fail, over a window or more, before a replica is failing.
@@ -17,8 +17,8 @@ type Replica struct {
 	fleet    *Fleet
 	instance string
 
-	limits  drift.Limits
-	byModel map[string]drift.Limits
+	limits  verdict.Limits
+	byModel map[string]verdict.Limits
 	models  []*model // in order of name
 	// shelved holds the baselines of models that are not being judged.
 	shelved []shelved
@@ -26,12 +26,12 @@ type Replica struct {
 	health    engine.Health
 	misses    int
 	firstMiss time.Time
-	changes   []drift.Change
+	changes   []verdict.Change
 	hushed    bool
 }
 
 type shelved struct {
-	drift.ModelBaseline
+	verdict.ModelBaseline
 	// on is what it was learned on; the zero value for a stored one.
 	on hardware
 }
@@ -98,7 +98,7 @@ func (r *Replica) model(name string) *model {
 	}
 	m := newModel(r, name)
 	if at := r.shelf(name); at >= 0 {
-		m.detector.Restore(drift.Baselines{Models: []drift.ModelBaseline{r.shelved[at].ModelBaseline}})
+		m.detector.Restore(verdict.Baselines{Models: []verdict.ModelBaseline{r.shelved[at].ModelBaseline}})
 		m.on = r.shelved[at].on
 		r.shelved = slices.Delete(r.shelved, at, at+1)
 	}
@@ -145,7 +145,7 @@ func (r *Replica) Speak() {
 }
 
 // Tick hands over the changes of state since the last call. Verdicts move with scrapes, not with the time given.
-func (r *Replica) Tick(time.Time) []drift.Change {
+func (r *Replica) Tick(time.Time) []verdict.Change {
 	r.fleet.mu.Lock()
 	defer r.fleet.mu.Unlock()
 	changes := r.changes
@@ -154,7 +154,7 @@ func (r *Replica) Tick(time.Time) []drift.Change {
 }
 
 // Status describes each model that has had a verdict.
-func (r *Replica) Status() []drift.Status {
+func (r *Replica) Status() []verdict.Status {
 	r.fleet.mu.Lock()
 	defer r.fleet.mu.Unlock()
 	if r.hushed {
@@ -163,8 +163,8 @@ func (r *Replica) Status() []drift.Status {
 	return r.statuses()
 }
 
-func (r *Replica) statuses() []drift.Status {
-	var statuses []drift.Status
+func (r *Replica) statuses() []verdict.Status {
+	var statuses []verdict.Status
 	for _, m := range r.models {
 		if m.finding.State != "" {
 			statuses = append(statuses, *m.describe())
@@ -191,7 +191,7 @@ func (r *Replica) Hardware() string {
 }
 
 // SetLimits replaces the default limits and those of single models.
-func (r *Replica) SetLimits(defaults drift.Limits, byModel map[string]drift.Limits) {
+func (r *Replica) SetLimits(defaults verdict.Limits, byModel map[string]verdict.Limits) {
 	r.fleet.mu.Lock()
 	defer r.fleet.mu.Unlock()
 	r.limits, r.byModel = defaults, byModel
@@ -200,7 +200,7 @@ func (r *Replica) SetLimits(defaults drift.Limits, byModel map[string]drift.Limi
 	}
 }
 
-func (r *Replica) limitsOf(name string) drift.Limits {
+func (r *Replica) limitsOf(name string) verdict.Limits {
 	if limits, ok := r.byModel[name]; ok {
 		return limits
 	}
@@ -208,14 +208,14 @@ func (r *Replica) limitsOf(name string) drift.Limits {
 }
 
 // Baselines returns a copy of what has been learned.
-func (r *Replica) Baselines() drift.Baselines {
+func (r *Replica) Baselines() verdict.Baselines {
 	r.fleet.mu.Lock()
 	defer r.fleet.mu.Unlock()
 	return r.baselines()
 }
 
-func (r *Replica) baselines() drift.Baselines {
-	var all drift.Baselines
+func (r *Replica) baselines() verdict.Baselines {
+	var all verdict.Baselines
 	for _, s := range r.shelved {
 		all.Models = append(all.Models, s.ModelBaseline)
 	}
@@ -226,7 +226,7 @@ func (r *Replica) baselines() drift.Baselines {
 }
 
 // Restore takes stored baselines, each for when its model appears. It keeps those that it has.
-func (r *Replica) Restore(stored drift.Baselines, _ time.Time) {
+func (r *Replica) Restore(stored verdict.Baselines, _ time.Time) {
 	r.fleet.mu.Lock()
 	defer r.fleet.mu.Unlock()
 	for _, b := range stored.Models {
@@ -237,7 +237,7 @@ func (r *Replica) Restore(stored drift.Baselines, _ time.Time) {
 }
 
 // Reset drops every baseline and returns what was dropped.
-func (r *Replica) Reset(time.Time) drift.Baselines {
+func (r *Replica) Reset(time.Time) verdict.Baselines {
 	r.fleet.mu.Lock()
 	defer r.fleet.mu.Unlock()
 	old := r.baselines()

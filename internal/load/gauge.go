@@ -3,8 +3,8 @@ package load
 import (
 	"math"
 
+	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/stat"
-	"github.com/tokenpace/tokenpace/internal/traffic"
 )
 
 // gauge is the engine's own count of requests.
@@ -19,7 +19,7 @@ type gauge struct {
 }
 
 // Engine notes a reading of the engine's own gauges. Waiting is NaN where it has none.
-func (t *Tracker) Engine(reading traffic.Engine) {
+func (t *Tracker) Engine(reading request.Gauges) {
 	if !(reading.Running >= 0 && reading.Running < maxTokens) {
 		return
 	}

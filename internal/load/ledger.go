@@ -3,7 +3,7 @@ package load
 import (
 	"slices"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 const ledgerSize = 2048
@@ -84,7 +84,7 @@ func (l *ledger) release(before float64, samples *[]Sample) {
 }
 
 // settle replaces the guess at a request's prompt by its usage.
-func (t *Tracker) settle(r *Request, rec *record.Record) {
+func (t *Tracker) settle(r *Request, rec *request.Record) {
 	l := &t.ledger
 	if r.entry < l.settled || !l.at(r.entry).open {
 		return

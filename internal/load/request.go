@@ -4,9 +4,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/stat"
-	"github.com/tokenpace/tokenpace/internal/traffic"
 )
 
 // Request is the tracker's state for one request in flight.
@@ -59,11 +58,11 @@ type waiting struct {
 }
 
 // Begin notes a request at t0. Estimate is the tokens that its bytes suggest.
-func (t *Tracker) Begin(a traffic.Arrival, estimate float64) *Request {
+func (t *Tracker) Begin(a request.Arrival, estimate float64) *Request {
 	now, u := t.advance(a.At), &t.up
 	r := &Request{
 		name: a.Model, model: &t.stranger, roster: -1, older: t.newest,
-		unstreamed: !a.Stream || !record.Generates(a.Operation), mayHold: a.MayHold, probe: a.Probe,
+		unstreamed: !a.Stream || !request.Generates(a.Operation), mayHold: a.MayHold, probe: a.Probe,
 		alone: u.waiting.Count == 0, asked: float64(max(a.Choices, 1)), prompt: estimate, exact: a.InputTokens > 0,
 		start: now, waiting: &waiting{starvedBefore: t.starved, waitJudged: now, blindAhead: u.blind, prefillAhead: max(u.blindUntil-now, 0)},
 	}
@@ -74,7 +73,7 @@ func (t *Tracker) Begin(a traffic.Arrival, estimate float64) *Request {
 	}
 	t.newest = r
 	t.inFlight++
-	if t.gauge.peak = max(t.gauge.peak, t.inFlight); !record.Generates(a.Operation) {
+	if t.gauge.peak = max(t.gauge.peak, t.inFlight); !request.Generates(a.Operation) {
 		t.gauge.peak = maxTokens // an array of inputs runs as many
 	}
 	m := t.resolve(r)
@@ -176,12 +175,12 @@ func (t *Tracker) book(r *Request, atMost float64) {
 }
 
 // End notes the end of a request, whatever its outcome. The record holds its phases, if any.
-func (t *Tracker) End(r *Request, at time.Time, rec *record.Record) {
+func (t *Tracker) End(r *Request, at time.Time, rec *request.Record) {
 	if r.ended {
 		return
 	}
 	now, u, m := t.advance(at), &t.up, t.resolve(r)
-	if rec.Outcome == record.OK {
+	if rec.Outcome == request.OK {
 		u.lastAnswer = now
 		t.book(r, now-r.start)
 	}
@@ -194,7 +193,7 @@ func (t *Tracker) End(r *Request, at time.Time, rec *record.Record) {
 		m.census.Count(rec)
 		t.learnFromEnd(r, rec)
 	}
-	if !r.decoding && rec.Outcome == record.Cancelled && u.queued {
+	if !r.decoding && rec.Outcome == request.Cancelled && u.queued {
 		u.abandoned += m.sizes.choices(r.asked)
 	}
 	freed := r.running > 0
@@ -208,10 +207,10 @@ func (t *Tracker) End(r *Request, at time.Time, rec *record.Record) {
 	}
 }
 
-func (t *Tracker) learnFromEnd(r *Request, rec *record.Record) {
+func (t *Tracker) learnFromEnd(r *Request, rec *request.Record) {
 	r.model.sizes.learn(r, rec, t.tuning.RecentReplies)
-	if rec.Outcome != record.OK && !r.decoding {
-		if rec.Outcome != record.Rejected && r.overdue && !r.blind {
+	if rec.Outcome != request.OK && !r.decoding {
+		if rec.Outcome != request.Rejected && r.overdue && !r.blind {
 			t.reportWait(r, false)
 		}
 		return

@@ -3,9 +3,8 @@ package load
 import (
 	"math"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/stat"
-	"github.com/tokenpace/tokenpace/internal/traffic"
 )
 
 // sizes guesses, from the usage of recent replies, what a server tells only at a request's end.
@@ -21,7 +20,7 @@ type sizes struct {
 }
 
 // size gives a new request the tokens of its prompt that need prefill.
-func (s *sizes) size(r *Request, a traffic.Arrival) {
+func (s *sizes) size(r *Request, a request.Arrival) {
 	r.uncached, r.mostUncached = r.prompt*s.uncachedShare.Or(1), r.prompt
 	if r.exact {
 		r.prompt = min(float64(a.InputTokens), maxTokens)
@@ -39,27 +38,27 @@ func (s *sizes) mayReportCache() bool {
 // choices is how many a call that shows none of them is likely to run.
 func (s *sizes) choices(asked float64) float64 { return math.Round(1 + (asked-1)*s.honoured.Or(0)) }
 
-func (s *sizes) learn(r *Request, rec *record.Record, replies float64) {
-	if input := min(float64(record.Value(rec.InputTokens)), maxTokens); input > 0 {
+func (s *sizes) learn(r *Request, rec *request.Record, replies float64) {
+	if input := min(float64(request.Value(rec.InputTokens)), maxTokens); input > 0 {
 		s.uncachedShare.Update(uncachedTokens(rec, input)/input, input, replies)
-		s.reportsCache = s.reportsCache || record.Value(rec.CachedTokens) > 0
+		s.reportsCache = s.reportsCache || request.Value(rec.CachedTokens) > 0
 	}
 	s.replies++
-	if r.asked > 1 && rec.Outcome == record.OK {
+	if r.asked > 1 && rec.Outcome == request.OK {
 		s.honoured.Update(stat.Clamp(float64(rec.Choices-1)/(r.asked-1), 0, 1), 1, replies)
 	}
 }
 
 // learnReply gives the tokens in each event of a stream that has ended.
-func (s *sizes) learnReply(r *Request, rec *record.Record, replies float64) float64 {
-	tokens := float64(record.Value(rec.OutputTokens)) - 1
+func (s *sizes) learnReply(r *Request, rec *request.Record, replies float64) float64 {
+	tokens := float64(request.Value(rec.OutputTokens)) - 1
 	if rec.Choices > 1 {
 		// Usage counts every choice, so the first has its share by events.
-		tokens = r.events * float64(record.Value(rec.OutputTokens)) / float64(max(rec.OutputEvents, 1)) * stat.Indicator(rec.OutputEvents > 0)
+		tokens = r.events * float64(request.Value(rec.OutputTokens)) / float64(max(rec.OutputEvents, 1)) * stat.Indicator(rec.OutputEvents > 0)
 	}
-	counted := tokens > 0 && tokens <= maxTokens && rec.TokenSource != record.TokensFromEvents
+	counted := tokens > 0 && tokens <= maxTokens && rec.TokenSource != request.TokensFromEvents
 	switch {
-	case r.events <= 0 || r.held || hidTokens(rec) || rec.Outcome != record.OK:
+	case r.events <= 0 || r.held || hidTokens(rec) || rec.Outcome != request.OK:
 	case counted:
 		s.tokensPerEvent.Update(tokens/r.events, r.events, replies)
 		return tokens / r.events
@@ -75,10 +74,10 @@ func (s *sizes) learnReply(r *Request, rec *record.Record, replies float64) floa
 
 // learnFlush notes the length of a reply that came in one event. Of such short
 // replies only the slow-looking ones, which straddle a flush, can be timed.
-func (s *sizes) learnFlush(r *Request, rec *record.Record, pace float64) {
+func (s *sizes) learnFlush(r *Request, rec *request.Record, pace float64) {
 	const keep, longestFlush = 0.99, 0.25 // seconds; beyond it the server was holding back a tool call
 	s.wholeReply *= keep
-	if tokens := float64(record.Value(rec.OutputTokens)); r.events == 0 && !rec.HiddenWork && pace > 0 && tokens*pace <= longestFlush {
+	if tokens := float64(request.Value(rec.OutputTokens)); r.events == 0 && !rec.HiddenWork && pace > 0 && tokens*pace <= longestFlush {
 		s.wholeReply = max(s.wholeReply, tokens)
 	}
 }
@@ -89,10 +88,10 @@ func (s *sizes) shortest() float64 { return 1.5 * s.wholeReply }
 // oneTokenPerEvent leaves room for an end token that is counted and not sent.
 func (s *sizes) oneTokenPerEvent() bool { return math.Abs(s.tokensPerEvent.Or(0)-1) < 0.03 }
 
-func uncachedTokens(rec *record.Record, fallback float64) float64 {
-	input := min(float64(record.Value(rec.InputTokens)), maxTokens)
+func uncachedTokens(rec *request.Record, fallback float64) float64 {
+	input := min(float64(request.Value(rec.InputTokens)), maxTokens)
 	if input <= 0 {
 		return fallback
 	}
-	return stat.Clamp(input-float64(record.Value(rec.CachedTokens)), 0, input)
+	return stat.Clamp(input-float64(request.Value(rec.CachedTokens)), 0, input)
 }

@@ -3,9 +3,8 @@ package load
 import (
 	"math"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/stat"
-	"github.com/tokenpace/tokenpace/internal/traffic"
 )
 
 const (
@@ -40,7 +39,7 @@ type piece struct {
 }
 
 // Output notes a stream's progress. It takes constant time.
-func (t *Tracker) Output(r *Request, o traffic.Output) {
+func (t *Tracker) Output(r *Request, o request.Output) {
 	if r.ended {
 		return
 	}
@@ -90,7 +89,7 @@ func (t *Tracker) canCut(r *Request, seconds float64) bool {
 	return !r.coarse && (r.model.sizes.oneTokenPerEvent() || r.piece.blindEvents == 0 && seconds >= t.window)
 }
 
-func (t *Tracker) firstOutput(r *Request, o traffic.Output, now float64) {
+func (t *Tracker) firstOutput(r *Request, o request.Output, now float64) {
 	t.noteStart(r, o)
 	t.run(r, 0)
 	r.decoding = true
@@ -117,7 +116,7 @@ func (t *Tracker) settleFresh() {
 }
 
 // Progress notes which of a stream's choices run.
-func (t *Tracker) Progress(r *Request, p traffic.Progress) {
+func (t *Tracker) Progress(r *Request, p request.Progress) {
 	if r.ended || p.Seen == 0 {
 		return
 	}
@@ -158,28 +157,28 @@ func (t *Tracker) closePiece(r *Request, tokensPerEvent float64, last bool) {
 
 // endStream takes the best evidence of a reply's pace: its own events, the
 // server's or the meter's figure, or its duration. Waited is its queue time, if known.
-func (t *Tracker) endStream(r *Request, rec *record.Record, waited float64, known bool) {
+func (t *Tracker) endStream(r *Request, rec *request.Record, waited float64, known bool) {
 	m := r.model
 	if r.decoding && (!rec.TimingDisturbed || rec.TPOT != nil) {
 		m.sizes.learnFlush(r, rec, m.usual.Pace)
 		t.closePiece(r, m.sizes.learnReply(r, rec, t.tuning.RecentReplies), true)
 	}
-	if rec.Outcome != record.OK || !record.Generates(rec.Operation) {
+	if rec.Outcome != request.OK || !request.Generates(rec.Operation) {
 		return
 	}
-	tokens := stat.Clamp(float64(record.Value(rec.OutputTokens))/float64(max(rec.Choices, 1))-1, 0, maxTokens)
+	tokens := stat.Clamp(float64(request.Value(rec.OutputTokens))/float64(max(rec.Choices, 1))-1, 0, maxTokens)
 	shown := r.decoding && !r.held && !hidTokens(rec)
 	// Hidden work, such as a tool that the server runs, takes time that no token accounts for.
-	allAtOnce := !r.decoding || !shown && record.Value(rec.Decode) < tokens*m.usual.Pace/10+sameStep
+	allAtOnce := !r.decoding || !shown && request.Value(rec.Decode) < tokens*m.usual.Pace/10+sameStep
 	whole := Sample{Tokens: tokens, Requests: 1, Blurred: waited > t.tuning.Late(m.usual.Pace) && r.blind}
 	switch {
 	case r.counted > 0 || shown || r.waiting == nil || rec.TimingDisturbed || r.start < t.starvedUntil:
 	case rec.TPOT != nil:
 		whole.Source, whole.Seconds = FromRecord, tokens**rec.TPOT
 		t.sampleWhole(r, whole, false)
-	case allAtOnce && m.timed.Or(0) < t.tuning.TimedShare && rec.TokenSource != record.TokensFromEvents:
+	case allAtOnce && m.timed.Or(0) < t.tuning.TimedShare && rec.TokenSource != request.TokensFromEvents:
 		whole.Source = FromDuration
-		t.sampleDuration(r, whole, waited+record.Value(rec.ModelLoad), known)
+		t.sampleDuration(r, whole, waited+request.Value(rec.ModelLoad), known)
 	}
 	timed := r.counted > 0 && whole.Source != FromDuration
 	if timed || !shown {
@@ -236,7 +235,7 @@ func (t *Tracker) sample(r *Request, met *exposure, entry int, s Sample) bool {
 }
 
 // hidTokens says whether a stream's events show less than the engine did.
-func hidTokens(rec *record.Record) bool {
-	tokens := float64(record.Value(rec.OutputTokens)) / float64(max(rec.Choices, 1))
-	return rec.HiddenWork || tokens > 1 && record.Value(rec.Decode) < (tokens-1)*fastestPace
+func hidTokens(rec *request.Record) bool {
+	tokens := float64(request.Value(rec.OutputTokens)) / float64(max(rec.Choices, 1))
+	return rec.HiddenWork || tokens > 1 && request.Value(rec.Decode) < (tokens-1)*fastestPace
 }

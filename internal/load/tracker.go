@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
@@ -163,7 +163,7 @@ func (t *Tracker) advance(at time.Time) float64 {
 
 func (t *Tracker) now() float64 { return t.up.total.seconds }
 
-func (t *Tracker) instant(seconds float64) time.Time { return t.epoch.Add(record.Span(seconds)) }
+func (t *Tracker) instant(seconds float64) time.Time { return t.epoch.Add(request.Span(seconds)) }
 
 // Missed counts requests of a model that failed before it had values of its own.
 func (t *Tracker) Missed(name string, earlier *ModelCensus) {
@@ -174,20 +174,20 @@ func (t *Tracker) Missed(name string, earlier *ModelCensus) {
 }
 
 // Count notes how a request ended.
-func (c *ModelCensus) Count(rec *record.Record) {
+func (c *ModelCensus) Count(rec *request.Record) {
 	before := c.Failed.Total()
 	switch rec.Outcome {
-	case record.OK:
+	case request.OK:
 		c.Answered++
-	case record.Rejected:
+	case request.Rejected:
 		c.Rejected++
-	case record.Cancelled:
+	case request.Cancelled:
 		c.Cancelled++
-	case record.Throttled:
+	case request.Throttled:
 		c.Failed.Throttled++
-	case record.Interrupted:
+	case request.Interrupted:
 		c.Failed.Interrupted++
-	case record.Error:
+	case request.Error:
 		// A request that the sidecar itself sheds says nothing of the server.
 		c.Failed.Unreachable += stat.Indicator(rec.ProxyError == "unreachable" || rec.ProxyError == "no_reply")
 		c.Failed.ServerError += stat.Indicator(rec.ProxyError == "")

@@ -5,9 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/stat"
-	"github.com/tokenpace/tokenpace/internal/traffic"
 )
 
 type rig struct {
@@ -15,7 +14,7 @@ type rig struct {
 	census Census
 }
 
-func at(seconds float64) time.Time { return time.Unix(1e9, 0).Add(record.Span(seconds)) }
+func at(seconds float64) time.Time { return time.Unix(1e9, 0).Add(request.Span(seconds)) }
 
 // newRig expects a pace of 10 ms and first tokens after 100 ms.
 func newRig() *rig {
@@ -25,13 +24,13 @@ func newRig() *rig {
 }
 
 func (r *rig) begin(seconds float64, stream bool) *Request {
-	return r.Begin(traffic.Arrival{At: at(seconds), Model: "m", Stream: stream, Choices: 1}, 1000)
+	return r.Begin(request.Arrival{At: at(seconds), Model: "m", Stream: stream, Choices: 1}, 1000)
 }
 
 // decode gives one output after each of n gaps.
 func (r *rig) decode(q *Request, from, gap float64, n int) {
 	for i := range n + 1 {
-		r.Output(q, traffic.Output{At: at(from + gap*float64(i)), Events: 1})
+		r.Output(q, request.Output{At: at(from + gap*float64(i)), Events: 1})
 	}
 }
 
@@ -40,8 +39,8 @@ func (r *rig) count(seconds float64) ModelCensus {
 	return r.census.Models[0]
 }
 
-func reply(tokens int64, ttft, decode float64) *record.Record {
-	return &record.Record{Outcome: record.OK, InputTokens: new(int64(1000)), OutputTokens: &tokens, TTFT: &ttft, Decode: &decode}
+func reply(tokens int64, ttft, decode float64) *request.Record {
+	return &request.Record{Outcome: request.OK, InputTokens: new(int64(1000)), OutputTokens: &tokens, TTFT: &ttft, Decode: &decode}
 }
 
 func near(t *testing.T, name string, got, want float64) {
@@ -65,7 +64,7 @@ func TestASampleHasTheLoadThatItMetAndThePromptsThatWereComputed(t *testing.T) {
 	first := r.begin(0, true)
 	r.decode(first, 0.1, 0.01, 50)
 	second := r.begin(0.6, true)
-	r.Output(second, traffic.Output{At: at(0.6), Events: 1})
+	r.Output(second, request.Output{At: at(0.6), Events: 1})
 	r.decode(first, 0.61, 0.01, 49)
 	r.End(first, at(1.1), reply(101, 0.1, 1))
 	if r.count(2); len(r.Drain(Values{}).Samples) > 0 {
@@ -86,9 +85,9 @@ func TestHeldTimeIsNoStepAndNoStall(t *testing.T) {
 	r := newRig()
 	q := r.begin(0, true)
 	r.decode(q, 0.1, 0.01, 19)
-	r.Output(q, traffic.Output{At: at(0.3), Events: 1, Holding: true})
+	r.Output(q, request.Output{At: at(0.3), Events: 1, Holding: true})
 	near(t, "stalled", r.count(4).Stalled, 0)
-	r.Output(q, traffic.Output{At: at(5), Events: 1, Held: true})
+	r.Output(q, request.Output{At: at(5), Events: 1, Held: true})
 	r.model("m").sizes.tokensPerEvent.Add(1, 1)
 	rec := reply(500, 0.1, 4.9)
 	rec.HiddenWork = true
@@ -99,10 +98,10 @@ func TestHeldTimeIsNoStepAndNoStall(t *testing.T) {
 
 func TestOnlyTheChoicesThatAreSeenRun(t *testing.T) {
 	r := newRig()
-	q := r.Begin(traffic.Arrival{At: at(0), Model: "m", Stream: true, Choices: 8}, 1000)
+	q := r.Begin(request.Arrival{At: at(0), Model: "m", Stream: true, Choices: 8}, 1000)
 	r.decode(q, 0.1, 0.01, 5)
 	near(t, "streams of 8 asked for", r.count(0.2).Running, 1)
-	r.Progress(q, traffic.Progress{At: at(0.2), Seen: 3, Ended: 1, FirstEnded: true})
+	r.Progress(q, request.Progress{At: at(0.2), Seen: 3, Ended: 1, FirstEnded: true})
 	c := r.count(9)
 	near(t, "streams of 3 seen and 1 ended", c.Running, 2)
 	near(t, "stalled, with the first choice ended", c.Stalled, 0)
@@ -118,7 +117,7 @@ func TestUnstreamedCallsBehindAQueuedStreamAreQueued(t *testing.T) {
 	near(t, "running", c.Running, 1)
 	near(t, "queued", c.Queued, 3)
 	near(t, "unstreamed", c.Unstreamed, 3)
-	r.End(running, at(1.5), &record.Record{Outcome: record.OK})
+	r.End(running, at(1.5), &request.Record{Outcome: request.OK})
 	near(t, "running while the stream has the slot", r.count(1.55).Running, 0)
 }
 
@@ -139,8 +138,8 @@ func TestALaterRequestThatIsServedFirstVetoesAQueue(t *testing.T) {
 
 func TestTheServersOwnTimesGiveASampleAndAWait(t *testing.T) {
 	r := newRig()
-	rec := &record.Record{Outcome: record.OK, Duration: 5, OutputTokens: new(int64(101)), TPOT: new(0.02), TPOTSource: record.TPOTFromServer}
-	rec.PhaseSource, rec.Prefill = record.PhasesFromServer, new(0.5)
+	rec := &request.Record{Outcome: request.OK, Duration: 5, OutputTokens: new(int64(101)), TPOT: new(0.02), TPOTSource: request.TPOTFromServer}
+	rec.PhaseSource, rec.Prefill = request.PhasesFromServer, new(0.5)
 	r.End(r.begin(0, false), at(5), rec)
 	r.count(30)
 	values := r.Drain(Values{})
@@ -153,7 +152,7 @@ func TestARequestThatLeavesAQueueLingers(t *testing.T) {
 	q, queued := r.begin(0, true), r.begin(0, true)
 	r.decode(q, 0.1, 0.01, 89)
 	r.count(1)
-	r.End(queued, at(1), &record.Record{Outcome: record.Cancelled})
+	r.End(queued, at(1), &request.Record{Outcome: request.Cancelled})
 	r.decode(q, 1, 0.01, 410)
 	r.End(q, at(5.1), reply(501, 0.1, 5))
 	r.count(6)

@@ -1,9 +1,8 @@
 package load
 
 import (
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/stat"
-	"github.com/tokenpace/tokenpace/internal/traffic"
 )
 
 // queue is what a model's requests have shown of the engine's queue.
@@ -82,7 +81,7 @@ func (t *Tracker) emitWait(r *Request, w Wait) {
 }
 
 // noteStart takes a stream's first output. That bounds its wait, and ends it unless tokens may have been held.
-func (t *Tracker) noteStart(r *Request, o traffic.Output) {
+func (t *Tracker) noteStart(r *Request, o request.Output) {
 	m, u, q := r.model, &t.up, &r.model.queue
 	if q.standing {
 		t.admitOlder(r)
@@ -114,7 +113,7 @@ func (t *Tracker) noteStart(r *Request, o traffic.Output) {
 }
 
 // endWait takes what a request's record tells of its wait, and gives the time in the queue if that is known.
-func (t *Tracker) endWait(r *Request, rec *record.Record) (waited float64, known bool) {
+func (t *Tracker) endWait(r *Request, rec *request.Record) (waited float64, known bool) {
 	m, q := r.model, &r.model.queue
 	if r.disturbed || r.start < t.starvedUntil {
 		return 0, false
@@ -123,15 +122,15 @@ func (t *Tracker) endWait(r *Request, rec *record.Record) (waited float64, known
 		r.wait = t.measureWait(r)
 	}
 	firstToken, known := engineFirstToken(rec)
-	firstToken -= record.Value(rec.ModelLoad)
+	firstToken -= request.Value(rec.ModelLoad)
 	tokens := uncachedTokens(rec, r.uncached)
 	var w Wait
 	if r.waiting != nil {
 		w = r.wait
 	}
 	w.Seconds = max(firstToken-m.usual.firstToken(tokens), 0)
-	w.Least = firstToken - m.usual.allowed(tokens, &t.tuning) - t.tuning.HeldError*record.Value(rec.Held)
-	reported := rec.PhaseSource == record.PhasesFromServer && (rec.Queue != nil || rec.Prefill != nil)
+	w.Least = firstToken - m.usual.allowed(tokens, &t.tuning) - t.tuning.HeldError*request.Value(rec.Held)
+	reported := rec.PhaseSource == request.PhasesFromServer && (rec.Queue != nil || rec.Prefill != nil)
 	switch {
 	case reported && rec.Queue != nil:
 		w.Seconds, w.Least, known = *rec.Queue, *rec.Queue, true
@@ -154,7 +153,7 @@ func (t *Tracker) endWait(r *Request, rec *record.Record) (waited float64, known
 	if reported && queued {
 		firstToken -= w.Seconds
 	}
-	if known && firstToken > 0 && (r.alone || reported) && !r.unstreamed && record.Value(rec.Held) < firstToken {
+	if known && firstToken > 0 && (r.alone || reported) && !r.unstreamed && request.Value(rec.Held) < firstToken {
 		emit(&t.values.FirstTokens, &FirstToken{m.name, tokens, firstToken})
 	}
 	if known {
@@ -165,10 +164,10 @@ func (t *Tracker) endWait(r *Request, rec *record.Record) (waited float64, known
 }
 
 // engineFirstToken gives the time from t0 to the engine's first token, if the record tells it.
-func engineFirstToken(rec *record.Record) (seconds float64, known bool) {
-	if rec.TTFT == nil && rec.TPOTSource == record.TPOTFromServer {
-		tokens := float64(record.Value(rec.OutputTokens))/float64(max(rec.Choices, 1)) - 1
-		return max(rec.Duration-tokens*record.Value(rec.TPOT), 0), rec.TPOT != nil && tokens > 0
+func engineFirstToken(rec *request.Record) (seconds float64, known bool) {
+	if rec.TTFT == nil && rec.TPOTSource == request.TPOTFromServer {
+		tokens := float64(request.Value(rec.OutputTokens))/float64(max(rec.Choices, 1)) - 1
+		return max(rec.Duration-tokens*request.Value(rec.TPOT), 0), rec.TPOT != nil && tokens > 0
 	}
 	if rec.Held == nil && hidTokens(rec) {
 		return 0, false

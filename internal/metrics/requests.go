@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/tokenpace/tokenpace/exporter"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // requestMetrics have the labels model and operation, and then their own.
@@ -61,11 +61,11 @@ func (b binder) requestMetrics() requestMetrics {
 
 // Request is a client's request that has ended.
 type Request struct {
-	Record *record.Record
+	Record *request.Record
 	// Model and Tenants are label values, which are bounded where the record's are not.
 	Model     string
 	Tenants   []string
-	Objective record.Objective
+	Objective request.Objective
 	// EstimateError is that of the estimated prefill, where the server reported the true one.
 	EstimateError *float64
 	// TraceID becomes an exemplar, unless it is empty.
@@ -88,7 +88,7 @@ func (m *requestMetrics) count(r Request) {
 			add(c, float64(*tokens), more...)
 		}
 	}
-	for _, outcome := range record.Outcomes() {
+	for _, outcome := range request.Outcomes() {
 		add(m.requests, oneIf(outcome == rec.Outcome), string(outcome))
 	}
 	addTokens(m.inputTokens, rec.InputTokens)
@@ -101,7 +101,7 @@ func (m *requestMetrics) count(r Request) {
 	add(m.sloGood, oneIf(good))
 	if rec.Stalls != nil {
 		m.stalls.add(float64(*rec.Stalls), r.Model, rec.Operation)
-		m.stallSeconds.add(record.Value(rec.StallTime), r.Model, rec.Operation)
+		m.stallSeconds.add(request.Value(rec.StallTime), r.Model, rec.Operation)
 	}
 }
 
@@ -113,7 +113,7 @@ func (m *requestMetrics) observe(r Request) {
 			h.series(append([]string{r.Model, rec.Operation}, more...)...).Observe(*value, r.TraceID)
 		}
 	}
-	if rec.Outcome != record.OK {
+	if rec.Outcome != request.OK {
 		sample(m.duration, &rec.Duration, string(rec.Outcome))
 		return
 	}
@@ -129,10 +129,10 @@ func (m *requestMetrics) observe(r Request) {
 	}
 	sample(m.estimateError, r.EstimateError)
 
-	sample(m.speed, ratio(1, record.Value(rec.TPOT)))
+	sample(m.speed, ratio(1, request.Value(rec.TPOT)))
 	sample(m.throughput, throughput(rec))
-	if rec.TokenSource == record.TokensFromUsage && !rec.HiddenWork {
-		sample(m.tokensPerEvent, ratio(float64(record.Value(rec.OutputTokens)), float64(rec.OutputEvents)))
+	if rec.TokenSource == request.TokensFromUsage && !rec.HiddenWork {
+		sample(m.tokensPerEvent, ratio(float64(request.Value(rec.OutputTokens)), float64(rec.OutputEvents)))
 	}
 	sample(m.jitter, rec.Jitter)
 	sample(m.longestGap, rec.MaxGap)
@@ -141,13 +141,13 @@ func (m *requestMetrics) observe(r Request) {
 }
 
 // AddProbe notes one of the sidecar's own probes, under the model's label.
-func (s *Set) AddProbe(rec *record.Record, model string) {
+func (s *Set) AddProbe(rec *request.Record, model string) {
 	m := &s.request
-	for _, outcome := range record.Outcomes() {
+	for _, outcome := range request.Outcomes() {
 		m.probes.add(oneIf(outcome == rec.Outcome), model, string(outcome))
 	}
 	for h, value := range map[histogram]*float64{m.probeTTFT: rec.TTFT, m.probeTPOT: rec.TPOT} {
-		if value != nil && rec.Outcome == record.OK {
+		if value != nil && rec.Outcome == request.OK {
 			h.series(model).Observe(*value, "")
 		}
 	}
@@ -177,7 +177,7 @@ type Phase struct {
 }
 
 // PhasesOf lists a split in order of time; nothing for a request without one.
-func PhasesOf(rec *record.Record) []Phase {
+func PhasesOf(rec *request.Record) []Phase {
 	if rec.PhaseSource == "" {
 		return nil
 	}
@@ -201,8 +201,8 @@ func promptClass(tokens int64) string {
 	return "16k+"
 }
 
-func throughput(rec *record.Record) *float64 {
-	tokens := float64(record.Value(rec.OutputTokens))
+func throughput(rec *request.Record) *float64 {
+	tokens := float64(request.Value(rec.OutputTokens))
 	switch {
 	case rec.TimingDisturbed:
 		return nil

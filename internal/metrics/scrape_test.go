@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/tokenpace/tokenpace/exporter"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 type discard struct {
@@ -19,11 +19,11 @@ type discard struct {
 func (d discard) Header() http.Header { return d.header }
 func (discard) WriteHeader(int)       {}
 
-func ordinary() *record.Record {
+func ordinary() *request.Record {
 	one, tokens := new(0.1), new(int64(20))
-	return &record.Record{
-		Operation: record.Chat, Stream: true, Outcome: record.OK, InputTokens: tokens, OutputTokens: tokens, TokenSource: record.TokensFromUsage,
-		TTFT: one, FirstAnswer: one, Decode: one, TPOT: one, MaxGap: one, Queue: one, Prefill: one, PhaseSource: record.PhasesEstimated,
+	return &request.Record{
+		Operation: request.Chat, Stream: true, Outcome: request.OK, InputTokens: tokens, OutputTokens: tokens, TokenSource: request.TokensFromUsage,
+		TTFT: one, FirstAnswer: one, Decode: one, TPOT: one, MaxGap: one, Queue: one, Prefill: one, PhaseSource: request.PhasesEstimated,
 	}
 }
 

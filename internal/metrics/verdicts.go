@@ -3,7 +3,7 @@ package metrics
 import (
 	"fmt"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // verdictMetrics have the label model, and then their own.
@@ -14,11 +14,11 @@ type verdictMetrics struct {
 
 type verdictFigure struct {
 	gauge
-	of func(*drift.Status) *float64
+	of func(*verdict.Status) *float64
 }
 
 func (b binder) verdictMetrics() verdictMetrics {
-	figure := func(name string, of func(*drift.Status) *float64) verdictFigure {
+	figure := func(name string, of func(*verdict.Status) *float64) verdictFigure {
 		return verdictFigure{b.gauge(name, 1), of}
 	}
 	return verdictMetrics{
@@ -27,28 +27,28 @@ func (b binder) verdictMetrics() verdictMetrics {
 		limit:      b.gauge("tokenpace_capacity_limit", 2),
 		hourlyPace: b.gauge("tokenpace_itl_hourly_pace_seconds", 2),
 		figures: []verdictFigure{
-			figure("tokenpace_itl_pace_seconds", func(s *drift.Status) *float64 { return s.Pace }),
-			figure("tokenpace_itl_expected_pace_seconds", func(s *drift.Status) *float64 { return s.ExpectedPace }),
-			figure("tokenpace_itl_baseline_seconds", func(s *drift.Status) *float64 { return s.Baseline }),
-			figure("tokenpace_itl_drift_ratio", func(s *drift.Status) *float64 { return s.DriftRatio }),
-			figure("tokenpace_itl_unexplained_ratio", func(s *drift.Status) *float64 { return s.UnexplainedRatio }),
-			figure("tokenpace_itl_stability_ratio", func(s *drift.Status) *float64 { return s.Stability }),
-			figure("tokenpace_streams", func(s *drift.Status) *float64 { return s.Streams }),
-			figure("tokenpace_queue_pressure_requests", func(s *drift.Status) *float64 { return s.QueuePressure }),
-			figure("tokenpace_capacity_streams", func(s *drift.Status) *float64 { return s.Capacity }),
-			figure("tokenpace_capacity_utilization_ratio", func(s *drift.Status) *float64 { return s.Utilization }),
-			figure("tokenpace_peer_ratio", func(s *drift.Status) *float64 { return s.PeerRatio }),
-			figure("tokenpace_headroom_streams", func(s *drift.Status) *float64 { return s.Headroom }),
-			figure("tokenpace_decode_seconds_total", func(s *drift.Status) *float64 { return &s.DecodeSeconds }),
-			figure("tokenpace_decode_tokens_total", func(s *drift.Status) *float64 { return &s.DecodeTokens }),
+			figure("tokenpace_itl_pace_seconds", func(s *verdict.Status) *float64 { return s.Pace }),
+			figure("tokenpace_itl_expected_pace_seconds", func(s *verdict.Status) *float64 { return s.ExpectedPace }),
+			figure("tokenpace_itl_baseline_seconds", func(s *verdict.Status) *float64 { return s.Baseline }),
+			figure("tokenpace_itl_drift_ratio", func(s *verdict.Status) *float64 { return s.DriftRatio }),
+			figure("tokenpace_itl_unexplained_ratio", func(s *verdict.Status) *float64 { return s.UnexplainedRatio }),
+			figure("tokenpace_itl_stability_ratio", func(s *verdict.Status) *float64 { return s.Stability }),
+			figure("tokenpace_streams", func(s *verdict.Status) *float64 { return s.Streams }),
+			figure("tokenpace_queue_pressure_requests", func(s *verdict.Status) *float64 { return s.QueuePressure }),
+			figure("tokenpace_capacity_streams", func(s *verdict.Status) *float64 { return s.Capacity }),
+			figure("tokenpace_capacity_utilization_ratio", func(s *verdict.Status) *float64 { return s.Utilization }),
+			figure("tokenpace_peer_ratio", func(s *verdict.Status) *float64 { return s.PeerRatio }),
+			figure("tokenpace_headroom_streams", func(s *verdict.Status) *float64 { return s.Headroom }),
+			figure("tokenpace_decode_seconds_total", func(s *verdict.Status) *float64 { return &s.DecodeSeconds }),
+			figure("tokenpace_decode_tokens_total", func(s *verdict.Status) *float64 { return &s.DecodeTokens }),
 		},
 	}
 }
 
 // Verdict reports what the detector knows of one model.
-func (r Reading) Verdict(status *drift.Status) {
+func (r Reading) Verdict(status *verdict.Status) {
 	m := &r.set.verdict
-	for _, state := range drift.States() {
+	for _, state := range verdict.States() {
 		r.give(m.state, oneIf(state == status.State), status.Model, string(state))
 	}
 	if status.Cause != "" {

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tokenpace/tokenpace/exporter/labels"
 	"github.com/tokenpace/tokenpace/internal/episode"
-	"github.com/tokenpace/tokenpace/internal/human"
-	"github.com/tokenpace/tokenpace/internal/labels"
+	"github.com/tokenpace/tokenpace/internal/ui"
 )
 
 // Event says why a message was posted.
@@ -72,7 +72,7 @@ func (n notice) text(source episode.Source, zone *time.Location) string {
 	e := asText(n.Episode, source)
 	lines := []string{n.headline(&e, zone), e.Summary}
 	if n.Untold > 0 {
-		lines = append(lines, "It comes and goes: "+human.Plural(n.Untold, "earlier episode")+" like it had no message.")
+		lines = append(lines, "It comes and goes: "+ui.Plural(n.Untold, "earlier episode")+" like it had no message.")
 	}
 	if n.Event == Started {
 		lines = append(lines, e.Advice)

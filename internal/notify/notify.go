@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 const (
@@ -66,7 +66,7 @@ type Notifier struct {
 
 type subjectKey struct {
 	instance, model string
-	state           drift.State
+	state           verdict.State
 }
 
 // subject is what has been told of one model in one state.

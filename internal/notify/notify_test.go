@@ -14,8 +14,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 const secretURL = "https://s3cret.hooks.example/services/s3cret?key=s3cret"
@@ -72,7 +72,7 @@ func (r *rig) RoundTrip(request *http.Request) (*http.Response, error) {
 
 func slowdown(model string, from time.Time) episode.Episode {
 	return episode.Episode{
-		From: from, To: time.Now(), Ongoing: true, Model: model, Upstream: "gpu-1:8000", State: drift.Contended, Cause: drift.SlowDecode,
+		From: from, To: time.Now(), Ongoing: true, Model: model, Upstream: "gpu-1:8000", State: verdict.Contended, Cause: verdict.SlowDecode,
 		SlowdownRatio: 1.6, PeakRatio: 2, UsualPace: 0.02, Requests: 9, Hurt: 8, Examples: []episode.Example{{RequestID: "chatcmpl-1"}},
 	}
 }
@@ -103,7 +103,7 @@ func TestAnEpisodeIsPostedOnceItHasLastedAndAtItsEnd(t *testing.T) {
 		const summary = "Decode was 60% slower than this server's usual 20 ms a token, and 100% slower at the peak. It hurt 8 of 9 requests.\n"
 		for i, want := range []string{
 			"🔴 `llama` at `gpu-1:8000` is contended (slow decode), since Jan 1, 01:01 CET (1 min).\n" + summary +
-				episode.Advice(drift.Contended, drift.SlowDecode, false, episode.Traffic) + "\nRequests: `chatcmpl-1`",
+				episode.Advice(verdict.Contended, verdict.SlowDecode, false, episode.Traffic) + "\nRequests: `chatcmpl-1`",
 			"✅ Over: `llama` at `gpu-1:8000` was contended (slow decode), Jan 1, 01:01 to 01:06 CET (5 min).\n" + summary + "Requests: `chatcmpl-1`",
 		} {
 			if m := r.posts[i]; m.Text != want || m.Event != []Event{Started, Ended}[i] || m.Episode.Model != "llama" || m.Episode.Ongoing != (i == 0) {
@@ -166,7 +166,7 @@ func TestAFleetInTroubleIsOneDigest(t *testing.T) {
 func TestNamesCannotMentionLinkOrFormat(t *testing.T) {
 	const hostile = "` <!channel> <@U1> @here &lt; [x](https://evil.example)\n# @all"
 	e := slowdown(hostile, time.Now())
-	e.Instance, e.Upstream, e.OtherModel, e.Cause, e.Examples[0].RequestID = hostile, hostile, hostile, drift.OwnOtherModel, hostile
+	e.Instance, e.Upstream, e.OtherModel, e.Cause, e.Examples[0].RequestID = hostile, hostile, hostile, verdict.OwnOtherModel, hostile
 	one := notice{Event: Started, Episode: e}
 	for _, notices := range [][]notice{{one}, {one, one}} {
 		m := compose(notices, episode.Traffic, time.UTC)

@@ -4,8 +4,7 @@ package phase
 import (
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/traffic"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // nearby bounds the round trip within a data centre.
@@ -70,7 +69,7 @@ func NewEstimator() *Estimator { return &Estimator{} }
 func (e *Estimator) Sizes() *Sizes { return &e.sizes }
 
 // Begin notes a request at t0.
-func (e *Estimator) Begin(a traffic.Arrival) *Request {
+func (e *Estimator) Begin(a request.Arrival) *Request {
 	if e.origin.IsZero() {
 		e.origin = a.At
 	}
@@ -85,7 +84,7 @@ func (e *Estimator) Begin(a traffic.Arrival) *Request {
 }
 
 // Output notes a stream's progress. It takes constant time, and allocates only for a first token.
-func (e *Estimator) Output(r *Request, o traffic.Output) {
+func (e *Estimator) Output(r *Request, o request.Output) {
 	now := e.seconds(o.At)
 	switch {
 	case o.Held:
@@ -186,7 +185,7 @@ func (e *Estimator) settle(r *Request) {
 // time where there is evidence for one. The record holds no phase but the held
 // time, which End may supply, so the estimate owes nothing to the server's report.
 // Transit is the known part of TTFT that was spent outside the engine, or 0.
-func (e *Estimator) End(r *Request, at time.Time, rec *record.Record, transit time.Duration) (prefill time.Duration, ok bool) {
+func (e *Estimator) End(r *Request, at time.Time, rec *request.Record, transit time.Duration) (prefill time.Duration, ok bool) {
 	e.stopWaiting(r)
 	e.setWatcher(r, false)
 	if r.started {
@@ -195,7 +194,7 @@ func (e *Estimator) End(r *Request, at time.Time, rec *record.Record, transit ti
 	switch {
 	case r.started && endedWithLastOutput(rec):
 		e.timeline.free(r.last)
-	case r.started || rec.Outcome == record.OK:
+	case r.started || rec.Outcome == request.OK:
 		e.timeline.free(e.seconds(at))
 	}
 	if !r.started || !e.findFirstToken(r, rec) {
@@ -217,14 +216,14 @@ func (e *Estimator) End(r *Request, at time.Time, rec *record.Record, transit ti
 	if !ok {
 		return 0, false
 	}
-	return record.Span(min(seconds, wait)), true
+	return request.Span(min(seconds, wait)), true
 }
 
 // endedWithLastOutput says whether the engine was done with a stream at its last
 // output. An end token that is counted but never streamed takes one more step.
-func endedWithLastOutput(rec *record.Record) bool {
-	endToken := rec.OutputEvents > 0 && record.Value(rec.OutputTokens) == rec.OutputEvents+1
-	return rec.Outcome == record.OK && !rec.TimingDisturbed && !rec.HiddenWork && rec.Choices <= 1 && !endToken
+func endedWithLastOutput(rec *request.Record) bool {
+	endToken := rec.OutputEvents > 0 && request.Value(rec.OutputTokens) == rec.OutputEvents+1
+	return rec.Outcome == request.OK && !rec.TimingDisturbed && !rec.HiddenWork && rec.Choices <= 1 && !endToken
 }
 
 func (e *Estimator) seconds(at time.Time) float64 { return at.Sub(e.origin).Seconds() }

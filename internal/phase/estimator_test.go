@@ -9,9 +9,8 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/tokenpace/tokenpace/internal/eval/sim"
-	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/traffic"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/sim"
 )
 
 const millisecond = time.Millisecond
@@ -20,7 +19,7 @@ const millisecond = time.Millisecond
 type live struct {
 	estimator *Estimator
 	transit   time.Duration
-	edit      func(*record.Record)
+	edit      func(*request.Record)
 	jobs      []*sim.Job
 	estimates map[*sim.Job]time.Duration
 }
@@ -31,7 +30,7 @@ func (l *live) Begin(j *sim.Job) {
 	j.Tag, l.jobs = l.estimator.Begin(arrival), append(l.jobs, j)
 }
 
-func (l *live) Output(j *sim.Job, o traffic.Output) { l.estimator.Output(j.Tag.(*Request), o) }
+func (l *live) Output(j *sim.Job, o request.Output) { l.estimator.Output(j.Tag.(*Request), o) }
 
 func (l *live) End(j *sim.Job) {
 	rec := j.Record()
@@ -97,8 +96,8 @@ func TestLive(t *testing.T) {
 	engine := sim.Config{Steps: sim.A100(), Budget: 768, Slots: 24, Noise: 0.05}
 	for name, l := range map[string]live{
 		"with usage":     {},
-		"with bytes":     {edit: func(rec *record.Record) { rec.InputTokens = nil }},
-		"with no size":   {edit: func(rec *record.Record) { rec.InputTokens, rec.RequestBytes = nil, 0 }},
+		"with bytes":     {edit: func(rec *request.Record) { rec.InputTokens = nil }},
+		"with no size":   {edit: func(rec *request.Record) { rec.InputTokens, rec.RequestBytes = nil, 0 }},
 		"distant server": {transit: 120 * millisecond},
 	} {
 		for _, perSecond := range []float64{0.5, 4} {
@@ -142,9 +141,9 @@ func TestNoSplitWithoutEvidence(t *testing.T) {
 	if len(l.estimates) > 0 {
 		t.Errorf("split %d requests that all waited behind a hidden tenant", len(l.estimates))
 	}
-	for name, edit := range map[string]func(*record.Record){
-		"hidden thinking": func(rec *record.Record) { rec.HiddenWork = true },
-		"no size":         func(rec *record.Record) { rec.InputTokens, rec.RequestBytes = nil, 0 },
+	for name, edit := range map[string]func(*request.Record){
+		"hidden thinking": func(rec *request.Record) { rec.HiddenWork = true },
+		"no size":         func(rec *request.Record) { rec.InputTokens, rec.RequestBytes = nil, 0 },
 	} {
 		l := (&live{edit: edit}).run(oneByOne(20, func(*rand.Rand) int { return 4000 }), sim.Config{Steps: sim.H100()})
 		if len(l.estimates) > 0 {
@@ -213,8 +212,8 @@ func TestArbitraryEvents(t *testing.T) {
 		end := func(i int) {
 			r := open[i]
 			open = slices.Delete(open, i, i+1)
-			rec := &record.Record{Model: fmt.Sprint(random.IntN(1 + int(seed))), Outcome: record.OK, InputTokens: new(random.Int64N(1<<(seed%40)) - 1)}
-			if prefill, ok := e.End(r, now, rec, 0); ok && (prefill <= 0 || prefill > record.Span(r.t1-r.t0)) {
+			rec := &request.Record{Model: fmt.Sprint(random.IntN(1 + int(seed))), Outcome: request.OK, InputTokens: new(random.Int64N(1<<(seed%40)) - 1)}
+			if prefill, ok := e.End(r, now, rec, 0); ok && (prefill <= 0 || prefill > request.Span(r.t1-r.t0)) {
 				t.Fatalf("seed %d: prefill %v of a TTFT of %v s", seed, prefill, r.t1-r.t0)
 			}
 		}
@@ -222,11 +221,11 @@ func TestArbitraryEvents(t *testing.T) {
 			now = now.Add(time.Duration((random.ExpFloat64() - 0.1) * float64(seed%5) * float64(5*millisecond)))
 			switch action := random.IntN(4 + int(seed)); {
 			case action == 0 || len(open) == 0:
-				open = append(open, e.Begin(traffic.Arrival{At: now, Stream: random.IntN(5) > 0, Bytes: random.Int64N(9000)}))
+				open = append(open, e.Begin(request.Arrival{At: now, Stream: random.IntN(5) > 0, Bytes: random.Int64N(9000)}))
 			case action == 1:
 				end(random.IntN(len(open)))
 			default:
-				e.Output(open[random.IntN(len(open))], traffic.Output{At: now, Events: 1, Coarse: seed%3 == 0, Disturbed: random.IntN(50) == 0})
+				e.Output(open[random.IntN(len(open))], request.Output{At: now, Events: 1, Coarse: seed%3 == 0, Disturbed: random.IntN(50) == 0})
 			}
 		}
 		for len(open) > 0 {
@@ -250,7 +249,7 @@ type batch struct {
 func newBatch(streams int) *batch {
 	b := &batch{Estimator: NewEstimator(), now: sim.Epoch()}
 	for range streams {
-		b.streams = append(b.streams, b.Begin(traffic.Arrival{At: b.now, Stream: true}))
+		b.streams = append(b.streams, b.Begin(request.Arrival{At: b.now, Stream: true}))
 	}
 	return b
 }
@@ -259,7 +258,7 @@ func (b *batch) output() {
 	if b.turn = (b.turn + 1) % len(b.streams); b.turn == 0 {
 		b.now = b.now.Add(20 * millisecond)
 	}
-	b.Output(b.streams[b.turn], traffic.Output{At: b.now, Events: 1})
+	b.Output(b.streams[b.turn], request.Output{At: b.now, Events: 1})
 }
 
 func TestOutputDoesNotAllocate(t *testing.T) {
@@ -278,9 +277,9 @@ func TestADecodingRequestIsSmall(t *testing.T) {
 	for range 2 * historySteps {
 		b.output()
 	}
-	r := b.Begin(traffic.Arrival{At: b.now.Add(-millisecond), Stream: true})
+	r := b.Begin(request.Arrival{At: b.now.Add(-millisecond), Stream: true})
 	b.output()
-	b.Output(r, traffic.Output{At: b.now, Events: 1})
+	b.Output(r, request.Output{At: b.now, Events: 1})
 	if size := unsafe.Sizeof(*r) + uintptr(cap(r.past))*unsafe.Sizeof(pastStep{}); size > 384 {
 		t.Errorf("%d bytes", size)
 	}
@@ -299,12 +298,12 @@ func BenchmarkEstimator(b *testing.B) {
 		})
 		b.Run(fmt.Sprint("request among ", streams), func(b *testing.B) {
 			b.ReportAllocs()
-			rec := &record.Record{Outcome: record.OK, InputTokens: new(int64)}
+			rec := &request.Record{Outcome: request.OK, InputTokens: new(int64)}
 			for b.Loop() {
-				r := batch.Begin(traffic.Arrival{At: batch.now.Add(-millisecond), Stream: true})
+				r := batch.Begin(request.Arrival{At: batch.now.Add(-millisecond), Stream: true})
 				batch.now, *rec.InputTokens = batch.now.Add(60*millisecond), 500+(*rec.InputTokens*7)%500
-				batch.Output(batch.streams[0], traffic.Output{At: batch.now, Events: 1})
-				batch.Output(r, traffic.Output{At: batch.now, Events: 1})
+				batch.Output(batch.streams[0], request.Output{At: batch.now, Events: 1})
+				batch.Output(r, request.Output{At: batch.now, Events: 1})
 				batch.End(r, batch.now, rec, 0)
 			}
 		})

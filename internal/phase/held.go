@@ -3,8 +3,7 @@ package phase
 import (
 	"math"
 
-	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/traffic"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // sameMoment is how far a record's time of the first token may be from a sighting of it.
@@ -12,7 +11,7 @@ const sameMoment = 0.003
 
 // Progress notes the opening of a reply. Unless this server is known to send it
 // sooner, it is taken for the engine's first token until the reply's end says otherwise.
-func (e *Estimator) Progress(r *Request, p traffic.Progress) {
+func (e *Estimator) Progress(r *Request, p request.Progress) {
 	if p.Opened.IsZero() || r.opened != 0 || r.spoke {
 		return
 	}
@@ -36,13 +35,13 @@ func (e *Estimator) release(r *Request, now float64, disturbed bool) {
 // findFirstToken makes the request's sighting that of the engine's first token,
 // and says whether the time of that is known. Where only the record knows it,
 // what is left is a time and no sighting.
-func (e *Estimator) findFirstToken(r *Request, rec *record.Record) bool {
+func (e *Estimator) findFirstToken(r *Request, rec *request.Record) bool {
 	habit := &e.server.opensWithToken
 	if rec.HiddenWork && rec.Held == nil {
 		if r.opened == 0 || rec.TTFT == nil || !habit.above(0.7) {
 			return false
 		}
-		rec.Held = record.Seconds(record.Span(max(0, *rec.TTFT-(r.opened-r.t0))))
+		rec.Held = request.Seconds(request.Span(max(0, *rec.TTFT-(r.opened-r.t0))))
 		e.choose(r, r.opened)
 		return true
 	}
@@ -72,12 +71,12 @@ func (e *Estimator) choose(r *Request, at float64) {
 
 // doubtOfHeld is how far the held time may be off. One that rests on the reply's
 // later pace misses whatever slowed the held steps, such as the prompts of others.
-func doubtOfHeld(r *Request, rec *record.Record) float64 {
+func doubtOfHeld(r *Request, rec *request.Record) float64 {
 	const share = 0.4
-	if r.sighted || rec.TPOTSource == record.TPOTFromServer || r.opened != 0 && math.Abs(r.t1-r.opened) < sameMoment {
+	if r.sighted || rec.TPOTSource == request.TPOTFromServer || r.opened != 0 && math.Abs(r.t1-r.opened) < sameMoment {
 		return 0
 	}
-	return share * record.Value(rec.Held)
+	return share * request.Value(rec.Held)
 }
 
 // unsighted serves a first token whose step was not seen. It gives no split with a queue that may be held time.

@@ -3,7 +3,7 @@ package phase
 import (
 	"math"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 const (
@@ -28,8 +28,8 @@ type density struct {
 }
 
 // Learn takes an ended request. One without usage teaches nothing.
-func (s *Sizes) Learn(rec *record.Record) {
-	tokens := min(float64(record.Value(rec.InputTokens)), maxPrompt)
+func (s *Sizes) Learn(rec *request.Record) {
+	tokens := min(float64(request.Value(rec.InputTokens)), maxPrompt)
 	if tokens <= 0 || rec.RequestBytes <= 0 {
 		return
 	}
@@ -49,9 +49,9 @@ func (s *Sizes) TokensIn(model string, bytes int64) float64 {
 }
 
 // uncached gives the tokens that the server had to compute, or 0 if unknown.
-func (s *Sizes) uncached(rec *record.Record) float64 {
-	if input := record.Value(rec.InputTokens); input > 0 {
-		return float64(max(1, input-record.Value(rec.CachedTokens)))
+func (s *Sizes) uncached(rec *request.Record) float64 {
+	if input := request.Value(rec.InputTokens); input > 0 {
+		return float64(max(1, input-request.Value(rec.CachedTokens)))
 	}
 	return s.TokensIn(rec.Model, rec.RequestBytes)
 }

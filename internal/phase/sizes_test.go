@@ -4,13 +4,13 @@ import (
 	"math"
 	"testing"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 func TestSizes(t *testing.T) {
 	var sizes Sizes
 	learn := func(model string, bytes, tokens int64) {
-		sizes.Learn(&record.Record{Model: model, RequestBytes: bytes, InputTokens: &tokens})
+		sizes.Learn(&request.Record{Model: model, RequestBytes: bytes, InputTokens: &tokens})
 	}
 	want := func(what, model string, bytes int64, tokens, tolerance float64) {
 		t.Helper()

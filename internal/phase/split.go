@@ -3,23 +3,22 @@ package phase
 import (
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/traffic"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // ApplyReported writes the server's split into rec. Where the time of the engine's
 // first token is known the phases add up to it, and elsewhere none is inferred.
-func ApplyReported(rec *record.Record, r traffic.Reported, transit time.Duration) {
-	rec.PhaseSource = record.PhasesFromServer
+func ApplyReported(rec *request.Record, r request.Reported, transit time.Duration) {
+	rec.PhaseSource = request.PhasesFromServer
 	rec.ModelLoad, rec.Queue, rec.Prefill = r.ModelLoad, r.Queue, r.Prefill
 	firstToken, known := rec.FirstToken()
 	if !known {
 		return
 	}
 	// The held time may be an estimate, so it gives way to the server's own figures.
-	if claimed := record.Value(r.ModelLoad) + record.Value(r.Queue) + record.Value(r.Prefill); claimed > firstToken && rec.Held != nil {
+	if claimed := request.Value(r.ModelLoad) + request.Value(r.Queue) + request.Value(r.Prefill); claimed > firstToken && rec.Held != nil {
 		firstToken = min(claimed, *rec.TTFT)
-		rec.Held = record.Seconds(record.Span(*rec.TTFT - firstToken))
+		rec.Held = request.Seconds(request.Span(*rec.TTFT - firstToken))
 	}
 	left := budget(firstToken)
 	rec.Prefill = left.take(r.Prefill)
@@ -38,12 +37,12 @@ func ApplyReported(rec *record.Record, r traffic.Reported, transit time.Duration
 }
 
 // ApplyEstimate writes an estimated split into the record of a stream whose FirstToken is known.
-func ApplyEstimate(rec *record.Record, prefill, transit time.Duration) {
+func ApplyEstimate(rec *request.Record, prefill, transit time.Duration) {
 	firstToken, _ := rec.FirstToken()
 	left := budget(firstToken)
-	rec.PhaseSource = record.PhasesEstimated
+	rec.PhaseSource = request.PhasesEstimated
 	rec.Transit = left.take(optional(transit))
-	rec.Prefill = left.take(record.Seconds(prefill))
+	rec.Prefill = left.take(request.Seconds(prefill))
 	rec.Queue = left.rest()
 }
 
@@ -56,7 +55,7 @@ func (b *budget) take(seconds *float64) *float64 {
 	}
 	taken := min(*seconds, float64(*b))
 	*b -= budget(taken)
-	return record.Seconds(record.Span(taken))
+	return request.Seconds(request.Span(taken))
 }
 
 func (b *budget) rest() *float64 { return b.take(new(float64(*b))) }
@@ -65,5 +64,5 @@ func optional(d time.Duration) *float64 {
 	if d <= 0 {
 		return nil
 	}
-	return record.Seconds(d)
+	return request.Seconds(d)
 }

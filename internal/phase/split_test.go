@@ -5,32 +5,31 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/traffic"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 func TestAServersReportBecomesASplit(t *testing.T) {
 	const roundTrip = 50 * time.Millisecond
 	// Each split is transit, model load, queue and prefill, of a TTFT of 1 s.
 	for name, c := range map[string]struct {
-		report       traffic.Reported
+		report       request.Reported
 		whole, sound bool
 		want         string
 	}{
-		"prefill only":             {traffic.Reported{Prefill: new(.3)}, false, true, "0.05 - 0.65 0.3"},
-		"queue and prefill":        {traffic.Reported{Queue: new(.5), Prefill: new(.3)}, false, true, "0.2 - 0.5 0.3"},
-		"queue only":               {traffic.Reported{Queue: new(.5)}, false, true, "0.05 - 0.5 0.45"},
-		"queue inside first token": {traffic.Reported{Queue: new(.5), FirstToken: new(.8)}, false, true, "0.2 - 0.5 0.3"},
-		"a load":                   {traffic.Reported{ModelLoad: new(.4), Queue: new(.2), Prefill: new(.3), QueueIsBound: true}, false, true, "0.1 0.4 0.2 0.3"},
-		"a queue with overhead":    {traffic.Reported{ModelLoad: new(.4), Queue: new(2.0), Prefill: new(.3), QueueIsBound: true}, false, true, "0 0.4 0.3 0.3"},
-		"a little past TTFT":       {traffic.Reported{Prefill: new(1.002)}, false, true, "0 - 0 1"},
-		"a negative queue":         {traffic.Reported{Queue: new(-.1), Prefill: new(.3)}, false, false, "0.05 - 0.65 0.3"},
-		"prefill past TTFT":        {traffic.Reported{Prefill: new(5.0)}, false, false, "- - - -"},
-		"a sum past TTFT":          {traffic.Reported{Queue: new(.8), Prefill: new(.8)}, false, false, "- - - -"},
-		"first token before queue": {traffic.Reported{Queue: new(.5), FirstToken: new(.4)}, false, false, "- - - -"},
-		"a whole reply":            {traffic.Reported{Prefill: new(1.5)}, true, true, "- - - 1.5"},
+		"prefill only":             {request.Reported{Prefill: new(.3)}, false, true, "0.05 - 0.65 0.3"},
+		"queue and prefill":        {request.Reported{Queue: new(.5), Prefill: new(.3)}, false, true, "0.2 - 0.5 0.3"},
+		"queue only":               {request.Reported{Queue: new(.5)}, false, true, "0.05 - 0.5 0.45"},
+		"queue inside first token": {request.Reported{Queue: new(.5), FirstToken: new(.8)}, false, true, "0.2 - 0.5 0.3"},
+		"a load":                   {request.Reported{ModelLoad: new(.4), Queue: new(.2), Prefill: new(.3), QueueIsBound: true}, false, true, "0.1 0.4 0.2 0.3"},
+		"a queue with overhead":    {request.Reported{ModelLoad: new(.4), Queue: new(2.0), Prefill: new(.3), QueueIsBound: true}, false, true, "0 0.4 0.3 0.3"},
+		"a little past TTFT":       {request.Reported{Prefill: new(1.002)}, false, true, "0 - 0 1"},
+		"a negative queue":         {request.Reported{Queue: new(-.1), Prefill: new(.3)}, false, false, "0.05 - 0.65 0.3"},
+		"prefill past TTFT":        {request.Reported{Prefill: new(5.0)}, false, false, "- - - -"},
+		"a sum past TTFT":          {request.Reported{Queue: new(.8), Prefill: new(.8)}, false, false, "- - - -"},
+		"first token before queue": {request.Reported{Queue: new(.5), FirstToken: new(.4)}, false, false, "- - - -"},
+		"a whole reply":            {request.Reported{Prefill: new(1.5)}, true, true, "- - - 1.5"},
 	} {
-		rec := &record.Record{TTFT: new(1.0), Duration: 2}
+		rec := &request.Record{TTFT: new(1.0), Duration: 2}
 		if c.whole {
 			rec.TTFT = nil
 		}
@@ -60,16 +59,16 @@ func TestHeldTimeIsNoOtherPhase(t *testing.T) {
 	// Each split is transit, queue, prefill and held, of a TTFT of 1 s.
 	for name, c := range map[string]struct {
 		held   *float64
-		report traffic.Reported
+		report request.Reported
 		want   string
 	}{
-		"prefill only":        {new(.5), traffic.Reported{Prefill: new(.3)}, "0.05 0.15 0.3 0.5"},
-		"queue and prefill":   {new(.5), traffic.Reported{Queue: new(.1), Prefill: new(.3)}, "0.1 0.1 0.3 0.5"},
-		"held is overstated":  {new(.8), traffic.Reported{Prefill: new(.3)}, "0 0 0.3 0.7"},
-		"held is not known":   {nil, traffic.Reported{Prefill: new(.3)}, "- - 0.3 -"},
-		"no report, estimate": {new(.5), traffic.Reported{}, "0.05 0.25 0.2 0.5"},
+		"prefill only":        {new(.5), request.Reported{Prefill: new(.3)}, "0.05 0.15 0.3 0.5"},
+		"queue and prefill":   {new(.5), request.Reported{Queue: new(.1), Prefill: new(.3)}, "0.1 0.1 0.3 0.5"},
+		"held is overstated":  {new(.8), request.Reported{Prefill: new(.3)}, "0 0 0.3 0.7"},
+		"held is not known":   {nil, request.Reported{Prefill: new(.3)}, "- - 0.3 -"},
+		"no report, estimate": {new(.5), request.Reported{}, "0.05 0.25 0.2 0.5"},
 	} {
-		rec := &record.Record{TTFT: new(1.0), Duration: 2, HiddenWork: true, Held: c.held}
+		rec := &request.Record{TTFT: new(1.0), Duration: 2, HiddenWork: true, Held: c.held}
 		if c.report.Splits() {
 			ApplyReported(rec, c.report, 50*time.Millisecond)
 		} else {

@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // slots serves so many requests at once, each with 101 tokens in a second, and queues the rest.
@@ -28,8 +28,8 @@ func (s *slots) Probe(*http.Request) Reply {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.used += 201
-	return Reply{Record: &record.Record{
-		Probe: true, Outcome: record.OK, InputTokens: new(int64(100)), OutputTokens: new(int64(101)), TTFT: &waited, TPOT: new(0.01),
+	return Reply{Record: &request.Record{
+		Probe: true, Outcome: request.OK, InputTokens: new(int64(100)), OutputTokens: new(int64(101)), TTFT: &waited, TPOT: new(0.01),
 	}}
 }
 
@@ -38,7 +38,7 @@ func withSlots(t *testing.T, n int, budget int64, test func(*testing.T, *slots, 
 		server := &slots{free: make(chan struct{}, n)}
 		test(t, server, New(server, Config{
 			Model: "m", OutputTokens: 101, Timeout: time.Hour, TokenBudget: budget,
-			Objective: record.Objective{TTFT: 1500 * time.Millisecond, TPOT: time.Second}, PromisedTPOT: 8 * time.Millisecond,
+			Objective: request.Objective{TTFT: 1500 * time.Millisecond, TPOT: time.Second}, PromisedTPOT: 8 * time.Millisecond,
 		}))
 	})
 }

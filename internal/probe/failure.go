@@ -11,13 +11,13 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/tokenpace/tokenpace/internal/labels"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/exporter/labels"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // Reply is how one request ended.
 type Reply struct {
-	*record.Record
+	*request.Record
 	// Header and Tail, the end of the body, are the server's. They are nil if it gave no reply.
 	Header http.Header
 	Tail   []byte
@@ -31,7 +31,7 @@ type Reply struct {
 // failure says in our own words why a request failed, and what to check. It is nil for one that did not.
 func (r Reply) failure() error {
 	switch {
-	case r.Outcome == record.OK:
+	case r.Outcome == request.OK:
 		return nil
 	case r.Err != nil:
 		return r.Err

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 const (
@@ -35,13 +35,13 @@ func (b *budget) allows(now time.Time, tokens int64) bool {
 }
 
 // charge counts what the server says it used or, where it does not say, the most that it could have.
-func (b *budget) charge(rec *record.Record, inputTokens, outputTokens int) {
+func (b *budget) charge(rec *request.Record, inputTokens, outputTokens int) {
 	switch {
-	case rec.InputTokens != nil && rec.OutputTokens != nil && rec.Outcome == record.OK:
+	case rec.InputTokens != nil && rec.OutputTokens != nil && rec.Outcome == request.OK:
 		b.spent += *rec.InputTokens + *rec.OutputTokens
 		b.inputExcess = float64(*rec.InputTokens) / float64(inputTokens)
 	case rec.Status < http.StatusBadRequest:
-		b.spent += b.cost(inputTokens, max(outputTokens, int(record.Value(rec.OutputTokens))))
+		b.spent += b.cost(inputTokens, max(outputTokens, int(request.Value(rec.OutputTokens))))
 	}
 }
 
@@ -50,7 +50,7 @@ func retryAfter(header http.Header, now time.Time) (wait time.Duration, ok bool)
 	number := func(name string, perSecond float64) bool {
 		n, err := strconv.ParseFloat(header.Get(name), 64)
 		if ok = err == nil && n >= 0; ok {
-			wait = max(wait, record.Span(min(n/perSecond, budgetPeriod.Seconds())))
+			wait = max(wait, request.Span(min(n/perSecond, budgetPeriod.Seconds())))
 		}
 		return ok
 	}

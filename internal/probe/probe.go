@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/human"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/ui"
 )
 
 // Sender measures one request, whose URL is a path below the upstream.
@@ -34,7 +34,7 @@ type Config struct {
 	// TokenBudget bounds the input and output tokens of a day.
 	TokenBudget int64
 	// Objective is what a reply must meet to be good.
-	Objective record.Objective
+	Objective request.Objective
 	// PromisedTPOT is 0 if there is no promise.
 	PromisedTPOT time.Duration
 }
@@ -87,7 +87,7 @@ func (p *Prober) round(ctx context.Context, shape Shape) ([]Reply, error) {
 		if err != nil {
 			return nil, err
 		}
-		p.succeeded = p.succeeded || slices.ContainsFunc(results, func(r Reply) bool { return r.Outcome == record.OK })
+		p.succeeded = p.succeeded || slices.ContainsFunc(results, func(r Reply) bool { return r.Outcome == request.OK })
 		p.heedThrottling(results)
 		status := results[0].Status
 		if p.succeeded || p.notBefore.After(time.Now()) || (status != http.StatusBadRequest && status != http.StatusUnprocessableEntity) {
@@ -118,17 +118,17 @@ func (p *Prober) send(ctx context.Context, shape Shape) ([]Reply, error) {
 	}
 	results := make([]Reply, len(requests))
 	var running sync.WaitGroup
-	for i, request := range requests {
+	for i, req := range requests {
 		running.Go(func() {
 			r := &results[i]
-			if *r = p.sender.Probe(request); r.Record == nil {
-				r.Record = &record.Record{Outcome: record.Error, Status: http.StatusBadGateway}
+			if *r = p.sender.Probe(req); r.Record == nil {
+				r.Record = &request.Record{Outcome: request.Error, Status: http.StatusBadGateway}
 			}
-			if r.Outcome != record.OK {
+			if r.Outcome != request.OK {
 				r.message = serverMessage(r.Tail, secrets)
 			}
-			if r.Outcome != record.OK && timed.Err() != nil {
-				r.Err = fmt.Errorf("the reply did not end within %s", human.Span(p.Timeout))
+			if r.Outcome != request.OK && timed.Err() != nil {
+				r.Err = fmt.Errorf("the reply did not end within %s", ui.Span(p.Timeout))
 			}
 		})
 	}
@@ -144,10 +144,10 @@ func (p *Prober) heedThrottling(results []Reply) {
 	backoff := min(max(2*p.backoff, firstBackoff), lastBackoff)
 	for _, r := range results {
 		wait, asked := retryAfter(r.Header, now)
-		if r.Outcome == record.Throttled && !asked {
+		if r.Outcome == request.Throttled && !asked {
 			wait, throttled = backoff, true
 		}
-		if until := now.Add(wait); r.Outcome != record.OK && until.After(p.notBefore) {
+		if until := now.Add(wait); r.Outcome != request.OK && until.After(p.notBefore) {
 			p.notBefore = until
 		}
 	}

@@ -17,7 +17,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 type call struct {
@@ -45,8 +45,8 @@ func (f *fakeServer) Probe(r *http.Request) Reply {
 	f.calls = append(f.calls, call{time.Since(f.start), body, r.Header.Get("Authorization")})
 	if f.refuse != nil {
 		if status, after := f.refuse(len(f.calls), body); status != 0 {
-			outcome := map[int]record.Outcome{400: record.Rejected, 401: record.Rejected, 429: record.Throttled, 503: record.Error}[status]
-			return Reply{Record: &record.Record{Status: status, Outcome: outcome}, Header: http.Header{"Retry-After": {after}}}
+			outcome := map[int]request.Outcome{400: request.Rejected, 401: request.Rejected, 429: request.Throttled, 503: request.Error}[status]
+			return Reply{Record: &request.Record{Status: status, Outcome: outcome}, Header: http.Header{"Retry-After": {after}}}
 		}
 	}
 	pause := func() {
@@ -60,11 +60,11 @@ func (f *fakeServer) Probe(r *http.Request) Reply {
 	pause()
 	f.inFlight--
 	if r.Context().Err() != nil {
-		return Reply{Record: &record.Record{Status: 200, Outcome: record.Error}}
+		return Reply{Record: &request.Record{Status: 200, Outcome: request.Error}}
 	}
 	input := int64(len(strings.Fields(body.Get("messages.0.content").Str)) + taskTokens - len(strings.Fields(task)))
-	return Reply{Record: &record.Record{
-		Status: 200, Outcome: record.OK, InputTokens: &input, OutputTokens: new(int64(50)),
+	return Reply{Record: &request.Record{
+		Status: 200, Outcome: request.OK, InputTokens: &input, OutputTokens: new(int64(50)),
 		TTFT: new(float64(input) / 1000), TPOT: new(float64(streams) / 100),
 	}}
 }

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/human"
-	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/spread"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/stat"
+	"github.com/tokenpace/tokenpace/internal/ui"
 )
 
 const (
@@ -31,26 +31,26 @@ type Survey struct {
 	// ServerMessages are the server's own words on failures, for a terminal.
 	ServerMessages []string `json:"-"`
 
-	objective record.Objective
+	objective request.Objective
 }
 
 // Row sums up the rounds of one shape. Its figures are those of ok requests.
 type Row struct {
 	Shape
-	Requests     int            `json:"requests"`
-	OK           int            `json:"ok"`
-	InputTokens  *spread.Spread `json:"input_tokens,omitempty"`
-	OutputTokens *spread.Spread `json:"output_tokens,omitempty"`
-	TTFT         *spread.Spread `json:"ttft_seconds,omitempty"`
-	Queue        *spread.Spread `json:"queue_seconds,omitempty"`
-	Prefill      *spread.Spread `json:"prefill_seconds,omitempty"`
-	TPOT         *spread.Spread `json:"tpot_seconds,omitempty"`
+	Requests     int          `json:"requests"`
+	OK           int          `json:"ok"`
+	InputTokens  *stat.Spread `json:"input_tokens,omitempty"`
+	OutputTokens *stat.Spread `json:"output_tokens,omitempty"`
+	TTFT         *stat.Spread `json:"ttft_seconds,omitempty"`
+	Queue        *stat.Spread `json:"queue_seconds,omitempty"`
+	Prefill      *stat.Spread `json:"prefill_seconds,omitempty"`
+	TPOT         *stat.Spread `json:"tpot_seconds,omitempty"`
 	// Throughput is the output tokens of all ok requests over the time that the rounds took.
 	Throughput *float64 `json:"throughput_tokens_per_second,omitempty"`
 	// Goodput is the share of all requests that met the objectives.
 	Goodput float64 `json:"goodput_ratio"`
 
-	ok   []*record.Record
+	ok   []*request.Record
 	good int
 	took time.Duration
 }
@@ -95,18 +95,18 @@ func (s *Survey) notePromise(promised float64) {
 	if i := slices.IndexFunc(timed, func(row *Row) bool { return row.TPOT.P50 > promised }); i >= 0 {
 		row := timed[i]
 		addOnce(&s.Notes, fmt.Sprintf("The promised pace of %s a token was missed: %s with %d at once, %.0f%% slower.",
-			human.Seconds(promised), human.Seconds(row.TPOT.P50), row.Concurrency, 100*(row.TPOT.P50/promised-1)))
+			ui.Seconds(promised), ui.Seconds(row.TPOT.P50), row.Concurrency, 100*(row.TPOT.P50/promised-1)))
 	} else if len(timed) > 0 {
-		addOnce(&s.Notes, fmt.Sprintf("The promised pace of %s a token was met.", human.Seconds(promised)))
+		addOnce(&s.Notes, fmt.Sprintf("The promised pace of %s a token was met.", ui.Seconds(promised)))
 	}
 }
 
 func (p *Prober) surveyRound(ctx context.Context, s *Survey, row *Row, progress func(string)) error {
 	for attempt := 1; ; attempt++ {
 		if pause := time.Until(p.notBefore); pause > maxPause {
-			return fmt.Errorf("the server asks for a pause of %s", human.Span(pause))
+			return fmt.Errorf("the server asks for a pause of %s", ui.Span(pause))
 		} else if pause > 0 {
-			progress("waiting " + human.Span(pause) + ", as the server asks")
+			progress("waiting " + ui.Span(pause) + ", as the server asks")
 		}
 		if err := sleepUntil(ctx, p.notBefore); err != nil {
 			return err
@@ -120,7 +120,7 @@ func (p *Prober) surveyRound(ctx context.Context, s *Survey, row *Row, progress 
 		for _, r := range results {
 			addOnce(&s.Notes, r.note())
 			addOnce(&s.ServerMessages, r.message)
-			if row.Requests++; r.Outcome == record.OK {
+			if row.Requests++; r.Outcome == request.OK {
 				row.ok = append(row.ok, r.Record)
 			}
 			// A probe is left out of users' goodput, but here it stands for them.
@@ -131,7 +131,7 @@ func (p *Prober) surveyRound(ctx context.Context, s *Survey, row *Row, progress 
 			}
 		}
 		row.took += time.Since(began)
-		askedToRetry := p.notBefore.After(time.Now()) || results[0].Outcome == record.Throttled
+		askedToRetry := p.notBefore.After(time.Now()) || results[0].Outcome == request.Throttled
 		switch {
 		case len(row.ok) > before:
 			return nil
@@ -146,13 +146,13 @@ func (p *Prober) surveyRound(ctx context.Context, s *Survey, row *Row, progress 
 
 func (r Reply) note() string {
 	switch {
-	case r.Outcome != record.OK:
+	case r.Outcome != request.OK:
 		return "A request failed: " + r.failure().Error() + "."
 	case r.TTFT == nil:
 		return "A reply has no TTFT: " + whyUntimed(r.Record) + "."
-	case r.TokenSource == record.TokensFromEvents:
+	case r.TokenSource == request.TokensFromEvents:
 		return "The server gave no usage, so events were counted as tokens."
-	case 2*record.Value(r.CachedTokens) > record.Value(r.InputTokens):
+	case 2*request.Value(r.CachedTokens) > request.Value(r.InputTokens):
 		return "Most of a prompt was cached, such as the server's own template: try more --input-tokens."
 	case r.HiddenWork:
 		return "The model reasons out of sight, so TTFT holds its thinking too."
@@ -161,8 +161,8 @@ func (r Reply) note() string {
 }
 
 // whyUntimed explains an ok reply that showed no first token.
-func whyUntimed(r *record.Record) string {
-	if tokens := record.Value(r.OutputTokens); r.Stream && tokens > 1 {
+func whyUntimed(r *request.Record) string {
+	if tokens := request.Value(r.OutputTokens); r.Stream && tokens > 1 {
 		return fmt.Sprintf(`the model spent all %d tokens on reasoning that it does not show; raise --output-tokens, or ask for less with --extra-body '{"reasoning_effort":"low"}'`, tokens)
 	}
 	return "it was not streamed, or had no output"
@@ -175,8 +175,8 @@ func addOnce(list *[]string, text string) {
 }
 
 func (row *Row) sumUp() {
-	of := func(pick func(*record.Record) *float64) *spread.Spread {
-		var samples spread.Samples
+	of := func(pick func(*request.Record) *float64) *stat.Spread {
+		var samples stat.Samples
 		for _, rec := range row.ok {
 			samples.Add(pick(rec), 0)
 		}
@@ -191,17 +191,17 @@ func (row *Row) sumUp() {
 	row.OK, row.Goodput = len(row.ok), float64(row.good)/float64(row.Requests)
 	var output int64
 	for _, rec := range row.ok {
-		output += record.Value(rec.OutputTokens)
+		output += request.Value(rec.OutputTokens)
 	}
 	if output > 0 && row.took > 0 {
 		row.Throughput = new(float64(output) / row.took.Seconds())
 	}
-	row.InputTokens = of(func(r *record.Record) *float64 { return tokens(r.InputTokens) })
-	row.OutputTokens = of(func(r *record.Record) *float64 { return tokens(r.OutputTokens) })
-	row.TTFT = of(func(r *record.Record) *float64 { return r.TTFT })
-	row.Queue = of(func(r *record.Record) *float64 { return r.Queue })
-	row.Prefill = of(func(r *record.Record) *float64 { return r.Prefill })
-	row.TPOT = of(func(r *record.Record) *float64 { return r.TPOT })
+	row.InputTokens = of(func(r *request.Record) *float64 { return tokens(r.InputTokens) })
+	row.OutputTokens = of(func(r *request.Record) *float64 { return tokens(r.OutputTokens) })
+	row.TTFT = of(func(r *request.Record) *float64 { return r.TTFT })
+	row.Queue = of(func(r *request.Record) *float64 { return r.Queue })
+	row.Prefill = of(func(r *request.Record) *float64 { return r.Prefill })
+	row.TPOT = of(func(r *request.Record) *float64 { return r.TPOT })
 }
 
 // Measured says whether any request succeeded.

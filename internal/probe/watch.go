@@ -6,8 +6,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/human"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/ui"
 )
 
 // Watch says how to probe around the clock.
@@ -64,7 +64,7 @@ func (p *Prober) watchRound(ctx context.Context, w *Watch, shape Shape) error {
 	case err != nil:
 		w.Log.Warn("cannot send a probe", "err", err)
 		return nil
-	case w.Strict && results[0].Outcome == record.Rejected && !p.succeeded:
+	case w.Strict && results[0].Outcome == request.Rejected && !p.succeeded:
 		return results[0].explained()
 	}
 	w.Strict = false
@@ -80,7 +80,7 @@ func (p *Prober) watchRound(ctx context.Context, w *Watch, shape Shape) error {
 			w.Log.Warn("a probe measured nothing", "cause", whyUntimed(r.Record))
 			continue
 		}
-		w.Log.Log(ctx, w.SuccessLevel, "probe", "ttft", human.Maybe(r.TTFT, human.Seconds), "tpot", human.Maybe(r.TPOT, human.Seconds), "concurrency", shape.Concurrency)
+		w.Log.Log(ctx, w.SuccessLevel, "probe", "ttft", ui.Maybe(r.TTFT, ui.Seconds), "tpot", ui.Maybe(r.TPOT, ui.Seconds), "concurrency", shape.Concurrency)
 	}
 	if p.notBefore.After(time.Now()) {
 		w.Log.Warn("probes are paused: the server asks for a pause", "until", p.notBefore)

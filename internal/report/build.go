@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/logfile"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/requestlog"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // maxPeriods bounds the points of a chart over time.
@@ -25,7 +25,7 @@ const (
 
 // Options say what to report.
 type Options struct {
-	Detector drift.Config
+	Detector verdict.Config
 	// FixedWindow keeps the detector's window. Otherwise it follows the data.
 	FixedWindow bool
 	Zone        *time.Location
@@ -50,7 +50,7 @@ func (o *Options) keepsTime(start time.Time) bool {
 	return !start.Before(o.Since) && (o.Until.IsZero() || start.Before(o.Until))
 }
 
-func (o *Options) keeps(rec *record.Record) bool {
+func (o *Options) keeps(rec *request.Record) bool {
 	return o.keepsServer(rec.Model, rec.Upstream) && o.keepsTime(rec.Start.Time)
 }
 
@@ -59,7 +59,7 @@ func isLabel(by string) bool {
 }
 
 // Build reads the logs and sums them up.
-func Build(ctx context.Context, source logfile.Source, options Options) (*Report, error) {
+func Build(ctx context.Context, source requestlog.Source, options Options) (*Report, error) {
 	survey := newSurvey(&options)
 	sorted, err := source.Sort(ctx, survey.keep)
 	if err != nil {
@@ -167,7 +167,7 @@ func (r *Report) addEpisode(e Episode, s *Server, options *Options) {
 	if e.SlowdownRatio > 0 {
 		e.UnexplainedRatio = new(e.SlowdownRatio)
 	}
-	if usual := record.Value(s.UsualPace); usual > 0 && e.Pace > 0 {
+	if usual := request.Value(s.UsualPace); usual > 0 && e.Pace > 0 {
 		e.DriftRatio = new(e.Pace / usual)
 	}
 	r.Episodes = append(r.Episodes, e)

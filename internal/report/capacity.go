@@ -3,8 +3,8 @@ package report
 import (
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // busiestHour finds the hour of the clock with the most requests in flight. Its zero value is empty.
@@ -38,7 +38,7 @@ func (b *busiestHour) load() (most float64) {
 }
 
 // setStatus takes the usual pace and the capacity from the detector's last status.
-func (s *Server) setStatus(status *drift.Status, busiestLoad float64) {
+func (s *Server) setStatus(status *verdict.Status, busiestLoad float64) {
 	s.UsualPace, s.Capacity, s.Limit, s.Carried = status.Baseline, status.Capacity, status.Limit, status.Carried
 	used := 0.0
 	if s.Capacity != nil && *s.Capacity > 0 {

@@ -6,11 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/chart"
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/human"
-	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/spread"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/stat"
+	"github.com/tokenpace/tokenpace/internal/ui"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 const (
@@ -27,39 +26,39 @@ const (
 )
 
 type titledChart struct {
-	chart.Chart
+	ui.Chart
 	Note string
 }
 
 // figure is one thing that charts can show, and where to find it.
 type figure struct {
 	label, name string
-	inPeriod    func(*period) *spread.Spread
-	inHour      func(*Hour) *spread.Spread
+	inPeriod    func(*period) *stat.Spread
+	inHour      func(*Hour) *stat.Spread
 }
 
 // figures gives those that a group has. Durations stand in where replies were not streamed.
 func (g *Group) figures() (all []figure) {
 	if g.TPOT != nil {
-		all = append(all, figure{paceLabel, "TPOT", func(p *period) *spread.Spread { return p.tpot }, func(h *Hour) *spread.Spread { return h.TPOT }})
+		all = append(all, figure{paceLabel, "TPOT", func(p *period) *stat.Spread { return p.tpot }, func(h *Hour) *stat.Spread { return h.TPOT }})
 	}
 	if g.TTFT != nil {
-		all = append(all, figure{waitLabel, "TTFT", func(p *period) *spread.Spread { return p.ttft }, func(h *Hour) *spread.Spread { return h.TTFT }})
+		all = append(all, figure{waitLabel, "TTFT", func(p *period) *stat.Spread { return p.ttft }, func(h *Hour) *stat.Spread { return h.TTFT }})
 	}
 	if g.Duration != nil && (g.TTFT == nil || g.TTFT.Count < g.Duration.Count/2) {
-		all = append(all, figure{durationLabel, "Duration", func(p *period) *spread.Spread { return p.duration }, func(h *Hour) *spread.Spread { return h.Duration }})
+		all = append(all, figure{durationLabel, "Duration", func(p *period) *stat.Spread { return p.duration }, func(h *Hour) *stat.Spread { return h.Duration }})
 	}
 	return all
 }
 
 // charts draws what a group has, and no empty box.
 func (r *Report) charts(g *Group) (charts []titledChart) {
-	steps := "In steps of " + human.Span(r.step) + "."
+	steps := "In steps of " + ui.Span(r.step) + "."
 	for _, f := range g.figures() {
 		c := r.overTime(f.label, g)
 		c.Series = append(c.Series,
-			r.line(g, chart.Series{Name: "p90", Kind: chart.Dashed, Colour: "tail"}, func(p *period) (float64, bool) { return quantile(f.inPeriod(p), 90) }),
-			r.line(g, chart.Series{Name: "p50", Kind: chart.Line, Colour: "observed"}, func(p *period) (float64, bool) { return quantile(f.inPeriod(p), 50) }),
+			r.line(g, ui.Series{Name: "p90", Kind: ui.Dashed, Colour: "tail"}, func(p *period) (float64, bool) { return quantile(f.inPeriod(p), 90) }),
+			r.line(g, ui.Series{Name: "p50", Kind: ui.Line, Colour: "observed"}, func(p *period) (float64, bool) { return quantile(f.inPeriod(p), 50) }),
 		)
 		charts = append(charts, titledChart{c, steps})
 	}
@@ -71,13 +70,13 @@ func (r *Report) charts(g *Group) (charts []titledChart) {
 	switch {
 	case g.Load == nil:
 		return append(charts, titledChart{r.engineLoad(g), "Means. " + steps})
-	case g.Probe && g.Outcomes[record.OK] == g.Requests && len(charts) > 0:
+	case g.Probe && g.Outcomes[request.OK] == g.Requests && len(charts) > 0:
 		return charts // an even block would tell nothing
 	}
 	return append(charts, titledChart{r.outcomes(g), steps})
 }
 
-func quantile(s *spread.Spread, percent int) (value float64, ok bool) {
+func quantile(s *stat.Spread, percent int) (value float64, ok bool) {
 	switch {
 	case s == nil:
 		return 0, false
@@ -88,21 +87,21 @@ func quantile(s *spread.Spread, percent int) (value float64, ok bool) {
 }
 
 // overTime starts a chart with a group's episodes and gaps.
-func (r *Report) overTime(label string, g *Group) chart.Chart {
-	c := r.withLimit(chart.Chart{Label: label, X: chart.Clock(r.From.Truncate(r.step), r.To.Truncate(r.step).Add(r.step))}, label, g)
+func (r *Report) overTime(label string, g *Group) ui.Chart {
+	c := r.withLimit(ui.Chart{Label: label, X: ui.ClockAxis(r.From.Truncate(r.step), r.To.Truncate(r.step).Add(r.step))}, label, g)
 	for _, gap := range g.Coverage.Longest {
 		if gap.Length() > r.step {
-			c.Bands = append(c.Bands, chart.Band{From: chart.Unix(gap.From), To: chart.Unix(gap.To), State: "gap", Label: "no data"})
+			c.Bands = append(c.Bands, ui.Band{From: ui.Unix(gap.From), To: ui.Unix(gap.To), State: "gap", Label: "no data"})
 		}
 	}
 	for _, e := range r.episodesOf(g) {
-		c.Bands = append(c.Bands, chart.Band{From: chart.Unix(e.From), To: chart.Unix(e.To), State: string(e.State)})
+		c.Bands = append(c.Bands, ui.Band{From: ui.Unix(e.From), To: ui.Unix(e.To), State: string(e.State)})
 	}
 	return c
 }
 
 // withLimit adds the line that a figure is held to.
-func (r *Report) withLimit(c chart.Chart, label string, g *Group) chart.Chart {
+func (r *Report) withLimit(c ui.Chart, label string, g *Group) ui.Chart {
 	name := "objective"
 	switch servers := r.serversOf(g); {
 	case label == waitLabel:
@@ -113,34 +112,34 @@ func (r *Report) withLimit(c chart.Chart, label string, g *Group) chart.Chart {
 	case len(servers) == 1 && servers[0].Method == ByHindsight && servers[0].UsualPace != nil:
 		// It runs through the figures, where a label would hide them, so the legend names it.
 		usual := *servers[0].UsualPace
-		c.Series = append(c.Series, chart.Series{
-			Name: "usual: " + human.Seconds(usual), Kind: chart.Dashed, Colour: "unsplit", Points: []chart.Point{{X: c.X.Min, Y: usual}, {X: c.X.Max, Y: usual}},
+		c.Series = append(c.Series, ui.Series{
+			Name: "usual: " + ui.Seconds(usual), Kind: ui.Dashed, Colour: "unsplit", Points: []ui.Point{{X: c.X.Min, Y: usual}, {X: c.X.Max, Y: usual}},
 		})
 	default:
 		c.Limit = r.TPOTObjective
 	}
-	c.LimitName = name + ": " + human.Seconds(c.Limit)
+	c.LimitName = name + ": " + ui.Seconds(c.Limit)
 	return c
 }
 
-func (r *Report) line(g *Group, s chart.Series, value func(*period) (float64, bool)) chart.Series {
+func (r *Report) line(g *Group, s ui.Series, value func(*period) (float64, bool)) ui.Series {
 	var previous time.Time
 	for i := range g.timeline {
 		p := &g.timeline[i]
 		if y, ok := value(p); ok {
-			s.Points = append(s.Points, chart.Point{X: chart.Unix(p.start.Add(r.step / 2)), Y: y, AfterGap: p.start.Sub(previous) > max(r.step, g.gap)})
+			s.Points = append(s.Points, ui.Point{X: ui.Unix(p.start.Add(r.step / 2)), Y: y, AfterGap: p.start.Sub(previous) > max(r.step, g.gap)})
 			previous = p.start
 		}
 	}
 	return s
 }
 
-func (r *Report) byHour(f figure, g *Group) chart.Chart {
-	c := r.withLimit(chart.Chart{Label: f.name + " by hour of the day", X: chart.HoursOfDay(r.TimeZone)}, f.label, g)
-	series := chart.Series{Name: "p50", Kind: chart.Dots, Colour: "observed"}
+func (r *Report) byHour(f figure, g *Group) ui.Chart {
+	c := r.withLimit(ui.Chart{Label: f.name + " by hour of the day", X: ui.HoursOfDay(r.TimeZone)}, f.label, g)
+	series := ui.Series{Name: "p50", Kind: ui.Dots, Colour: "observed"}
 	for _, h := range g.Hours {
 		if s := f.inHour(&h); s != nil {
-			p := chart.Point{X: float64(h.Hour) + 0.5, Y: s.P50, Tip: fmt.Sprintf("%02d:00: %s, from %s", h.Hour, human.Seconds(s.P50), human.Plural(s.Count, "sample"))}
+			p := ui.Point{X: float64(h.Hour) + 0.5, Y: s.P50, Tip: fmt.Sprintf("%02d:00: %s, from %s", h.Hour, ui.Seconds(s.P50), ui.Plural(s.Count, "sample"))}
 			if s.P50Interval != nil {
 				p.Low, p.High = s.P50Interval[0], s.P50Interval[1]
 			}
@@ -151,15 +150,15 @@ func (r *Report) byHour(f figure, g *Group) chart.Chart {
 	return c
 }
 
-func (r *Report) outcomes(g *Group) chart.Chart {
+func (r *Report) outcomes(g *Group) ui.Chart {
 	c := r.overTime(outcomesLabel, g)
-	c.Unit = chart.Count
+	c.Unit = ui.UnitCount
 	below := make([]float64, len(g.timeline))
-	for _, outcome := range record.Outcomes() {
-		series := chart.Series{Name: string(outcome), Kind: chart.Bars, Colour: string(outcome)}
+	for _, outcome := range request.Outcomes() {
+		series := ui.Series{Name: string(outcome), Kind: ui.Bars, Colour: string(outcome)}
 		for i, p := range g.timeline {
 			if count := float64(p.outcomes[outcome]); count > 0 {
-				series.Points = append(series.Points, chart.Point{X: chart.Unix(p.start.Add(r.step / 2)), Width: r.step.Seconds(), Low: below[i], Y: below[i] + count})
+				series.Points = append(series.Points, ui.Point{X: ui.Unix(p.start.Add(r.step / 2)), Width: r.step.Seconds(), Low: below[i], Y: below[i] + count})
 				below[i] += count
 			}
 		}
@@ -170,12 +169,12 @@ func (r *Report) outcomes(g *Group) chart.Chart {
 	return c
 }
 
-func (r *Report) engineLoad(g *Group) chart.Chart {
+func (r *Report) engineLoad(g *Group) ui.Chart {
 	c := r.overTime(loadLabel, g)
-	c.Unit = chart.Rate
-	c.Series = []chart.Series{
-		r.line(g, chart.Series{Name: "running", Kind: chart.Line, Colour: "decoding"}, func(p *period) (float64, bool) { return p.running / p.seconds, p.seconds > 0 }),
-		r.line(g, chart.Series{Name: "waiting", Kind: chart.Line, Colour: "waiting"}, func(p *period) (float64, bool) { return p.waiting / p.seconds, p.seconds > 0 }),
+	c.Unit = ui.UnitRate
+	c.Series = []ui.Series{
+		r.line(g, ui.Series{Name: "running", Kind: ui.Line, Colour: "decoding"}, func(p *period) (float64, bool) { return p.running / p.seconds, p.seconds > 0 }),
+		r.line(g, ui.Series{Name: "waiting", Kind: ui.Line, Colour: "waiting"}, func(p *period) (float64, bool) { return p.waiting / p.seconds, p.seconds > 0 }),
 	}
 	if servers := r.serversOf(g); len(servers) == 1 && servers[0].Capacity != nil {
 		c.Limit, c.LimitName = *servers[0].Capacity, fmt.Sprintf("capacity: %.0f", *servers[0].Capacity)
@@ -213,9 +212,9 @@ func (r *Report) leadChart() (*Group, titledChart) {
 	}
 	g := slices.MaxFunc(groups, func(a, b *Group) int { return cmp.Compare(a.Requests, b.Requests) })
 	wanted := paceLabel
-	if e := first.episode; e != nil && e.State == drift.Failing {
+	if e := first.episode; e != nil && e.State == verdict.Failing {
 		wanted = outcomesLabel
-	} else if e != nil && (e.Cause == drift.OwnQueue || e.Cause == drift.ForeignQueue) {
+	} else if e != nil && (e.Cause == verdict.OwnQueue || e.Cause == verdict.ForeignQueue) {
 		wanted = waitLabel
 	}
 	charts := r.charts(g)
@@ -228,9 +227,9 @@ func (r *Report) comparisonChart(c *Comparison) titledChart {
 	f := figures[max(slices.IndexFunc(figures, func(f figure) bool { return f.name == name }), 0)]
 	median := func(p *period) (float64, bool) { return quantile(f.inPeriod(p), 50) }
 	both := r.overTime(f.label, c.part)
-	both.Limit, both.Series = 0, []chart.Series{
-		r.line(c.reference, chart.Series{Name: c.reference.part(), Kind: chart.Line, Colour: "unsplit"}, median),
-		r.line(c.part, chart.Series{Name: c.part.part(), Kind: chart.Line, Colour: "observed"}, median),
+	both.Limit, both.Series = 0, []ui.Series{
+		r.line(c.reference, ui.Series{Name: c.reference.part(), Kind: ui.Line, Colour: "unsplit"}, median),
+		r.line(c.part, ui.Series{Name: c.part.part(), Kind: ui.Line, Colour: "observed"}, median),
 	}
-	return titledChart{both, "Medians, in steps of " + human.Span(r.step) + "."}
+	return titledChart{both, "Medians, in steps of " + ui.Span(r.step) + "."}
 }

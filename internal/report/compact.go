@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // A compact record holds what a report and a replay without gaps need, in a
@@ -15,21 +15,21 @@ func texts(r *entry) [12]*string {
 	return [...]*string{&r.Model, &r.Upstream, &r.Instance, &r.Operation, (*string)(&r.Outcome), &r.TokenSource, &r.PhaseSource, &r.RequestID, &r.BaselineID, &r.TPOTSource, &r.ProxyError, &r.label}
 }
 
-func flags(r *record.Record) [4]*bool {
+func flags(r *request.Record) [4]*bool {
 	return [...]*bool{&r.Stream, &r.Probe, &r.TimingDisturbed, &r.HiddenWork}
 }
 
-func counts(r *record.Record) [4]**int64 {
+func counts(r *request.Record) [4]**int64 {
 	return [...]**int64{&r.InputTokens, &r.CachedTokens, &r.OutputTokens, &r.ReasoningTokens}
 }
 
-func times(r *record.Record) [10]**float64 {
+func times(r *request.Record) [10]**float64 {
 	return [...]**float64{&r.TTFT, &r.FirstAnswer, &r.Decode, &r.TPOT, &r.MaxGap, &r.Transit, &r.ModelLoad, &r.Queue, &r.Prefill, &r.Held}
 }
 
 // entry is a record with the value of the one label that the report is split by.
 type entry struct {
-	*record.Record
+	*request.Record
 	label string
 }
 
@@ -69,13 +69,13 @@ func appendFlag(out []byte, flag bool) []byte {
 // spanOfCompact gives a record's start and end, in Unix nanoseconds, for less than it costs to expand it.
 func spanOfCompact(in []byte) (start, end int64) {
 	start = int64(binary.LittleEndian.Uint64(in))
-	return start, start + int64(record.Span(math.Float64frombits(binary.LittleEndian.Uint64(in[8:]))))
+	return start, start + int64(request.Span(math.Float64frombits(binary.LittleEndian.Uint64(in[8:]))))
 }
 
 func expandCompact(in []byte) entry {
 	// One allocation holds the record and all that it points to.
 	whole := new(struct {
-		record.Record
+		request.Record
 		counts [4]int64
 		times  [10]float64
 	})
@@ -89,7 +89,7 @@ func expandCompact(in []byte) entry {
 		at += 8
 		return math.Float64frombits(binary.LittleEndian.Uint64(in[at-8:]))
 	}
-	r.V, r.Start.Time, r.Duration = record.Version, time.Unix(0, int64(binary.LittleEndian.Uint64(in))).UTC(), float()
+	r.V, r.Start.Time, r.Duration = request.Version, time.Unix(0, int64(binary.LittleEndian.Uint64(in))).UTC(), float()
 	r.Status, r.Choices, r.Concurrency = int(number()), int(number()), int(number())
 	r.RequestBytes, r.OutputEvents = number(), number()
 	for _, field := range texts(&r) {

@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tokenpace/tokenpace/internal/human"
-	"github.com/tokenpace/tokenpace/internal/spread"
+	"github.com/tokenpace/tokenpace/internal/stat"
+	"github.com/tokenpace/tokenpace/internal/ui"
 )
 
 // unlikeRate is the ratio of request rates from which a difference may be the load's doing.
@@ -57,8 +57,8 @@ func (r *Report) compare(parts []*Group) {
 // contrast is one figure of a comparison.
 type contrast struct {
 	name            string
-	part, reference *spread.Spread
-	*spread.Difference
+	part, reference *stat.Spread
+	*stat.Difference
 }
 
 // contrasts gives the figures that both parts have. Durations differ with the replies' lengths, so they only stand in.
@@ -76,7 +76,7 @@ func (c contrast) clear() bool { return c.Interval != nil && c.Interval[0]*c.Int
 func (c contrast) change() string {
 	const manyTimes = 3
 	if c.Ratio >= manyTimes {
-		return signed(c.Seconds) + " (" + human.Number(c.Ratio) + " times)"
+		return signed(c.Seconds) + " (" + ui.Number(c.Ratio) + " times)"
 	}
 	return fmt.Sprintf("%s (%+d%%)", signed(c.Seconds), int(math.Round(100*(c.Ratio-1))))
 }
@@ -90,9 +90,9 @@ func (c contrast) interval() string {
 
 func signed(seconds float64) string {
 	if seconds < 0 {
-		return "-" + human.Seconds(-seconds)
+		return "-" + ui.Seconds(-seconds)
 	}
-	return "+" + human.Seconds(seconds)
+	return "+" + ui.Seconds(seconds)
 }
 
 // comparisonFinding words the widest difference in the first figure that the parts have.
@@ -114,7 +114,7 @@ func (r *Report) comparisonFinding() (f Finding, clear bool) {
 	}
 	unit := map[string]string{"TPOT": "a token", "TTFT": "to the first token", "Duration": "a request"}[figure.name]
 	f = Finding{comparison: widest, Text: fmt.Sprintf("With %s %s, %s was %s than with %s: %s %s, against %s. The difference is %s", r.By, widest.part.part(), widest.whole(),
-		how, widest.reference.part(), human.Seconds(figure.part.P50), unit, human.Seconds(figure.reference.P50), signed(figure.Seconds))}
+		how, widest.reference.part(), ui.Seconds(figure.part.P50), unit, ui.Seconds(figure.reference.P50), signed(figure.Seconds))}
 	switch {
 	case figure.Interval == nil:
 		f.Text += ", but the logs are too short to rule out chance."
@@ -124,7 +124,7 @@ func (r *Report) comparisonFinding() (f Finding, clear bool) {
 		f.Text += ", with a 95% interval of " + figure.interval() + "."
 	}
 	if a, b := widest.part.rate(), widest.reference.rate(); figure.clear() && max(a, b) > unlikeRate*min(a, b) {
-		f.Text += fmt.Sprintf(" The load differed too: %s requests a second, against %s.", human.Number(a), human.Number(b))
+		f.Text += fmt.Sprintf(" The load differed too: %s requests a second, against %s.", ui.Number(a), ui.Number(b))
 	}
 	return f, figure.clear() && math.Abs(math.Log(figure.Ratio)) > math.Log(r.limits.UnexplainedRatio)/2
 }
@@ -155,7 +155,7 @@ func (r *Report) labelFinding() Finding {
 func (r *Report) shares(shares []LabelShare) string {
 	const named = 4
 	most := slices.MaxFunc(shares, func(a, b LabelShare) int { return cmp.Compare(a.Share, b.Share) })
-	text := fmt.Sprintf("%s %s made %s of the load.", r.By, most.Label, human.Percent(most.Share))
+	text := fmt.Sprintf("%s %s made %s of the load.", r.By, most.Label, ui.Percent(most.Share))
 	hurt := slices.DeleteFunc(slices.Clone(shares), func(s LabelShare) bool { return s.Hurt == 0 })
 	if len(hurt) == 0 {
 		return text + " No request was hurt."
@@ -163,7 +163,7 @@ func (r *Report) shares(shares []LabelShare) string {
 	slices.SortStableFunc(hurt, func(a, b LabelShare) int { return cmp.Compare(b.Hurt, a.Hurt) })
 	var parts []string
 	for _, s := range hurt {
-		parts = append(parts, fmt.Sprintf("%s (%s of %s)", s.Label, human.Count(s.Hurt), human.Plural(s.Requests, "request")))
+		parts = append(parts, fmt.Sprintf("%s (%s of %s)", s.Label, ui.Count(s.Hurt), ui.Plural(s.Requests, "request")))
 	}
 	return text + " Hurt: " + firstFew(parts, named) + "."
 }

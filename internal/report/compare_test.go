@@ -7,14 +7,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/eval/sim"
-	"github.com/tokenpace/tokenpace/internal/logfile"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/requestlog"
+	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // anHourOf gives a request each 10 s, at about a pace, to a sidecar's own server.
-func anHourOf(from time.Duration, pace float64, change func(*record.Record)) (records []*record.Record) {
+func anHourOf(from time.Duration, pace float64, change func(*request.Record)) (records []*request.Record) {
 	random := rand.New(rand.NewPCG(uint64(from), math.Float64bits(pace)))
 	for offset := from; offset < from+time.Hour; offset += 10 * time.Second {
 		rec := stream(offset, 0.3, pace*math.Exp(random.NormFloat64()/20))
@@ -32,9 +32,9 @@ func splitBy(by string) Options {
 }
 
 func TestReplicasBehindOneAddressAreToldApart(t *testing.T) {
-	var records []*record.Record
+	var records []*request.Record
 	for instance, pace := range map[string]float64{"pod-a": 0.030, "pod-b": 0.046, "pod-c": 0.031} {
-		records = append(records, anHourOf(0, pace, func(rec *record.Record) { rec.Instance = instance })...)
+		records = append(records, anHourOf(0, pace, func(rec *request.Record) { rec.Instance = instance })...)
 	}
 	r := build(t, defaults(), records...)
 	if len(r.Groups) != 3 || r.Groups[1].Instance != "pod-b" || math.Abs(r.Groups[1].TPOT.P50-0.046) > 0.001 {
@@ -55,8 +55,8 @@ func TestReplicasBehindOneAddressAreToldApart(t *testing.T) {
 func TestBeforeAndAfterAnUpgrade(t *testing.T) {
 	upgrade := func(by string, after float64) *Report {
 		return build(t, splitBy(by), append(
-			anHourOf(0, 0.033, func(rec *record.Record) { rec.BaselineID = "v9" }),
-			anHourOf(time.Hour, after, func(rec *record.Record) { rec.BaselineID = "v10" })...)...)
+			anHourOf(0, 0.033, func(rec *request.Record) { rec.BaselineID = "v9" }),
+			anHourOf(time.Hour, after, func(rec *request.Record) { rec.BaselineID = "v10" })...)...)
 	}
 	r := upgrade(ByBaselineID, 0.046)
 	if len(r.Comparisons) != 1 || len(r.Episodes) != 0 || r.Groups[0].BaselineID != "v9" || r.Groups[0].Coverage.Gaps != 0 {
@@ -76,14 +76,14 @@ func TestBeforeAndAfterAnUpgrade(t *testing.T) {
 // keptLog keeps the records of a simulated engine.
 type keptLog struct {
 	simulatedLog
-	records *[]*record.Record
+	records *[]*request.Record
 }
 
 func (l keptLog) End(job *sim.Job) { *l.records = append(*l.records, job.Record()) }
 
 func TestWhoMadeTheLoadAndWhoWasHurt(t *testing.T) {
 	const slots = 16
-	var records []*record.Record
+	var records []*request.Record
 	rate := sim.During(20*time.Minute, 25*time.Minute, 3, 0.5)
 	load := sim.Load{Trace: sim.Synthetic(sim.Conversation), Rate: rate, To: 45 * time.Minute}
 	sim.NewCluster(keptLog{records: &records}, sim.Config{Steps: sim.H100(), Slots: slots, Coarse: true}).Run(load.Requests)
@@ -94,7 +94,7 @@ func TestWhoMadeTheLoadAndWhoWasHurt(t *testing.T) {
 		}
 	}
 	r := build(t, splitBy("tenant"), records...)
-	if len(r.Episodes) != 1 || r.Episodes[0].State != drift.Saturated {
+	if len(r.Episodes) != 1 || r.Episodes[0].State != verdict.Saturated {
 		t.Fatalf("got %+v", r.Episodes)
 	}
 	if shares := r.Episodes[0].Labels; len(shares) != 2 || shares[0].Label != "batch" || shares[0].Share < 0.7 || shares[1].Hurt < shares[1].Requests/2 {
@@ -104,7 +104,7 @@ func TestWhoMadeTheLoadAndWhoWasHurt(t *testing.T) {
 		wantAll(t, output, "tenant batch made", "Hurt: batch (", "chat (", "Load by tenant")
 	}
 	s := r.Servers[0]
-	if math.Abs(record.Value(s.Capacity)/slots-1) > 0.15 || s.Limit != drift.LimitSlots || record.Value(s.Utilization) <= 0 {
+	if math.Abs(request.Value(s.Capacity)/slots-1) > 0.15 || s.Limit != verdict.LimitSlots || request.Value(s.Utilization) <= 0 {
 		t.Errorf("got %+v", s)
 	}
 	wantAll(t, textOf(t, r), "streams within your objectives (limited by slots); the busiest hour used")
@@ -128,7 +128,7 @@ func TestOptionsThatLeaveNothingSayWhatThereIs(t *testing.T) {
 		"one of team":          splitBy("tenant"),
 		"--baseline.id is set": splitBy(ByBaselineID),
 	} {
-		_, err := Build(t.Context(), logfile.Source{Paths: []string{"../logfile/testdata/format1.jsonl"}}, options)
+		_, err := Build(t.Context(), requestlog.Source{Paths: []string{"../requestlog/testdata/format1.jsonl"}}, options)
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}

@@ -5,40 +5,39 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/episode"
-	"github.com/tokenpace/tokenpace/internal/pipeline"
-	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/replay"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/requestlog"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // detectorRun is one replay of an origin's records through the sidecar's detector.
 type detectorRun struct {
-	pipeline *pipeline.Pipeline
-	replayer *replay.Replayer
+	pipeline *verdict.Pipeline
+	replayer *requestlog.Replayer
 	tracker  episode.Tracker
 	// learned, if set, is restored before the first record.
-	learned *drift.Baselines
+	learned *verdict.Baselines
 
 	episodes []episode.Episode
 	// judged has the models whose pace was ever judged, and firstCurves what was then taken for usual.
 	judged      map[string]bool
-	firstCurves map[string][]drift.CurvePoint
+	firstCurves map[string][]verdict.CurvePoint
 	// statuses has each model's last, since a model that goes quiet is forgotten.
-	statuses map[string]drift.Status
+	statuses map[string]verdict.Status
 }
 
-func newDetectorRun(detector drift.Config) *detectorRun {
-	config := pipeline.DefaultConfig()
-	config.Drift, config.VerdictsOnly = detector, true
+func newDetectorRun(detector verdict.Config) *detectorRun {
+	config := verdict.DefaultPipelineConfig()
+	config.Detector, config.VerdictsOnly = detector, true
 	d := &detectorRun{
-		pipeline: pipeline.New(config),
-		judged:   map[string]bool{}, firstCurves: map[string][]drift.CurvePoint{}, statuses: map[string]drift.Status{},
+		pipeline: verdict.NewPipeline(config),
+		judged:   map[string]bool{}, firstCurves: map[string][]verdict.CurvePoint{}, statuses: map[string]verdict.Status{},
 	}
 	d.tracker.OnEnd = func(e episode.Episode) { d.episodes = append(d.episodes, e) }
-	d.replayer = replay.New(d.pipeline)
+	d.replayer = requestlog.NewReplayer(d.pipeline)
 	d.replayer.OnChange = d.changed
-	d.replayer.OnFindings = func(at time.Time, findings []drift.Finding) {
+	d.replayer.OnFindings = func(at time.Time, findings []verdict.Finding) {
 		for i := range findings {
 			d.tracker.Observe(at, &findings[i])
 		}
@@ -46,7 +45,7 @@ func newDetectorRun(detector drift.Config) *detectorRun {
 	return d
 }
 
-func (d *detectorRun) add(rec *record.Record) {
+func (d *detectorRun) add(rec *request.Record) {
 	if d.learned != nil {
 		d.pipeline.Restore(*d.learned, rec.Start.Time)
 		d.learned = nil
@@ -54,18 +53,18 @@ func (d *detectorRun) add(rec *record.Record) {
 	d.replayer.Add(rec)
 }
 
-func (d *detectorRun) changed(change drift.Change) {
+func (d *detectorRun) changed(change verdict.Change) {
 	switch model := change.Model; change.State {
-	case drift.Healthy, drift.Contended, drift.Saturated:
+	case verdict.Healthy, verdict.Contended, verdict.Saturated:
 		if d.judged[model] = true; d.firstCurves[model] == nil {
 			d.readStatuses()
 			d.firstCurves[model] = d.statuses[model].Curve
 		}
-	case drift.Idle:
+	case verdict.Idle:
 		if d.judged[model] {
 			d.readStatuses()
 		}
-	case drift.Failing, drift.Learning:
+	case verdict.Failing, verdict.Learning:
 	}
 }
 
@@ -81,7 +80,7 @@ func (d *detectorRun) finish() {
 	d.episodes = append(d.episodes, d.tracker.Ongoing()...)
 }
 
-func (d *detectorRun) statusOf(model string) *drift.Status {
+func (d *detectorRun) statusOf(model string) *verdict.Status {
 	if status, ok := d.statuses[model]; ok {
 		return &status
 	}
@@ -108,8 +107,8 @@ func (d *detectorRun) startedSlow(ratio float64) bool {
 }
 
 // paceAt reads a curve, which is level beyond its ends.
-func paceAt(curve []drift.CurvePoint, streams float64) float64 {
-	i := slices.IndexFunc(curve, func(p drift.CurvePoint) bool { return p.Streams >= streams })
+func paceAt(curve []verdict.CurvePoint, streams float64) float64 {
+	i := slices.IndexFunc(curve, func(p verdict.CurvePoint) bool { return p.Streams >= streams })
 	switch i {
 	case -1:
 		return curve[len(curve)-1].Pace

@@ -5,11 +5,11 @@ import (
 	"context"
 	"slices"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/exporter/labels"
 	"github.com/tokenpace/tokenpace/internal/episode"
-	"github.com/tokenpace/tokenpace/internal/labels"
-	"github.com/tokenpace/tokenpace/internal/logfile"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/requestlog"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // witness gathers the requests of one episode.
@@ -21,7 +21,7 @@ type witness struct {
 }
 
 // gatherEvidence reads the records once more, to give each episode the requests that ran during it.
-func (r *Report) gatherEvidence(ctx context.Context, sorted *logfile.Sorted, options *Options, groups *groups) error {
+func (r *Report) gatherEvidence(ctx context.Context, sorted *requestlog.Sorted, options *Options, groups *groups) error {
 	if len(r.Episodes) == 0 {
 		return nil
 	}
@@ -73,7 +73,7 @@ func (w *witness) addShare(label string, nanoseconds int64, hurt bool) {
 
 func (w *witness) finish() {
 	w.SetRequests(&w.tally)
-	if w.Cause == drift.NoCause && len(w.Failures) > 0 {
+	if w.Cause == verdict.NoCause && len(w.Failures) > 0 {
 		w.Cause = causeOf(w.Failures[0].Ending)
 	}
 	var seconds float64
@@ -86,14 +86,14 @@ func (w *witness) finish() {
 	}
 }
 
-func causeOf(failure episode.Ending) drift.Cause {
+func causeOf(failure episode.Ending) verdict.Cause {
 	switch {
-	case failure.Outcome == record.Throttled:
-		return drift.Throttled
-	case failure.Outcome == record.Interrupted:
-		return drift.Interrupted
+	case failure.Outcome == request.Throttled:
+		return verdict.Throttled
+	case failure.Outcome == request.Interrupted:
+		return verdict.Interrupted
 	case failure.ProxyError == "unreachable" || failure.ProxyError == "no_reply":
-		return drift.Unreachable
+		return verdict.Unreachable
 	}
-	return drift.ServerError
+	return verdict.ServerError
 }

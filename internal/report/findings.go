@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/episode"
-	"github.com/tokenpace/tokenpace/internal/human"
+	"github.com/tokenpace/tokenpace/internal/ui"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // maxTroubles bounds the findings about episodes that a report opens with.
@@ -18,8 +18,8 @@ const maxTroubles = 3
 // Finding is one of the statements that a report opens with.
 type Finding struct {
 	// State is that of the episodes that it tells of, or healthy where there are none.
-	State drift.State `json:"state,omitempty"`
-	Text  string      `json:"text"`
+	State verdict.State `json:"state,omitempty"`
+	Text  string        `json:"text"`
 
 	// It is about one of these, or neither.
 	episode    *Episode
@@ -34,7 +34,7 @@ func (r *Report) findings() []Finding {
 	}
 	if len(troubles) > maxTroubles {
 		others := len(slices.Concat(troubles[maxTroubles:]...))
-		found = append(found, Finding{Text: fmt.Sprintf("The list below has %s besides.", human.Plural(others, "episode"))})
+		found = append(found, Finding{Text: fmt.Sprintf("The list below has %s besides.", ui.Plural(others, "episode"))})
 	}
 	if len(troubles) == 0 {
 		found = append(found, r.calmFinding())
@@ -63,7 +63,7 @@ func (r *Report) holdsSeveralSetups() bool {
 func (r *Report) troubles() (troubles [][]Episode) {
 	type trouble struct {
 		modelAt
-		drift.Cause
+		verdict.Cause
 	}
 	places := map[trouble]int{}
 	for _, e := range r.Episodes {
@@ -96,13 +96,13 @@ func (r *Report) troubleFinding(episodes []Episode) Finding {
 	all := together(episodes)
 	what, why := "slowed down", ""
 	switch {
-	case all.State == drift.Failing:
+	case all.State == verdict.Failing:
 		what = "was failing"
-	case all.State == drift.Saturated:
+	case all.State == verdict.Saturated:
 		what = "was overloaded by your own traffic"
-	case all.Cause == drift.BelowPromise || all.Cause == drift.SlowerThanPeers:
+	case all.Cause == verdict.BelowPromise || all.Cause == verdict.SlowerThanPeers:
 		what = "was " + episode.CauseName(all.Cause)
-	case all.Cause == drift.SlowDecode && !all.Partial:
+	case all.Cause == verdict.SlowDecode && !all.Partial:
 		why = " Your own load does not explain it."
 	}
 	when := "in one episode, " + all.When(r.zone)
@@ -162,7 +162,7 @@ func dailyHours(episodes []Episode) string {
 	if typical.Length() > near {
 		rounding = 5 * time.Minute
 	}
-	return fmt.Sprintf(", from about %s to %s on %d days", typical.From.Round(rounding).Format("15:04"), human.Clock(typical.To.Round(rounding)), days)
+	return fmt.Sprintf(", from about %s to %s on %d days", typical.From.Round(rounding).Format("15:04"), ui.Clock(typical.To.Round(rounding)), days)
 }
 
 func (r *Report) calmFinding() Finding {
@@ -173,7 +173,7 @@ func (r *Report) calmFinding() Finding {
 	}
 	failures := ""
 	if failed > 0 {
-		failures = fmt.Sprintf(" %s of %s failed.", human.Count(failed), human.Plural(requests, "request"))
+		failures = fmt.Sprintf(" %s of %s failed.", ui.Count(failed), ui.Plural(requests, "request"))
 	}
 	if len(judged) == 0 {
 		text := "Nothing could be judged"
@@ -189,11 +189,11 @@ func (r *Report) calmFinding() Finding {
 	}
 	text := fmt.Sprintf("No episode: each of the %d that could be judged stayed near %s.", len(judged), pace)
 	if s := judged[0]; len(judged) == 1 && s.UsualPace != nil {
-		text = fmt.Sprintf("No episode: %s had no lasting slowdown from %s of %s a token.", r.name(s.at()), pace, human.Seconds(*s.UsualPace))
+		text = fmt.Sprintf("No episode: %s had no lasting slowdown from %s of %s a token.", r.name(s.at()), pace, ui.Seconds(*s.UsualPace))
 	} else if len(judged) == 1 {
 		text = fmt.Sprintf("No episode: %s stayed near %s.", r.name(s.at()), pace)
 	}
-	return Finding{State: drift.Healthy, Text: text + failures}
+	return Finding{State: verdict.Healthy, Text: text + failures}
 }
 
 // NotJudged says, of each server whose pace could not be judged, why.
@@ -245,7 +245,7 @@ func roughSpan(d time.Duration) string {
 	} else if d > 10*time.Minute {
 		d = d.Round(time.Minute)
 	}
-	return human.Span(d)
+	return ui.Span(d)
 }
 
 func firstFew(items []string, limit int) string {

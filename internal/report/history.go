@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/fleet"
-	"github.com/tokenpace/tokenpace/internal/logfile"
+	"github.com/tokenpace/tokenpace/internal/requestlog"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // maxReplicas bounds memory. Any more get their episodes and capacity, and no tables.
@@ -102,12 +102,12 @@ func (h *History) Finish(audited []fleet.Audited, warnings []string) *Report {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("only the first %d of %d replicas and models have tables; --selector or --model narrows them", maxReplicas, len(h.replicas)))
 	}
 	for _, a := range audited {
-		s := &Server{Origin: logfile.Origin{Instance: a.Instance}, Model: a.Model, Engine: a.Engine, Method: ByDetector, Window: h.options.Detector.Window.Seconds(), Note: a.Note}
+		s := &Server{Origin: requestlog.Origin{Instance: a.Instance}, Model: a.Model, Engine: a.Engine, Method: ByDetector, Window: h.options.Detector.Window.Seconds(), Note: a.Note}
 		replica := h.replicas[Key{Model: a.Model, Instance: a.Instance}]
 		if replica == nil {
 			replica = &replicaHistory{}
 		}
-		if s.setStatus(&a.Status, replica.busiest.load()); s.UsualPace == nil || a.Status.State == drift.Learning {
+		if s.setStatus(&a.Status, replica.busiest.load()); s.UsualPace == nil || a.Status.State == verdict.Learning {
 			s.NotJudged = "it decoded too little, or too often with a queue, to learn the usual pace; --baseline.tpot states it"
 			if a.Status.DecodeTokens == 0 || a.Status.DecodeSeconds == 0 {
 				s.NotJudged = "its metrics show no pace"

@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/fleet"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 func TestHistoryGivesHoursEpisodesAndCapacity(t *testing.T) {
@@ -22,9 +22,9 @@ func TestHistoryGivesHoursEpisodesAndCapacity(t *testing.T) {
 		step.Tokens, step.DecodeSeconds, step.TTFTCount, step.TTFTSeconds = 1000, 1000*usualPace*slowdown, 2, 0.5
 		h.Add(step)
 	}
-	slow := episode.Episode{From: at(4 * time.Hour), To: at(8 * time.Hour), Model: "m", State: drift.Contended, Cause: drift.SlowDecode, SlowdownRatio: 1.6, UsualPace: usualPace}
+	slow := episode.Episode{From: at(4 * time.Hour), To: at(8 * time.Hour), Model: "m", State: verdict.Contended, Cause: verdict.SlowDecode, SlowdownRatio: 1.6, UsualPace: usualPace}
 	r := h.Finish([]fleet.Audited{
-		{Instance: "gpu-1:8000", Model: "m", Episodes: []episode.Episode{slow}, Status: drift.Status{Baseline: new(usualPace), Capacity: new(48.0), Limit: drift.LimitSlots}},
+		{Instance: "gpu-1:8000", Model: "m", Episodes: []episode.Episode{slow}, Status: verdict.Status{Baseline: new(usualPace), Capacity: new(48.0), Limit: verdict.LimitSlots}},
 		{Instance: "no-pace:8000", Model: "m", Note: "this engine counts no decode time"},
 	}, []string{"a partial reply"})
 

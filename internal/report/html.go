@@ -5,8 +5,7 @@ import (
 	"html/template"
 	"io"
 
-	"github.com/tokenpace/tokenpace/internal/chart"
-	"github.com/tokenpace/tokenpace/internal/human"
+	"github.com/tokenpace/tokenpace/internal/ui"
 )
 
 //go:embed page.html page.css
@@ -31,12 +30,12 @@ type section struct {
 // styledTable is a table with the class that says how it narrows.
 type styledTable struct {
 	Class string
-	human.Table
+	ui.Table
 }
 
 // WriteHTML writes one page that needs no script and loads nothing.
 func (r *Report) WriteHTML(w io.Writer, version string) error {
-	styled := func(class string, table human.Table) styledTable { return styledTable{class, table} }
+	styled := func(class string, table ui.Table) styledTable { return styledTable{class, table} }
 	layout, err := template.New("page.html").Funcs(template.FuncMap{"styled": styled}).ParseFS(pageFiles, "page.html")
 	if err != nil {
 		return err
@@ -45,7 +44,7 @@ func (r *Report) WriteHTML(w io.Writer, version string) error {
 	if err != nil {
 		return err
 	}
-	p := page{Report: r, Version: version, Style: template.CSS(chart.Style + string(style)), EpisodeViews: r.episodeViews()}
+	p := page{Report: r, Version: version, Style: template.CSS(ui.Style + string(style)), EpisodeViews: r.episodeViews()}
 	if len(r.Groups) > 0 {
 		p.LeadGroup, p.Lead = r.leadChart()
 	}

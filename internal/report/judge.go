@@ -6,20 +6,20 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/episode"
-	"github.com/tokenpace/tokenpace/internal/human"
-	"github.com/tokenpace/tokenpace/internal/logfile"
-	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/report/hindsight"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/requestlog"
+	"github.com/tokenpace/tokenpace/internal/ui"
+	"github.com/tokenpace/tokenpace/internal/verdict"
+	"github.com/tokenpace/tokenpace/internal/verdict/hindsight"
 )
 
 // judge finds the episodes of one origin: by the detector where requests run
 // side by side, and by hindsight where they run one at a time.
 type judge struct {
-	origin  logfile.Origin
+	origin  requestlog.Origin
 	options *Options
-	config  drift.Config
+	config  verdict.Config
 	worker  int
 
 	// Either may be nil.
@@ -39,7 +39,7 @@ func (j *judge) finishReplay() {
 	}
 }
 
-func (j *judge) add(rec *record.Record) {
+func (j *judge) add(rec *request.Record) {
 	if !j.repeating && j.lone != nil {
 		j.lone.Add(rec)
 	}
@@ -52,7 +52,7 @@ func (j *judge) add(rec *record.Record) {
 }
 
 // conclude adds the origin's servers and episodes to a report.
-func (j *judge) conclude(r *Report, models map[logfile.Origin]map[string]*count) {
+func (j *judge) conclude(r *Report, models map[requestlog.Origin]map[string]*count) {
 	counts := models[j.origin]
 	// Made-up names are many, and seldom succeed.
 	names := slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
@@ -110,5 +110,5 @@ func whyNotJudged(c *count, lone *hindsight.Result) string {
 		return fmt.Sprintf("it takes %d replies of like size to show a pace, and there are %d", lone.Needed, lone.Compared)
 	}
 	return fmt.Sprintf("%s in %s were too few, or too often queued, to learn the usual pace; --baseline.tpot states it",
-		human.Plural(c.ok, "request"), human.Span(c.Length()))
+		ui.Plural(c.ok, "request"), ui.Span(c.Length()))
 }

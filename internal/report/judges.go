@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/logfile"
-	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/report/hindsight"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/requestlog"
+	"github.com/tokenpace/tokenpace/internal/verdict/hindsight"
 )
 
 const (
@@ -33,13 +33,13 @@ const (
 )
 
 // judges has a judge for each origin that the report covers.
-type judges map[logfile.Origin]*judge
+type judges map[requestlog.Origin]*judge
 
 func (s *survey) judges() judges {
 	all := judges{}
 	room := int64(maxHindsight)
 	// The sparsest have the most need of hindsight.
-	for _, origin := range slices.SortedFunc(maps.Keys(s.models), func(a, b logfile.Origin) int {
+	for _, origin := range slices.SortedFunc(maps.Keys(s.models), func(a, b requestlog.Origin) int {
 		return cmp.Or(cmp.Compare(s.origins[a].requests, s.origins[b].requests), a.Compare(b))
 	}) {
 		c := s.origins[origin]
@@ -66,7 +66,7 @@ func (c *originCount) active() time.Duration {
 
 // window fits the detector's window to the data, and keeps the usual one where that fits.
 func (c *originCount) window(usual time.Duration) time.Duration {
-	spacing, reply := c.active()/time.Duration(c.requests), record.Span(c.seconds/float64(c.requests))
+	spacing, reply := c.active()/time.Duration(c.requests), request.Span(c.seconds/float64(c.requests))
 	if sparse := windowRequests * spacing; sparse > usual {
 		return min(sparse.Round(time.Minute), maxWindow)
 	}
@@ -75,11 +75,11 @@ func (c *originCount) window(usual time.Duration) time.Duration {
 
 type judgeTask struct {
 	*judge
-	rec *record.Record
+	rec *request.Record
 }
 
 // run passes each record to visit and then to its judge. The origins are shared out among the processors.
-func (all judges) run(ctx context.Context, sorted *logfile.Sorted, stage string, visit func(entry)) error {
+func (all judges) run(ctx context.Context, sorted *requestlog.Sorted, stage string, visit func(entry)) error {
 	type worker struct {
 		batch   []judgeTask
 		batches chan []judgeTask
@@ -96,13 +96,13 @@ func (all judges) run(ctx context.Context, sorted *logfile.Sorted, stage string,
 			}
 		})
 	}
-	for i, origin := range slices.SortedFunc(maps.Keys(all), logfile.Origin.Compare) {
+	for i, origin := range slices.SortedFunc(maps.Keys(all), requestlog.Origin.Compare) {
 		all[origin].worker = i % len(workers)
 	}
 	err := sorted.Each(ctx, stage, func(compact []byte) error {
 		e := expandCompact(compact)
 		visit(e)
-		if j := all[logfile.OriginOf(e.Record)]; j != nil {
+		if j := all[requestlog.OriginOf(e.Record)]; j != nil {
 			w := &workers[j.worker]
 			if w.batch = append(w.batch, judgeTask{j, e.Record}); len(w.batch) == judgeBatch {
 				w.batches <- w.batch

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/tokenpace/tokenpace/internal/human"
+	"github.com/tokenpace/tokenpace/internal/ui"
 )
 
 // part is the value that sets a group apart from the others of its model and upstream.
@@ -14,7 +14,7 @@ func (k Key) part() string { return cmp.Or(k.Instance, k.BaselineID, k.Label) }
 func (k Key) whole() Key { return Key{Model: k.Model, Upstream: k.Upstream, Probe: k.Probe} }
 
 func (k Key) String() string {
-	name := human.Name(k.Model)
+	name := ui.Name(k.Model)
 	if k.Upstream != "" {
 		name += " on " + k.Upstream
 	}

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/human"
-	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/spread"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/stat"
+	"github.com/tokenpace/tokenpace/internal/ui"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // Measured says how a group was sampled: how often, and with what sizes.
@@ -17,7 +17,7 @@ func (r *Report) Measured(g *Group) string {
 	if r.Prometheus != "" {
 		text := "The engine's own metrics, as Prometheus at " + r.Prometheus + " holds them"
 		if g.spacing != nil {
-			text += ", read in steps of " + human.Span(record.Span(g.spacing.P50))
+			text += ", read in steps of " + ui.Span(request.Span(g.spacing.P50))
 		}
 		return text + "."
 	}
@@ -25,7 +25,7 @@ func (r *Report) Measured(g *Group) string {
 	if g.Probe {
 		noun = "probe"
 	}
-	text := human.Plural(g.Requests, noun) + g.howOften()
+	text := ui.Plural(g.Requests, noun) + g.howOften()
 	sized := ", with "
 	if g.InputTokens != nil {
 		text, sized = text+sized+"prompts of "+sizes(g.InputTokens), " and "
@@ -42,29 +42,29 @@ func (g *Group) howOften() string {
 	case s == nil:
 		return ""
 	case s.P50 >= 1 && s.P90 < regular*s.P50:
-		every := roughSpan(record.Span(s.P50))
+		every := roughSpan(request.Span(s.P50))
 		return ", one every " + cmp.Or(map[string]string{"1 s": "second", "1 min": "minute", "1 h": "hour"}[every], every)
 	case rate >= 1:
-		return ", " + human.Number(rate) + " a second on average"
+		return ", " + ui.Number(rate) + " a second on average"
 	case rate*60 >= 1:
-		return ", " + human.Number(rate*60) + " a minute on average"
+		return ", " + ui.Number(rate*60) + " a minute on average"
 	default:
-		return ", " + human.Number(rate*time.Hour.Seconds()) + " an hour on average"
+		return ", " + ui.Number(rate*time.Hour.Seconds()) + " an hour on average"
 	}
 }
 
-func sizes(tokens *spread.Spread) string {
+func sizes(tokens *stat.Spread) string {
 	const alike = 1.1
 	if tokens.P99 <= alike*tokens.P50 {
-		return human.Count(int64(tokens.P50+0.5)) + " tokens"
+		return ui.Count(int64(tokens.P50+0.5)) + " tokens"
 	}
-	return fmt.Sprintf("%s tokens at the median (p90 %s)", human.Count(int64(tokens.P50+0.5)), human.Count(int64(tokens.P90+0.5)))
+	return fmt.Sprintf("%s tokens at the median (p90 %s)", ui.Count(int64(tokens.P50+0.5)), ui.Count(int64(tokens.P90+0.5)))
 }
 
 // Method says how the episodes were found, a paragraph each.
 func (r *Report) Method() (paragraphs []string) {
 	slower := fmt.Sprintf("%.0f%% slower", 100*(r.limits.UnexplainedRatio-1))
-	promised := "the promised " + human.Seconds(r.PromisedPace) + " a token"
+	promised := "the promised " + ui.Seconds(r.PromisedPace) + " a token"
 	if slices.ContainsFunc(r.Servers, func(s *Server) bool { return s.Method == ByHindsight }) {
 		against := "the usual pace, which is the median of all those outside the episodes"
 		if r.limits.PinnedTPOT > 0 {
@@ -75,7 +75,7 @@ func (r *Report) Method() (paragraphs []string) {
 	}
 	var windows []string
 	for _, s := range r.Servers {
-		if window := human.Span(record.Span(s.Window)); s.Method == ByDetector && !slices.Contains(windows, window) {
+		if window := ui.Span(request.Span(s.Window)); s.Method == ByDetector && !slices.Contains(windows, window) {
 			windows = append(windows, window)
 		}
 	}
@@ -107,9 +107,9 @@ func (r *Report) Terms() [][2]string {
 		{"Decode", "The making of the reply, token by token. Prefill, the reading of the prompt, comes before it."},
 		{"p50, p90, p99", "Half, 90% and 99% were at least this fast. p50 is the median."},
 		{"Steadiness", "The median TPOT of the slowest hour of the day ÷ that of the fastest. 1.00× is even."},
-		{string(drift.Contended), "Slower, or queueing more, than the load seen here explains."},
-		{string(drift.Saturated), "Overloaded by that load itself."},
-		{string(drift.Failing), "A fifth or more of the requests fail, or three in a row."},
+		{string(verdict.Contended), "Slower, or queueing more, than the load seen here explains."},
+		{string(verdict.Saturated), "Overloaded by that load itself."},
+		{string(verdict.Failing), "A fifth or more of the requests fail, or three in a row."},
 	}
 	if r.Prometheus != "" {
 		return terms
@@ -117,7 +117,7 @@ func (r *Report) Terms() [][2]string {
 	terms = append(terms,
 		[2]string{"Failed", "Ended in an error, a 429 or a reply that broke off."},
 		[2]string{"Hurt", "Failed, missed an objective, or in an episode decoded a fifth slower than usual."},
-		[2]string{"Goodput", fmt.Sprintf("The share of requests that succeeded with TTFT ≤ %s and TPOT ≤ %s.", human.Seconds(r.TTFTObjective), human.Seconds(r.TPOTObjective))})
+		[2]string{"Goodput", fmt.Sprintf("The share of requests that succeeded with TTFT ≤ %s and TPOT ≤ %s.", ui.Seconds(r.TTFTObjective), ui.Seconds(r.TPOTObjective))})
 	if r.By != "" {
 		terms = append(terms, [2]string{"Load", "The time that requests were in flight, added up."})
 	}

@@ -13,9 +13,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/eval/sim"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 const usualPace = 0.02
@@ -26,7 +26,7 @@ type probing struct {
 	noise       float64
 	// slowdown gives the factor at an hour of the day.
 	slowdown func(hour float64) float64
-	change   func(rec *record.Record, afternoon bool)
+	change   func(rec *request.Record, afternoon bool)
 	seed     uint64
 }
 
@@ -39,7 +39,7 @@ func slowAfternoon(hour float64) float64 {
 
 func steady(float64) float64 { return 1 }
 
-func (p probing) records() (records []*record.Record) {
+func (p probing) records() (records []*request.Record) {
 	random := rand.New(rand.NewPCG(p.seed, 1))
 	for offset := p.from; offset < p.from+3*day; offset += p.every {
 		hour := math.Mod(9+offset.Hours(), 24)
@@ -53,8 +53,8 @@ func (p probing) records() (records []*record.Record) {
 	return records
 }
 
-func fail(rec *record.Record, outcome record.Outcome, status int) {
-	*rec = record.Record{V: 1, Start: rec.Start, Model: rec.Model, Upstream: rec.Upstream, Stream: true, Probe: rec.Probe, RequestID: rec.RequestID,
+func fail(rec *request.Record, outcome request.Outcome, status int) {
+	*rec = request.Record{V: 1, Start: rec.Start, Model: rec.Model, Upstream: rec.Upstream, Stream: true, Probe: rec.Probe, RequestID: rec.RequestID,
 		Outcome: outcome, Status: status, Duration: 0.1}
 }
 
@@ -96,7 +96,7 @@ func wantNone(t *testing.T, text string, parts ...string) {
 }
 
 // wantAfternoons checks that there is one episode for each afternoon.
-func wantAfternoons(t *testing.T, r *Report, cause drift.Cause, slack time.Duration) {
+func wantAfternoons(t *testing.T, r *Report, cause verdict.Cause, slack time.Duration) {
 	t.Helper()
 	if len(r.Episodes) != 3 {
 		t.Fatalf("got %d episodes: %+v", len(r.Episodes), r.Episodes)
@@ -122,12 +122,12 @@ func TestSlowAfternoonsReadSixtyPercent(t *testing.T) {
 		"starting in slow hours": {probing{every: time.Minute, from: 4 * time.Hour, noise: 0.05, slowdown: slowAfternoon}, 0, 0.03},
 		"each 10 minutes":        {probing{every: 10 * time.Minute, noise: 0.05, slowdown: slowAfternoon}, 0, 0.07},
 		"each hour":              {probing{every: time.Hour, noise: 0.02, slowdown: slowAfternoon}, 0, 0.07},
-		"not marked as probes": {probing{every: 5 * time.Minute, noise: 0.1, slowdown: ramp, change: func(rec *record.Record, _ bool) { rec.Probe = false }},
+		"not marked as probes": {probing{every: 5 * time.Minute, noise: 0.1, slowdown: ramp, change: func(rec *request.Record, _ bool) { rec.Probe = false }},
 			30 * time.Minute, 0.12},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := build(t, defaults(), c.records()...)
-			wantAfternoons(t, r, drift.SlowDecode, c.slack)
+			wantAfternoons(t, r, verdict.SlowDecode, c.slack)
 			for _, e := range r.Episodes {
 				if math.Abs(e.SlowdownRatio-1.6) > c.tolerance || e.PeakRatio > e.SlowdownRatio+c.tolerance || e.Requests != int64(e.Length()/c.every) {
 					t.Errorf("got %+v", e)
@@ -150,7 +150,7 @@ func TestReportOpensWithTheFindingAChartAndTheMethod(t *testing.T) {
 }
 
 func TestEpisodesInJSONKeepEveryField(t *testing.T) {
-	records := probing{every: time.Hour, slowdown: slowAfternoon, change: func(rec *record.Record, _ bool) { rec.Instance = "laptop" }}.records()
+	records := probing{every: time.Hour, slowdown: slowAfternoon, change: func(rec *request.Record, _ bool) { rec.Instance = "laptop" }}.records()
 	encoded, err := json.Marshal(build(t, defaults(), records...))
 	if err != nil {
 		t.Fatal(err)
@@ -171,16 +171,16 @@ func TestEpisodesInJSONKeepEveryField(t *testing.T) {
 
 func TestFailingAfternoons(t *testing.T) {
 	for name, c := range map[string]struct {
-		fail  func(*record.Record)
-		cause drift.Cause
+		fail  func(*request.Record)
+		cause verdict.Cause
 		text  string
 	}{
-		"429":     {func(rec *record.Record) { fail(rec, record.Throttled, 429) }, drift.Throttled, "24 × throttled 429"},
-		"503":     {func(rec *record.Record) { fail(rec, record.Error, 503) }, drift.ServerError, "24 × error 503"},
-		"timeout": {func(rec *record.Record) { fail(rec, record.Cancelled, 0); rec.Duration = 120 }, drift.Unreachable, "24 × no reply"},
+		"429":     {func(rec *request.Record) { fail(rec, request.Throttled, 429) }, verdict.Throttled, "24 × throttled 429"},
+		"503":     {func(rec *request.Record) { fail(rec, request.Error, 503) }, verdict.ServerError, "24 × error 503"},
+		"timeout": {func(rec *request.Record) { fail(rec, request.Cancelled, 0); rec.Duration = 120 }, verdict.Unreachable, "24 × no reply"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := build(t, defaults(), probing{every: 10 * time.Minute, slowdown: steady, change: func(rec *record.Record, afternoon bool) {
+			r := build(t, defaults(), probing{every: 10 * time.Minute, slowdown: steady, change: func(rec *request.Record, afternoon bool) {
 				if afternoon {
 					c.fail(rec)
 				}
@@ -196,12 +196,12 @@ func TestFailingAfternoons(t *testing.T) {
 }
 
 func TestQueueAtTheProviderIsAnEpisode(t *testing.T) {
-	r := build(t, defaults(), probing{every: 10 * time.Minute, noise: 0.05, slowdown: steady, change: func(rec *record.Record, afternoon bool) {
+	r := build(t, defaults(), probing{every: 10 * time.Minute, noise: 0.05, slowdown: steady, change: func(rec *request.Record, afternoon bool) {
 		if afternoon {
 			*rec.TTFT, rec.Duration = *rec.TTFT+4, rec.Duration+4
 		}
 	}}.records()...)
-	wantAfternoons(t, r, drift.ForeignQueue, 0)
+	wantAfternoons(t, r, verdict.ForeignQueue, 0)
 	wantAll(t, r.Findings[0].Text, "queued for about 4 s")
 }
 
@@ -209,7 +209,7 @@ func TestSentencesFollowTheZoneAndThePromise(t *testing.T) {
 	options := defaults()
 	options.Zone, options.Detector.Limits.PinnedTPOT = time.FixedZone("CET", 3600), 25*time.Millisecond
 	r := build(t, options, probing{every: 10 * time.Minute, slowdown: slowAfternoon}.records()...)
-	wantAfternoons(t, r, drift.BelowPromise, 0)
+	wantAfternoons(t, r, verdict.BelowPromise, 0)
 	for _, output := range []string{textOf(t, r), htmlOf(t, r), r.Episodes[0].Evidence} {
 		wantAll(t, output, "14:00 to 18:00 CET", "28% slower than the promised 25 ms")
 		wantNone(t, output, "UTC", "usual pace", "usually", "learn")
@@ -230,12 +230,12 @@ func TestSinceAndUntilKeepTheUsualPaceOfTheWholeLog(t *testing.T) {
 
 func TestWhatCannotBeJudgedSaysWhy(t *testing.T) {
 	rejected := stream(0, 1, 0.02)
-	fail(rejected, record.Rejected, 401)
-	var busy []*record.Record
+	fail(rejected, request.Rejected, 401)
+	var busy []*request.Record
 	for i := range time.Duration(8) {
 		busy = append(busy, stream(i*time.Second/4, 1, 0.02))
 	}
-	for want, records := range map[string][]*record.Record{
+	for want, records := range map[string][]*request.Record{
 		"it takes 12 replies of like size to show a pace, and there are 6": probing{every: 12 * time.Hour, slowdown: steady}.records(),
 		"no request succeeded":           {rejected},
 		"8 requests in 5 s were too few": busy,
@@ -250,11 +250,11 @@ func TestWhatCannotBeJudgedSaysWhy(t *testing.T) {
 }
 
 func TestChartsShowWhatThereIs(t *testing.T) {
-	for want, change := range map[string]func(*record.Record, bool){
-		"[Duration of a request Duration of a request Duration by hour of the day Requests by outcome]": func(rec *record.Record, _ bool) {
+	for want, change := range map[string]func(*request.Record, bool){
+		"[Duration of a request Duration of a request Duration by hour of the day Requests by outcome]": func(rec *request.Record, _ bool) {
 			rec.Probe, rec.Stream, rec.TTFT, rec.TPOT, rec.Decode, rec.OutputEvents = false, false, nil, nil, nil, 0
 		},
-		"[Requests by outcome Requests by outcome]": func(rec *record.Record, _ bool) { fail(rec, record.Error, 500) },
+		"[Requests by outcome Requests by outcome]": func(rec *request.Record, _ bool) { fail(rec, request.Error, 500) },
 	} {
 		page := htmlOf(t, build(t, defaults(), probing{every: time.Hour, slowdown: steady, change: change}.records()...))
 		var drawn []string
@@ -272,7 +272,7 @@ func TestControlsInNamesCannotReorderText(t *testing.T) {
 	const name = "a\u202eb\u2066c\x1b[2Jd\u200f"
 	options := defaults()
 	options.By = "tenant"
-	r := build(t, options, probing{every: time.Hour, slowdown: slowAfternoon, change: func(rec *record.Record, _ bool) {
+	r := build(t, options, probing{every: time.Hour, slowdown: slowAfternoon, change: func(rec *request.Record, _ bool) {
 		rec.Model, rec.Upstream, rec.Instance, rec.BaselineID, rec.RequestID, rec.Labels = name, name, name, name, name, map[string]string{"tenant": name}
 	}}.records()...)
 	wantNone(t, textOf(t, r)+htmlOf(t, r), "\u202e", "\u2066", "\x1b", "\u200f")
@@ -280,13 +280,13 @@ func TestControlsInNamesCannotReorderText(t *testing.T) {
 
 func TestProbesOfAnotherModelAreNoLoad(t *testing.T) {
 	// They overlap only while the first model is slow.
-	other := probing{every: 10 * time.Minute, from: 3 * time.Second, slowdown: steady, change: func(rec *record.Record, _ bool) { rec.Model = "other" }}
+	other := probing{every: 10 * time.Minute, from: 3 * time.Second, slowdown: steady, change: func(rec *request.Record, _ bool) { rec.Model = "other" }}
 	r := build(t, defaults(), append(probing{every: 10 * time.Minute, slowdown: slowAfternoon}.records(), other.records()...)...)
-	wantAfternoons(t, r, drift.SlowDecode, 0)
+	wantAfternoons(t, r, verdict.SlowDecode, 0)
 }
 
 func TestRequestsThatOverlapOnlyWhenSlowAreLeftToTheDetector(t *testing.T) {
-	var records []*record.Record
+	var records []*request.Record
 	for offset := time.Duration(0); offset < 4*time.Hour; offset += 3 * time.Second {
 		records = append(records, stream(offset, 0.3, sim.During(2*time.Hour, 150*time.Minute, 1.6, 1)(offset)*usualPace))
 	}

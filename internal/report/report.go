@@ -4,11 +4,11 @@ package report
 import (
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/episode"
-	"github.com/tokenpace/tokenpace/internal/logfile"
-	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/spread"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/requestlog"
+	"github.com/tokenpace/tokenpace/internal/stat"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // Report is the output of `tokenpace report --json`. A nil field was not observed.
@@ -23,9 +23,9 @@ type Report struct {
 
 	// Prometheus is where the history came from; empty for logs. It holds no single
 	// requests, so the percentiles of a history are those of means over scrape intervals.
-	Prometheus string          `json:"prometheus,omitempty"`
-	Input      logfile.Summary `json:"input"`
-	Warnings   []string        `json:"warnings,omitempty"`
+	Prometheus string             `json:"prometheus,omitempty"`
+	Input      requestlog.Summary `json:"input"`
+	Warnings   []string           `json:"warnings,omitempty"`
 	// By is what the groups are split by, besides model and upstream.
 	By string `json:"by,omitempty"`
 
@@ -36,7 +36,7 @@ type Report struct {
 	Episodes    []Episode    `json:"episodes"`
 
 	zone   *time.Location
-	limits drift.Limits
+	limits verdict.Limits
 	step   time.Duration // of each group's timeline
 	// severalInstances says that an upstream was seen from more than one.
 	severalInstances bool
@@ -58,29 +58,29 @@ type Group struct {
 	Key
 	// Interval runs from its first request to its last.
 	Interval
-	Requests int64                    `json:"requests"`
-	Outcomes map[record.Outcome]int64 `json:"outcomes"`
-	Failures []episode.Failure        `json:"failures,omitempty"`
-	Goodput  Goodput                  `json:"goodput"`
-	Load     *Load                    `json:"load,omitempty"`
+	Requests int64                     `json:"requests"`
+	Outcomes map[request.Outcome]int64 `json:"outcomes"`
+	Failures []episode.Failure         `json:"failures,omitempty"`
+	Goodput  Goodput                   `json:"goodput"`
+	Load     *Load                     `json:"load,omitempty"`
 	// Stability is the median TPOT of the slowest hour of the day over that of the fastest.
 	Stability *float64 `json:"stability_ratio,omitempty"`
 
-	TTFT      *spread.Spread `json:"ttft_seconds,omitempty"`
-	Transit   *spread.Spread `json:"transit_seconds,omitempty"`
-	ModelLoad *spread.Spread `json:"model_load_seconds,omitempty"`
-	Queue     *spread.Spread `json:"queue_seconds,omitempty"`
-	Prefill   *spread.Spread `json:"prefill_seconds,omitempty"`
-	Held      *spread.Spread `json:"held_seconds,omitempty"`
-	Decode    *spread.Spread `json:"decode_seconds,omitempty"`
-	Duration  *spread.Spread `json:"duration_seconds,omitempty"`
-	TPOT      *spread.Spread `json:"tpot_seconds,omitempty"`
+	TTFT      *stat.Spread `json:"ttft_seconds,omitempty"`
+	Transit   *stat.Spread `json:"transit_seconds,omitempty"`
+	ModelLoad *stat.Spread `json:"model_load_seconds,omitempty"`
+	Queue     *stat.Spread `json:"queue_seconds,omitempty"`
+	Prefill   *stat.Spread `json:"prefill_seconds,omitempty"`
+	Held      *stat.Spread `json:"held_seconds,omitempty"`
+	Decode    *stat.Spread `json:"decode_seconds,omitempty"`
+	Duration  *stat.Spread `json:"duration_seconds,omitempty"`
+	TPOT      *stat.Spread `json:"tpot_seconds,omitempty"`
 	// Speed is 1 ÷ TPOT at each percentile, so that p99 is the slow end here too.
-	Speed *spread.Spread `json:"output_tokens_per_second,omitempty"`
+	Speed *stat.Spread `json:"output_tokens_per_second,omitempty"`
 	// ITLWithFirstToken is (TTFT + decode) ÷ output tokens.
-	ITLWithFirstToken *spread.Spread `json:"itl_with_first_token_seconds,omitempty"`
-	OutputTokens      *spread.Spread `json:"output_tokens,omitempty"`
-	InputTokens       *spread.Spread `json:"input_tokens,omitempty"`
+	ITLWithFirstToken *stat.Spread `json:"itl_with_first_token_seconds,omitempty"`
+	OutputTokens      *stat.Spread `json:"output_tokens,omitempty"`
+	InputTokens       *stat.Spread `json:"input_tokens,omitempty"`
 	// PhaseSources, TokenSources and TPOTSources count ok requests by where those figures came from.
 	PhaseSources map[string]int64 `json:"phase_sources"`
 	TokenSources map[string]int64 `json:"token_sources"`
@@ -94,9 +94,9 @@ type Group struct {
 	SlowestTTFT []Example `json:"slowest_by_ttft"`
 
 	timeline []period
-	spacing  *spread.Spread // between starts, in seconds
-	gap      time.Duration  // the shortest silence that is a gap in coverage
-	covered  float64        // seconds outside the gaps
+	spacing  *stat.Spread  // between starts, in seconds
+	gap      time.Duration // the shortest silence that is a gap in coverage
+	covered  float64       // seconds outside the gaps
 }
 
 // Load is what a group's requests asked of the server, failed ones included.
@@ -112,10 +112,10 @@ type Load struct {
 // Comparison holds one part of a group against another. Differences are those of medians, in seconds.
 type Comparison struct {
 	Key
-	Reference Key                `json:"reference"`
-	TPOT      *spread.Difference `json:"tpot_seconds,omitempty"`
-	TTFT      *spread.Difference `json:"ttft_seconds,omitempty"`
-	Duration  *spread.Difference `json:"duration_seconds,omitempty"`
+	Reference Key              `json:"reference"`
+	TPOT      *stat.Difference `json:"tpot_seconds,omitempty"`
+	TTFT      *stat.Difference `json:"ttft_seconds,omitempty"`
+	Duration  *stat.Difference `json:"duration_seconds,omitempty"`
 
 	part, reference *Group
 }
@@ -130,7 +130,7 @@ const (
 
 // Server is what was made of one model at one origin.
 type Server struct {
-	logfile.Origin
+	requestlog.Origin
 	Model string `json:"model"`
 	// Engine and Note are those of a history.
 	Engine string `json:"engine,omitempty"`
@@ -143,9 +143,9 @@ type Server struct {
 	// UsualPace is the promised one, if that is given.
 	UsualPace *float64 `json:"usual_pace_seconds,omitempty"`
 
-	Capacity *float64    `json:"capacity_streams,omitempty"`
-	Limit    drift.Limit `json:"capacity_limit,omitempty"`
-	Carried  *float64    `json:"carried_streams,omitempty"`
+	Capacity *float64      `json:"capacity_streams,omitempty"`
+	Limit    verdict.Limit `json:"capacity_limit,omitempty"`
+	Carried  *float64      `json:"carried_streams,omitempty"`
 	// Utilization is the mean of requests in flight in the busiest hour, over Capacity.
 	Utilization *float64 `json:"utilization_ratio,omitempty"`
 
@@ -163,13 +163,13 @@ type Goodput struct {
 
 // Hour is one hour of the day, over all days.
 type Hour struct {
-	Hour     int            `json:"hour"`
-	Requests int64          `json:"requests"`
-	TTFT     *spread.Spread `json:"ttft_seconds,omitempty"`
-	TPOT     *spread.Spread `json:"tpot_seconds,omitempty"`
-	Duration *spread.Spread `json:"duration_seconds,omitempty"`
-	Failed   int64          `json:"failed"`
-	Goodput  Goodput        `json:"goodput"`
+	Hour     int          `json:"hour"`
+	Requests int64        `json:"requests"`
+	TTFT     *stat.Spread `json:"ttft_seconds,omitempty"`
+	TPOT     *stat.Spread `json:"tpot_seconds,omitempty"`
+	Duration *stat.Spread `json:"duration_seconds,omitempty"`
+	Failed   int64        `json:"failed"`
+	Goodput  Goodput      `json:"goodput"`
 }
 
 // Slow counts the minutes whose requests decoded more slowly than promised.
@@ -239,14 +239,14 @@ type LabelShare struct {
 
 // modelAt is one model at one origin.
 type modelAt struct {
-	logfile.Origin
+	requestlog.Origin
 	model string
 }
 
 func (s *Server) at() modelAt { return modelAt{s.Origin, s.Model} }
 
 func (e *Episode) at() modelAt {
-	return modelAt{logfile.Origin{Instance: e.Instance, Upstream: e.Upstream, BaselineID: e.BaselineID}, e.Model}
+	return modelAt{requestlog.Origin{Instance: e.Instance, Upstream: e.Upstream, BaselineID: e.BaselineID}, e.Model}
 }
 
 // holds says whether a group has, or may have, requests of a model at an origin.

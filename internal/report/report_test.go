@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/labels"
-	"github.com/tokenpace/tokenpace/internal/logfile"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/exporter/labels"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/requestlog"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 func at(offset time.Duration) time.Time {
@@ -21,25 +21,25 @@ func at(offset time.Duration) time.Time {
 }
 
 // stream is an ok request of 101 tokens.
-func stream(offset time.Duration, ttft, tpot float64) *record.Record {
-	return &record.Record{
-		V: 1, Start: record.Time{Time: at(offset)}, Model: "m", Upstream: "a:1", Stream: true, Outcome: record.OK, RequestID: "id-" + offset.String(),
+func stream(offset time.Duration, ttft, tpot float64) *request.Record {
+	return &request.Record{
+		V: 1, Start: request.Time{Time: at(offset)}, Model: "m", Upstream: "a:1", Stream: true, Outcome: request.OK, RequestID: "id-" + offset.String(),
 		OutputTokens: new(int64(101)), OutputEvents: 101, TTFT: &ttft, TPOT: &tpot, Decode: new(100 * tpot), Duration: ttft + 100*tpot,
 	}
 }
 
-func defaults() Options { return Options{Detector: drift.DefaultConfig(), Zone: time.UTC} }
+func defaults() Options { return Options{Detector: verdict.DefaultConfig(), Zone: time.UTC} }
 
 func buildText(t *testing.T, options Options, log string) *Report {
 	t.Helper()
-	r, err := Build(t.Context(), logfile.Source{Paths: []string{"-"}, Stdin: strings.NewReader(log)}, options)
+	r, err := Build(t.Context(), requestlog.Source{Paths: []string{"-"}, Stdin: strings.NewReader(log)}, options)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return r
 }
 
-func build(t *testing.T, options Options, records ...*record.Record) *Report {
+func build(t *testing.T, options Options, records ...*request.Record) *Report {
 	t.Helper()
 	var log strings.Builder
 	for _, rec := range records {
@@ -51,12 +51,12 @@ func build(t *testing.T, options Options, records ...*record.Record) *Report {
 func near(a, b float64) bool { return math.Abs(a-b) < 1e-9 }
 
 func TestPercentilesAndGoodput(t *testing.T) {
-	var records []*record.Record
+	var records []*request.Record
 	for i := range 101 {
 		records = append(records, stream(time.Duration(i)*time.Second, float64(i)/40, 0.01+float64(i)/10000))
 	}
 	failed, probe, elsewhere := stream(0, 99, 9), stream(0, 50, 5), stream(0, 1, 0.5)
-	failed.Outcome, probe.Probe, elsewhere.Upstream = record.Interrupted, true, "b:1"
+	failed.Outcome, probe.Probe, elsewhere.Upstream = request.Interrupted, true, "b:1"
 	options := defaults()
 	options.ITLWithFirstToken = true
 	r := build(t, options, append(records, failed, probe, elsewhere)...)
@@ -92,7 +92,7 @@ func TestHoursFollowTheZoneThroughDaylightSaving(t *testing.T) {
 }
 
 func TestSlowMinutesAndGaps(t *testing.T) {
-	var records []*record.Record
+	var records []*request.Record
 	for minute, tpot := range map[time.Duration]float64{0: 0.02, 1: 0.03, 2: 0.05, 3: 0.01, 4: 0.04, 60: 0.04} {
 		records = append(records, stream(minute*time.Minute, 1, tpot))
 	}
@@ -111,9 +111,9 @@ func TestSlowMinutesAndGaps(t *testing.T) {
 }
 
 func TestMadeUpModelsCannotCrowdOutARealOne(t *testing.T) {
-	var records []*record.Record
+	var records []*request.Record
 	for i := range 3 * maxGroups {
-		records = append(records, &record.Record{Start: record.Time{Time: at(0)}, Model: fmt.Sprint("junk", i), Outcome: record.Rejected})
+		records = append(records, &request.Record{Start: request.Time{Time: at(0)}, Model: fmt.Sprint("junk", i), Outcome: request.Rejected})
 	}
 	groups := build(t, defaults(), append(records, stream(time.Second, 1, 0.01))...).Groups
 	if len(groups) != maxGroups+1 || groups[0].Model != labels.Other || groups[0].Requests != 2*maxGroups+1 || groups[maxGroups].Model != "m" {
@@ -124,7 +124,7 @@ func TestMadeUpModelsCannotCrowdOutARealOne(t *testing.T) {
 func TestFilterThatMatchesNothingSaysWhatIsThere(t *testing.T) {
 	options := defaults()
 	options.Model = "typo"
-	_, err := Build(t.Context(), logfile.Source{Paths: []string{"../logfile/testdata/format1.jsonl"}}, options)
+	_, err := Build(t.Context(), requestlog.Source{Paths: []string{"../requestlog/testdata/format1.jsonl"}}, options)
 	if err == nil || !strings.Contains(err.Error(), "embed on gpu-1:8000") {
 		t.Errorf("got %v", err)
 	}
@@ -145,16 +145,16 @@ func TestHTMLIsSelfContainedAndKeepsNamesAsText(t *testing.T) {
 }
 
 func TestCompactRecordsKeepWhatIsUsed(t *testing.T) {
-	data, err := os.ReadFile("../logfile/testdata/format1.jsonl")
+	data, err := os.ReadFile("../requestlog/testdata/format1.jsonl")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for line := range strings.Lines(string(data)) {
-		want, err := logfile.Decode(line)
+		want, err := requestlog.Decode(line)
 		if err != nil {
 			t.Fatal(err)
 		}
-		want.BaselineID, want.TPOTSource, want.ProxyError, want.Held = "v2", record.TPOTFromServer, "no_reply", new(0.25)
+		want.BaselineID, want.TPOTSource, want.ProxyError, want.Held = "v2", request.TPOTFromServer, "no_reply", new(0.25)
 		got := expandCompact(appendCompact(nil, entry{want, "search"}))
 		want.TraceID, want.Labels, want.GapsMS = "", nil, nil
 		want.Jitter, want.Stalls, want.StallTime, want.Fluidity, want.SlowdownRatio = nil, nil, nil, nil, nil
@@ -166,7 +166,7 @@ func TestCompactRecordsKeepWhatIsUsed(t *testing.T) {
 
 func TestAProbeThatTimedOutIsAMissAndOneThatWasStoppedIsNot(t *testing.T) {
 	stopped, hung := stream(0, 0.1, 0.01), stream(time.Second, 0.1, 0.01)
-	stopped.Probe, stopped.Outcome, hung.Probe, hung.Outcome, hung.Duration = true, record.Cancelled, true, record.Cancelled, 120
+	stopped.Probe, stopped.Outcome, hung.Probe, hung.Outcome, hung.Duration = true, request.Cancelled, true, request.Cancelled, 120
 	if got := build(t, defaults(), stopped, hung).Groups[0].Goodput; got.Counted != 1 || got.Good != 0 {
 		t.Errorf("got %+v", got)
 	}

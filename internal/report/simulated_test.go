@@ -13,23 +13,22 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/eval/sim"
-	"github.com/tokenpace/tokenpace/internal/logfile"
-	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/traffic"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/requestlog"
+	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // simulatedLog writes the records of a simulated engine as a sidecar would.
 type simulatedLog struct{ out *json.Encoder }
 
 func (simulatedLog) Begin(*sim.Job)                  {}
-func (simulatedLog) Output(*sim.Job, traffic.Output) {}
+func (simulatedLog) Output(*sim.Job, request.Output) {}
 
 func (l simulatedLog) End(job *sim.Job) {
 	rec := job.Record()
 	rec.Upstream, rec.Instance, rec.RequestID = "10.0.0.7:8000", "vllm-5d8f7c9b64-x2x7q", fmt.Sprintf("chatcmpl-%032x", int64(job.At))
-	rec.Transit, rec.Queue, rec.Prefill, rec.PhaseSource = new(0.0), record.Seconds(job.Queue), record.Seconds(job.Prefill), record.PhasesEstimated
+	rec.Transit, rec.Queue, rec.Prefill, rec.PhaseSource = new(0.0), request.Seconds(job.Queue), request.Seconds(job.Prefill), request.PhasesEstimated
 	rec.FirstAnswer, rec.MaxGap, rec.Jitter, rec.SlowdownRatio = rec.TTFT, rec.TPOT, rec.TPOT, rec.TPOT
 	_ = l.out.Encode(rec)
 }
@@ -56,7 +55,7 @@ func TestEpisodesFollowTheSlowdownsOfOneUpstream(t *testing.T) {
 	}
 	for i, minutes := range [][2]time.Duration{{40, 60}, {110, 120}} {
 		e := r.Episodes[i]
-		if e.State != drift.Contended || e.Upstream != "10.0.0.7:8000" || !soonAfter(e.From, minutes[0]) || !soonAfter(e.To, minutes[1]) || e.Ongoing != (i == 1) {
+		if e.State != verdict.Contended || e.Upstream != "10.0.0.7:8000" || !soonAfter(e.From, minutes[0]) || !soonAfter(e.To, minutes[1]) || e.Ongoing != (i == 1) {
 			t.Errorf("got %+v", e)
 		}
 	}
@@ -84,12 +83,12 @@ func TestWindowFollowsTheData(t *testing.T) {
 		{3 * day, time.Hour, 5 * time.Second, maxWindow},
 	} {
 		s := newSurvey(new(defaults()))
-		var rec *record.Record
+		var rec *request.Record
 		for offset := time.Duration(0); offset < c.length; offset += c.spacing {
-			rec = &record.Record{Start: record.Time{Time: at(offset)}, Duration: c.reply.Seconds()}
+			rec = &request.Record{Start: request.Time{Time: at(offset)}, Duration: c.reply.Seconds()}
 			s.countOrigin(rec)
 		}
-		if got := s.origins[logfile.OriginOf(rec)].window(time.Minute); got != c.want {
+		if got := s.origins[requestlog.OriginOf(rec)].window(time.Minute); got != c.want {
 			t.Errorf("%+v: got %v", c, got)
 		}
 	}
@@ -108,7 +107,7 @@ func BenchmarkMillionRecords(b *testing.B) {
 		b.Fatal("cannot write the log")
 	}
 	for b.Loop() {
-		r, err := Build(b.Context(), logfile.Source{Paths: []string{file.Name()}}, defaults())
+		r, err := Build(b.Context(), requestlog.Source{Paths: []string{file.Name()}}, defaults())
 		if err != nil {
 			b.Fatal(err)
 		}

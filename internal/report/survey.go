@@ -10,10 +10,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tokenpace/tokenpace/exporter/labels"
 	"github.com/tokenpace/tokenpace/internal/episode"
-	"github.com/tokenpace/tokenpace/internal/labels"
-	"github.com/tokenpace/tokenpace/internal/logfile"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/requestlog"
 )
 
 const (
@@ -32,9 +32,9 @@ type count struct {
 	seconds                             float64 // in flight, added up
 }
 
-func (c *count) add(rec *record.Record) {
+func (c *count) add(rec *request.Record) {
 	one := count{Interval: Interval{rec.Start.Time, rec.End()}, requests: 1, seconds: rec.Duration}
-	if rec.Outcome == record.OK {
+	if rec.Outcome == request.OK {
 		if one.ok = 1; rec.TPOT != nil {
 			one.paced = 1
 		}
@@ -85,9 +85,9 @@ type survey struct {
 	*Options
 	all, kept count
 	cells     map[cell]*count // of the requests that are kept
-	origins   map[logfile.Origin]*originCount
+	origins   map[requestlog.Origin]*originCount
 	// models are the kept ones of each origin. They are known once the groups are.
-	models map[logfile.Origin]map[string]*count
+	models map[requestlog.Origin]map[string]*count
 	// passedOver holds a few of the groups that were filtered out, and labelNames a few names of labels.
 	passedOver []Key
 	labelNames []string
@@ -95,10 +95,10 @@ type survey struct {
 }
 
 func newSurvey(options *Options) *survey {
-	return &survey{Options: options, cells: map[cell]*count{}, origins: map[logfile.Origin]*originCount{}}
+	return &survey{Options: options, cells: map[cell]*count{}, origins: map[requestlog.Origin]*originCount{}}
 }
 
-func (s *survey) keep(buffer []byte, rec *record.Record, _ string) []byte {
+func (s *survey) keep(buffer []byte, rec *request.Record, _ string) []byte {
 	nameTimeout(rec, s.Detector.Limits.Objective)
 	e := entry{Record: rec}
 	if isLabel(s.By) {
@@ -123,18 +123,18 @@ func (s *survey) keep(buffer []byte, rec *record.Record, _ string) []byte {
 
 // nameTimeout makes a failure of a cancelled probe that had run past its objectives: a
 // probe has no reader who could leave, and some logs hold its timeout under that outcome.
-func nameTimeout(rec *record.Record, objective record.Objective) {
-	allowed := objective.TTFT.Seconds() + float64(record.Value(rec.OutputTokens))*objective.TPOT.Seconds()
-	if !rec.Probe || rec.Outcome != record.Cancelled || rec.Duration <= allowed {
+func nameTimeout(rec *request.Record, objective request.Objective) {
+	allowed := objective.TTFT.Seconds() + float64(request.Value(rec.OutputTokens))*objective.TPOT.Seconds()
+	if !rec.Probe || rec.Outcome != request.Cancelled || rec.Duration <= allowed {
 		return
 	}
-	if rec.Outcome = record.Interrupted; rec.TTFT == nil {
-		rec.Outcome, rec.Status, rec.ProxyError = record.Error, 0, "no_reply"
+	if rec.Outcome = request.Interrupted; rec.TTFT == nil {
+		rec.Outcome, rec.Status, rec.ProxyError = request.Error, 0, "no_reply"
 	}
 }
 
-func (s *survey) countOrigin(rec *record.Record) {
-	c := s.origins[logfile.OriginOf(rec)]
+func (s *survey) countOrigin(rec *request.Record) {
+	c := s.origins[requestlog.OriginOf(rec)]
 	if c == nil {
 		c = &originCount{hours: map[int64]struct{}{}, lastHour: -1}
 		s.origins[cloneOrigin(rec)] = c
@@ -146,8 +146,8 @@ func (s *survey) countOrigin(rec *record.Record) {
 }
 
 // cloneOrigin frees names from their line of the log, which may be long.
-func cloneOrigin(rec *record.Record) logfile.Origin {
-	return logfile.Origin{Instance: strings.Clone(rec.Instance), Upstream: strings.Clone(rec.Upstream), BaselineID: strings.Clone(rec.BaselineID)}
+func cloneOrigin(rec *request.Record) requestlog.Origin {
+	return requestlog.Origin{Instance: strings.Clone(rec.Instance), Upstream: strings.Clone(rec.Upstream), BaselineID: strings.Clone(rec.BaselineID)}
 }
 
 func (s *survey) countKept(e entry) {
@@ -155,7 +155,7 @@ func (s *survey) countKept(e entry) {
 	c := s.cells[cellOf(e)]
 	if c == nil {
 		// Names that never succeed get only half the room, so that they cannot keep a real one out.
-		if len(s.cells) >= maxCensus || len(s.cells) >= maxCensus/2 && e.Outcome != record.OK {
+		if len(s.cells) >= maxCensus || len(s.cells) >= maxCensus/2 && e.Outcome != request.OK {
 			return
 		}
 		c = &count{}
@@ -165,7 +165,7 @@ func (s *survey) countKept(e entry) {
 }
 
 func cellOf(e entry) cell {
-	return cell{modelAt{logfile.OriginOf(e.Record), e.Model}, e.Probe, e.label}
+	return cell{modelAt{requestlog.OriginOf(e.Record), e.Model}, e.Probe, e.label}
 }
 
 // check says why the options leave nothing to report.
@@ -242,7 +242,7 @@ func (s *survey) groups(r *Report) *groups {
 		r.By = s.By
 	}
 	counts := map[Key]*count{}
-	s.models = map[logfile.Origin]map[string]*count{}
+	s.models = map[requestlog.Origin]map[string]*count{}
 	for c, n := range s.cells {
 		countOf(counts, c.key(r.By)).merge(n)
 		if s.models[c.Origin] == nil {

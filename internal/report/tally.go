@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/episode"
-	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/spread"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
 const (
@@ -25,14 +25,14 @@ const (
 type slice struct {
 	requests, failed     int64
 	goodput              Goodput
-	ttft, tpot, duration spread.Samples
+	ttft, tpot, duration stat.Samples
 }
 
 // period is one point of a chart over time.
 type period struct {
 	start                time.Time
-	ttft, tpot, duration *spread.Spread
-	outcomes             map[record.Outcome]int64
+	ttft, tpot, duration *stat.Spread
+	outcomes             map[request.Outcome]int64
 	// A history has the seconds that it covers, and the requests that ran and waited, times those.
 	seconds, running, waiting float64
 }
@@ -50,12 +50,12 @@ type tally struct {
 	failures    episode.Tally
 	lastStart   time.Time
 
-	transit, modelLoad, queue, prefill, held, decode, itl, inputTokens, outputTokens, spacing spread.Samples
+	transit, modelLoad, queue, prefill, held, decode, itl, inputTokens, outputTokens, spacing stat.Samples
 }
 
 func newTally(key Key, options *Options, report *Report, gap time.Duration) *tally {
 	group := &Group{
-		Key: key, Outcomes: map[record.Outcome]int64{}, gap: gap,
+		Key: key, Outcomes: map[request.Outcome]int64{}, gap: gap,
 		PhaseSources: map[string]int64{}, TokenSources: map[string]int64{}, TPOTSources: map[string]int64{},
 		Slow: Slow{Longest: []Stretch{}}, Coverage: Coverage{Longest: []Interval{}}, SlowestTPOT: []Example{}, SlowestTTFT: []Example{},
 	}
@@ -82,7 +82,7 @@ func (t *tally) begin(start, end time.Time) [3]*slice {
 	}
 	if start.Sub(t.period.start) >= t.report.step {
 		t.closePeriod()
-		t.period = period{start: start.Truncate(t.report.step), outcomes: map[record.Outcome]int64{}}
+		t.period = period{start: start.Truncate(t.report.step), outcomes: map[request.Outcome]int64{}}
 	}
 	return [...]*slice{&t.all, &t.recent, &t.hours[start.Hour()]}
 }
@@ -90,7 +90,7 @@ func (t *tally) begin(start, end time.Time) [3]*slice {
 // sharesSpan says whether the group is missed before its first request and after its last. A replica or a set-up has a life of its own.
 func (t *tally) sharesSpan() bool { return t.group.Instance == "" && t.group.BaselineID == "" }
 
-func (t *tally) add(rec *record.Record) {
+func (t *tally) add(rec *request.Record) {
 	start := rec.Start.In(t.options.Zone)
 	minute := start.Unix() / 60
 	// Probes are held to the objectives too: they are in a group of their own.
@@ -103,7 +103,7 @@ func (t *tally) add(rec *record.Record) {
 		s.goodput.add(counted, good)
 		if failed {
 			s.failed++
-		} else if rec.Outcome == record.OK {
+		} else if rec.Outcome == request.OK {
 			s.ttft.Add(rec.TTFT, minute)
 			s.tpot.Add(rec.TPOT, minute)
 			if !rec.TimingDisturbed {
@@ -114,17 +114,17 @@ func (t *tally) add(rec *record.Record) {
 	t.period.outcomes[rec.Outcome]++
 	load := t.group.Load
 	load.Seconds += rec.Duration
-	load.InputTokens += record.Value(rec.InputTokens)
-	load.OutputTokens += record.Value(rec.OutputTokens)
+	load.InputTokens += request.Value(rec.InputTokens)
+	load.OutputTokens += request.Value(rec.OutputTokens)
 	if failed {
 		t.failures.Add(rec, true)
-	} else if rec.Outcome == record.OK {
+	} else if rec.Outcome == request.OK {
 		t.addFigures(rec, minute)
 		t.addExample(rec, Example{start, rec.RequestID, rec.TTFT, rec.TPOT})
 	}
 }
 
-func (t *tally) addFigures(rec *record.Record, minute int64) {
+func (t *tally) addFigures(rec *request.Record, minute int64) {
 	t.transit.Add(rec.Transit, minute)
 	t.modelLoad.Add(rec.ModelLoad, minute)
 	t.queue.Add(rec.Queue, minute)
@@ -133,10 +133,10 @@ func (t *tally) addFigures(rec *record.Record, minute int64) {
 	if !rec.TimingDisturbed {
 		t.decode.Add(rec.Decode, minute)
 	}
-	if tokens := float64(record.Value(rec.InputTokens)); tokens > 0 {
+	if tokens := float64(request.Value(rec.InputTokens)); tokens > 0 {
 		t.inputTokens.Add(&tokens, minute)
 	}
-	if tokens := float64(record.Value(rec.OutputTokens)); tokens > 0 {
+	if tokens := float64(request.Value(rec.OutputTokens)); tokens > 0 {
 		t.outputTokens.Add(&tokens, minute)
 		if t.options.ITLWithFirstToken && rec.TTFT != nil && rec.Decode != nil && !rec.TimingDisturbed {
 			t.itl.Add(new((*rec.TTFT+*rec.Decode)*float64(max(rec.Choices, 1))/tokens), minute)
@@ -148,21 +148,21 @@ func (t *tally) addFigures(rec *record.Record, minute int64) {
 	if rec.TokenSource != "" {
 		t.group.TokenSources[rec.TokenSource]++
 	}
-	if rec.TPOT != nil && rec.TPOTSource == record.TPOTFromServer {
-		t.group.TPOTSources[record.TPOTFromServer]++
+	if rec.TPOT != nil && rec.TPOTSource == request.TPOTFromServer {
+		t.group.TPOTSources[request.TPOTFromServer]++
 	} else if rec.TPOT != nil {
-		t.group.TPOTSources[record.TPOTFromWire]++
+		t.group.TPOTSources[request.TPOTFromWire]++
 	}
 }
 
-func (t *tally) addExample(rec *record.Record, example Example) {
+func (t *tally) addExample(rec *request.Record, example Example) {
 	g := t.group
 	if rec.TTFT != nil {
 		g.SlowestTTFT = keepHighest(g.SlowestTTFT, example, maxExamples, func(e Example) float64 { return *e.TTFT })
 	}
 	if rec.TPOT != nil {
 		g.SlowestTPOT = keepHighest(g.SlowestTPOT, example, maxExamples, func(e Example) float64 { return *e.TPOT })
-		t.slow.add(example, max(record.Value(rec.Decode), *rec.TPOT), 1)
+		t.slow.add(example, max(request.Value(rec.Decode), *rec.TPOT), 1)
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tokenpace/tokenpace/internal/human"
+	"github.com/tokenpace/tokenpace/internal/ui"
 )
 
 const indent = "  "
@@ -20,7 +20,7 @@ func (t *terminal) lines(heading string, lines ...string) {
 	}
 }
 
-func (t *terminal) table(heading string, table human.Table) {
+func (t *terminal) table(heading string, table ui.Table) {
 	if len(table.Rows) > 0 {
 		t.WriteString(heading + "\n" + table.Text(indent))
 	}

@@ -3,7 +3,7 @@ package sidecar
 import (
 	"sync"
 
-	"github.com/tokenpace/tokenpace/internal/measure"
+	"github.com/tokenpace/tokenpace/internal/request/measure"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/measure"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/request/measure"
 )
 
 // prompted streams each text that it is given, until the channel is closed.
@@ -71,7 +71,7 @@ func TestALargePieceDoesNotOvertakeSmallOnes(t *testing.T) {
 	large := strings.Replace(token, `"a"`, `"`+strings.Repeat("a", 20*maxDeferred)+`"`, 1)
 	withRig(t, paced(ms, 0, 3, large+finished+terminator), nil, func(t *testing.T, r *rig) {
 		r.post(chatPath, chat("m"))
-		if rec := r.records(1)[0]; rec.OutputEvents != 4 || rec.Outcome != record.OK {
+		if rec := r.records(1)[0]; rec.OutputEvents != 4 || rec.Outcome != request.OK {
 			t.Errorf("record %+v", rec)
 		}
 		r.expectSum(0, "tokenpace_measure_failures_total")

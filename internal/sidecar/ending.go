@@ -1,10 +1,10 @@
 package sidecar
 
 import (
-	"github.com/tokenpace/tokenpace/internal/labels"
-	"github.com/tokenpace/tokenpace/internal/measure"
-	"github.com/tokenpace/tokenpace/internal/pipeline"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/exporter/labels"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/request/measure"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 	"github.com/tokenpace/tokenpace/internal/wire"
 	"github.com/tokenpace/tokenpace/proxy"
 )
@@ -19,10 +19,10 @@ func (e *exchange) End(result proxy.Result) {
 	if result.RoundTrip > 0 {
 		s.roundTrip.Store(int64(result.RoundTrip))
 	}
-	rec := &record.Record{
-		V: record.Version, Start: record.Time{Time: e.start}, Status: result.Status, Outcome: record.Cancelled,
+	rec := &request.Record{
+		V: request.Version, Start: request.Time{Time: e.start}, Status: result.Status, Outcome: request.Cancelled,
 		Upstream: s.upstream, Instance: s.options.Instance, BaselineID: s.options.BaselineID, Probe: e.probe != nil,
-		RequestBytes: e.size, Duration: *record.Seconds(result.At.Sub(e.start)),
+		RequestBytes: e.size, Duration: *request.Seconds(result.At.Sub(e.start)),
 	}
 	switch result.Ending {
 	case proxy.Unreachable, proxy.NoReply, proxy.Overloaded:
@@ -38,7 +38,7 @@ func (e *exchange) End(result proxy.Result) {
 	defer flight.Release(result.At)
 	defer s.active.remove(e)
 	if !measured {
-		flight.Finish(result.At, &record.Record{Start: rec.Start, Duration: rec.Duration, Outcome: record.Cancelled}, pipeline.Evidence{})
+		flight.Finish(result.At, &request.Record{Start: rec.Start, Duration: rec.Duration, Outcome: request.Cancelled}, verdict.PhaseEvidence{})
 		return
 	}
 	rec.Concurrency = flight.Concurrency
@@ -47,7 +47,7 @@ func (e *exchange) End(result proxy.Result) {
 }
 
 // measure fills in the record, and says whether there is one to publish.
-func (e *exchange) measure(result proxy.Result, rec *record.Record) (evidence pipeline.Evidence, ok bool) {
+func (e *exchange) measure(result proxy.Result, rec *request.Record) (evidence verdict.PhaseEvidence, ok bool) {
 	defer e.sidecar.survivePanic()
 	if e.broken {
 		if e.meter != nil {
@@ -55,8 +55,8 @@ func (e *exchange) measure(result proxy.Result, rec *record.Record) (evidence pi
 		}
 		return evidence, false
 	}
-	request := e.request()
-	rec.Stream, rec.Choices, rec.Operation = request.Stream, request.Choices, request.Operation
+	asked := e.request()
+	rec.Stream, rec.Choices, rec.Operation = asked.Stream, asked.Choices, asked.Operation
 	if e.meter != nil || e.status != 0 && !e.ignored {
 		e.startMeter().Finish(e.sidecar.endingOf(result.Ending), rec)
 		reply := e.meter.Reply()
@@ -64,7 +64,7 @@ func (e *exchange) measure(result proxy.Result, rec *record.Record) (evidence pi
 	} else {
 		e.measureFailure(result, rec)
 	}
-	operation := e.sidecar.habits.Operation(e.path, *request, e.meter, rec)
+	operation := e.sidecar.habits.Operation(e.path, *asked, e.meter, rec)
 	if operation == "" {
 		return evidence, false
 	}
@@ -80,13 +80,13 @@ func (e *exchange) measure(result proxy.Result, rec *record.Record) (evidence pi
 }
 
 // measureFailure describes a request that got no successful reply.
-func (e *exchange) measureFailure(result proxy.Result, rec *record.Record) {
+func (e *exchange) measureFailure(result proxy.Result, rec *request.Record) {
 	rec.RequestID = labels.Clean(wire.RequestID(e.header.Get))
 	switch {
 	case result.Status != 0:
 		rec.Outcome = measure.OutcomeOfStatus(result.Status)
 	case e.sidecar.cutting.Load():
-		rec.Outcome = record.Interrupted
+		rec.Outcome = request.Interrupted
 	}
 }
 

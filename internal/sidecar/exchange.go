@@ -10,13 +10,13 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/exporter"
-	"github.com/tokenpace/tokenpace/internal/budget"
+	"github.com/tokenpace/tokenpace/exporter/labels"
 	"github.com/tokenpace/tokenpace/internal/config"
-	"github.com/tokenpace/tokenpace/internal/labels"
-	"github.com/tokenpace/tokenpace/internal/measure"
-	"github.com/tokenpace/tokenpace/internal/pipeline"
-	"github.com/tokenpace/tokenpace/internal/traffic"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/request/measure"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 	"github.com/tokenpace/tokenpace/internal/wire"
+	"github.com/tokenpace/tokenpace/proxy/budget"
 )
 
 const (
@@ -58,7 +58,7 @@ type exchange struct {
 	ignored, broken bool
 
 	// These are set by begin.
-	flight    *pipeline.Flight
+	flight    *verdict.Flight
 	operation string
 	settings  config.Settings
 	label     string
@@ -128,17 +128,17 @@ func (e *exchange) model() string { return cmp.Or(e.request().Model, e.replyMode
 
 // begin makes the request count as load. On an unknown path, it needs the operation to be set.
 func (e *exchange) begin() {
-	s, request := e.sidecar, e.request()
+	s, asked := e.sidecar, e.request()
 	if e.streamed = true; e.route.Known() {
-		e.operation, e.streamed = request.Operation, request.Stream
+		e.operation, e.streamed = asked.Operation, asked.Stream
 	} else {
 		e.trace.openAt(s.tracer, e.start)
 	}
 	e.followSettings()
-	e.flight = s.pipeline.Begin(traffic.Arrival{
+	e.flight = s.pipeline.Begin(request.Arrival{
 		At: e.start, Model: e.model(), Operation: e.operation, Probe: e.probe != nil,
 		// An unmeasured stream shows no tokens, which must not read as a wait.
-		Stream: e.streamed && e.settings.Measure, Choices: request.Choices, Bytes: e.size, MayHold: request.MayHold(),
+		Stream: e.streamed && e.settings.Measure, Choices: asked.Choices, Bytes: e.size, MayHold: asked.MayHold(),
 	})
 	e.label = e.flight.Label()
 	s.active.add(e)
@@ -221,14 +221,14 @@ func (e *exchange) Named(model string) {
 }
 
 // Progress runs inside read.
-func (e *exchange) Progress(progress traffic.Progress) {
+func (e *exchange) Progress(progress request.Progress) {
 	if e.flight != nil && !e.ignored {
 		e.flight.Progress(progress)
 	}
 }
 
 // Output runs inside read.
-func (e *exchange) Output(output traffic.Output) {
+func (e *exchange) Output(output request.Output) {
 	if e.flight == nil {
 		e.operation = e.meter.Reply().Operation
 		e.begin()

@@ -7,10 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/budget"
-	"github.com/tokenpace/tokenpace/internal/measure"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/request/measure"
 	"github.com/tokenpace/tokenpace/internal/wire"
+	"github.com/tokenpace/tokenpace/proxy/budget"
 )
 
 func TestAPanicInTheMeterLeavesTheReplyWhole(t *testing.T) {
@@ -73,7 +73,7 @@ func TestPastTheMemoryBudgetARequestIsRefusedAndCounted(t *testing.T) {
 		drain(open)
 		rest.Close()
 		records := r.records(2)
-		if refused := records[0]; refused.Status != http.StatusServiceUnavailable || refused.ProxyError != "overloaded" || records[1].Outcome != record.OK {
+		if refused := records[0]; refused.Status != http.StatusServiceUnavailable || refused.ProxyError != "overloaded" || records[1].Outcome != request.OK {
 			t.Errorf("recorded %+v", records)
 		}
 		r.expectSum(1, "tokenpace_shed_requests_total")

@@ -11,12 +11,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/askusage"
-	"github.com/tokenpace/tokenpace/internal/budget"
-	"github.com/tokenpace/tokenpace/internal/measure"
 	"github.com/tokenpace/tokenpace/internal/metrics"
+	"github.com/tokenpace/tokenpace/internal/request/measure"
 	"github.com/tokenpace/tokenpace/internal/wire"
 	"github.com/tokenpace/tokenpace/proxy"
+	"github.com/tokenpace/tokenpace/proxy/askusage"
+	"github.com/tokenpace/tokenpace/proxy/budget"
 )
 
 // FrontOptions set up the path of the traffic.

@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/budget"
-	"github.com/tokenpace/tokenpace/internal/rawconn"
+	"github.com/tokenpace/tokenpace/proxy/budget"
+	"github.com/tokenpace/tokenpace/proxy/rawconn"
 )
 
 const (

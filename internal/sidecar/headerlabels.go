@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/exporter"
-	"github.com/tokenpace/tokenpace/internal/labels"
+	"github.com/tokenpace/tokenpace/exporter/labels"
 )
 
 // HeaderLabel is an extra label whose value comes from a request header.

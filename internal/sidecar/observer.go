@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/budget"
 	"github.com/tokenpace/tokenpace/internal/wire"
 	"github.com/tokenpace/tokenpace/proxy"
+	"github.com/tokenpace/tokenpace/proxy/budget"
 )
 
 // observer is the sidecar as the proxy sees it.

@@ -13,8 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/pipeline"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // Values of Options.Host besides a name.
@@ -51,7 +50,7 @@ type Options struct {
 	Webhook     *url.URL
 	NotifyAfter time.Duration
 
-	Pipeline       pipeline.Config
+	Pipeline       verdict.PipelineConfig
 	StallThreshold time.Duration
 	ConfigFile     string
 	StateDir       string
@@ -70,14 +69,14 @@ type Options struct {
 	// Simulated says that the upstream is the demo's engine.
 	Simulated bool
 	// OnChange, if set, is told of each change of state. It must not block.
-	OnChange func(drift.Change)
+	OnChange func(verdict.Change)
 }
 
 // DefaultOptions gives the defaults of the flags, with no upstream, no listener and no logging.
 func DefaultOptions() Options {
 	return Options{
 		FrontOptions: defaultFrontOptions(), EngineInterval: 2 * time.Second,
-		Provider: "self_hosted", Pipeline: pipeline.DefaultConfig(), StallThreshold: time.Second, MaxLabelValues: 32, NotifyAfter: 2 * time.Minute,
+		Provider: "self_hosted", Pipeline: verdict.DefaultPipelineConfig(), StallThreshold: time.Second, MaxLabelValues: 32, NotifyAfter: 2 * time.Minute,
 		Logger: slog.New(slog.DiscardHandler),
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/probe"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/proxy"
 )
 
@@ -22,7 +22,7 @@ const maxProbeTail = 16 << 10
 type probeResult struct {
 	ctx    context.Context
 	header http.Header
-	record *record.Record
+	record *request.Record
 	// tail is the end of the body, since an error ends a stream.
 	tail []byte
 }
@@ -40,9 +40,9 @@ func (p *probeResult) Write(body []byte) (int, error) {
 }
 
 // blameTimeout counts a probe that ran out of time against the server: no client left it. p may be nil.
-func (p *probeResult) blameTimeout(rec *record.Record) {
-	if p != nil && rec.Outcome == record.Cancelled && errors.Is(p.ctx.Err(), context.DeadlineExceeded) {
-		rec.Outcome = record.Error
+func (p *probeResult) blameTimeout(rec *request.Record) {
+	if p != nil && rec.Outcome == request.Cancelled && errors.Is(p.ctx.Err(), context.DeadlineExceeded) {
+		rec.Outcome = request.Error
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/tokenpace/tokenpace/exporter"
 	"github.com/tokenpace/tokenpace/internal/buildinfo"
 	"github.com/tokenpace/tokenpace/internal/config"
+	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/metrics"
 	"github.com/tokenpace/tokenpace/internal/notify"
 	"github.com/tokenpace/tokenpace/internal/status"
@@ -51,6 +52,7 @@ type process struct {
 	metrics                     *metrics.Set
 	otlp                        *exporter.OTLP
 	tracer                      trace.Tracer // nil while traces are off
+	source                      episode.Source
 	board                       *status.Board
 	notifier                    *notify.Notifier // nil without a webhook
 	webListener, healthListener net.Listener
@@ -73,7 +75,7 @@ func newProcess(o Options, targets scope) (*process, error) {
 	if err != nil {
 		return nil, optionError("--metrics.buckets", err)
 	}
-	settings := &config.Config{Defaults: config.Settings{Measure: true, Limits: o.Pipeline.Drift.Limits, StallThreshold: o.StallThreshold}}
+	settings := &config.Config{Defaults: config.Settings{Measure: true, Limits: o.Pipeline.Detector.Limits, StallThreshold: o.StallThreshold}}
 	if o.ConfigFile != "" {
 		if p.configFile, settings, err = config.Open(o.ConfigFile, settings.Defaults); err != nil {
 			return nil, optionError("--config", err)
@@ -100,7 +102,7 @@ func (p *process) open(info status.Info) (err error) {
 	}
 	info.Version, info.BaselineID, info.Simulated = buildinfo.Read().Version, o.BaselineID, o.Simulated
 	info.Instance, info.MaxModels = o.Instance, o.Pipeline.MaxModels
-	p.board = status.NewBoard(info)
+	p.board, p.source = status.NewBoard(info), info.Source()
 	if o.Webhook != nil {
 		p.metrics.ExportFailures.Add(0, "webhook")
 		p.notifier = notify.New(notify.Options{URL: o.Webhook, After: o.NotifyAfter, Source: info.Source(), Zone: time.Local, OnLoss: func(messages int, cause error) {

@@ -5,12 +5,12 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/metrics"
-	"github.com/tokenpace/tokenpace/internal/pipeline"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // publish hands a finished record to every output.
-func (e *exchange) publish(rec *record.Record, result pipeline.Result, now time.Time) {
+func (e *exchange) publish(rec *request.Record, result verdict.FlightResult, now time.Time) {
 	s := e.sidecar
 	if e.meter != nil {
 		for _, failure := range e.meter.Reply().Failures {
@@ -25,7 +25,7 @@ func (e *exchange) publish(rec *record.Record, result pipeline.Result, now time.
 		s.metrics.AddProbe(rec, result.Label)
 	} else {
 		s.active.remember(result.Label, rec.Operation)
-		s.tenants.with(e.tenants, rec.Outcome == record.OK || rec.OutputEvents > 0, now, func(tenants []string) {
+		s.tenants.with(e.tenants, rec.Outcome == request.OK || rec.OutputEvents > 0, now, func(tenants []string) {
 			s.metrics.AddRequest(metrics.Request{
 				Record: rec, Model: result.Label, Tenants: tenants, Objective: e.settings.Limits.Objective,
 				EstimateError: result.EstimateError, TraceID: e.trace.exemplar(),
@@ -37,7 +37,7 @@ func (e *exchange) publish(rec *record.Record, result pipeline.Result, now time.
 	s.log(rec)
 }
 
-func (s *Sidecar) log(rec *record.Record) {
+func (s *Sidecar) log(rec *request.Record) {
 	if s.requestLog == nil {
 		return
 	}

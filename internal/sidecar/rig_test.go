@@ -17,7 +17,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // pipes is a listener in memory. A socket would stop the fake clock.
@@ -147,11 +147,11 @@ func drain(reply io.ReadCloser) string {
 	return string(body)
 }
 
-func (r *rig) records(want int) (records []record.Record) {
+func (r *rig) records(want int) (records []request.Record) {
 	r.t.Helper()
 	synctest.Wait()
 	for line := range strings.Lines(r.requests.String()) {
-		var rec record.Record
+		var rec request.Record
 		if err := json.Unmarshal([]byte(line), &rec); err != nil {
 			r.t.Fatal(err)
 		}

@@ -11,34 +11,34 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"github.com/tokenpace/tokenpace/exporter"
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/metrics"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // fillEverySeries publishes, for one model and operation, all that any request or verdict could.
 func fillEverySeries(r *rig) {
 	one, tokens := new(1.0), new(int64(9))
-	for _, outcome := range record.Outcomes() {
+	for _, outcome := range request.Outcomes() {
 		for i, input := range []int64{1, 300, 2000, 5000, 20000} {
-			rec := &record.Record{
-				Operation: record.Chat, Stream: true, Outcome: outcome, OutputEvents: 9,
+			rec := &request.Record{
+				Operation: request.Chat, Stream: true, Outcome: outcome, OutputEvents: 9,
 				InputTokens: &input, CachedTokens: tokens, OutputTokens: tokens, ReasoningTokens: tokens, Stalls: tokens,
-				TokenSource: record.TokensFromUsage, PhaseSource: record.PhasesFromServer,
+				TokenSource: request.TokensFromUsage, PhaseSource: request.PhasesFromServer,
 				TTFT: one, FirstAnswer: one, Decode: one, TPOT: one, MaxGap: one, Jitter: one, StallTime: one, Fluidity: one, SlowdownRatio: one,
 				Transit: one, ModelLoad: one, Queue: one, Prefill: one, Held: one,
 			}
 			if i == 0 {
-				rec.TokenSource, rec.PhaseSource, rec.ModelLoad = record.TokensFromEvents, record.PhasesEstimated, nil
+				rec.TokenSource, rec.PhaseSource, rec.ModelLoad = request.TokensFromEvents, request.PhasesEstimated, nil
 			}
 			r.metrics.AddRequest(metrics.Request{Record: rec, Model: "m", EstimateError: one})
 			r.metrics.AddProbe(rec, "m")
 		}
 	}
-	r.metrics.InterTokenLatency("m", record.Chat)
-	r.active.remember("m", record.Chat)
-	status := drift.Status{Model: "m", Pace: one, ExpectedPace: one, Baseline: one, DriftRatio: one, UnexplainedRatio: one, QueuePressure: one, Headroom: one, Stability: one}
-	status.Cause, status.Limit, status.Capacity, status.Utilization, status.Streams = drift.OwnQueue, "slots", one, one, one
+	r.metrics.InterTokenLatency("m", request.Chat)
+	r.active.remember("m", request.Chat)
+	status := verdict.Status{Model: "m", Pace: one, ExpectedPace: one, Baseline: one, DriftRatio: one, UnexplainedRatio: one, QueuePressure: one, Headroom: one, Stability: one}
+	status.Cause, status.Limit, status.Capacity, status.Utilization, status.Streams = verdict.OwnQueue, "slots", one, one, one
 	status.PeerRatio = one
 	for hour := range status.Hours {
 		status.Hours[hour] = one

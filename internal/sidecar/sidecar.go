@@ -11,9 +11,9 @@ import (
 	"github.com/tokenpace/tokenpace/exporter"
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/metrics"
-	"github.com/tokenpace/tokenpace/internal/pipeline"
+	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/status"
-	"github.com/tokenpace/tokenpace/internal/traffic"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // Sidecar is a process with one target, whose traffic it carries and measures.
@@ -22,7 +22,7 @@ type Sidecar struct {
 	front
 
 	upstream   string // host and port
-	pipeline   *pipeline.Pipeline
+	pipeline   *verdict.Pipeline
 	tenants    *headerLabels
 	engine     *engine.Reader    // nil without a metrics URL
 	requestLog *exporter.LineLog // nil without one
@@ -55,7 +55,7 @@ func (s *Sidecar) openTarget() error {
 		s.active.forget(model)
 		s.metrics.ForgetModel(model)
 	}
-	s.pipeline = pipeline.New(cfg)
+	s.pipeline = verdict.NewPipeline(cfg)
 	t := &target{judge: s.pipeline}
 	if page := s.options.EngineMetrics; page != nil {
 		s.engine = engine.NewReader(page, s.options.UpstreamTLS)
@@ -110,7 +110,7 @@ func (s *Sidecar) followEngine(ctx context.Context) {
 			now := time.Now()
 			s.backlog.catchUp()
 			// An engine without a waiting gauge must not read as one with no queue.
-			s.pipeline.Engine(traffic.Engine{At: now, Running: *reading.Running, Waiting: *cmp.Or(reading.Waiting, new(math.NaN()))})
+			s.pipeline.Engine(request.Gauges{At: now, Running: *reading.Running, Waiting: *cmp.Or(reading.Waiting, new(math.NaN()))})
 		}
 		notice.show(s)
 	}

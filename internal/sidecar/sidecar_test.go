@@ -11,15 +11,15 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 const ms = time.Millisecond
 
 func expectSeconds(t *testing.T, name string, got *float64, want time.Duration) {
 	t.Helper()
-	if got == nil || record.Span(*got) != want {
-		t.Errorf("%s = %v s (known: %v), want %v", name, record.Value(got), got != nil, want)
+	if got == nil || request.Span(*got) != want {
+		t.Errorf("%s = %v s (known: %v), want %v", name, request.Value(got), got != nil, want)
 	}
 }
 
@@ -36,7 +36,7 @@ func TestAStreamIsMeasuredExactly(t *testing.T) {
 			t.Errorf("the client got %q", got)
 		}
 		rec := r.records(1)[0]
-		if !rec.Start.Equal(start) || rec.Model != "m" || rec.Outcome != record.OK || rec.Upstream != "engine:8000" || rec.Instance != "pod" ||
+		if !rec.Start.Equal(start) || rec.Model != "m" || rec.Outcome != request.OK || rec.Upstream != "engine:8000" || rec.Instance != "pod" ||
 			rec.RequestID != "cmpl-1" || rec.TraceID != traceID || rec.Concurrency != 1 || rec.RequestBytes != int64(len(chat("m"))) || encoding != "identity" {
 			t.Errorf("record %+v, encoding %q", rec, encoding)
 		}
@@ -123,7 +123,7 @@ func TestWithNoUpstreamTheModelIsStillRecorded(t *testing.T) {
 	withRig(t, usual(), nil, func(t *testing.T, r *rig) {
 		_ = r.upstreamPipes.Close()
 		r.post(chatPath, chat("m"))
-		if rec := r.records(1)[0]; rec.Model != "m" || rec.Status != http.StatusServiceUnavailable || rec.Outcome != record.Error || !rec.Stream {
+		if rec := r.records(1)[0]; rec.Model != "m" || rec.Status != http.StatusServiceUnavailable || rec.Outcome != request.Error || !rec.Stream {
 			t.Errorf("record %+v", rec)
 		}
 		r.expectSum(1, "tokenpace_upstream_failures_total", "unreachable")
@@ -158,7 +158,7 @@ func TestASlowClientIsNoStallAndLeavesThePaceAlone(t *testing.T) {
 		drain(reply)
 		rec := r.records(1)[0]
 		expectSeconds(t, "TPOT", rec.TPOT, 10*ms)
-		if expectSeconds(t, "the longest gap", rec.MaxGap, 10*ms); !rec.TimingDisturbed || rec.Outcome != record.OK {
+		if expectSeconds(t, "the longest gap", rec.MaxGap, 10*ms); !rec.TimingDisturbed || rec.Outcome != request.OK {
 			t.Errorf("record %+v", rec)
 		}
 	})
@@ -185,7 +185,7 @@ func TestAnUnknownPathIsMeasuredOnlyIfItStreamsADialect(t *testing.T) {
 }
 
 func TestTheDrainLetsStreamsFinishUntilItsDeadline(t *testing.T) {
-	for timeout, want := range map[time.Duration]record.Outcome{5 * time.Minute: record.OK, 10 * time.Second: record.Interrupted} {
+	for timeout, want := range map[time.Duration]request.Outcome{5 * time.Minute: request.OK, 10 * time.Second: request.Interrupted} {
 		withRig(t, paced(ms, time.Second, 60, terminator), func(o *Options) { o.ShutdownTimeout = timeout }, func(t *testing.T, r *rig) {
 			reply := r.open(chatPath, strings.NewReader(chat("m")))
 			go drain(reply)

@@ -13,8 +13,9 @@ import (
 
 	"github.com/tokenpace/tokenpace/internal/baseline"
 	"github.com/tokenpace/tokenpace/internal/config"
-	"github.com/tokenpace/tokenpace/internal/drift"
+	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/metrics"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 const saveEvery = time.Minute
@@ -22,9 +23,9 @@ const saveEvery = time.Minute
 // judge gives the verdicts on one engine. It must be safe for concurrent use.
 type judge interface {
 	baseline.Source
-	Tick(now time.Time) []drift.Change
-	Status() []drift.Status
-	SetLimits(defaults drift.Limits, byModel map[string]drift.Limits)
+	Tick(now time.Time) []verdict.Change
+	Status() []verdict.Status
+	SetLimits(defaults verdict.Limits, byModel map[string]verdict.Limits)
 }
 
 // target is one engine's state.
@@ -94,7 +95,7 @@ func (p *process) applyConfig(cfg *config.Config) {
 }
 
 func (t *target) configure(cfg *config.Config) {
-	byModel := map[string]drift.Limits{}
+	byModel := map[string]verdict.Limits{}
 	for model, settings := range cfg.Models {
 		byModel[model] = settings.VerdictLimits()
 	}
@@ -103,12 +104,13 @@ func (t *target) configure(cfg *config.Config) {
 
 // judgeTargets hands every target's verdicts to the outputs. It is called each second.
 func (p *process) judgeTargets(now time.Time) {
-	var models []drift.Status
-	var changes []drift.Change
+	var models []verdict.Status
+	var changes []verdict.Change
 	for _, t := range p.listTargets() {
 		changes = append(changes, t.judge.Tick(now)...)
 		models = append(models, t.judge.Status()...)
 	}
+	episode.WordChanges(changes, p.source)
 	episodes := p.board.AddTick(now, models, changes)
 	if p.notifier != nil {
 		p.notifier.Update(now, episodes)
@@ -127,7 +129,7 @@ func (p *process) judgeTargets(now time.Time) {
 }
 
 // subject gives the attributes that say what a line of the log is about.
-func subject(instance, model string, state drift.State, cause drift.Cause) (attributes []any) {
+func subject(instance, model string, state verdict.State, cause verdict.Cause) (attributes []any) {
 	if instance != "" {
 		attributes = append(attributes, "instance", instance)
 	}
@@ -170,7 +172,7 @@ func (p *process) keepState(ctx context.Context) {
 		}
 	}
 	// A short window learns quickly, so it is saved as quickly.
-	p.every(ctx, min(saveEvery, p.options.Pipeline.Drift.Window), saveAll)
+	p.every(ctx, min(saveEvery, p.options.Pipeline.Detector.Window), saveAll)
 	p.safely(saveAll)
 }
 

@@ -13,7 +13,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/tokenpace/tokenpace/internal/metrics"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // requestTrace is a request's place in a trace. While traces are off there is
@@ -62,32 +62,32 @@ func (t *requestTrace) exemplar() string {
 	return t.id()
 }
 
-func (t *requestTrace) close(tracer trace.Tracer, rec *record.Record, provider string) {
+func (t *requestTrace) close(tracer trace.Tracer, rec *request.Record, provider string) {
 	if t.span == nil || !t.span.IsRecording() {
 		return
 	}
 	t.span.SetName(rec.Operation + " " + rec.Model)
 	t.span.SetAttributes(spanAttributes(rec, provider)...)
-	if rec.Outcome != record.OK {
+	if rec.Outcome != request.OK {
 		t.span.SetAttributes(attribute.String("error.type", string(rec.Outcome)))
 		t.span.SetStatus(codes.Error, string(rec.Outcome))
 	}
 
 	at, phases := rec.Start.Time, metrics.PhasesOf(rec)
 	if phases == nil && rec.TTFT != nil {
-		at, phases = at.Add(record.Span(*rec.TTFT)), []metrics.Phase{{Name: "decode", Seconds: rec.Decode}}
+		at, phases = at.Add(request.Span(*rec.TTFT)), []metrics.Phase{{Name: "decode", Seconds: rec.Decode}}
 	}
 	for _, phase := range phases {
 		if phase.Seconds != nil {
 			_, child := tracer.Start(t.parent(), phase.Name, trace.WithTimestamp(at))
-			at = at.Add(record.Span(*phase.Seconds))
+			at = at.Add(request.Span(*phase.Seconds))
 			child.End(trace.WithTimestamp(at))
 		}
 	}
 	t.span.End(trace.WithTimestamp(rec.End()))
 }
 
-func spanAttributes(rec *record.Record, provider string) []attribute.KeyValue {
+func spanAttributes(rec *request.Record, provider string) []attribute.KeyValue {
 	host, portText, _ := net.SplitHostPort(rec.Upstream)
 	port, _ := strconv.Atoi(portText)
 	list := []attribute.KeyValue{

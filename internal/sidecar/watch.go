@@ -10,12 +10,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/fleet"
-	"github.com/tokenpace/tokenpace/internal/history"
 	"github.com/tokenpace/tokenpace/internal/metrics"
+	"github.com/tokenpace/tokenpace/internal/promquery"
 	"github.com/tokenpace/tokenpace/internal/status"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // WatchOptions say what a Watcher reads: Pages or Prometheus.
@@ -23,7 +23,7 @@ type WatchOptions struct {
 	Pages []Page
 	// Transport fetches the pages.
 	Transport  http.RoundTripper
-	Prometheus *history.Client
+	Prometheus *promquery.Client
 	Interval   time.Duration
 }
 
@@ -55,8 +55,8 @@ func NewWatcher(options Options, watching WatchOptions) (*Watcher, error) {
 	}
 	w := &Watcher{process: p, watching: watching, shown: map[string]*watched{}}
 	w.fleet = fleet.New(fleet.Config{
-		Detector: options.Pipeline.Drift, MaxModels: options.Pipeline.MaxModels,
-		OnInterval: func(f *drift.Finding, in *engine.Interval) {
+		Detector: options.Pipeline.Detector, MaxModels: options.Pipeline.MaxModels,
+		OnInterval: func(f *verdict.Finding, in *engine.Interval) {
 			w.board.AddRequests(in.To, f.Instance, f.Model, int64(in.Requests))
 		},
 	})

@@ -2,7 +2,7 @@ package sidecar
 
 import (
 	"github.com/tokenpace/tokenpace/internal/engine"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 const (
@@ -21,7 +21,7 @@ func (n *engineNotice) show(s *Sidecar) {
 	switch {
 	case s.pipeline.InFlight() > 0 || len(s.pipeline.Status()) > 0:
 		n.unseen = 0
-	case record.Value(health.Running) > 0:
+	case request.Value(health.Running) > 0:
 		if n.unseen++; n.unseen == unseenReadings {
 			s.options.Logger.Warn(watchHint)
 		}

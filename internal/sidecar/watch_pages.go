@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tokenpace/tokenpace/exporter/labels"
 	"github.com/tokenpace/tokenpace/internal/engine"
-	"github.com/tokenpace/tokenpace/internal/labels"
 )
 
 // A page has an interval to answer, within these bounds.

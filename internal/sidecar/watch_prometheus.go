@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/engine"
-	"github.com/tokenpace/tokenpace/internal/history"
-	"github.com/tokenpace/tokenpace/internal/human"
+	"github.com/tokenpace/tokenpace/internal/promquery"
+	"github.com/tokenpace/tokenpace/internal/ui"
 )
 
 const (
@@ -27,7 +27,7 @@ var errScrapeFails = errors.New("the scrape by Prometheus fails")
 // follower keeps a Watcher's replicas in step with those that a Prometheus knows.
 type follower struct {
 	*Watcher
-	cursor *history.Cursor
+	cursor *promquery.Cursor
 	// known also has the replicas that have gone, whose baselines wait for their return.
 	known map[string]*followed
 	// readTo is the end of the last poll that went well.
@@ -52,10 +52,10 @@ func (w *Watcher) followPrometheus(ctx context.Context) {
 func (f *follower) poll(running context.Context, now time.Time) {
 	ctx, cancel := context.WithTimeout(running, pollTimeout)
 	defer cancel()
-	from := now.Add(-max(catchUpWindows*f.options.Pipeline.Drift.Window, history.Lag))
+	from := now.Add(-max(catchUpWindows*f.options.Pipeline.Detector.Window, promquery.Lag))
 	catchingUp := !f.readTo.After(from)
 	if !catchingUp {
-		from = f.readTo.Add(-history.Lag)
+		from = f.readTo.Add(-promquery.Lag)
 	}
 	// What is over by now is no news, so a replica's changes are held back until the present is reached.
 	behind := map[*followed]bool{}
@@ -122,7 +122,7 @@ func (f *follower) sweep(now time.Time, down map[string]bool) {
 		// Another job may fail to scrape the same address, so the engine's own series must have stopped too.
 		case down[instance] && silence > r.interval*3/2:
 			r.Miss(now, errScrapeFails)
-		case silence > history.Patience(r.interval):
+		case silence > promquery.Patience(r.interval):
 			f.options.Logger.Info("a replica's series have stopped", "instance", instance)
 			f.hide(r.watched)
 		}
@@ -145,7 +145,7 @@ func (f *follower) noteTrouble(from, now time.Time, err error) {
 	default:
 		f.options.Logger.Warn("nothing to judge by", "cause", err)
 	}
-	trouble.Detail, f.trouble = human.Sentence(err.Error()), trouble
+	trouble.Detail, f.trouble = ui.Sentence(err.Error()), trouble
 }
 
 // pruneState deletes the folders of replicas that have long gone. Each save renews a folder's time.

@@ -20,9 +20,9 @@ import (
 
 	"github.com/prometheus/common/model"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/engine"
-	"github.com/tokenpace/tokenpace/internal/history"
+	"github.com/tokenpace/tokenpace/internal/promquery"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // inMemory is a transport that needs no socket, so that the fake clock can run.
@@ -75,7 +75,7 @@ func (w *Watcher) wantAfter(t *testing.T, wait time.Duration, want string) {
 	time.Sleep(wait)
 	synctest.Wait()
 	var status struct {
-		Models  []drift.Status
+		Models  []verdict.Status
 		Targets []engine.Health
 	}
 	if err := json.Unmarshal([]byte(w.get("/api/v1/status")), &status); err != nil {
@@ -154,7 +154,7 @@ func TestFollowingPrometheus(t *testing.T) {
 			}
 			return json.NewEncoder(w).Encode(map[string]any{"status": "success", "data": data})
 		})
-		client, _ := history.NewClient(history.Options{URL: &url.URL{Scheme: "http", Host: "p"}, HTTP: &http.Client{Transport: prometheus}})
+		client, _ := promquery.NewClient(promquery.Options{URL: &url.URL{Scheme: "http", Host: "p"}, HTTP: &http.Client{Transport: prometheus}})
 		dir := t.TempDir()
 		for name, age := range map[string]time.Duration{"replica-old": 2 * keepStateFor, "replica-recent": time.Hour, "unrelated": 2 * keepStateFor} {
 			path := filepath.Join(dir, name)

@@ -1,5 +1,4 @@
-// Package stat holds the two estimators that the load tracker and the detector
-// share: a moving average and a piecewise linear curve.
+// Package stat holds the estimators: means, quantiles, and a piecewise linear curve.
 package stat
 
 // EWMA is a weighted mean whose old terms fade exponentially. Its zero value has no terms.

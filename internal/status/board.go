@@ -6,10 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/episode"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 const (
@@ -59,7 +59,7 @@ type Activity struct {
 // key names a model on a replica. A sidecar's models have no instance.
 type key struct{ instance, model string }
 
-func keyOf(s *drift.Status) key { return key{s.Instance, s.Model} }
+func keyOf(s *verdict.Status) key { return key{s.Instance, s.Model} }
 
 // past is what the board keeps of one model, or of all together.
 type past struct {
@@ -75,12 +75,12 @@ type Board struct {
 
 	mu       sync.Mutex
 	now      time.Time
-	models   []drift.Status
+	models   []verdict.Status
 	targets  []engine.Health
 	activity map[string]Activity
 	all      past
 	pasts    map[key]*past
-	changes  []drift.Change
+	changes  []verdict.Change
 	episodes episodeLog
 	upstream upstreamWatch
 	pastCap  PastCap
@@ -92,7 +92,7 @@ func NewBoard(info Info) *Board {
 }
 
 // AddRecord notes a request that has ended.
-func (b *Board) AddRecord(rec *record.Record) {
+func (b *Board) AddRecord(rec *request.Record) {
 	kept := detach(rec)
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -106,12 +106,12 @@ func (b *Board) AddRecord(rec *record.Record) {
 	if p := b.pasts[k]; p != nil {
 		p.add(kept)
 	}
-	if b.info.MaxModels > 0 && len(b.models) >= b.info.MaxModels && kept.Outcome == record.OK && !b.isListed(kept.Model) {
+	if b.info.MaxModels > 0 && len(b.models) >= b.info.MaxModels && kept.Outcome == request.OK && !b.isListed(kept.Model) {
 		b.pastCap.add(kept.Model)
 	}
 }
 
-func (p *past) add(rec *record.Record) {
+func (p *past) add(rec *request.Record) {
 	p.history.addRecord(rec)
 	p.requests.add(rec)
 }
@@ -155,7 +155,7 @@ func (b *Board) SetTargets(targets []engine.Health) {
 
 // AddTick notes the detector's view, which the board keeps: the caller must not change
 // it afterwards. It returns the episodes that ended with it, then those that go on.
-func (b *Board) AddTick(now time.Time, models []drift.Status, changes []drift.Change) []episode.Episode {
+func (b *Board) AddTick(now time.Time, models []verdict.Status, changes []verdict.Change) []episode.Episode {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.now, b.models = now, models
@@ -185,7 +185,7 @@ func (p *past) tick(now time.Time, activity Activity) {
 	p.requests.tick(now)
 }
 
-func (b *Board) activityOf(s *drift.Status) Activity {
+func (b *Board) activityOf(s *verdict.Status) Activity {
 	if b.info.Source() == episode.Engine {
 		return Activity{Waiting: s.Finding.Queued, Decoding: max(s.Finding.InFlight-s.Finding.Queued, 0)}
 	}

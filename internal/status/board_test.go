@@ -10,27 +10,27 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 func at(seconds int) time.Time { return time.Date(2026, 3, 2, 9, 0, seconds, 0, time.UTC) }
 
-func stream(model string, queue float64) *record.Record {
-	return &record.Record{
-		Start: record.Time{Time: at(0)}, Model: model, Stream: true, Outcome: record.OK, Status: 200, RequestID: "id-of-" + model,
+func stream(model string, queue float64) *request.Record {
+	return &request.Record{
+		Start: request.Time{Time: at(0)}, Model: model, Stream: true, Outcome: request.OK, Status: 200, RequestID: "id-of-" + model,
 		TTFT: new(queue + 0.25), Queue: new(queue), Prefill: new(0.25), Decode: new(1.0), TPOT: new(0.02), Duration: queue + 1.25,
-		PhaseSource: record.PhasesEstimated, GapsMS: []float64{1},
+		PhaseSource: request.PhasesEstimated, GapsMS: []float64{1},
 	}
 }
 
-func judged(model string, state drift.State) drift.Status {
-	cause := map[drift.State]drift.Cause{drift.Contended: drift.SlowDecode, drift.Saturated: drift.OwnQueue, drift.Failing: drift.Throttled}[state]
-	return drift.Status{
+func judged(model string, state verdict.State) verdict.Status {
+	cause := map[verdict.State]verdict.Cause{verdict.Contended: verdict.SlowDecode, verdict.Saturated: verdict.OwnQueue, verdict.Failing: verdict.Throttled}[state]
+	return verdict.Status{
 		Model: model, State: state, Cause: cause, Since: at(0),
-		Finding: drift.Finding{Model: model, State: state, Cause: cause, Window: 60, Pace: 0.03, Expected: 0.02, Ratio: 1.5, Streams: 4},
+		Finding: verdict.Finding{Model: model, State: state, Cause: cause, Window: 60, Pace: 0.03, Expected: 0.02, Ratio: 1.5, Streams: 4},
 		Pace:    new(0.03), ExpectedPace: new(0.02), Streams: new(4.0), UnexplainedRatio: new(1.5), Headroom: new(12.0), Stability: new(1.1),
-		Hours: [24]*float64{9: new(0.03)}, Curve: []drift.CurvePoint{{Streams: 1, Pace: 0.018}, {Streams: 4, Pace: 0.02}},
+		Hours: [24]*float64{9: new(0.03)}, Curve: []verdict.CurvePoint{{Streams: 1, Pace: 0.018}, {Streams: 4, Pace: 0.02}},
 	}
 }
 
@@ -76,12 +76,12 @@ func TestSlowestRequestsAreCopiedAndExpire(t *testing.T) {
 
 func TestAnEpisodeIsInTheAPIAndIsHandedOnOnceAtItsEnd(t *testing.T) {
 	b := NewBoard(Info{Upstream: "gpu:8000", Instance: "pod-1", ProxyAddress: ":8480"})
-	b.AddTick(at(0), []drift.Status{judged("m", drift.Contended)}, nil)
+	b.AddTick(at(0), []verdict.Status{judged("m", verdict.Contended)}, nil)
 	b.AddRecord(stream("m", 1))
-	if got := b.AddTick(at(5), []drift.Status{judged("m", drift.Contended)}, nil); len(got) != 1 || !got[0].Ongoing {
+	if got := b.AddTick(at(5), []verdict.Status{judged("m", verdict.Contended)}, nil); len(got) != 1 || !got[0].Ongoing {
 		t.Errorf("while it lasts: %+v", got)
 	}
-	if got := b.AddTick(at(6), []drift.Status{judged("m", drift.Healthy)}, nil); len(got) != 1 || got[0].Ongoing {
+	if got := b.AddTick(at(6), []verdict.Status{judged("m", verdict.Healthy)}, nil); len(got) != 1 || got[0].Ongoing {
 		t.Errorf("at its end: %+v", got)
 	}
 	if got := b.AddTick(at(7), nil, nil); len(got) > 0 {
@@ -103,9 +103,9 @@ func TestAnEpisodeIsInTheAPIAndIsHandedOnOnceAtItsEnd(t *testing.T) {
 
 func TestAModelThatFlapsPushesOutOnlyItsOwnEpisodes(t *testing.T) {
 	b := NewBoard(Info{})
-	b.AddTick(at(0), []drift.Status{judged("main", drift.Contended)}, nil)
+	b.AddTick(at(0), []verdict.Status{judged("main", verdict.Contended)}, nil)
 	for second := 1; second <= 4*maxEpisodes; second++ {
-		b.AddTick(at(second), []drift.Status{judged("main", drift.Healthy), judged("rare", []drift.State{drift.Idle, drift.Failing}[second%2])}, nil)
+		b.AddTick(at(second), []verdict.Status{judged("main", verdict.Healthy), judged("rare", []verdict.State{verdict.Idle, verdict.Failing}[second%2])}, nil)
 	}
 	if got := b.Snapshot().Episodes; len(got) != maxEpisodes || got[maxEpisodes-1].Model != "main" || got[0].From != at(4*maxEpisodes-1) {
 		t.Errorf("%d episodes, from %+v to %+v", len(got), got[0], got[len(got)-1])
@@ -122,7 +122,7 @@ func TestMemoryIsBounded(t *testing.T) {
 		if len(b.pasts) > 1+maxUnlisted {
 			t.Fatalf("%d pasts", len(b.pasts))
 		}
-		b.AddTick(at(second), []drift.Status{judged("m", drift.Healthy)}, []drift.Change{{}})
+		b.AddTick(at(second), []verdict.Status{judged("m", verdict.Healthy)}, []verdict.Change{{}})
 		if second%1000 == 0 {
 			readers.Go(func() { get(b, "/") })
 		}
@@ -132,32 +132,32 @@ func TestMemoryIsBounded(t *testing.T) {
 	if len(h.bins) != maxBins || h.step() != lastStep || h.bins[0].pace.count != lastStep.Seconds() || len(b.changes) != maxChanges || len(b.pastCap.Models) != maxPastCap {
 		t.Errorf("%d bins of %v, the first %+v; %d changes", len(h.bins), h.step(), h.bins[0], len(b.changes))
 	}
-	b.AddTick(at(8001), []drift.Status{replica("gone:1", drift.Healthy)}, nil)
+	b.AddTick(at(8001), []verdict.Status{replica("gone:1", verdict.Healthy)}, nil)
 	if b.AddTick(at(8002), nil, nil); len(b.pasts) > 0 || len(b.episodes.trackers) > 1 {
 		t.Error("a model or a replica that is no longer listed was kept")
 	}
 }
 
 func TestEveryOutcomeHasAPlaceInTheHistory(t *testing.T) {
-	if got := len(record.Outcomes()); got != outcomeCount {
+	if got := len(request.Outcomes()); got != outcomeCount {
 		t.Errorf("there are %d outcomes", got)
 	}
 }
 
-func replica(instance string, state drift.State) drift.Status {
+func replica(instance string, state verdict.State) verdict.Status {
 	s := judged("meta-llama/Llama-3.1-70B-Instruct", state)
 	s.Instance, s.Finding.Instance = instance, instance
 	return s
 }
 
 // fullFleet has watched 200 replicas for over an hour, of which a tenth are contended.
-func fullFleet() (*Board, []drift.Status) {
+func fullFleet() (*Board, []verdict.Status) {
 	b := NewBoard(Info{Watching: "200 engines"})
-	var fleet []drift.Status
+	var fleet []verdict.Status
 	for i := range 200 {
-		fleet = append(fleet, replica(fmt.Sprintf("10.0.0.%d:8000", i), drift.Healthy))
+		fleet = append(fleet, replica(fmt.Sprintf("10.0.0.%d:8000", i), verdict.Healthy))
 		if i%10 == 0 {
-			fleet[i] = replica(fleet[i].Instance, drift.Contended)
+			fleet[i] = replica(fleet[i].Instance, verdict.Contended)
 		}
 	}
 	for second := 0; second < 4000; second += 5 {
@@ -190,9 +190,9 @@ func BenchmarkFleetPage(b *testing.B) {
 // BenchmarkServe has 32 busy models with an hour's history.
 func BenchmarkServe(b *testing.B) {
 	board := NewBoard(Info{ProxyAddress: ":8480"})
-	var models []drift.Status
+	var models []verdict.Status
 	for i := range 32 {
-		models = append(models, judged(fmt.Sprint("model-", i), drift.Healthy))
+		models = append(models, judged(fmt.Sprint("model-", i), verdict.Healthy))
 	}
 	board.SetActivity(map[string]Activity{"model-0": {Waiting: 1, Decoding: 9}})
 	for second := 0; second < 4000; second += 5 {
@@ -215,7 +215,7 @@ func BenchmarkServe(b *testing.B) {
 }
 
 func TestReadersShareAPageOnlyWhileStreamsRunAndUntilTheNextTick(t *testing.T) {
-	b, models := NewBoard(Info{ProxyAddress: ":8480"}), []drift.Status{judged("m", drift.Healthy)}
+	b, models := NewBoard(Info{ProxyAddress: ":8480"}), []verdict.Status{judged("m", verdict.Healthy)}
 	showsNew := func(target string) bool {
 		get(b, "/")
 		rec := stream("m", 1)

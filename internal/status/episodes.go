@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 const maxEpisodes = 100
@@ -31,7 +31,7 @@ func (l *episodeLog) tracker(instance string) *episode.Tracker {
 }
 
 // tick returns the episodes that ended with it, then those that go on.
-func (l *episodeLog) tick(now time.Time, models []drift.Status, listed func(key) bool) []episode.Episode {
+func (l *episodeLog) tick(now time.Time, models []verdict.Status, listed func(key) bool) []episode.Episode {
 	l.news, l.ongoing = nil, nil
 	present := map[string]bool{"": true}
 	for i := range models {

@@ -13,9 +13,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/chart"
-	"github.com/tokenpace/tokenpace/internal/labels"
+	"github.com/tokenpace/tokenpace/exporter/labels"
 	"github.com/tokenpace/tokenpace/internal/pacer"
+	"github.com/tokenpace/tokenpace/internal/ui"
 )
 
 //go:embed web
@@ -69,7 +69,7 @@ func (b *Board) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case "/assets/page.css":
 		contentType = "text/css; charset=utf-8"
 		body, err = web.ReadFile("web/page.css")
-		body = append([]byte(chart.Style), body...)
+		body = append([]byte(ui.Style), body...)
 	case "/assets/page.js", "/assets/morph.js", "/assets/readout.js":
 		contentType = "text/javascript; charset=utf-8"
 		body, err = web.ReadFile("web/" + path.Base(r.URL.Path))

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // A history starts fine, so that the first minute has something to show, and
@@ -27,7 +27,7 @@ const (
 	partCount
 )
 
-// outcomeCount is the length of record.Outcomes.
+// outcomeCount is the length of request.Outcomes.
 const outcomeCount = 6
 
 type mean struct{ sum, count float64 }
@@ -78,11 +78,11 @@ type history struct {
 
 func (h *history) step() time.Duration { return firstStep << h.halvings }
 
-func (h *history) addRecord(rec *record.Record) {
-	if i := slices.Index(record.Outcomes(), rec.Outcome); i >= 0 {
+func (h *history) addRecord(rec *request.Record) {
+	if i := slices.Index(request.Outcomes(), rec.Outcome); i >= 0 {
 		h.open.ended[i]++
 	}
-	if rec.Outcome == record.OK && rec.TTFT != nil {
+	if rec.Outcome == request.OK && rec.TTFT != nil {
 		h.open.timed++
 		for i, seconds := range splitWait(rec) {
 			h.open.ttft[i] += seconds
@@ -90,7 +90,7 @@ func (h *history) addRecord(rec *record.Record) {
 	}
 }
 
-func (h *history) addStatus(status *drift.Status) {
+func (h *history) addStatus(status *verdict.Status) {
 	h.open.pace.add(status.Pace)
 	h.open.expected.add(status.ExpectedPace)
 	if status.Pace != nil {
@@ -131,10 +131,10 @@ func (h *history) append(b bin) {
 }
 
 // splitWait divides the wait for the first output into its parts.
-func splitWait(rec *record.Record) [partCount]float64 {
+func splitWait(rec *request.Record) [partCount]float64 {
 	parts := [partCount]float64{
-		partTransit: record.Value(rec.Transit), partModelLoad: record.Value(rec.ModelLoad),
-		partQueue: record.Value(rec.Queue), partPrefill: record.Value(rec.Prefill), partHeld: record.Value(rec.Held),
+		partTransit: request.Value(rec.Transit), partModelLoad: request.Value(rec.ModelLoad),
+		partQueue: request.Value(rec.Queue), partPrefill: request.Value(rec.Prefill), partHeld: request.Value(rec.Held),
 	}
 	rest := wait(rec)
 	for _, seconds := range parts {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 const (
@@ -28,20 +28,20 @@ const (
 // requestLists holds the requests worth showing. Lists share records, which never change.
 type requestLists struct {
 	count  int64
-	recent []*record.Record
+	recent []*request.Record
 	// slowest are those since halfSince, and slowestBefore those of the half of slowestFor before it.
-	slowest, slowestBefore [rankingCount][]*record.Record
+	slowest, slowestBefore [rankingCount][]*request.Record
 	halfSince              time.Time
 }
 
-func (l *requestLists) add(rec *record.Record) {
+func (l *requestLists) add(rec *request.Record) {
 	l.count++
 	l.recent = insert(l.recent, 0, rec, maxRequests)
 	if rec.TPOT != nil && (rec.OutputTokens == nil || *rec.OutputTokens >= minPaceTokens) {
 		l.rank(byPace, rec)
 	}
 	switch {
-	case rec.Outcome == record.Rejected || rec.Outcome == record.Throttled:
+	case rec.Outcome == request.Rejected || rec.Outcome == request.Throttled:
 	case rec.TTFT == nil && rec.TimingDisturbed: // a slow client or a starved sidecar hid its wait
 	case ranUnstreamed(rec):
 		l.rank(byLength, rec)
@@ -50,14 +50,14 @@ func (l *requestLists) add(rec *record.Record) {
 	}
 }
 
-func (l *requestLists) rank(ranking int, rec *record.Record) {
+func (l *requestLists) rank(ranking int, rec *request.Record) {
 	place, _ := slices.BinarySearchFunc(l.slowest[ranking], rec, orderOf(ranking))
 	l.slowest[ranking] = insert(l.slowest[ranking], place, rec, maxRequests)
 }
 
 // worst gives the slowest of some rankings, which must share an order.
-func (l *requestLists) worst(limit int, rankings ...int) []*record.Record {
-	all := []*record.Record{}
+func (l *requestLists) worst(limit int, rankings ...int) []*request.Record {
+	all := []*request.Record{}
 	for _, ranking := range rankings {
 		all = append(append(all, l.slowest[ranking]...), l.slowestBefore[ranking]...)
 	}
@@ -69,7 +69,7 @@ func (l *requestLists) tick(now time.Time) {
 	if l.halfSince.IsZero() {
 		l.halfSince = now
 	} else if now.Sub(l.halfSince) >= slowestFor/2 {
-		l.slowestBefore, l.slowest, l.halfSince = l.slowest, [rankingCount][]*record.Record{}, now
+		l.slowestBefore, l.slowest, l.halfSince = l.slowest, [rankingCount][]*request.Record{}, now
 	}
 }
 
@@ -82,25 +82,25 @@ func (l *requestLists) clone() requestLists {
 	return copied
 }
 
-func ranUnstreamed(rec *record.Record) bool { return rec.Outcome == record.OK && !rec.Stream }
+func ranUnstreamed(rec *request.Record) bool { return rec.Outcome == request.OK && !rec.Stream }
 
 // wait is how long a client saw no output.
-func wait(rec *record.Record) float64 { return *cmp.Or(rec.TTFT, &rec.Duration) }
+func wait(rec *request.Record) float64 { return *cmp.Or(rec.TTFT, &rec.Duration) }
 
-func orderOf(ranking int) func(a, b *record.Record) int {
+func orderOf(ranking int) func(a, b *request.Record) int {
 	if ranking == byPace {
 		return slowerPace
 	}
 	return longerWait
 }
 
-func longerWait(a, b *record.Record) int { return cmp.Compare(wait(b), wait(a)) }
+func longerWait(a, b *request.Record) int { return cmp.Compare(wait(b), wait(a)) }
 
-func slowerPace(a, b *record.Record) int { return cmp.Compare(*b.TPOT, *a.TPOT) }
+func slowerPace(a, b *request.Record) int { return cmp.Compare(*b.TPOT, *a.TPOT) }
 
 // detach copies what the board shows of a record.
-func detach(r *record.Record) *record.Record {
-	return &record.Record{
+func detach(r *request.Record) *request.Record {
+	return &request.Record{
 		V: r.V, Start: r.Start, Model: r.Model, Operation: r.Operation, Stream: r.Stream, Status: r.Status, Outcome: r.Outcome, ProxyError: r.ProxyError,
 		Probe: r.Probe, RequestID: r.RequestID, TraceID: r.TraceID, Concurrency: r.Concurrency, TimingDisturbed: r.TimingDisturbed,
 		InputTokens: clone(r.InputTokens), OutputTokens: clone(r.OutputTokens), TokenSource: r.TokenSource, HiddenWork: r.HiddenWork,

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/episode"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // Snapshot is the body of /api/v1/status. Its lists of episodes, requests and changes have the newest, or slowest, first.
@@ -22,16 +22,17 @@ type Snapshot struct {
 	Models   []Model           `json:"models"`
 	PastCap  *PastCap          `json:"past_model_cap,omitempty"`
 	Episodes []episode.Episode `json:"episodes"`
-	Changes  []drift.Change    `json:"changes"`
-	Recent   []*record.Record  `json:"recent_requests"`
+	Changes  []verdict.Change  `json:"changes"`
+	Recent   []*request.Record `json:"recent_requests"`
 	// Slowest waited longest for output, and SlowestPace took longest for each token.
-	Slowest     []*record.Record `json:"slowest_requests"`
-	SlowestPace []*record.Record `json:"slowest_pace_requests"`
+	Slowest     []*request.Record `json:"slowest_requests"`
+	SlowestPace []*request.Record `json:"slowest_pace_requests"`
 }
 
 // Model is a model's status, with the sentences that go with it.
 type Model struct {
-	drift.Status
+	verdict.Status
+	Evidence     string `json:"evidence"`
 	Advice       string `json:"advice,omitempty"`
 	CapacityText string `json:"capacity,omitempty"`
 }
@@ -55,8 +56,11 @@ func (b *Board) Snapshot() Snapshot {
 	s, statuses := b.copyState()
 	s.Models = make([]Model, len(statuses))
 	for i := range statuses {
-		m := &statuses[i]
-		s.Models[i] = Model{*m, episode.Advice(m.State, m.Cause, m.Finding.Partial, b.info.Source()), episode.Capacity(m, 0)}
+		m, source := &statuses[i], b.info.Source()
+		s.Models[i] = Model{
+			Status: *m, Evidence: episode.Evidence(&m.Finding, source, m.Since.Location()),
+			Advice: episode.Advice(m.State, m.Cause, m.Finding.Partial, source), CapacityText: episode.Capacity(m, 0),
+		}
 	}
 	slices.SortStableFunc(s.Episodes, newerFirst)
 	for i := range s.Episodes {
@@ -65,15 +69,15 @@ func (b *Board) Snapshot() Snapshot {
 	return s
 }
 
-func (b *Board) copyState() (Snapshot, []drift.Status) {
+func (b *Board) copyState() (Snapshot, []verdict.Status) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	requests := &b.all.requests
 	s := Snapshot{
 		Info: b.info, Time: b.now.UTC(), Requests: requests.count, InFlight: b.inFlight(), Targets: b.targets,
 		Episodes: append(append([]episode.Episode{}, b.episodes.ongoing...), b.episodes.ended...),
-		Changes:  append([]drift.Change{}, b.changes...),
-		Recent:   append([]*record.Record{}, requests.recent...),
+		Changes:  append([]verdict.Change{}, b.changes...),
+		Recent:   append([]*request.Record{}, requests.recent...),
 		Slowest:  requests.worst(maxRequests, byWait, byLength), SlowestPace: requests.worst(maxRequests, byPace),
 	}
 	s.Problem = b.upstream.problem(b.now, b.info.Upstream, s.InFlight)

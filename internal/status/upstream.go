@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/human"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/ui"
 )
 
 const (
@@ -58,26 +58,26 @@ func (u *upstreamWatch) failed(at time.Time, unreachable bool, reason string) {
 	u.unreachable, u.reason = unreachable, strings.TrimPrefix(reason, "connect: ")
 }
 
-func (u *upstreamWatch) addRecord(rec *record.Record) {
+func (u *upstreamWatch) addRecord(rec *request.Record) {
 	switch {
 	case rec.ProxyError == Unreachable || rec.ProxyError == NoReply:
 		u.failures++
 	case rec.ProxyError != "": // the proxy's own refusal says nothing of the server
-	case rec.Outcome == record.Cancelled && rec.TTFT == nil:
+	case rec.Outcome == request.Cancelled && rec.TTFT == nil:
 		u.givenUp++
-	case rec.Outcome != record.Cancelled:
+	case rec.Outcome != request.Cancelled:
 		u.answered(rec)
 	}
 }
 
-func (u *upstreamWatch) answered(rec *record.Record) {
+func (u *upstreamWatch) answered(rec *request.Record) {
 	if rec.Start.After(u.lastFailure) {
 		u.clearFailures()
 	}
 	u.silentSince, u.givenUp = time.Time{}, 0
-	if rec.Outcome == record.OK {
+	if rec.Outcome == request.OK {
 		const fading = 0.99
-		u.patience = max(time.Duration(fading*float64(u.patience)), record.Span(wait(rec)))
+		u.patience = max(time.Duration(fading*float64(u.patience)), request.Span(wait(rec)))
 	}
 }
 
@@ -105,7 +105,7 @@ func (u *upstreamWatch) problem(now time.Time, host string, inFlight Activity) *
 	case !u.silentSince.IsZero() && silence >= max(limit, 2*u.patience) && u.lastFailure.Before(u.silentSince):
 		return &Problem{
 			Kind: Silent, Since: u.silentSince.UTC(), Failed: u.givenUp,
-			Message: fmt.Sprintf("no answer from %s for %s", host, human.Span(now.Sub(u.silentSince))),
+			Message: fmt.Sprintf("no answer from %s for %s", host, ui.Span(now.Sub(u.silentSince))),
 			Advice:  "It may be loading a model, or stuck. Look in its log, and check that --upstream names the right port.",
 		}
 	case u.firstFailure.IsZero():

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/episode"
-	"github.com/tokenpace/tokenpace/internal/human"
+	"github.com/tokenpace/tokenpace/internal/ui"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // wish is what a reader asks of the page.
@@ -47,7 +47,7 @@ func (b *Board) view(w wish, rest func()) *view {
 	v.show(cmp.Or(w.chosen, w.kept))
 	if v.Chosen != nil {
 		v.Episodes = v.episodesOf(*v.Chosen)
-		v.Changes = slices.DeleteFunc(v.Changes, func(c drift.Change) bool { return (key{c.Finding.Instance, c.Model}) != *v.Chosen })
+		v.Changes = slices.DeleteFunc(v.Changes, func(c verdict.Change) bool { return (key{c.Finding.Instance, c.Model}) != *v.Chosen })
 	}
 	listed := b.pastOf(v.Chosen)
 	v.Lists = v.requestView(&listed.requests)
@@ -63,7 +63,7 @@ func (b *Board) view(w wish, rest func()) *view {
 	switch {
 	case v.Source() == episode.Engine:
 		v.Lead = []panel{t.pace(), t.inFlight(v.Source())}
-	case v.Problem != nil || status.State == drift.Failing:
+	case v.Problem != nil || status.State == verdict.Failing:
 		v.Lead, v.Panels = []panel{t.inFlight(v.Source()), t.outcomes()}, []panel{t.pace(), t.ttft()}
 	default:
 		v.Lead, v.Panels = []panel{t.pace(), t.ttft()}, []panel{t.inFlight(v.Source()), t.outcomes()}
@@ -102,9 +102,9 @@ func (v *view) keyOfEpisode(e *episode.Episode) key {
 
 func (k key) String() string {
 	if k.instance == "" {
-		return human.Name(k.model)
+		return ui.Name(k.model)
 	}
-	return human.Name(k.model) + " on " + k.instance
+	return ui.Name(k.model) + " on " + k.instance
 }
 
 // query names a model in the page's address.
@@ -154,25 +154,25 @@ func (v *view) Clock(t time.Time) string {
 func (v *view) Zone() string { return zoneName(v.Time.In(v.zone)) }
 
 // Age writes the time since t.
-func (v *view) Age(t time.Time) string { return human.Span(v.Time.Sub(t)) }
+func (v *view) Age(t time.Time) string { return ui.Span(v.Time.Sub(t)) }
 
 // Evidence words a finding in the reader's zone.
-func (v *view) Evidence(f drift.Finding) string {
-	return human.Sentence(episode.Evidence(&f, v.Source(), v.zone))
+func (v *view) Evidence(f verdict.Finding) string {
+	return ui.Sentence(episode.Evidence(&f, v.Source(), v.zone))
 }
 
 // Unanswered counts the requests that the upstream keeps waiting or has failed, as a sentence.
 func (v *view) Unanswered() string {
 	var parts []string
 	if waiting := int64(v.InFlight.Waiting + v.InFlight.Unstreamed); waiting > 0 {
-		parts = append(parts, human.Plural(waiting, "request")+" in flight with no output")
+		parts = append(parts, ui.Plural(waiting, "request")+" in flight with no output")
 	}
 	if p := v.Problem; p != nil && p.Failed > 0 && p.Kind == Silent {
-		parts = append(parts, human.Plural(p.Failed, "request")+" given up by the client")
+		parts = append(parts, ui.Plural(p.Failed, "request")+" given up by the client")
 	} else if p != nil && p.Failed > 0 {
-		parts = append(parts, human.Plural(p.Failed, "request")+" failed")
+		parts = append(parts, ui.Plural(p.Failed, "request")+" failed")
 	}
-	return human.Sentence(strings.Join(parts, "; "))
+	return ui.Sentence(strings.Join(parts, "; "))
 }
 
 // ProxyURL is where clients send their requests.
@@ -197,12 +197,12 @@ func LocalURL(address string) string {
 
 func templateFuncs() template.FuncMap {
 	maybe := func(format func(float64) string) func(*float64) string {
-		return func(figure *float64) string { return human.Maybe(figure, format) }
+		return func(figure *float64) string { return ui.Maybe(figure, format) }
 	}
 	return template.FuncMap{
-		"seconds": maybe(human.Seconds), "ratio": maybe(human.Ratio), "mean": maybe(human.Mean), "share": maybe(wholePercent),
-		"speed":   maybe(func(pace float64) string { return human.Number(1 / pace) }),
-		"latency": latency, "name": human.Name, "plural": human.Plural[int64], "sentence": human.Sentence, "cause": episode.CauseName,
+		"seconds": maybe(ui.Seconds), "ratio": maybe(ui.Ratio), "mean": maybe(ui.Mean), "share": maybe(wholePercent),
+		"speed":   maybe(func(pace float64) string { return ui.Number(1 / pace) }),
+		"latency": latency, "name": ui.Name, "plural": ui.Plural[int64], "sentence": ui.Sentence, "cause": episode.CauseName,
 		"prose": newProse(),
 	}
 }
@@ -218,9 +218,9 @@ func newProse() func(text string) template.HTML {
 // latency writes a time of which 0 means that it was not observed.
 func latency(seconds float64) string {
 	if seconds == 0 {
-		return human.Missing
+		return ui.Missing
 	}
-	return human.Seconds(seconds)
+	return ui.Seconds(seconds)
 }
 
-func wholePercent(share float64) string { return human.Count(int64(100*share+0.5)) + "%" }
+func wholePercent(share float64) string { return ui.Count(int64(100*share+0.5)) + "%" }

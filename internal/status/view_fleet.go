@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/episode"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // The classes of a row that has no verdict to show: one whose server does not answer, and one that is only not judged yet.
@@ -60,7 +60,7 @@ func (v *view) rows() []row {
 	}
 	for instance, h := range health {
 		if !hasModel[instance] {
-			r := row{key: key{instance: instance}, Label: "no verdict", Class: classPending, Running: h.Running, Queued: h.Waiting, urgency: urgencyOf(drift.Idle)}
+			r := row{key: key{instance: instance}, Label: "no verdict", Class: classPending, Running: h.Running, Queued: h.Waiting, urgency: urgencyOf(verdict.Idle)}
 			r.takeHealth(h)
 			r.Text, r.Note = cmp.Or(r.Text, r.Note, "It has shown no model yet."), ""
 			rows = append(rows, r)
@@ -72,8 +72,8 @@ func (v *view) rows() []row {
 	return rows
 }
 
-func urgencyOf(state drift.State) int {
-	return slices.Index([]drift.State{drift.Idle, drift.Learning, drift.Healthy, drift.Saturated, drift.Contended, drift.Failing}, state)
+func urgencyOf(state verdict.State) int {
+	return slices.Index([]verdict.State{verdict.Idle, verdict.Learning, verdict.Healthy, verdict.Saturated, verdict.Contended, verdict.Failing}, state)
 }
 
 func (r *row) takeHealth(h *engine.Health) {
@@ -84,8 +84,8 @@ func (r *row) takeHealth(h *engine.Health) {
 	case h.Condition == engine.Pending:
 		r.Label, r.Class, r.Text = string(h.Condition), classPending, "Its metrics have not been read yet."
 	default:
-		r.Label, r.Class, r.Text, r.Stale = string(h.Condition), string(drift.Failing), h.Detail, true
-		r.Running, r.Queued, r.urgency = nil, nil, urgencyOf(drift.Failing)+1
+		r.Label, r.Class, r.Text, r.Stale = string(h.Condition), string(verdict.Failing), h.Detail, true
+		r.Running, r.Queued, r.urgency = nil, nil, urgencyOf(verdict.Failing)+1
 	}
 }
 
@@ -94,17 +94,17 @@ func (r *row) severity() float64 {
 	switch {
 	case r.Model == nil || r.Stale:
 		return 0
-	case r.Model.State == drift.Saturated:
-		return record.Value(r.Queued)
-	case r.Model.State == drift.Contended:
+	case r.Model.State == verdict.Saturated:
+		return request.Value(r.Queued)
+	case r.Model.State == verdict.Contended:
 		return r.Model.Finding.Ratio
 	}
-	return record.Value(r.FailedShare())
+	return request.Value(r.FailedShare())
 }
 
 // FailedShare is the share of recent requests that failed, while the model is failing.
 func (r *row) FailedShare() *float64 {
-	if f := &r.Model.Finding; r.Model.State == drift.Failing && f.Ended > 0 && r.key.instance == "" {
+	if f := &r.Model.Finding; r.Model.State == verdict.Failing && f.Ended > 0 && r.key.instance == "" {
 		return new(min(f.Failed.Total()/f.Ended, 1))
 	}
 	return nil

@@ -8,10 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/chart"
 	"github.com/tokenpace/tokenpace/internal/episode"
-	"github.com/tokenpace/tokenpace/internal/human"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/ui"
 )
 
 const (
@@ -33,7 +32,7 @@ type requestTable struct {
 }
 
 type requestRow struct {
-	*record.Record
+	*request.Record
 	Ending episode.Ending
 	// Key lets the page's script tell the row from others.
 	Key, Clock string
@@ -54,7 +53,7 @@ func (v *view) requestView(l *requestLists) requestView {
 }
 
 // requestRows draws requests as bars on one scale.
-func (v *view) requestRows(records []*record.Record) (rows []requestRow) {
+func (v *view) requestRows(records []*request.Record) (rows []requestRow) {
 	longest := 0.0
 	for _, rec := range records {
 		longest = max(longest, rec.Duration)
@@ -62,7 +61,7 @@ func (v *view) requestRows(records []*record.Record) (rows []requestRow) {
 	for _, rec := range records {
 		row := requestRow{
 			Record: rec, Ending: episode.EndingOf(rec), Key: strconv.FormatInt(rec.Start.UnixNano(), 36) + rec.RequestID,
-			Clock: v.Clock(rec.Start.Time), Bar: chart.Strip(stripParts(rec), longest),
+			Clock: v.Clock(rec.Start.Time), Bar: ui.Strip(stripParts(rec), longest),
 			ShowModel: v.ListsMany() || v.Shown != nil && rec.Model != v.Shown.key.model,
 		}
 		if rec.Queue == nil {
@@ -73,9 +72,9 @@ func (v *view) requestRows(records []*record.Record) (rows []requestRow) {
 	return rows
 }
 
-func stripParts(rec *record.Record) (parts []chart.Part) {
+func stripParts(rec *request.Record) (parts []ui.Part) {
 	add := func(l look, seconds float64) {
-		parts = append(parts, chart.Part{Colour: l.colour, Seconds: seconds, Tip: l.name + " " + human.Seconds(seconds)})
+		parts = append(parts, ui.Part{Colour: l.colour, Seconds: seconds, Tip: l.name + " " + ui.Seconds(seconds)})
 	}
 	looks := partLooks()
 	if ranUnstreamed(rec) {
@@ -85,7 +84,7 @@ func stripParts(rec *record.Record) (parts []chart.Part) {
 		add(looks[i], seconds)
 	}
 	if rec.TTFT != nil {
-		add(look{"decode", "decode"}, record.Value(rec.Decode))
+		add(look{"decode", "decode"}, request.Value(rec.Decode))
 	}
 	return parts
 }
@@ -134,7 +133,7 @@ func (e episodeRow) Span() string {
 }
 
 // Lasted writes the episode's length.
-func (e episodeRow) Lasted() string { return human.Span(e.Length()) }
+func (e episodeRow) Lasted() string { return ui.Span(e.Length()) }
 
 // Clock writes an instant in the reader's zone.
 func (e episodeRow) Clock(t time.Time) string { return e.view.Clock(t) }

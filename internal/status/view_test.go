@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tokenpace/tokenpace/internal/drift"
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/load"
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // wantText checks that a page's text has the texts, in order. One that starts with "!" must be nowhere in it.
@@ -50,7 +50,7 @@ func TestPageSaysWhatToDoWithNoTraffic(t *testing.T) {
 	b := sidecarBoard()
 	wantText(t, b, "/", "No traffic yet", "curl -N http://localhost:8480/v1/chat", "!are simulated")
 	wantMarkup(t, b, "/api/v1/status", `"models":[]`, `"episodes":[]`, `"slowest_requests":[]`)
-	b.AddRecord(&record.Record{Outcome: record.Rejected, Status: 401})
+	b.AddRecord(&request.Record{Outcome: request.Rejected, Status: 401})
 	wantText(t, b, "/", "No request has succeeded", "rejected 401")
 	wantText(t, NewBoard(Info{Simulated: true}), "/", "are simulated")
 	wantText(t, NewBoard(Info{ProxyAddress: "[::]:8480", ProxyTLS: true}), "/", "curl -N https://localhost:8480/", "!http://")
@@ -59,7 +59,7 @@ func TestPageSaysWhatToDoWithNoTraffic(t *testing.T) {
 func TestNamesStayText(t *testing.T) {
 	const hostile = `<img src=x onerror="alert(1)">`
 	b := sidecarBoard()
-	b.AddTick(at(0), []drift.Status{judged("a&b", drift.Healthy), judged(hostile, drift.Contended)}, []drift.Change{{Time: at(1), Model: hostile}})
+	b.AddTick(at(0), []verdict.Status{judged("a&b", verdict.Healthy), judged(hostile, verdict.Contended)}, []verdict.Change{{Time: at(1), Model: hostile}})
 	b.AddRecord(stream(hostile, 1))
 	b.UpstreamFailed(at(1), true, hostile)
 	b.AddTick(at(2), b.models, nil)
@@ -72,12 +72,12 @@ func TestNamesStayText(t *testing.T) {
 
 func TestEverythingIsInTheReadersZone(t *testing.T) {
 	b := sidecarBoard()
-	slow := judged("m", drift.Contended)
+	slow := judged("m", verdict.Contended)
 	slow.Finding.Since = at(0)
-	b.AddTick(at(0), []drift.Status{slow}, []drift.Change{{Time: at(0), Model: "m", State: slow.State, Finding: slow.Finding}})
+	b.AddTick(at(0), []verdict.Status{slow}, []verdict.Change{{Time: at(0), Model: "m", State: slow.State, Finding: slow.Finding}})
 	b.AddRecord(stream("m", 1))
 	b.AddRecord(stream("m", 2))
-	b.AddTick(at(1), []drift.Status{slow}, nil)
+	b.AddTick(at(1), []verdict.Status{slow}, nil)
 	wantText(t, b, "/?utc_offset=330", "since 14:30;", "Episodes", "since 14:30:00", "Changes of state", "since 14:30;", "times in UTC+05:30", "!09:00")
 	wantMarkup(t, b, "/?utc_offset=330", `"14:30:00 · contended",[["queue","queue","1.50 s"]`, `"the hour from 14:30"`, "since Mar 2, 14:30 UTC+05:30")
 	wantText(t, b, "/?tz=No/Where&utc_offset=60", "since 10:00;")
@@ -85,7 +85,7 @@ func TestEverythingIsInTheReadersZone(t *testing.T) {
 
 func TestAChoiceNarrowsEverythingAndOutlastsItsModel(t *testing.T) {
 	b := sidecarBoard()
-	b.AddTick(at(0), []drift.Status{judged("calm", drift.Healthy), judged("slow", drift.Contended)}, []drift.Change{{Model: "slow"}})
+	b.AddTick(at(0), []verdict.Status{judged("calm", verdict.Healthy), judged("slow", verdict.Contended)}, []verdict.Change{{Model: "slow"}})
 	b.AddRecord(stream("calm", 1))
 	for range 2 * maxRequests {
 		b.AddRecord(stream("slow", 2))
@@ -102,17 +102,17 @@ func TestAChoiceNarrowsEverythingAndOutlastsItsModel(t *testing.T) {
 
 func TestAnUpstreamThatCannotBeReachedComesFirstUntilItAnswers(t *testing.T) {
 	b := sidecarBoard()
-	healthy := []drift.Status{judged("m", drift.Healthy)}
+	healthy := []verdict.Status{judged("m", verdict.Healthy)}
 	b.UpstreamFailed(at(5), true, "connect: connection refused")
-	b.AddRecord(&record.Record{Start: record.Time{Time: at(5)}, Model: "m", Outcome: record.Error, Status: 503, ProxyError: "unreachable"})
-	b.AddRecord(&record.Record{Start: record.Time{Time: at(4)}, Model: "m", Outcome: record.Interrupted, Status: 200})
+	b.AddRecord(&request.Record{Start: request.Time{Time: at(5)}, Model: "m", Outcome: request.Error, Status: 503, ProxyError: "unreachable"})
+	b.AddRecord(&request.Record{Start: request.Time{Time: at(4)}, Model: "m", Outcome: request.Interrupted, Status: 200})
 	b.AddTick(at(600), healthy, nil)
 	wantText(t, b, "/", "unreachable · tokenpace", "cannot reach gpu:8000: connection refused", "1 request failed", "Start the server", "Outcomes", "!healthy", "!error 503")
 	wantMarkup(t, b, "/", `in <code class="flag">--upstream</code>.`)
 	wantMarkup(t, b, "/", `["error","error","1"]`)
 	wantMarkup(t, b, "/api/v1/status", `"upstream_problem":{"kind":"unreachable"`)
 
-	b.AddRecord(&record.Record{Start: record.Time{Time: at(601)}, Model: "m", Outcome: record.Error, Status: 503})
+	b.AddRecord(&request.Record{Start: request.Time{Time: at(601)}, Model: "m", Outcome: request.Error, Status: 503})
 	wantText(t, b, "/", "error 503", "!cannot reach")
 }
 
@@ -137,7 +137,7 @@ func TestAnUpstreamThatHangsIsNamedAndOneThatIsOnlySlowIsNot(t *testing.T) {
 	b := sidecarBoard()
 	pass(b, 3, Activity{Waiting: 2})
 	wantText(t, b, "/", "Waiting for the first answer", "2 requests in flight with no output", "Requests in flight", "!No traffic yet")
-	b.AddRecord(&record.Record{Outcome: record.Cancelled, Stream: true, Duration: 3})
+	b.AddRecord(&request.Record{Outcome: request.Cancelled, Stream: true, Duration: 3})
 	pass(b, 2, Activity{})
 	pass(b, 6, Activity{Waiting: 1})
 	wantText(t, b, "/", "no answer from gpu:8000 for 10 s", "1 request in flight with no output; 1 request given up")
@@ -148,7 +148,7 @@ func TestAnUpstreamThatHangsIsNamedAndOneThatIsOnlySlowIsNot(t *testing.T) {
 	b = sidecarBoard()
 	pass(b, 25, Activity{Unstreamed: 1})
 	wantText(t, b, "/", "!no answer")
-	b.AddRecord(&record.Record{Outcome: record.OK, Duration: 25})
+	b.AddRecord(&request.Record{Outcome: request.OK, Duration: 25})
 	pass(b, 45, Activity{Unstreamed: 1})
 	wantText(t, b, "/", "!no answer")
 	pass(b, 10, Activity{Unstreamed: 1})
@@ -157,8 +157,8 @@ func TestAnUpstreamThatHangsIsNamedAndOneThatIsOnlySlowIsNot(t *testing.T) {
 
 func TestRowsTellWaitingFromWork(t *testing.T) {
 	b := sidecarBoard()
-	b.AddRecord(&record.Record{Outcome: record.OK, Stream: true, TimingDisturbed: true, Duration: 9})
-	b.AddRecord(&record.Record{Outcome: record.OK, Duration: 9})
+	b.AddRecord(&request.Record{Outcome: request.OK, Stream: true, TimingDisturbed: true, Duration: 9})
+	b.AddRecord(&request.Record{Outcome: request.OK, Duration: 9})
 	wantText(t, b, "/", "timing disturbed", "Unstreamed calls, by their length", "unstreamed 9.00 s", "!waited", "!By the wait")
 	if got := b.Snapshot().Slowest; len(got) != 1 || got[0].TimingDisturbed {
 		t.Errorf("the slowest are %+v", got)
@@ -166,7 +166,7 @@ func TestRowsTellWaitingFromWork(t *testing.T) {
 	held := stream("m", 1)
 	held.Held, held.TTFT = new(2.0), new(3.25)
 	b.AddRecord(held)
-	b.AddTick(at(1), []drift.Status{judged("m", drift.Healthy)}, nil)
+	b.AddTick(at(1), []verdict.Status{judged("m", verdict.Healthy)}, nil)
 	wantMarkup(t, b, "/", `["prefill","prefill","250 ms"],["held","held","2.00 s"],["","in all","3.25 s"]`, `<rect class="held"`)
 }
 
@@ -184,9 +184,9 @@ func TestTheSlowestPacesAreListedThoughTheyDidNotWait(t *testing.T) {
 
 func TestModelsPastTheCapGetANote(t *testing.T) {
 	b := NewBoard(Info{MaxModels: 2})
-	b.AddTick(at(0), []drift.Status{judged("a", drift.Healthy)}, nil)
+	b.AddTick(at(0), []verdict.Status{judged("a", verdict.Healthy)}, nil)
 	b.AddRecord(stream("b", 0))
-	b.AddTick(at(1), []drift.Status{judged("a", drift.Healthy), judged("b", drift.Healthy)}, nil)
+	b.AddTick(at(1), []verdict.Status{judged("a", verdict.Healthy), judged("b", verdict.Healthy)}, nil)
 	b.AddRecord(stream("b", 0))
 	wantText(t, b, "/", "!max-models")
 	b.AddRecord(stream("c", 0))
@@ -195,10 +195,10 @@ func TestModelsPastTheCapGetANote(t *testing.T) {
 
 func TestFailingAndCapacityAreShown(t *testing.T) {
 	b := sidecarBoard()
-	s := judged("m", drift.Failing)
+	s := judged("m", verdict.Failing)
 	s.Finding.Ended, s.Finding.Failed = 10, load.Failures{Throttled: 4}
-	s.Capacity, s.Limit, s.Utilization = new(48.0), drift.LimitSlots, new(0.83)
-	b.AddTick(at(0), []drift.Status{s}, nil)
+	s.Capacity, s.Limit, s.Utilization = new(48.0), verdict.LimitSlots, new(0.83)
+	b.AddTick(at(0), []verdict.Status{s}, nil)
 	wantText(t, b, "/", "failing · tokenpace", "failing throttled m", "40% of requests fail", "quota", "Failed 40%", "Carries 48 streams", "83% is in use", "Outcomes", "Episodes")
 	wantMarkup(t, b, "/api/v1/status", `"cause":"throttled"`, `"capacity_streams":48`, `"utilization_ratio":0.83`, `"capacity":"carries 48 streams`)
 }
@@ -206,7 +206,7 @@ func TestFailingAndCapacityAreShown(t *testing.T) {
 func TestTheFleetComesWorstFirst(t *testing.T) {
 	b := NewBoard(Info{Watching: "8 engines"})
 	wantText(t, b, "/", "watching 8 engines", "No engine yet")
-	worse := replica("d:1", drift.Contended)
+	worse := replica("d:1", verdict.Contended)
 	worse.Finding.Ratio = 2
 	b.SetTargets([]engine.Health{
 		{Instance: "a:1", Condition: engine.Up},
@@ -215,8 +215,8 @@ func TestTheFleetComesWorstFirst(t *testing.T) {
 		{Instance: "g:1", Condition: engine.Huge, Detail: "Its page is over 8 MB."},
 		{Instance: "h:1", Condition: engine.Up, Detail: "Its metrics give no pace.", Gauges: engine.Gauges{Running: new(3.0), Waiting: new(7.0)}},
 	})
-	b.AddTick(at(0), []drift.Status{
-		replica("a:1", drift.Healthy), replica("b:1", drift.Saturated), replica("c:1", drift.Contended), worse, replica("f:1", drift.Healthy),
+	b.AddTick(at(0), []verdict.Status{
+		replica("a:1", verdict.Healthy), replica("b:1", verdict.Saturated), replica("c:1", verdict.Contended), worse, replica("f:1", verdict.Healthy),
 	}, nil)
 	wantText(t, b, "/", "down · tokenpace", "Fleet 1 down 1 slow 1 huge 2 contended 1 saturated 1 healthy",
 		"down e:1 Connection refused.", "slow f:1", "No whole page in 4 s.", "huge g:1", "contended d:1", "the GPU is shared", "contended c:1", "saturated b:1", "healthy a:1",

@@ -3,7 +3,7 @@ package wire
 import (
 	"bytes"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // audioDialect is the typed events of OpenAI's transcriptions and speech, and of Mistral's transcriptions.
@@ -13,9 +13,9 @@ func audioDialect() dialect {
 		read: readAudio,
 		operation: func(first value) string {
 			if isSpeech(first) {
-				return record.GenerateContent
+				return request.GenerateContent
 			}
-			return record.Transcription
+			return request.Transcription
 		},
 	}
 }

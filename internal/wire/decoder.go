@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // DefaultMaxEvent is the default size of the largest event that is measured.
@@ -154,7 +154,7 @@ func (d *Decoder) chooseFramer(first byte) framer {
 	}
 	d.Streamed = false
 	// Subtitles and plain transcripts can start like JSON.
-	d.Unreadable = !route.Known() || route.anyReply && d.head.Request.Operation == record.Transcription && first != '{'
+	d.Unreadable = !route.Known() || route.anyReply && d.head.Request.Operation == request.Transcription && first != '{'
 	return newDocumentFramer(d)
 }
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tokenpace/tokenpace/internal/traffic"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 type collected struct {
@@ -36,27 +36,27 @@ func decode(path string, header http.Header, maxEvent int, pieces ...string) (Re
 
 func TestServerTimings(t *testing.T) {
 	const chat = "/v1/chat/completions"
-	split := traffic.Reported{Queue: new(.25), Prefill: new(.5)}
+	split := request.Reported{Queue: new(.25), Prefill: new(.5)}
 	for name, c := range map[string]struct {
 		path, body string
 		header     http.Header
-		want       traffic.Reported
+		want       request.Reported
 	}{
 		"vLLM":           {path: chat, body: `{"choices":[],"metrics":{"queue_time_ms":250,"time_to_first_token_ms":500}}`, want: split},
-		"vLLM with null": {path: chat, body: `{"choices":[],"metrics":{"queue_time_ms":null,"time_to_first_token_ms":500}}`, want: traffic.Reported{Prefill: new(.5)}},
+		"vLLM with null": {path: chat, body: `{"choices":[],"metrics":{"queue_time_ms":null,"time_to_first_token_ms":500}}`, want: request.Reported{Prefill: new(.5)}},
 		"Groq":           {path: chat, body: `{"choices":[],"x_groq":{"usage":{"queue_time":0.25,"prompt_time":0.5,"prompt_tokens":1}}}`, want: split},
 		"Groq, whole":    {path: chat, body: `{"choices":[],"usage":{"queue_time":0.25,"prompt_time":0.5,"prompt_tokens":1}}`, want: split},
 		"Cerebras":       {path: chat, body: `{"choices":[],"time_info":{"queue_time":0.25,"prompt_time":0.5}}`, want: split},
-		"llama.cpp":      {path: chat, body: `{"choices":[],"timings":{"prompt_ms":500}}`, want: traffic.Reported{Prefill: new(.5)}},
+		"llama.cpp":      {path: chat, body: `{"choices":[],"timings":{"prompt_ms":500}}`, want: request.Reported{Prefill: new(.5)}},
 		"SGLang":         {path: "/generate", body: `{"meta_info":{"queue_time":0.25,"forward_entry_time":1700000000,"prefill_finished_time":1700000000.5}}`, want: split},
-		"Fireworks":      {path: chat, body: `{"choices":[],"perf_metrics":{"server-time-to-first-token":"0.5"}}`, want: traffic.Reported{FirstToken: new(.5)}},
+		"Fireworks":      {path: chat, body: `{"choices":[],"perf_metrics":{"server-time-to-first-token":"0.5"}}`, want: request.Reported{FirstToken: new(.5)}},
 		"Fireworks, in a header": {
-			path: chat, body: `{"choices":[]}`, header: http.Header{"Fireworks-Server-Time-To-First-Token": {"0.5"}}, want: traffic.Reported{FirstToken: new(.5)},
+			path: chat, body: `{"choices":[]}`, header: http.Header{"Fireworks-Server-Time-To-First-Token": {"0.5"}}, want: request.Reported{FirstToken: new(.5)},
 		},
-		"TGI": {path: chat, body: `{"choices":[]}`, header: http.Header{"X-Queue-Time": {"250"}, "X-Inference-Time": {"900"}}, want: traffic.Reported{Queue: new(.25)}},
+		"TGI": {path: chat, body: `{"choices":[]}`, header: http.Header{"X-Queue-Time": {"250"}, "X-Inference-Time": {"900"}}, want: request.Reported{Queue: new(.25)}},
 		"TensorRT-LLM": {
 			path: chat, body: `{"choices":[]}`, header: http.Header{"Server-Timing": {"server_queue;dur=250, server_ttft;dur=750.0;desc=x, gfet4t7; dur=9"}},
-			want: traffic.Reported{Queue: new(.25), FirstToken: new(.75)},
+			want: request.Reported{Queue: new(.25), FirstToken: new(.75)},
 		},
 		"vLLM's Responses": {
 			path: "/v1/responses", want: split,
@@ -64,7 +64,7 @@ func TestServerTimings(t *testing.T) {
 		},
 		"Ollama": {
 			path: "/generate", body: `{"done":true,"total_duration":3750000000,"load_duration":1000000000,"prompt_eval_duration":500000000,"eval_duration":2000000000}`,
-			want: traffic.Reported{ModelLoad: new(1.0), Queue: new(.25), Prefill: new(.5), QueueIsBound: true},
+			want: request.Reported{ModelLoad: new(1.0), Queue: new(.25), Prefill: new(.5), QueueIsBound: true},
 		},
 	} {
 		for _, body := range []string{c.body, "data: " + c.body + "\n\n"} {
@@ -79,7 +79,7 @@ func TestServerTimings(t *testing.T) {
 func TestTensorRTTimingsFollowTheTerminator(t *testing.T) {
 	reply, _ := decode("/v1/completions", nil, DefaultMaxEvent, "data: {\"choices\":[{\"text\":\"a\"}]} \n\ndata: [DONE]\n\n",
 		"event: trtllm.perf_metrics\ndata: {\"Server-Timing\":\"server_queue;dur=250, server_ttft;dur=750\"}\n\n")
-	if want := (traffic.Reported{Queue: new(.25), FirstToken: new(.75)}); !reflect.DeepEqual(reply.Timing, want) {
+	if want := (request.Reported{Queue: new(.25), FirstToken: new(.75)}); !reflect.DeepEqual(reply.Timing, want) {
 		t.Errorf("timing = %+v", reply.Timing)
 	}
 }

@@ -1,6 +1,6 @@
 package wire
 
-import "github.com/tokenpace/tokenpace/internal/record"
+import "github.com/tokenpace/tokenpace/internal/request"
 
 // dialect is one server family's way to write events.
 type dialect struct {
@@ -35,6 +35,6 @@ func (d *Decoder) adopt(candidate dialect, first value) {
 	}
 }
 
-func chat(value) string { return record.Chat }
+func chat(value) string { return request.Chat }
 
-func textCompletion(value) string { return record.TextCompletion }
+func textCompletion(value) string { return request.TextCompletion }

@@ -1,6 +1,6 @@
 package wire
 
-import "github.com/tokenpace/tokenpace/internal/record"
+import "github.com/tokenpace/tokenpace/internal/request"
 
 // geminiDialect is Google's generateContent.
 func geminiDialect() dialect {
@@ -9,7 +9,7 @@ func geminiDialect() dialect {
 			return v.get("candidates").isArray() || v.get("usageMetadata").isObject() || v.get("promptFeedback").isObject()
 		},
 		read:      readGemini,
-		operation: func(value) string { return record.GenerateContent },
+		operation: func(value) string { return request.GenerateContent },
 	}
 }
 

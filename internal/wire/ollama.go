@@ -1,6 +1,6 @@
 package wire
 
-import "github.com/tokenpace/tokenpace/internal/record"
+import "github.com/tokenpace/tokenpace/internal/request"
 
 // ollamaDialect is Ollama's /api/chat, /api/generate and /api/embed.
 func ollamaDialect() dialect {
@@ -11,9 +11,9 @@ func ollamaDialect() dialect {
 		read: readOllama,
 		operation: func(first value) string {
 			if first.has("message") {
-				return record.Chat
+				return request.Chat
 			}
-			return record.TextCompletion
+			return request.TextCompletion
 		},
 	}
 }
@@ -57,7 +57,7 @@ func (d *Decoder) readOllamaCounts(last value) {
 	t.Prefill = last.get("prompt_eval_duration").duration(nanoseconds)
 	// The wait for a slot shows only in the total.
 	if total := last.get("total_duration").duration(nanoseconds); total != nil {
-		t.Queue = new(*total - record.Value(t.ModelLoad) - record.Value(t.Prefill) - d.Decode.Seconds())
+		t.Queue = new(*total - request.Value(t.ModelLoad) - request.Value(t.Prefill) - d.Decode.Seconds())
 		t.QueueIsBound = true
 	}
 }

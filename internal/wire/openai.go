@@ -3,7 +3,7 @@ package wire
 import (
 	"hash/maphash"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // openAIDialect is OpenAI's chat, completions and embeddings, which most servers speak.
@@ -17,11 +17,11 @@ func openAIDialect() dialect {
 		operation: func(first value) string {
 			switch string(first.get("object").raw()) {
 			case "text_completion":
-				return record.TextCompletion
+				return request.TextCompletion
 			case "transcription.chunk", "translation.chunk":
-				return record.Transcription
+				return request.Transcription
 			}
-			return record.Chat
+			return request.Chat
 		},
 	}
 }
@@ -159,7 +159,7 @@ func (d *Decoder) readOpenAIUsage(usage value) (counts Usage, streamed int64) {
 			d.noteDecodeBetween(usage.get("time_to_first_token"), v, seconds)
 		}
 	}
-	if u.Input <= 0 && !record.Generates(d.head.Request.Operation) {
+	if u.Input <= 0 && !request.Generates(d.head.Request.Operation) {
 		u.Input = total
 	}
 	// Ollama puts zeros on each chunk where it means nothing.

@@ -5,8 +5,7 @@ package wire
 import (
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/record"
-	"github.com/tokenpace/tokenpace/internal/traffic"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // MaxChoices bounds the choices of one request that are told apart.
@@ -32,9 +31,9 @@ type Reply struct {
 	Operation string
 	// ID is the server's id for the request: that in the headers, or else Response.ID.
 	ID       string
-	Response record.Response
+	Response request.Response
 	Usage    Usage
-	Timing   traffic.Reported
+	Timing   request.Reported
 	// Decode is the server's own time from the first token to the last, or 0.
 	Decode time.Duration
 	// Choices counts the choices of a reply that is not streamed.

@@ -3,7 +3,7 @@ package wire
 import (
 	"strings"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // Request is what a request says of itself.
@@ -105,7 +105,7 @@ func (s *RequestScanner) Request() Request {
 	if s.route.anyOperation {
 		req.Operation = operationOf(req.Model, fields)
 	}
-	if !record.Generates(req.Operation) {
+	if !request.Generates(req.Operation) {
 		req.Prompts = 1
 	}
 	req.Choices = min(req.Choices*req.Prompts, MaxChoices)
@@ -130,13 +130,13 @@ func countPrompts(list value) (count int) {
 func operationOf(model string, fields value) string {
 	switch {
 	case fields.has("messages"):
-		return record.Chat
+		return request.Chat
 	case fields.has("query", "queries", "text_1"):
-		return record.Rerank
+		return request.Rerank
 	case strings.Contains(model, "embed"), fields.has("input"):
-		return record.Embeddings
+		return request.Embeddings
 	case fields.has("prompt", "inputs", "text"):
-		return record.TextCompletion
+		return request.TextCompletion
 	}
-	return record.Chat
+	return request.Chat
 }

@@ -3,7 +3,7 @@ package wire
 import (
 	"strings"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // Route is what the path of a POST says about it. The zero Route is an unknown
@@ -50,44 +50,44 @@ func MatchRoute(path string) Route {
 	deployment := segmentAfter(path, "/deployments/")
 	switch {
 	case ends("/chat/completions"):
-		return Route{Operation: record.Chat, Model: deployment, TakesUsageOption: true}
+		return Route{Operation: request.Chat, Model: deployment, TakesUsageOption: true}
 	case ends("/completions"):
-		return Route{Operation: record.TextCompletion, Model: deployment, TakesUsageOption: true}
+		return Route{Operation: request.TextCompletion, Model: deployment, TakesUsageOption: true}
 	case ends("/responses", "/v1/messages", "/chat/completions/batch", "/v1/chat", "/v2/chat"):
-		return Route{Operation: record.Chat, Model: deployment}
+		return Route{Operation: request.Chat, Model: deployment}
 	case ends("/api/chat"):
-		return Route{Operation: record.Chat, streams: byDefault}
+		return Route{Operation: request.Chat, streams: byDefault}
 	case ends("/api/generate"):
-		return Route{Operation: record.TextCompletion, streams: byDefault}
+		return Route{Operation: request.TextCompletion, streams: byDefault}
 	case ends("/api/pull", "/api/push", "/api/create", "/api/show", "tokenize", "/token/encode", "/count_tokens", "/input_tokens",
 		"/count-tokens:rawPredict", "/apply-template", "/render"):
 		return Route{unmeasured: true}
 	case ends("/completion", "/infill"):
-		return Route{Operation: record.TextCompletion}
+		return Route{Operation: request.TextCompletion}
 	case ends("/generate"):
-		return modelRoute(record.TextCompletion, onRequest, segmentAfter(path, "/v2/models/"))
+		return modelRoute(request.TextCompletion, onRequest, segmentAfter(path, "/v2/models/"))
 	case ends("/generate_stream"):
-		return modelRoute(record.TextCompletion, always, segmentAfter(path, "/v2/models/"))
+		return modelRoute(request.TextCompletion, always, segmentAfter(path, "/v2/models/"))
 	case ends("/embeddings", "/embedding", "/embed", "/embed_all", "/embed_sparse", "/pooling", "/encode"):
-		return Route{Operation: record.Embeddings, Model: deployment}
+		return Route{Operation: request.Embeddings, Model: deployment}
 	case ends("/rerank", "/reranking", "/score"):
-		return Route{Operation: record.Rerank, Model: deployment}
+		return Route{Operation: request.Rerank, Model: deployment}
 	case ends("/classify"):
-		return Route{Operation: record.Classify, Model: deployment}
+		return Route{Operation: request.Classify, Model: deployment}
 	case ends("/audio/transcriptions", "/audio/translations"):
-		return Route{Operation: record.Transcription, Model: deployment, anyReply: true}
+		return Route{Operation: request.Transcription, Model: deployment, anyReply: true}
 	case ends("/audio/speech"):
-		return Route{Operation: record.GenerateContent, Model: deployment, anyReply: true}
+		return Route{Operation: request.GenerateContent, Model: deployment, anyReply: true}
 	case ends("/invocations"):
-		return Route{Operation: record.Chat, Model: segmentAfter(path, "/endpoints/"), anyOperation: true, anyReply: true}
+		return Route{Operation: request.Chat, Model: segmentAfter(path, "/endpoints/"), anyOperation: true, anyReply: true}
 	case ends(":streamGenerateContent"):
-		return modelRoute(record.GenerateContent, always, googleModel(path))
+		return modelRoute(request.GenerateContent, always, googleModel(path))
 	case ends(":generateContent"):
-		return modelRoute(record.GenerateContent, onRequest, googleModel(path))
+		return modelRoute(request.GenerateContent, onRequest, googleModel(path))
 	case ends(":embedContent", ":batchEmbedContents"):
-		return modelRoute(record.Embeddings, onRequest, googleModel(path))
+		return modelRoute(request.Embeddings, onRequest, googleModel(path))
 	case ends(":rawPredict", ":streamRawPredict"):
-		return Route{Operation: record.Chat, Model: googleModel(path), anyOperation: true}
+		return Route{Operation: request.Chat, Model: googleModel(path), anyOperation: true}
 	case ends("/converse", "/invoke"):
 		return bedrockRoute(path, onRequest)
 	case ends("/converse-stream", "/invoke-with-response-stream"):
@@ -106,7 +106,7 @@ func bedrockRoute(path string, streams streaming) Route {
 	if !found {
 		return Route{}
 	}
-	return Route{Operation: record.Chat, Model: model, streams: streams, anyOperation: true, bedrock: true}
+	return Route{Operation: request.Chat, Model: model, streams: streams, anyOperation: true, bedrock: true}
 }
 
 func segmentAfter(path, marker string) string {

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/tokenpace/tokenpace/internal/record"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // RequestID finds the server's id for a request in its reply's header.
@@ -78,7 +78,7 @@ func (d *Decoder) noteDecodeBetween(firstToken, end value, unit float64) {
 
 func (d *Decoder) setDecode(inSeconds float64) {
 	const longest = 30 * 24 * 3600 // keeps a Duration from overflowing
-	d.Decode = record.Span(min(max(inSeconds, 0), longest))
+	d.Decode = request.Span(min(max(inSeconds, 0), longest))
 }
 
 // between gives the time from one reading of a server's clock to another. A reading of 0 was not taken.

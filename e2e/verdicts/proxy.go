@@ -1,0 +1,183 @@
+package main
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/tokenpace/tokenpace/e2e/tap"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/verdict"
+)
+
+// proxy stands where tokenpace would: it gives the pipeline only what is known
+// live. Of a plain reply it logs the least that a replay needs.
+type proxy struct {
+	world    *world
+	history  *history
+	pipeline *verdict.Pipeline // nil saves its time, where only other judges are scored
+	random   *rand.Rand
+	rivals   rivals
+	nextTick time.Duration
+	// lagging holds the slow streams that the engine has finished, in order of their end.
+	lagging []*stream
+	log     []*request.Record
+	queues  []span // when each request truly queued
+	// recent holds the engine's gauges over the last minute.
+	recent []sim.Gauges
+}
+
+type stream struct {
+	flight *verdict.Flight
+	reply  *tap.Reply // nil for a plain one, which is far cheaper without its bytes
+	index  int
+	slow   bool
+	last   time.Duration // of its first choice's last token; 0 before the first
+	record *request.Record
+}
+
+func newProxy(w *world, h *history) *proxy {
+	return &proxy{world: w, history: h, random: rand.New(rand.NewPCG(w.seed, 1)), rivals: rivals{timelines: &h.timelines}}
+}
+
+func (p *proxy) Begin(j *sim.Job) {
+	p.advance(j.At)
+	s := &stream{index: len(p.log), slow: p.random.Float64() < p.world.slowClients}
+	j.Tag, p.log, p.queues = s, append(p.log, nil), append(p.queues, span{})
+	if p.pipeline == nil {
+		return
+	}
+	if s.flight = p.pipeline.Begin(j.Arrival()); p.world.server.Needed(j) {
+		s.reply = p.world.server.Begin(j, s.flight)
+	}
+}
+
+func (p *proxy) Output(j *sim.Job, o request.Output) {
+	p.advance(j.Last)
+	s := j.Lead.Tag.(*stream)
+	first := s.last == 0
+	if j == j.Lead {
+		if first {
+			p.rivals.firstToken(j.Last - j.At)
+		} else {
+			p.rivals.tokens(j.Last-s.last, o.Tokens)
+		}
+		s.last = j.Last
+	}
+	switch {
+	case s.flight == nil:
+	case s.reply != nil:
+		s.reply.Output(j, o)
+	case first || !s.slow:
+		// Live, tokens are known only at the end, and a sum over a second is true to that second.
+		o.Tokens, o.Coarse = 0, false
+		s.flight.Output(o)
+		if s.slow {
+			s.flight.Held()
+		}
+	}
+}
+
+func (p *proxy) End(j *sim.Job) {
+	p.advance(j.Last)
+	s, end := j.Tag.(*stream), sim.Epoch().Add(j.Last)
+	p.queues[s.index] = span{j.At, j.At + j.Queue}
+	if j.At < tenantEnd {
+		p.history.tenantGone = max(p.history.tenantGone, tenantEnd, j.At+j.Queue)
+	}
+	if s.flight == nil {
+		return
+	}
+	if s.reply != nil {
+		rec, evidence := s.reply.End()
+		s.flight.End(end, rec, evidence)
+		p.log[s.index] = new(*rec)
+		return
+	}
+	rec := j.Record()
+	if p.world.server.HidesCache {
+		rec.CachedTokens = nil
+	}
+	if s.slow = s.slow && rec.Decode != nil; s.slow {
+		rec.Duration += 2 * *rec.Decode
+		rec.Decode, rec.TPOT, rec.TimingDisturbed = new(3**rec.Decode), nil, true
+	}
+	p.log[s.index] = &request.Record{
+		Start: rec.Start, Model: rec.Model, Stream: rec.Stream, Status: j.Refusal, Outcome: rec.Outcome, Duration: rec.Duration,
+		InputTokens: rec.InputTokens, CachedTokens: rec.CachedTokens, OutputTokens: rec.OutputTokens, TTFT: rec.TTFT, Decode: rec.Decode,
+	}
+	if !s.slow {
+		s.flight.End(end, rec, verdict.PhaseEvidence{})
+		return
+	}
+	s.record = rec
+	i, _ := slices.BinarySearchFunc(p.lagging, rec.End(), func(s *stream, t time.Time) int { return s.record.End().Compare(t) })
+	p.lagging = slices.Insert(p.lagging, i, s)
+}
+
+// readEngine notes the truth about a long queue beside what the pipeline says of it.
+func (p *proxy) readEngine(now time.Duration, g sim.Gauges) {
+	const longQueue, readings = 16, int(time.Minute / gaugeEvery)
+	p.advance(now)
+	if p.world.gauges && p.pipeline != nil {
+		p.pipeline.Engine(request.Gauges{At: sim.Epoch().Add(now), Running: float64(g.Running), Waiting: float64(g.Waiting)})
+	}
+	if g.Waiting < longQueue {
+		p.recent = p.recent[:0]
+		return
+	}
+	if p.recent = append(p.recent, g); len(p.recent) < readings {
+		return
+	}
+	mean := load{at: now}
+	for _, g := range p.recent {
+		mean.running += float64(g.Running) / float64(readings)
+		mean.waiting += float64(g.Waiting) / float64(readings)
+	}
+	p.recent, p.history.engine = p.recent[:0], append(p.history.engine, mean)
+	if p.pipeline != nil {
+		p.history.figures[live] = append(p.history.figures[live], loadOf(p.pipeline.Status(), now))
+	}
+}
+
+// advance plays the ticks, and the ends of slow streams, up to now.
+func (p *proxy) advance(now time.Duration) {
+	for ; p.nextTick <= now; p.nextTick += time.Second {
+		if p.rivals.tick(p.nextTick); p.pipeline == nil {
+			continue
+		}
+		p.endLagging(p.nextTick)
+		for _, change := range p.pipeline.Tick(sim.Epoch().Add(p.nextTick)) {
+			p.history.timelines[live].add(change)
+		}
+	}
+	p.endLagging(now)
+}
+
+func (p *proxy) endLagging(now time.Duration) {
+	for len(p.lagging) > 0 && p.lagging[0].record.End().Sub(sim.Epoch()) <= now {
+		s := p.lagging[0]
+		p.lagging = p.lagging[1:]
+		s.flight.Output(request.Output{At: s.record.End(), Events: float64(s.record.OutputEvents - 1), Disturbed: true})
+		s.flight.End(s.record.End(), s.record, verdict.PhaseEvidence{})
+	}
+}
+
+func (p *proxy) finish() {
+	for len(p.lagging) > 0 {
+		p.advance(p.nextTick)
+	}
+	var since time.Duration
+	for _, queue := range p.queues {
+		switch at := queue.from; {
+		case at < p.world.onset || queue.to-at < time.Second:
+			since = 0
+		case since == 0:
+			since = at
+		case at-since >= time.Minute:
+			p.history.queuedAt = since
+			return
+		}
+	}
+}

@@ -1,0 +1,59 @@
+package promquery
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/tokenpace/tokenpace/internal/engine"
+)
+
+// selector is the user's label matchers.
+type selector struct {
+	text     string
+	matchers []string
+	// needsModel means that an engine must name its model. Its other series need not, as vLLM's cache size does not.
+	needsModel bool
+}
+
+var matcherPattern = regexp.MustCompile(`^\s*([a-zA-Z_]\w*|"(?:[^"\\]|\\.)*")\s*(=~|!~|!=|=)\s*("(?:[^"\\]|\\.)*"|'[^'\\]*'|` + "`[^`]*`" + `)\s*(?:,|$)`)
+
+func parseSelector(text string) (selector, error) {
+	s := selector{text: strings.TrimSpace(text)}
+	rest := s.text
+	if strings.HasPrefix(rest, "{") && strings.HasSuffix(rest, "}") {
+		rest = rest[1 : len(rest)-1]
+	}
+	for strings.TrimSpace(rest) != "" {
+		parts := matcherPattern.FindStringSubmatch(rest)
+		if parts == nil {
+			return s, fmt.Errorf(`want label matchers such as '{namespace="prod",job=~"vllm.*"}', with the values in quotes, not %q`, rest)
+		}
+		name, operator, quoted := parts[1], parts[2], parts[3]
+		value, err := quoted[1:len(quoted)-1], error(nil)
+		if quoted[0] == '"' {
+			value, err = strconv.Unquote(quoted)
+		}
+		if err == nil && strings.HasSuffix(operator, "~") {
+			_, err = regexp.Compile(value)
+		}
+		if err != nil {
+			return s, fmt.Errorf("the value of %s: %w", name, err)
+		}
+		if name == "model_name" && operator[0] == '=' && value != "" {
+			if operator == "=" {
+				value = regexp.QuoteMeta(value)
+			}
+			operator, value, s.needsModel = "=~", value+"|", true
+		}
+		s.matchers, rest = append(s.matchers, name+operator+strconv.Quote(value)), rest[len(parts[0]):]
+	}
+	return s, nil
+}
+
+// engines selects every series of the engines' that is read.
+func (s *selector) engines() string {
+	names := fmt.Sprintf("__name__=~%q", strings.Join(engine.MetricNames(), "|"))
+	return "{" + strings.Join(append([]string{names}, s.matchers...), ",") + "}"
+}

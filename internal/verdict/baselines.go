@@ -1,0 +1,161 @@
+package verdict
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/stat"
+)
+
+// maxKept bounds the baselines of models that are not admitted.
+const maxKept = 64
+
+// Baselines is everything that a detector has learned.
+type Baselines struct{ Models []ModelBaseline }
+
+// ModelBaseline is what has been learned of one model.
+type ModelBaseline struct {
+	Model string
+	// Windows is the time in which it has learned.
+	Windows float64
+	// Usual is the decoding of healthy time.
+	Usual       Decoding
+	Cells       []Cell // in order of key
+	FirstTokens []FirstToken
+	// Room is what has run when a request started without waiting, and Carried the streams of the busiest healthy windows.
+	Room    load.Occupancy
+	Carried float64
+	Ceiling Ceiling
+	// Lateness is the usual unexplained wait, in multiples of the wait that counts as late, and
+	// SlowShare the usual share of requests that are half way to the threshold. Both weigh requests.
+	Lateness, SlowShare stat.EWMA
+	Hours               [24]Hour
+}
+
+// Ready says whether enough was learned to judge by.
+func (b *ModelBaseline) Ready() bool {
+	requests, by := 0.0, DefaultTuning()
+	for i := range b.Cells {
+		requests += b.Cells[i].Requests
+	}
+	return b.Windows >= by.ReadyWindows && requests >= by.ReadyRequests
+}
+
+// within says whether every value is at least low, and small enough to compute with.
+func within(low float64, values ...float64) bool {
+	const huge = 1e60
+	return !slices.ContainsFunc(values, func(v float64) bool { return !(v >= low && v < huge) })
+}
+
+// Validate says what, if anything, makes the baseline unusable.
+func (b *ModelBaseline) Validate() error {
+	const tiny = 1e-15
+	if !within(0, b.Windows, b.Usual.Seconds, b.Usual.Tokens, b.Room.Streams, b.Room.ModelStreams, b.Room.Context, b.Carried, b.Ceiling.Streams) ||
+		!within(0, b.Lateness.Sum, b.Lateness.Weight, b.SlowShare.Sum, b.SlowShare.Weight) ||
+		slices.ContainsFunc(b.Hours[:], func(h Hour) bool { return !within(0, h.Seconds, h.Tokens) }) ||
+		slices.ContainsFunc(b.FirstTokens, func(f FirstToken) bool { return !within(tiny, f.Tokens, f.Seconds, float64(f.Samples)) }) {
+		return errors.New("a figure is out of range")
+	}
+	for i := range b.Cells {
+		c := &b.Cells[i]
+		if !within(tiny, c.Samples, c.Requests, c.Weight, c.Means[TermStreams], c.Means[TermPace]) ||
+			!within(-1e-3, c.Means[:]...) || !within(-1e60, c.Scatter[:]...) {
+			return fmt.Errorf("cell %d is out of range", i)
+		}
+		if i >= maxCells || i > 0 && compareKeys(b.Cells[i-1].CellKey, c.CellKey) >= 0 {
+			return fmt.Errorf("cell %d is out of order, or one too many", i)
+		}
+	}
+	return nil
+}
+
+// Baselines returns a copy of what has been learned.
+func (d *Detector) Baselines() Baselines {
+	// A kept baseline never changes, so it can be shared.
+	b := Baselines{Models: slices.Clone(d.kept)}
+	for _, m := range d.models {
+		if len(m.curve.cells) > 0 || m.capacity.ceiling.Streams > 0 {
+			b.Models = append(b.Models, m.export())
+		}
+	}
+	return b
+}
+
+// Restore takes over stored baselines and returns the names of their models,
+// those most worth a label first. It leaves out any that Validate refuses.
+func (d *Detector) Restore(b Baselines) []string {
+	var names, unready []string
+	for _, baseline := range b.Models {
+		if baseline.Validate() != nil {
+			continue
+		}
+		if m := d.model(baseline.Model); m != nil {
+			m.restore(&baseline)
+		} else {
+			d.takeKept(baseline.Model)
+			d.kept = append(d.kept, baseline)
+		}
+		if baseline.Ready() {
+			names = append(names, baseline.Model)
+		} else {
+			unready = append(unready, baseline.Model)
+		}
+	}
+	slices.Reverse(names)
+	return append(names, unready...)
+}
+
+// Reset drops every baseline.
+func (d *Detector) Reset(at time.Time) {
+	d.kept = nil
+	for _, m := range d.models {
+		if m.restore(&ModelBaseline{}); m.state != Idle {
+			m.state, m.since, m.onset, m.recovered = Learning, at, at, at
+		}
+	}
+}
+
+// takeKept gives an empty baseline where none is kept.
+func (d *Detector) takeKept(name string) (b ModelBaseline) {
+	if i := slices.IndexFunc(d.kept, func(b ModelBaseline) bool { return b.Model == name }); i >= 0 {
+		b = d.kept[i]
+		d.kept = slices.Delete(d.kept, i, i+1)
+	}
+	return b
+}
+
+func (m *model) export() ModelBaseline {
+	b := ModelBaseline{
+		Model: m.name, Windows: m.curve.windows, Usual: m.usual, Cells: slices.Clone(m.curve.cells),
+		Room: m.room.known(), Carried: m.capacity.carried.level(), Ceiling: m.capacity.ceiling,
+		Lateness: m.queue.usual, SlowShare: m.slowShare.proven, Hours: m.meter.hours,
+	}
+	for i := range m.firstTokens.classes {
+		if c := &m.firstTokens.classes[i]; c.Samples > 0 {
+			b.FirstTokens = append(b.FirstTokens, c.FirstToken)
+		}
+	}
+	return b
+}
+
+// restore replaces what the model has learned, and drops the evidence that was held against the old.
+func (m *model) restore(b *ModelBaseline) {
+	m.curve = curve{rules: m.rules, cells: slices.Clone(b.Cells), windows: b.Windows}
+	m.curve.refit()
+	m.usual, m.unproven, m.meter.hours = b.Usual, [2]Decoding{}, b.Hours
+	m.slowdown, m.promise, m.slowShare = slowdown{rules: m.rules}, slowdown{rules: m.rules}, slowShare{proven: b.SlowShare}
+	m.queue, m.firstTokens = foreignQueue{rules: m.rules, usual: b.Lateness}, firstTokens{}
+	solid := func(level float64) peak { return peakOf(level, b.Windows, int(m.SolidSteps)) }
+	m.room = room{solid(b.Room.Streams), solid(b.Room.ModelStreams), solid(b.Room.Context)}
+	m.capacity = capacity{ceiling: b.Ceiling, carried: peakOf(b.Carried, b.Windows, carriedWindows)}
+	for _, f := range b.FirstTokens {
+		m.firstTokens.classes[classOf(f.Tokens)] = promptClass{FirstToken: f, slowAt: b.Windows}
+	}
+	m.firstTokens.rebuild()
+	if m.cause, m.announced = NoCause, false; m.hasUsual() {
+		m.state = Idle
+	}
+}

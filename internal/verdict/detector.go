@@ -1,0 +1,240 @@
+// Package verdict judges whether a server is overbooked, and by whose load.
+//
+// It takes the values of package load. A model's curve learns the pace at each
+// load; samples that are slower than it, waits that the load does not explain,
+// a lasting queue or failures make a Finding. It reads no clock and does no I/O.
+package verdict
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/stat"
+)
+
+// Detector judges the models of one upstream. It is not safe for concurrent use.
+type Detector struct {
+	rules
+	limits  Limits
+	byModel map[string]Limits
+
+	// Times are kept as seconds since epoch. wall is the last tick, at now.
+	epoch, wall time.Time
+	now         float64
+	// counted is the time up to which there is a census, and elapsed what those since the last step cover.
+	counted, elapsed, lastStep float64
+
+	demand demand
+	// These are as of the last census. smoothStreams follows streams over several windows.
+	streams, smoothStreams, bypassing float64
+	queued                            bool
+
+	models []*model // in order of name
+	// kept holds the baselines of models that are not admitted, oldest first.
+	kept []ModelBaseline
+}
+
+// New returns a detector that has seen nothing.
+func New(cfg Config) *Detector {
+	window := max(cfg.Window, time.Second).Seconds()
+	d := &Detector{limits: cfg.Limits, rules: rules{
+		Tuning: cmp.Or(cfg.Tuning, DefaultTuning()), window: window, paceWindow: window, partial: cfg.PartialVisibility,
+		allowances: slices.DeleteFunc(allowances(), func(a allowance) bool { return slices.Contains(cfg.Without, a.name) }),
+	}}
+	if d.partial {
+		d.paceWindow *= d.PartialWindows
+	}
+	return d
+}
+
+// Admit starts judging a model, from its kept baseline if it has one. Values of other models are ignored.
+func (d *Detector) Admit(name string) {
+	if i, found := d.find(name); !found {
+		m := newModel(name, &d.rules)
+		m.setLimits(d.limitsOf(name))
+		m.restore(new(d.takeKept(name)))
+		m.since = d.wall
+		d.models = slices.Insert(d.models, i, m)
+	}
+}
+
+// Forget stops judging a model. A well-sampled baseline is kept for its return.
+func (d *Detector) Forget(name string) {
+	if i, found := d.find(name); found {
+		if m := d.models[i]; m.curve.ready() {
+			d.kept = append(d.kept, m.export())
+			d.kept = slices.Delete(d.kept, 0, max(len(d.kept)-maxKept, 0))
+		}
+		d.models = slices.Delete(d.models, i, i+1)
+	}
+}
+
+func (d *Detector) find(name string) (int, bool) {
+	return slices.BinarySearchFunc(d.models, name, func(m *model, name string) int { return strings.Compare(m.name, name) })
+}
+
+func (d *Detector) model(name string) *model {
+	if i, found := d.find(name); found {
+		return d.models[i]
+	}
+	return nil
+}
+
+// SetLimits replaces the default limits and those of single models.
+func (d *Detector) SetLimits(defaults Limits, byModel map[string]Limits) {
+	d.limits, d.byModel = defaults, maps.Clone(byModel)
+	for _, m := range d.models {
+		m.setLimits(d.limitsOf(m.name))
+	}
+}
+
+func (d *Detector) limitsOf(name string) Limits {
+	if limits, ok := d.byModel[name]; ok {
+		return limits
+	}
+	return d.limits
+}
+
+// Sample takes a stretch of decoding.
+func (d *Detector) Sample(s *load.Sample) {
+	if m := d.model(s.Model); m != nil {
+		if o, ok := d.observe(s); ok {
+			o.surging, o.steady = m.surging(d.now), d.demand.steady
+			m.weighSample(&o)
+		}
+	}
+}
+
+// Compare holds a sample against its model's curve as under steady demand, and learns nothing from it.
+func (d *Detector) Compare(s *load.Sample) (ratio, cautious float64, ok bool) {
+	o, ok := d.observe(s)
+	m := d.model(s.Model)
+	if !ok || m == nil || !m.curve.ready() {
+		return 0, 0, false
+	}
+	o.steady = true
+	r := m.curve.fit.read(&o, &d.rules)
+	return r.ratio, r.cautious, true
+}
+
+// Wait takes a request's time in the queue.
+func (d *Detector) Wait(w *load.Wait) {
+	if m := d.model(w.Model); m != nil {
+		m.weighWait(w, m.surging(d.now))
+	}
+}
+
+// FirstToken takes the time that a prompt needed.
+func (d *Detector) FirstToken(f *load.FirstToken) {
+	if m := d.model(f.Model); m != nil && within(1e-9, f.Seconds) && d.now-m.doubtedAt > d.window {
+		calm := m.meter.window.queuedSeconds <= m.meter.window.seconds/4 && m.queue.open.unexplained == 0
+		m.firstTokens.add(f, calm, m.curve.windows, &d.Tuning)
+	}
+}
+
+// Census takes what runs and waits. It stands for the time since the one before.
+func (d *Detector) Census(c *load.Census) {
+	const longest = 2 // windows
+	now := d.seconds(c.At)
+	seconds := stat.Clamp(now-d.counted, 0, longest*max(d.window, 1))
+	d.counted, d.elapsed = max(now, d.counted), d.elapsed+seconds
+	d.streams, d.bypassing, d.queued = c.Running, c.Bypassing, false
+	d.smoothStreams += (c.Running - d.smoothStreams) * min(2*seconds/d.paceWindow, 1)
+	d.demand.requests.arrived += c.Arrived
+	d.demand.promptTokens.arrived += c.ArrivedTokens
+	if recent := 2 * d.RecentReplies; c.Arrived > 0 {
+		d.demand.chained.Fade(recent / (recent + c.Arrived))
+		d.demand.chained.Add(c.Chained/c.Arrived, c.Arrived)
+	}
+	inFlight := 0.0
+	for i := range c.Models {
+		own := &c.Models[i]
+		inFlight, d.queued = inFlight+own.InFlight, d.queued || own.Queued > 0
+		d.demand.outputTokens.arrived += own.DecodeTokens
+	}
+	for _, m := range d.models {
+		m.meter.open.add(&activity{censuses: 1, seconds: seconds, streams: c.Running * seconds, upstream: max(inFlight, c.Running) * seconds})
+		m.queued, m.stalled, m.silence = false, 0, 0
+	}
+	for i := range c.Models {
+		own := &c.Models[i]
+		if m := d.model(own.Model); m != nil {
+			m.count(c, own, max(inFlight, c.Running)-own.InFlight, now, seconds)
+			m.failures.note(own, d.seconds(cmp.Or(own.FailedAt, c.At)), now, d.window)
+		}
+	}
+}
+
+// Gap says that nothing is known of a time.
+func (d *Detector) Gap(_, to time.Time) { d.counted = max(d.counted, d.seconds(to)) }
+
+// Tick judges every model, and returns the changes of state. It follows each census.
+func (d *Detector) Tick(wall time.Time) (changes []Change) {
+	d.now, d.wall = max(d.now, d.seconds(wall)), wall
+	// Ticks jitter, so one that is a little early ends the step too.
+	stepping := d.now-d.lastStep >= max(d.window/d.Steps-0.25, 0.05)
+	if stepping {
+		if d.elapsed > 0 {
+			d.demand.step(d.elapsed/d.window, d.queued, &d.Tuning)
+		}
+		for _, m := range d.models {
+			m.step(d)
+		}
+		d.lastStep, d.elapsed = d.now, 0
+	}
+	for _, m := range d.models {
+		// A model that is new or wakes up need not wait for a step, unless its failures are yet to be weighed.
+		if !stepping && (m.announced && m.state != Idle || m.failures.run.Total() > 0) {
+			continue
+		}
+		was := m.cause
+		state, cause := m.verdict(d)
+		if m.cause = cause; state != m.state || !m.announced {
+			// One trouble does not begin before another has ended.
+			began, ended := max(m.began(d.now), 0), m.ended(d.now, m.state, was)
+			if was != NoCause {
+				began = max(began, ended)
+			}
+			m.onset, m.recovered = d.instant(began), d.instant(ended)
+			m.state, m.since, m.announced = state, wall, true
+			s := d.figures(m)
+			changes = append(changes, Change{
+				Time: wall, Model: m.name, State: state, Cause: cause,
+				DriftRatio: s.DriftRatio, UnexplainedRatio: s.UnexplainedRatio, Finding: s.Finding,
+			})
+		}
+	}
+	return changes
+}
+
+// Stepped says whether the last Tick weighed the evidence.
+func (d *Detector) Stepped() bool { return d.lastStep == d.now }
+
+// Usual gives what a tracker needs to know of each model.
+func (d *Detector) Usual(yield func(string, load.Usual) bool) {
+	for _, m := range d.models {
+		u := m.limits.Usual()
+		u.Pace, u.FirstTokens, u.Trusted = m.usualPace(), m.firstTokens.line, m.firstTokens.samples >= trustedPrompts
+		u.Steady = d.demand.steady && !m.surging(d.now) && m.curve.ready()
+		if !yield(m.name, u) {
+			return
+		}
+	}
+}
+
+func (d *Detector) seconds(at time.Time) float64 {
+	if d.epoch.IsZero() {
+		d.epoch = at
+	}
+	return at.Sub(d.epoch).Seconds()
+}
+
+// instant gives a time that is no later than the last tick.
+func (d *Detector) instant(seconds float64) time.Time {
+	return d.wall.Add(-request.Span(max(d.now-seconds, 0)))
+}

@@ -1,0 +1,227 @@
+package verdict
+
+import (
+	"math"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/stat"
+)
+
+// model is the detector's state for one admitted model.
+type model struct {
+	*rules
+	name   string
+	limits Limits
+
+	meter       meter
+	curve       curve
+	firstTokens firstTokens
+	room        room
+	capacity    capacity
+	neighbours  neighbours
+	slowShare   slowShare
+	// slowdown holds the pace against the curve, and promise against a pinned pace.
+	slowdown, promise slowdown
+	queue             foreignQueue
+	failures          failures
+
+	// usual is the decoding of healthy time. unproven is that which may yet turn out not to be.
+	usual    Decoding
+	unproven [2]Decoding
+	provenAt float64
+	// durations is the share of recent samples that rest on the length of a call.
+	durations stat.EWMA
+
+	// These are the last times of each thing.
+	activeAt, decodedAt, doubtedAt, surgedAt, queuedAt, crowdedAt float64
+	// queuedSince is when a lasting queue was first seen, or +Inf.
+	queuedSince float64
+	// As of the last census: whether it has a queue, and for how long its stalled streams have all been silent.
+	queued, queueUnknown bool
+	stalled, silence     float64
+
+	state                   State
+	cause                   Cause
+	since, onset, recovered time.Time
+	announced               bool
+}
+
+func newModel(name string, by *rules) *model {
+	never := math.Inf(-1)
+	return &model{
+		rules: by, name: name, state: Learning, activeAt: never, decodedAt: never, doubtedAt: never, surgedAt: never, crowdedAt: never,
+		queuedSince: math.Inf(1), failures: failures{failedAt: never, answeredAt: never},
+	}
+}
+
+func (m *model) setLimits(limits Limits) {
+	if limits.PinnedTPOT != m.limits.PinnedTPOT {
+		m.promise = slowdown{rules: m.rules}
+	}
+	m.limits = limits
+}
+
+func (m *model) pinned() bool { return m.limits.PinnedTPOT > 0 }
+
+// baseline is the usual pace, or the pinned one; 0 if there is none yet.
+func (m *model) baseline() float64 {
+	if m.pinned() {
+		return m.limits.PinnedTPOT.Seconds()
+	}
+	return m.usual.pace() * stat.Indicator(m.hasUsual())
+}
+
+func (m *model) hasUsual() bool { return m.curve.ready() && m.usual.Seconds > 0 && m.usual.Tokens > 0 }
+
+// usualPace is that of the samples learned so far, or 0.
+func (m *model) usualPace() float64 {
+	if m.curve.fit == nil {
+		return 0
+	}
+	return m.curve.fit.means[TermPace]
+}
+
+func (m *model) idle(now float64) bool { return now-m.activeAt > m.IdleWindows*m.window }
+
+func (m *model) surging(now float64) bool { return now-m.surgedAt < m.window }
+
+// count takes the model's part of a census that stands for some seconds. Others is what other models have in flight.
+func (m *model) count(all *load.Census, own *load.ModelCensus, others, now, seconds float64) {
+	decoded, queued := Decoding{own.DecodeSeconds, own.DecodeTokens}, stat.Indicator(own.Queued > 0)
+	m.meter.total.add(decoded)
+	m.meter.open.add(&activity{
+		Decoding: decoded, running: own.Running * seconds, inFlight: own.InFlight * seconds, queued: own.Queued * seconds, unstreamed: own.Unstreamed * seconds,
+		beside: others * min(own.InFlight, 1) * seconds, queuedSeconds: queued * seconds,
+		behind: queued * all.Running * seconds, ownLoad: queued * (all.Running*seconds + all.PrefillSeconds),
+		waited: own.QueueSeconds, started: own.Started, ended: own.Answered + own.Rejected + own.Cancelled + own.Failed.Total(), failed: own.Failed,
+	})
+	if own.InFlight > own.Unstreamed || own.Queued > 0 {
+		m.activeAt = now
+	}
+	if own.DecodeTokens > 0 {
+		m.activeAt, m.decodedAt = now, now
+	}
+	const silentSteps = 20
+	if m.stalled = own.Stalled; own.Stalled > 0 && all.Silence >= max(m.paceWindow/2, silentSteps*m.usualPace()) {
+		m.silence = all.Silence
+	}
+	if m.queued, m.queueUnknown = own.Queued > 0, own.QueueUnknown; m.queued {
+		if m.queuedAt = now; m.cause == OwnQueue && !m.partial && seconds > 0 && m.doubtedAt < m.queuedSince {
+			m.capacity.noteQueue(all, own, seconds, m.rules)
+		}
+	}
+}
+
+func (m *model) weighSample(o *observation) {
+	threshold, f := m.limits.UnexplainedRatio, m.curve.fit
+	r := reading{ratio: 1, cautious: 1, weight: o.weight, novelty: 1}
+	if f != nil {
+		r = f.read(o, m.rules)
+	}
+	m.activeAt = max(m.activeAt, o.at)
+	m.durations.Update(stat.Indicator(o.Source == load.FromDuration), 1, m.RecentReplies)
+	if o.Source == load.FromWire && m.neighbours.straggles(o, r, m.StragglerRatio) {
+		return
+	}
+	m.curve.offer(o, r, r.ratio < halfWay(threshold))
+	if f != nil && f.requests >= m.ReadyRequests/2 && !m.slowdown.doubt && !m.slowdown.found {
+		slow, share := r.vote(threshold, max(1, m.curve.steadyLevel()))
+		m.slowShare.add(slow, share*o.requests, m.EnoughRequests)
+	}
+	if m.curve.ready() {
+		m.slowdown.add(o, r, threshold)
+	}
+	// A call's length holds its prefill too, which no promise of a pace covers.
+	if m.pinned() && (o.Source != load.FromDuration || m.hasUsual()) {
+		m.promise.add(o, m.againstPromise(o, r), threshold)
+	}
+}
+
+// againstPromise reads a sample against the pinned pace. The promise is taken
+// to hold at the usual load; a heavier load of our own excuses what the curve says.
+func (m *model) againstPromise(o *observation, r reading) reading {
+	pin := m.limits.PinnedTPOT.Seconds()
+	plain := o.terms[TermPace] / pin
+	if !m.hasUsual() {
+		return reading{ratio: plain, cautious: plain * (1 - o.QueuedShare), weight: o.weight, novelty: 1}
+	}
+	scale := m.usual.pace() / pin
+	if o.Source == load.FromDuration {
+		scale *= 1 - min(m.curve.fit.stalls(&m.curve.fit.means)/m.usualPace(), 1)
+	}
+	r.ratio, r.cautious = min(plain, r.ratio*scale), min(plain, r.cautious*scale)
+	return r
+}
+
+// step judges the evidence of the last step, and learns from it.
+func (m *model) step(d *Detector) {
+	now, elapsed := d.now, d.elapsed/m.paceWindow
+	decoded := m.meter.close(d.wall, now, m.window)
+	if m.idle(now) {
+		m.slowdown.suspend()
+		m.promise.suspend()
+		m.queue.found, m.queue.closed, elapsed = false, m.queue.closed[:0], 0
+	} else {
+		// Known but unseen traffic earns twice the margin.
+		threshold := m.limits.UnexplainedRatio
+		by := standard{m.curve.fit, m.slowShare.usual(), d.demand.served(), m.queuedSince <= now}
+		m.slowdown.judge(now, threshold+(threshold-1)*stat.Indicator(m.partial), by)
+		if m.pinned() {
+			m.promise.judge(now, threshold, by)
+		}
+		m.queue.judge(now, m.curve.ready() && !m.partial)
+	}
+	m.failures.judge(now, &m.meter.window, m.rules)
+	if !m.queueLasts() {
+		m.queuedSince = math.Inf(1)
+	} else if m.queuedSince > now {
+		m.queuedSince = now
+	}
+	// A surge of our own demand is kept in mind until its backlog has gone.
+	backlog := m.queued || m.curve.fit != nil && d.streams > m.curve.fit.familiarStreams
+	if d.demand.surging || backlog && m.surging(now) {
+		m.surgedAt = now
+	}
+	if m.crowded(d.models) {
+		m.crowdedAt = now
+	}
+	for _, p := range []*peak{&m.room.streams, &m.room.modelStreams, &m.room.context} {
+		p.close(m.curve.windows, int(m.SolidSteps), m.UsualWindows)
+	}
+
+	m.curve.age(elapsed)
+	if m.slowdown.doubt || m.slowdown.found || m.queue.doubt || m.queue.found || m.silence > 0 {
+		m.doubtedAt, m.unproven = now, [2]Decoding{}
+		m.curve.distrust()
+		m.slowShare = slowShare{proven: m.slowShare.proven}
+		return
+	}
+	m.curve.learn(now, elapsed)
+	m.usual.Seconds *= m.curve.lower(elapsed, m.limits.UnexplainedRatio)
+	m.learnUsual(decoded, now)
+}
+
+func (m *model) learnUsual(decoded Decoding, now float64) {
+	switch {
+	case m.state == Saturated:
+		m.unproven = [2]Decoding{}
+	case !m.curve.ready():
+		m.usual.add(decoded)
+	default:
+		if m.curve.settled() {
+			decoded.Seconds /= max(1, m.curve.steadyLevel())
+		}
+		if m.unproven[0].add(decoded); now-m.provenAt < m.paceWindow {
+			return
+		}
+		if m.unproven[1].Tokens > 0 {
+			m.usual.fade(1 - 1/m.UsualWindows)
+			m.usual.add(m.unproven[1])
+		}
+		m.unproven, m.provenAt = [2]Decoding{1: m.unproven[0]}, now
+		if w := &m.meter.window; m.state == Healthy && w.queuedSeconds <= w.seconds/4 {
+			m.capacity.noteHealthy(w.mean(w.streams), m.curve.windows, m.rules)
+		}
+	}
+}

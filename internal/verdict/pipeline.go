@@ -1,0 +1,240 @@
+package verdict
+
+import (
+	"cmp"
+	"sync"
+	"time"
+
+	"github.com/tokenpace/tokenpace/exporter/labels"
+	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/phase"
+	"github.com/tokenpace/tokenpace/internal/request"
+)
+
+// PipelineConfig sets up a Pipeline.
+type PipelineConfig struct {
+	Detector Config
+	// EstimateOnly ignores the phases that a server reports.
+	EstimateOnly bool
+	// VerdictsOnly saves the estimator's work. Records keep the phases that they have.
+	VerdictsOnly bool
+	// MaxModels bounds the models that have a label and a verdict of their own.
+	MaxModels int
+	// ModelTTL is how long an unused model keeps them.
+	ModelTTL time.Duration
+	// OnDrop, if set, is told of each model that loses its label. It must not call the pipeline.
+	OnDrop func(model string)
+}
+
+// DefaultPipelineConfig gives the default settings.
+func DefaultPipelineConfig() PipelineConfig {
+	return PipelineConfig{Detector: DefaultConfig(), MaxModels: 32, ModelTTL: 24 * time.Hour}
+}
+
+// Pipeline owns the state of one upstream. It joins the phase estimator, the load tracker
+// and the detector, for live traffic and for logs alike. It is safe for concurrent use.
+// It does no I/O and never reads a clock.
+//
+// Requests take only mu, under which nothing is judged or described. The
+// detector has a lock of its own, which is taken first.
+type Pipeline struct {
+	estimateOnly, verdictsOnly bool
+	window                     time.Duration
+	// unknown is what the tracker expects of a model until the detector has been told of it.
+	unknown load.Usual
+
+	judging  sync.Mutex
+	detector *Detector
+	values   load.Values
+	census   load.Census
+
+	mu        sync.Mutex
+	estimator *phase.Estimator
+	tracker   *load.Tracker
+	models    *labels.Set
+	// roster holds the models that have come or gone since the detector was last told, and whether each has a label now.
+	roster map[string]bool
+	// unproven holds the failures of models that have no label yet.
+	unproven map[string]load.ModelCensus
+}
+
+// NewPipeline returns a pipeline that has seen nothing.
+func NewPipeline(cfg PipelineConfig) *Pipeline {
+	p := &Pipeline{
+		estimateOnly: cfg.EstimateOnly, verdictsOnly: cfg.VerdictsOnly, window: max(cfg.Detector.Window, time.Second),
+		unknown:   cfg.Detector.Limits.Usual(),
+		estimator: phase.NewEstimator(), detector: New(cfg.Detector), roster: map[string]bool{}, unproven: map[string]load.ModelCensus{},
+	}
+	p.tracker = load.NewTracker(p.window, cmp.Or(cfg.Detector.Tuning.Tuning, load.DefaultTuning()))
+	p.models = labels.NewSet(cfg.MaxModels, cfg.ModelTTL, func(model string) {
+		p.tracker.Forget(model)
+		p.roster[model] = false
+		if cfg.OnDrop != nil {
+			cfg.OnDrop(model)
+		}
+	})
+	return p
+}
+
+// Window is the time over which pace is judged.
+func (p *Pipeline) Window() time.Duration { return p.window }
+
+// Tick judges every model and returns the changes of state. Call it each second.
+func (p *Pipeline) Tick(now time.Time) []Change {
+	changes, _ := p.Judge(now)
+	return changes
+}
+
+// Judge is Tick, and also says whether the evidence was weighed, which it is a dozen times in a window.
+func (p *Pipeline) Judge(now time.Time) (changes []Change, weighed bool) {
+	p.judging.Lock()
+	defer p.judging.Unlock()
+	p.count(now)
+	p.followRoster()
+	d, v := p.detector, &p.values
+	for i := range v.FirstTokens {
+		d.FirstToken(&v.FirstTokens[i])
+	}
+	for i := range v.Waits {
+		d.Wait(&v.Waits[i])
+	}
+	for i := range v.Samples {
+		d.Sample(&v.Samples[i])
+	}
+	d.Census(&p.census)
+	changes = d.Tick(now)
+	if weighed = d.Stepped(); weighed {
+		p.shareUsual()
+	}
+	return changes, weighed
+}
+
+func (p *Pipeline) count(now time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tracker.Census(now, &p.census)
+	p.values = p.tracker.Drain(p.values)
+	if p.detector.Stepped() {
+		p.models.Expire(now)
+	}
+}
+
+// followRoster tells the detector which models have a label.
+func (p *Pipeline) followRoster() {
+	var roster map[string]bool
+	if p.mu.Lock(); len(p.roster) > 0 {
+		roster, p.roster = p.roster, map[string]bool{}
+	}
+	p.mu.Unlock()
+	for model, labelled := range roster {
+		if labelled {
+			p.detector.Admit(model)
+		} else {
+			p.detector.Forget(model)
+		}
+	}
+	if roster != nil {
+		p.shareUsual()
+	}
+}
+
+// shareUsual tells the tracker what the detector has learned.
+func (p *Pipeline) shareUsual() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for model, usual := range p.detector.Usual {
+		p.tracker.Expect(model, usual)
+	}
+}
+
+// judged gives the detector, which knows every model that has a label, until unlock is called.
+func (p *Pipeline) judged() (d *Detector, unlock func()) {
+	p.judging.Lock()
+	p.followRoster()
+	return p.detector, p.judging.Unlock
+}
+
+// Status describes each model that has a label.
+func (p *Pipeline) Status() []Status {
+	d, unlock := p.judged()
+	defer unlock()
+	return d.Status()
+}
+
+// AppendFindings appends each labelled model's finding. It costs far less than Status.
+func (p *Pipeline) AppendFindings(findings []Finding) []Finding {
+	d, unlock := p.judged()
+	defer unlock()
+	return d.AppendFindings(findings)
+}
+
+// SetLimits replaces the default limits and those of single models.
+func (p *Pipeline) SetLimits(defaults Limits, byModel map[string]Limits) {
+	d, unlock := p.judged()
+	defer unlock()
+	d.SetLimits(defaults, byModel)
+}
+
+// Baselines returns a copy of what the detector has learned.
+func (p *Pipeline) Baselines() Baselines {
+	d, unlock := p.judged()
+	defer unlock()
+	return d.Baselines()
+}
+
+// Restore takes over stored baselines, and gives their models a label at once.
+func (p *Pipeline) Restore(baselines Baselines, now time.Time) {
+	d, unlock := p.judged()
+	defer unlock()
+	models := d.Restore(baselines)
+	p.mu.Lock()
+	for _, model := range models {
+		p.admit(model, now)
+	}
+	p.mu.Unlock()
+	p.followRoster()
+}
+
+// Reset drops every baseline and returns what was dropped.
+func (p *Pipeline) Reset(now time.Time) Baselines {
+	d, unlock := p.judged()
+	defer unlock()
+	defer d.Reset(now)
+	return d.Baselines()
+}
+
+// InFlight counts the requests between Begin and End.
+func (p *Pipeline) InFlight() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.tracker.InFlight()
+}
+
+// Unjudged says whether, for the last span of time, no reply to a client has shown the model's pace.
+// The length of a call that is not streamed is too coarse to count.
+func (p *Pipeline) Unjudged(model string, now time.Time, span time.Duration) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.tracker.Untimed(model, now, span)
+}
+
+// Starved sets aside a time in which the sidecar did not run.
+func (p *Pipeline) Starved(from, to time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tracker.Starved(from, to)
+}
+
+// Engine notes a reading of the engine's own gauges.
+func (p *Pipeline) Engine(reading request.Gauges) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tracker.Engine(reading)
+}
+
+func (p *Pipeline) admit(model string, now time.Time) {
+	if p.models.Admit(model, now) {
+		p.tracker.Admit(model, p.unknown)
+		p.roster[model] = true
+	}
+}

@@ -1,0 +1,110 @@
+package verdict
+
+import (
+	"slices"
+
+	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/stat"
+)
+
+// waits sums up the requests whose wait was judged in a stretch of time.
+type waits struct {
+	at                          float64
+	requests, late, unexplained float64
+	// These sum over the unexplained: their excess in multiples of late, their waits, and the streams that ran meanwhile.
+	lateness, seconds, occupied float64
+}
+
+func (w *waits) add(other *waits, scale float64) {
+	w.requests += scale * other.requests
+	w.late += scale * other.late
+	w.unexplained += scale * other.unexplained
+	w.lateness += scale * other.lateness
+	w.seconds += scale * other.seconds
+	w.occupied += scale * other.occupied
+}
+
+// foreignQueue decides whether requests wait although our own load leaves room.
+type foreignQueue struct {
+	*rules
+	// usual is the lateness that this server shows when all is well.
+	usual stat.EWMA
+
+	open, recent     waits
+	closed           []waits
+	found, doubt     bool
+	onset, recovered float64
+}
+
+// weighWait holds a wait against the room that the server has shown.
+func (m *model) weighWait(w *load.Wait, surging bool) {
+	const maxLateness, prefillMargin, mostSlowness = 4, 1.25, 4
+	q, late := &m.queue, m.Late(m.usualPace())
+	if q.open.requests++; w.Least <= late {
+		// In a queue of our own, streams that seem to run may have been preempted.
+		if recent := &m.meter.window; recent.queuedSeconds <= recent.seconds/2 {
+			m.room.note(w.Beside)
+		}
+		return
+	}
+	q.open.late++
+	// A prompt that is prefilled in chunks slows down with the steps.
+	ahead := w.Ahead * stat.Clamp(m.meter.window.pace()/(m.usualPace()+1e-9), 1, mostSlowness)
+	excess, prefilling, full := w.Least-prefillMargin*ahead, ahead/w.Seconds, m.RoomShare
+	if surging {
+		full = m.SurgeRoomShare
+	}
+	room := m.room.known()
+	// A prompt holds its slot while it is prefilled.
+	fits := func(streams, room float64) bool { return streams+prefilling <= max(full*room-0.3, 0.5) }
+	if excess >= late && prefilling <= 0.7*full && fits(w.Behind.Streams, room.Streams) && fits(w.Behind.ModelStreams, room.ModelStreams) &&
+		(w.Behind.Context+w.Prompt <= full*room.Context || w.Behind.Context <= room.Context/10) {
+		q.open.add(&waits{unexplained: 1, lateness: min(excess/late, maxLateness), seconds: w.Seconds, occupied: w.Behind.Streams}, 1)
+	}
+}
+
+// judge ends a step. Until ready, whatever is seen counts as usual.
+func (q *foreignQueue) judge(now float64, ready bool) {
+	const usualWaits = 500 // requests that fix the usual lateness
+	if open := &q.open; open.requests > 0 {
+		q.closed = append(q.closed, waits{at: now})
+		q.closed[len(q.closed)-1].add(open, min(1, q.StepRequests/open.requests))
+		if !ready || q.usual.Weight < usualWaits && !q.doubt && open.lateness <= open.requests*(2*q.usual.Or(0)+0.1) {
+			q.usual.Add(open.lateness/open.requests, open.requests)
+		}
+		*open = waits{}
+	}
+	// Both halves of the time must show it, so that one pause is not a verdict.
+	var newer, older waits
+	first, span, enough := len(q.closed), q.ForeignWindows*q.window, q.StepRequests/2
+	onset, recovered := now, now
+	for ; first > 0 && now-q.closed[first-1].at < q.MemoryWindows*q.window; first-- {
+		w := &q.closed[first-1]
+		if age := now - w.at; age < span/2 || newer.requests < enough {
+			newer.add(w, 1)
+		} else if age < span || older.requests < enough {
+			older.add(w, 1)
+		} else {
+			break
+		}
+		if w.unexplained > 0 {
+			onset = w.at - w.seconds/w.unexplained
+		} else if onset == now {
+			recovered = w.at
+		}
+	}
+	q.closed = slices.Delete(q.closed, 0, first)
+	q.recent = newer
+	q.recent.add(&older, 1)
+	if q.doubt = ready && q.exceeds(&newer, 0.5); q.found {
+		q.found, q.recovered = q.exceeds(&q.recent, 0.4), recovered
+	} else {
+		q.found, q.onset = q.doubt && q.exceeds(&older, 0.5) && q.exceeds(&q.recent, 1) && q.recent.unexplained >= q.EnoughRequests, onset
+	}
+}
+
+// exceeds says whether the waits reach the given part of what makes a verdict.
+func (q *foreignQueue) exceeds(w *waits, part float64) bool {
+	return w.unexplained > 0 && w.unexplained >= part*max(q.ForeignShare*w.requests, w.late/2) &&
+		w.lateness >= w.requests*(part*0.75+1.5*q.usual.Or(0))
+}

@@ -1,0 +1,120 @@
+package verdict
+
+import (
+	"math"
+
+	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/stat"
+)
+
+// shortContext is a number of tokens that is too small to double a step on any engine.
+const shortContext = 2048
+
+// observation is a sample in the terms of the fit, with what the detector knew at the time.
+type observation struct {
+	*load.Sample
+	terms                terms
+	at, weight, requests float64
+	busyStreams          float64
+	// surging means that our own demand had risen sharply, and steady that it had not risen at all.
+	surging, steady bool
+}
+
+// observe is not ok for a sample that cannot be true.
+func (d *Detector) observe(s *load.Sample) (o observation, ok bool) {
+	p := s.Prefilled
+	p.Tokens, p.Squares = max(p.Tokens, 0), max(p.Squares, 0)
+	if !within(1e-9, s.Span, s.Seconds, s.Tokens) || !within(0, s.Streams, s.Context, s.Requests, p.Count, p.Tokens, p.Squares) {
+		return o, false
+	}
+	pace, streams := s.Pace(), max(s.Streams, 1)
+	o = observation{
+		Sample: s, at: d.seconds(s.At), weight: min(s.Tokens, d.FullWeightTokens), requests: s.Requests, busyStreams: max(s.BusyStreams, streams),
+		terms: terms{
+			TermStreams: streams, TermContext: s.Context, TermOtherModels: s.OtherModels, TermPace: pace,
+			TermPrompts: p.Count / s.Span * pace, TermPromptTokens: p.Tokens / s.Span * pace, TermPromptSquares: p.Squares / s.Span * pace,
+			TermPromptRate: p.Count / s.Span, TermPromptTokenRate: p.Tokens / s.Span, TermPromptSquareRate: p.Squares / s.Span,
+		},
+	}
+	if s.Source == load.FromEngine {
+		o.requests = min(max(s.Requests, s.Seconds/d.window), d.StepRequests)
+	}
+	if d.partial {
+		// The unseen traffic follows the trend of ours, not its every burst.
+		smooth := 1 + d.smoothStreams
+		o.terms[TermContext] *= smooth / streams
+		o.terms[TermStreams], o.busyStreams = smooth, smooth
+	}
+	return o, o.requests > 0
+}
+
+// perToken turns a part of the sample's span into seconds for each of its tokens.
+func (o *observation) perToken(seconds float64) float64 { return seconds / o.Span * o.terms[TermPace] }
+
+// reading is a sample held against the fit.
+type reading struct {
+	// ratio is the sample's pace over that expected at its load.
+	ratio float64
+	// cautious is the ratio with every allowance made.
+	cautious float64
+	// weight is the sample's, less where stalls outweigh the steps.
+	weight float64
+	// novelty is how many times the known load the sample met: 1 within it.
+	novelty       float64
+	solid, frozen bool
+}
+
+// read judges a sample. Our own stalls take a share of the time, whatever the
+// step, so the ratio of the paces is the ratio of the steps.
+func (f *fit) read(o *observation, by *rules) reading {
+	t := &o.terms
+	cell := f.offsets[keyOf(t)]
+	c := claim{observation: *o, fit: f, rules: by, pace: t[TermPace], stalls: f.stalls(t)}
+	c.step = max(f.step(t[TermStreams], t[TermContext], t[TermOtherModels])+cell.seconds, f.fastest)
+	longer := math.Sqrt(length(t) / max(by.Extrapolated*f.longest, shortContext))
+	c.novelty = max(1, o.busyStreams/f.mostStreams, t[TermContext]/max(f.mostContext, shortContext), longer)
+	c.steady = o.steady && !o.surging && longer <= 1 && !by.partial
+	c.edge = f.step(max(t[TermStreams]/c.novelty, f.fewestStreams), max(t[TermContext]/c.novelty, f.leastContext), t[TermOtherModels])
+
+	step, stalls := c.allow()
+	// No stall lasts longer than some prompt was in hand.
+	if !by.partial {
+		stalls = stat.Clamp(o.perToken(o.Span-o.PromptFree), c.stalls, stalls)
+	}
+	share := stalls / c.step
+	return reading{
+		ratio: max(c.pace-c.stalls, 0) / c.step, cautious: max(c.pace-stalls, 0) / step,
+		weight: o.weight / (1 + share*share/4), novelty: c.novelty, solid: cell.solid, frozen: cell.frozen,
+	}
+}
+
+// neighbours keeps running totals of a model's latest samples.
+type neighbours struct {
+	ring  [128]neighbourTotals
+	added int
+}
+
+type neighbourTotals struct {
+	at, seconds, tokens float64
+	// speed sums their tokens, each times its share of the expected speed.
+	speed float64
+}
+
+// straggles says whether whole replies ran at speed while this one crawled. Streams
+// share the engine's steps, so that is the doing of its client or of preemption.
+func (n *neighbours) straggles(o *observation, r reading, limit float64) bool {
+	at := func(i int) *neighbourTotals { return &n.ring[(i+len(n.ring))%len(n.ring)] }
+	now, straggles := *at(n.added - 1), false
+	if r.cautious > limit {
+		samples := 0
+		for samples < min(n.added, len(n.ring)-1) && at(n.added-1-samples).at > o.at-o.Span {
+			samples++
+		}
+		before := at(n.added - 1 - samples)
+		tokens := now.tokens - before.tokens
+		straggles = tokens >= o.Tokens/4 && o.Seconds*float64(samples) >= now.seconds-before.seconds && r.cautious*(now.speed-before.speed)/tokens > limit
+	}
+	*at(n.added) = neighbourTotals{o.at, now.seconds + o.Seconds, now.tokens + o.Tokens, now.speed + o.Tokens/max(r.ratio, 1)}
+	n.added++
+	return straggles
+}

@@ -1,0 +1,50 @@
+package verdict
+
+import (
+	"slices"
+
+	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/stat"
+)
+
+// peak is the highest level that has been reached on several occasions, none too long ago.
+// A single burst does not move it, and it falls again if it is not borne out.
+type peak struct {
+	// open is the highest level on the present occasion.
+	open float64
+	// top holds the highest levels as Y, with their times as X, highest first.
+	top []stat.Knot
+}
+
+// close ends an occasion, at a time in windows of learning.
+func (p *peak) close(at float64, occasions int, memory float64) {
+	p.top = slices.DeleteFunc(p.top, func(k stat.Knot) bool { return at-k.X > memory && p.open > 0 })
+	if i := slices.IndexFunc(p.top, func(k stat.Knot) bool { return k.Y <= p.open }); i >= 0 {
+		p.top = slices.Insert(p.top, i, stat.Knot{X: at, Y: p.open})
+	} else if p.open > 0 {
+		p.top = append(p.top, stat.Knot{X: at, Y: p.open})
+	}
+	p.top, p.open = p.top[:min(len(p.top), occasions)], 0
+}
+
+func (p *peak) level() float64 {
+	if len(p.top) == 0 {
+		return 0
+	}
+	return p.top[len(p.top)-1].Y
+}
+
+func peakOf(level, at float64, occasions int) peak {
+	return peak{top: slices.Repeat([]stat.Knot{{X: at, Y: level}}, occasions*int(stat.Indicator(level > 0)))}
+}
+
+// room is what has run when a request started without waiting.
+type room struct{ streams, modelStreams, context peak }
+
+func (r *room) note(o load.Occupancy) {
+	r.streams.open, r.modelStreams.open, r.context.open = max(r.streams.open, o.Streams), max(r.modelStreams.open, o.ModelStreams), max(r.context.open, o.Context)
+}
+
+func (r *room) known() load.Occupancy {
+	return load.Occupancy{Streams: r.streams.level(), ModelStreams: r.modelStreams.level(), Context: r.context.level()}
+}

@@ -1,0 +1,277 @@
+package verdict
+
+import (
+	"math"
+	"slices"
+
+	"github.com/tokenpace/tokenpace/internal/stat"
+)
+
+// tally sums the readings of a stretch of time.
+type tally struct {
+	from, at                 float64 // its start and end
+	requests, slow           float64
+	weight, weightSquared    float64
+	ratio, bounded, cautious float64 // weighted sums
+	// plainRatio sums the ratios of the samples, with no weight.
+	samples, plainRatio    float64
+	pace, streams, novelty float64
+}
+
+func (t *tally) add(other *tally) {
+	t.requests += other.requests
+	t.slow += other.slow
+	t.weight += other.weight
+	t.weightSquared += other.weightSquared
+	t.ratio += other.ratio
+	t.bounded += other.bounded
+	t.cautious += other.cautious
+	t.pace += other.pace
+	t.streams += other.streams
+	t.samples += other.samples
+	t.plainRatio += other.plainRatio
+	t.novelty += other.novelty
+}
+
+func (t *tally) mean(sum float64) float64 { return sum / t.weight }
+
+// standardError is that of the tally's ratio on a server as noisy as the fit's.
+func (t *tally) standardError(f *fit) float64 {
+	if f == nil {
+		return 0
+	}
+	perSample := max(t.weightSquared/(t.weight*t.weight), 1/t.requests, f.meanWeight/t.weight)
+	return math.Sqrt(f.variance * (perSample + 1/f.requests))
+}
+
+// chernoffBound is minus the log of a bound on the binomial chance of so many slow requests, given their usual share.
+func (t *tally) chernoffBound(usual float64) float64 {
+	share := stat.Clamp(t.slow/t.requests, usual, 0.999)
+	return t.requests * (share*math.Log(share/usual) + (1-share)*math.Log((1-share)/(1-usual)))
+}
+
+func halfWay(threshold float64) float64 { return (1 + threshold) / 2 }
+
+// vote says whether a reading is half way from the level to the threshold. One
+// that is, but can be excused, says little either way, and has a small share.
+func (r reading) vote(threshold, level float64) (slow bool, share float64) {
+	slow = r.ratio >= level*halfWay(threshold)
+	if slow && r.cautious < level {
+		return false, 0.125
+	}
+	return slow, 1
+}
+
+// slowShare learns the share of requests that are slow when all is well.
+type slowShare struct {
+	proven stat.EWMA
+	// The newest votes wait, since they may be the start of a slowdown.
+	newer, older stat.EWMA
+}
+
+func (s *slowShare) add(slow bool, requests, enough float64) {
+	const memory = 2000 // requests
+	if s.newer.Add(stat.Indicator(slow), requests); s.newer.Weight >= enough {
+		s.proven.Fade(1 - s.older.Weight/memory)
+		s.proven.Add(s.older.Or(0), s.older.Weight)
+		s.newer, s.older = stat.EWMA{}, s.newer
+	}
+}
+
+// usual is at least one slow request in twenty.
+func (s *slowShare) usual() float64 {
+	return stat.Clamp((s.proven.Sum+0.5)/(s.proven.Weight+10), 0.05, 0.5)
+}
+
+// slowdown decides whether decode is slower than the visible load explains.
+type slowdown struct {
+	*rules
+	open   tally
+	closed []tally // oldest first
+
+	found bool
+	// foundAt is when it was last found, and onset and recovered are when the evidence for that began and ended.
+	foundAt, onset, recovered float64
+	// suspended means that the model fell idle while found. Its next requests decide.
+	suspended bool
+	// worst is the highest ratio since then, and served the mean output in its queue. Both fade.
+	worst  float64
+	served stat.EWMA
+	// slowAt is the last time at which it showed no sign of recovery, or its backlog queued.
+	slowAt float64
+	// excused is worst from when it cleared beyond the known load, until its backlog has gone.
+	excused float64
+	// recent is the shortest stretch that is long enough to judge, or the one that raised the verdict.
+	recent tally
+	// doubt says that the recent pace may be too slow, so it must not be learned.
+	doubt bool
+}
+
+func (s *slowdown) add(o *observation, r reading, threshold float64) {
+	slow, share := r.vote(threshold, 1)
+	// A load far beyond the known says little.
+	w, requests := share*r.weight/(r.novelty*r.novelty), share*o.requests
+	bound := max(s.MaxRatio, 2*threshold)
+	if s.open.weight == 0 {
+		s.open.from = o.at - o.Span/2
+	}
+	s.open.add(&tally{
+		requests: requests, slow: stat.Indicator(slow) * requests, weight: w, weightSquared: w * w,
+		ratio: w * r.ratio, bounded: w * min(r.ratio, bound), cautious: w * min(r.cautious, bound),
+		pace: w * o.terms[TermPace], streams: w * o.terms[TermStreams], samples: 1, plainRatio: r.ratio, novelty: w * r.novelty,
+	})
+}
+
+// standard is what a slowdown is held against.
+type standard struct {
+	// fit, which may be nil, tells the noise.
+	fit *fit
+	// slowShare is the usual share of slow requests.
+	slowShare float64
+	// served is the rate of output over its trend. While queued, that is all that the engine can give.
+	served float64
+	queued bool
+}
+
+// judge ends a step.
+func (s *slowdown) judge(now, threshold float64, by standard) {
+	half, window, f := halfWay(threshold), s.paceWindow, by.fit
+	if s.open.weight > 0 {
+		if s.suspended {
+			if s.suspended, s.found = false, s.open.mean(s.open.bounded) >= half; !s.found {
+				s.closed = s.closed[:0]
+			}
+		}
+		s.open.at = now
+		if over := s.open.requests / s.StepRequests; over > 1 {
+			s.open.slow, s.open.requests = s.open.slow/over, s.StepRequests
+		}
+		s.closed, s.open = append(s.closed, s.open), tally{}
+	}
+	s.dropBefore(now - s.MemoryWindows*window)
+	if s.suspended = s.suspended && len(s.closed) > 0; s.suspended {
+		return
+	}
+	recent, _ := s.latest(now, window, s.EnoughRequests)
+	s.recent, s.doubt = recent, false
+	if recent.weight > 0 {
+		ratio := recent.mean(recent.bounded)
+		s.doubt = ratio >= half+recent.standardError(f) && recent.mean(recent.cautious) >= 1 && recent.slow >= s.SlowShare*recent.requests
+		// The excuse lasts only as long as the backlog can: a slowdown that had not ended must be found again.
+		if by.queued && !s.found {
+			s.slowAt = now
+		}
+		backlog := recent.mean(recent.novelty) >= s.Extrapolated && now-s.slowAt < s.BacklogWindows*window
+		s.excused *= stat.Indicator(ratio >= half && backlog)
+	}
+	if s.found {
+		s.found = !s.clears(now, threshold, by)
+		return
+	}
+	newest, older := s.latest(now, window/2, s.EnoughRequests/2)
+	if newest.weight == 0 || newest.mean(newest.bounded) < half || newest.mean(newest.ratio) < threshold*s.excused {
+		return
+	}
+	// Look back for as long as it takes to be sure. Both the newest part and
+	// the rest must be slow, so that one pause is not a verdict.
+	var rest tally
+	for i := older - 1; i >= 0; i-- {
+		rest.add(&s.closed[i])
+		whole := newest
+		whole.add(&rest)
+		if now-s.closed[i].at < 0.9*window || whole.requests < s.EnoughRequests || rest.mean(rest.bounded) < half {
+			continue
+		}
+		noise := s.StandardErrors * whole.standardError(f)
+		if whole.mean(whole.bounded) >= max(threshold, 1+noise) && whole.mean(whole.cautious) >= max(half, 1+noise/2) &&
+			whole.slow >= s.SlowShare*whole.requests && whole.chernoffBound(by.slowShare) >= s.Surprise {
+			s.found, s.foundAt, s.onset, s.doubt, s.recent = true, now, s.changePoint(now, half, 1), true, whole
+			s.closed = slices.Delete(s.closed, 0, i) // what came before must not clear it
+			return
+		}
+	}
+}
+
+// changePoint is the time from which the ratio has been most clearly above a level, or with a sign of −1 below it (CUSUM).
+func (s *slowdown) changePoint(now, level, sign float64) float64 {
+	var sum, best float64
+	for i := len(s.closed) - 1; i >= 0; i-- {
+		t := &s.closed[i]
+		if sum += sign * t.requests * (t.mean(t.bounded) - level); sum > best {
+			best, now = sum, t.from
+		}
+	}
+	return now
+}
+
+func (s *slowdown) suspend() { s.suspended, s.found = s.suspended || s.found, false }
+
+func (s *slowdown) clears(now, threshold float64, by standard) bool {
+	const standardErrors, mostRequests = 3, 50
+	margin, requests := threshold-1, s.EnoughRequests
+	if by.fit != nil {
+		requests = stat.Clamp(standardErrors*standardErrors*by.fit.variance/(margin*margin), requests, mostRequests)
+	}
+	if t, _ := s.latest(now, s.ClearWindows*s.paceWindow, requests); t.weight > 0 && t.mean(t.bounded) >= 1+s.ClearShare*margin {
+		if !s.recovers(now, threshold, by) {
+			return false
+		}
+		s.excused = s.worst
+	}
+	s.worst, s.recovered = 0, s.changePoint(now, halfWay(threshold), -1)
+	s.dropBefore(now - s.paceWindow/2)
+	return true
+}
+
+// recovers ends a slowdown that has itself taken the load beyond the known, where no pace
+// can be called normal. Its backlog then remains, but the engine gives us more than it did.
+func (s *slowdown) recovers(now, threshold float64, by standard) bool {
+	const memoryWindows = 10
+	t, _ := s.latest(now, s.paceWindow, 0)
+	if t.weight == 0 {
+		s.slowAt = now
+		return false
+	}
+	ratio, fade := t.plainRatio/t.samples, 1/(memoryWindows*s.Steps)
+	if s.worst == 0 || !by.queued {
+		s.served = stat.EWMA{}
+	}
+	s.worst = max(ratio, s.worst+(ratio-s.worst)*fade)
+	s.served.Update(by.served, 1, 1/fade)
+	quicker := by.served >= 1 && ratio*threshold < s.worst && t.mean(t.cautious) < max(1, t.mean(t.bounded)/2)
+	if by.queued {
+		quicker = by.served >= max(s.RecoveryRatio*s.served.Or(0), s.ServedShare)
+	}
+	if !quicker || t.mean(t.novelty) < s.Extrapolated {
+		s.slowAt = now
+	}
+	return now-s.slowAt >= s.RecoveryWindows*s.paceWindow
+}
+
+// latest sums the newest tallies until they span the time and hold the
+// requests. It also returns how many tallies are older.
+func (s *slowdown) latest(now, span, requests float64) (sum tally, older int) {
+	older = len(s.closed)
+	for older > 0 && (now-s.closed[older-1].at < span || sum.requests < requests) {
+		older--
+		sum.add(&s.closed[older])
+	}
+	return sum, older
+}
+
+func (s *slowdown) dropBefore(at float64) {
+	for len(s.closed) > 0 && s.closed[0].at < at {
+		s.closed = s.closed[1:]
+	}
+}
+
+// ratio is the recent unexplained ratio, or 0 if too little is known. A high one that our
+// own load may explain may be the error of the fit, and is given only with a verdict.
+func (s *slowdown) ratio(threshold float64) float64 {
+	t := &s.recent
+	if t.requests < s.EnoughRequests/2 {
+		return 0
+	}
+	ratio, guess := t.mean(t.ratio), t.mean(t.novelty) >= s.Extrapolated || t.mean(t.cautious) < 1
+	return ratio * stat.Indicator(s.found || ratio < threshold || !guess)
+}
