@@ -1,4 +1,4 @@
-// Package exporter holds tokenpace's metric catalogue and its outputs:
+// Package exporter holds tokenpace's metrics and spans, and its outputs:
 // Prometheus, OTLP and the request log.
 package exporter
 
@@ -7,9 +7,9 @@ type Kind string
 
 // The kinds of metric.
 const (
-	Counter   Kind = "counter"
-	Gauge     Kind = "gauge"
-	Histogram Kind = "histogram"
+	KindCounter   Kind = "counter"
+	KindGauge     Kind = "gauge"
+	KindHistogram Kind = "histogram"
 )
 
 // Metric defines one metric for every output.
@@ -29,7 +29,7 @@ type Metric struct {
 	// its sum, its count and native buckets.
 	Buckets []float64
 
-	// perReplica says that a store of several replicas adds the instance label.
+	// perReplica says that a process with several replicas adds the instance label.
 	perReplica     bool
 	minimal        bool
 	minimalBuckets []float64

@@ -18,9 +18,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 )
 
-const exportFailures = "tokenpace_export_failures_total"
-
-// OTLP pushes a store's metrics, and spans, as the standard OTEL_* variables say.
+// OTLP pushes metrics and spans, as the standard OTEL_* variables say.
 type OTLP struct {
 	meters   *sdkmetric.MeterProvider
 	tracers  *sdktrace.TracerProvider
@@ -30,7 +28,7 @@ type OTLP struct {
 // StartOTLP starts each signal for which the environment names an endpoint.
 // The instance and the version describe the service unless the environment does.
 // A mistake in the environment is no error: see Warnings.
-func StartOTLP(ctx context.Context, store *Store, instance, version string) (*OTLP, error) {
+func StartOTLP(ctx context.Context, m *Metrics, instance, version string) (*OTLP, error) {
 	o := &OTLP{}
 	metricsProtocol, tracesProtocol := o.protocolFor("METRICS"), o.protocolFor("TRACES")
 	if metricsProtocol == "" && tracesProtocol == "" {
@@ -45,12 +43,12 @@ func StartOTLP(ctx context.Context, store *Store, instance, version string) (*OT
 		o.warn("OTEL_RESOURCE_ATTRIBUTES has an entry that is not key=value, and the others are used: %w", err)
 	}
 	if metricsProtocol != "" {
-		if o.meters, err = startMetrics(ctx, metricsProtocol, store, service); err != nil {
+		if o.meters, err = startMetrics(ctx, metricsProtocol, m, service); err != nil {
 			o.warn("OTLP metrics are off: %w", err)
 		}
 	}
 	if tracesProtocol != "" {
-		if o.tracers, err = startTraces(ctx, tracesProtocol, store, service); err != nil {
+		if o.tracers, err = startTraces(ctx, tracesProtocol, m, service); err != nil {
 			o.warn("OTLP traces are off: %w", err)
 		}
 	}
@@ -68,7 +66,7 @@ func (o *OTLP) warn(format string, args ...any) {
 	}
 }
 
-func startMetrics(ctx context.Context, protocol string, store *Store, service *resource.Resource) (*sdkmetric.MeterProvider, error) {
+func startMetrics(ctx context.Context, protocol string, m *Metrics, service *resource.Resource) (*sdkmetric.MeterProvider, error) {
 	var client sdkmetric.Exporter
 	var err error
 	if protocol == protocolGRPC {
@@ -80,27 +78,27 @@ func startMetrics(ctx context.Context, protocol string, store *Store, service *r
 		return nil, err
 	}
 	_, exponential := client.Aggregation(sdkmetric.InstrumentKindHistogram).(sdkmetric.AggregationBase2ExponentialHistogram)
-	source := &producer{store: store, temporality: client.Temporality(sdkmetric.InstrumentKindHistogram)}
+	source := &producer{metrics: m, temporality: client.Temporality(sdkmetric.InstrumentKindHistogram)}
 	source.exponential = exponential && source.temporality == metricdata.CumulativeTemporality
-	store.Add(exportFailures, 0, "otlp_metrics")
-	reader := sdkmetric.NewPeriodicReader(countedMetrics{client, store}, sdkmetric.WithProducer(source))
+	m.ExportFailures.Add(0, "otlp_metrics")
+	reader := sdkmetric.NewPeriodicReader(countedMetrics{client, m.ExportFailures}, sdkmetric.WithProducer(source))
 	return sdkmetric.NewMeterProvider(sdkmetric.WithResource(service), sdkmetric.WithReader(reader)), nil
 }
 
 type countedMetrics struct {
 	sdkmetric.Exporter
-	store *Store
+	failures CounterBy
 }
 
 func (c countedMetrics) Export(ctx context.Context, metrics *metricdata.ResourceMetrics) error {
 	err := c.Exporter.Export(ctx, metrics)
 	if err != nil {
-		c.store.Add(exportFailures, 1, "otlp_metrics")
+		c.failures.Add(1, "otlp_metrics")
 	}
 	return err
 }
 
-func startTraces(ctx context.Context, protocol string, store *Store, service *resource.Resource) (*sdktrace.TracerProvider, error) {
+func startTraces(ctx context.Context, protocol string, m *Metrics, service *resource.Resource) (*sdktrace.TracerProvider, error) {
 	var client sdktrace.SpanExporter
 	var err error
 	if protocol == protocolGRPC {
@@ -111,8 +109,8 @@ func startTraces(ctx context.Context, protocol string, store *Store, service *re
 	if err != nil {
 		return nil, err
 	}
-	store.Add(exportFailures, 0, "otlp_traces")
-	return sdktrace.NewTracerProvider(sdktrace.WithResource(service), sdktrace.WithSpanProcessor(newCountedSpans(client, store))), nil
+	m.ExportFailures.Add(0, "otlp_traces")
+	return sdktrace.NewTracerProvider(sdktrace.WithResource(service), sdktrace.WithSpanProcessor(newCountedSpans(client, m.ExportFailures))), nil
 }
 
 // Tracer returns nil if traces are off.

@@ -53,7 +53,7 @@ func TestMistakesInTheEnvironmentStillExport(t *testing.T) {
 	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.URL)
 	t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json")
 	t.Setenv("OTEL_RESOURCE_ATTRIBUTES", "k8s.pod.name=llm-0,")
-	o, err := StartOTLP(t.Context(), newStore(t, Options{}), "pod", "v")
+	o, err := StartOTLP(t.Context(), newMetrics(t, Options{}), "pod", "v")
 	if err != nil || len(o.Warnings()) != 2 {
 		t.Fatalf("%v, with the warnings %v", err, o.Warnings())
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	dto "github.com/prometheus/client_model/go"
+	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/instrumentation"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
@@ -16,9 +17,9 @@ import (
 
 const scopeName = "github.com/tokenpace/tokenpace"
 
-// producer shows the store to the OpenTelemetry SDK, so that both outputs have the same values and series.
+// producer shows client_golang's series to the OpenTelemetry SDK, whose own instruments cannot drop one.
 type producer struct {
-	store       *Store
+	metrics     *Metrics
 	temporality metricdata.Temporality
 	exponential bool
 
@@ -45,29 +46,35 @@ func (p *producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	now := time.Now()
 	p.previous, p.current = p.current, map[seriesKey]totals{}
 	scope := metricdata.ScopeMetrics{Scope: instrumentation.Scope{Name: scopeName}}
-	err := p.store.walk(func(f *family, batch *dto.MetricFamily) error {
-		if n := len(scope.Metrics); n == 0 || scope.Metrics[n-1].Name != f.OTLPName {
-			scope.Metrics = append(scope.Metrics, metricdata.Metrics{Name: f.OTLPName, Description: f.Help, Unit: f.Unit})
+	// What can be read is worth having without the rest.
+	families, err := p.metrics.registry.Gather()
+	if err != nil {
+		otel.Handle(err)
+	}
+	series := map[string][]*dto.Metric{}
+	for _, family := range families {
+		series[family.GetName()] = family.GetMetric()
+	}
+	for _, m := range Catalogue() {
+		if len(series[m.Name]) > 0 {
+			data := p.points(&m, series[m.Name], now)
+			scope.Metrics = append(scope.Metrics, metricdata.Metrics{Name: m.OTLPName, Description: m.Help, Unit: m.Unit, Data: data})
 		}
-		data := &scope.Metrics[len(scope.Metrics)-1].Data
-		*data = p.appendPoints(*data, f, batch.GetMetric(), now)
-		return nil
-	})
+	}
 	p.lastProduced = now
-	return []metricdata.ScopeMetrics{scope}, err
+	return []metricdata.ScopeMetrics{scope}, nil
 }
 
-// appendPoints adds series to a family's data, which is nil at first.
-func (p *producer) appendPoints(data metricdata.Aggregation, f *family, series []*dto.Metric, now time.Time) metricdata.Aggregation {
+func (p *producer) points(f *Metric, series []*dto.Metric, now time.Time) metricdata.Aggregation {
 	switch {
-	case f.Kind == Gauge:
-		gauge, _ := data.(metricdata.Gauge[float64])
+	case f.Kind == KindGauge:
+		var gauge metricdata.Gauge[float64]
 		for _, s := range series {
 			gauge.DataPoints = append(gauge.DataPoints, metricdata.DataPoint[float64]{Attributes: attributes(s), Time: now, Value: s.GetGauge().GetValue()})
 		}
 		return gauge
-	case f.Kind == Counter:
-		sum, _ := data.(metricdata.Sum[float64])
+	case f.Kind == KindCounter:
+		var sum metricdata.Sum[float64]
 		sum.Temporality, sum.IsMonotonic = p.temporality, true
 		for _, s := range series {
 			set := attributes(s)
@@ -76,14 +83,14 @@ func (p *producer) appendPoints(data metricdata.Aggregation, f *family, series [
 		}
 		return sum
 	case p.exponential:
-		histogram, _ := data.(metricdata.ExponentialHistogram[float64])
+		var histogram metricdata.ExponentialHistogram[float64]
 		histogram.Temporality = metricdata.CumulativeTemporality
 		for _, s := range series {
 			histogram.DataPoints = append(histogram.DataPoints, p.exponentialPoint(s, now))
 		}
 		return histogram
 	}
-	histogram, _ := data.(metricdata.Histogram[float64])
+	var histogram metricdata.Histogram[float64]
 	histogram.Temporality = p.temporality
 	for _, s := range series {
 		histogram.DataPoints = append(histogram.DataPoints, p.explicitPoint(f, s, now))
@@ -91,7 +98,7 @@ func (p *producer) appendPoints(data metricdata.Aggregation, f *family, series [
 	return histogram
 }
 
-func (p *producer) explicitPoint(f *family, series *dto.Metric, now time.Time) metricdata.HistogramDataPoint[float64] {
+func (p *producer) explicitPoint(f *Metric, series *dto.Metric, now time.Time) metricdata.HistogramDataPoint[float64] {
 	h := series.GetHistogram()
 	point := metricdata.HistogramDataPoint[float64]{Attributes: attributes(series), Time: now, Exemplars: p.exemplars(h)}
 	t := totals{start: p.startOf(h.GetCreatedTimestamp()), sum: h.GetSampleSum()}
@@ -139,7 +146,7 @@ func (p *producer) exponentialPoint(series *dto.Metric, now time.Time) metricdat
 }
 
 // since turns running totals into what the temporality asks for.
-func (p *producer) since(f *family, set attribute.Set, now totals) totals {
+func (p *producer) since(f *Metric, set attribute.Set, now totals) totals {
 	if p.temporality != metricdata.DeltaTemporality {
 		return now
 	}
@@ -158,7 +165,7 @@ func (p *producer) since(f *family, set attribute.Set, now totals) totals {
 
 func (p *producer) startOf(created *timestamppb.Timestamp) time.Time {
 	if created == nil {
-		return p.store.created
+		return p.metrics.created
 	}
 	return created.AsTime()
 }

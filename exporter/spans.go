@@ -13,13 +13,13 @@ import (
 // spans itself, just before that processor's queue would drop them unseen.
 type countedSpans struct {
 	sdktrace.SpanProcessor
-	store    *Store
+	failures CounterBy
 	capacity int64
 	waiting  atomic.Int64
 }
 
-func newCountedSpans(client sdktrace.SpanExporter, store *Store) *countedSpans {
-	c := &countedSpans{store: store, capacity: sdktrace.DefaultMaxQueueSize}
+func newCountedSpans(client sdktrace.SpanExporter, failures CounterBy) *countedSpans {
+	c := &countedSpans{failures: failures, capacity: sdktrace.DefaultMaxQueueSize}
 	if size, err := strconv.ParseInt(os.Getenv("OTEL_BSP_MAX_QUEUE_SIZE"), 10, 64); err == nil && size > 0 {
 		c.capacity = size
 	}
@@ -33,7 +33,7 @@ func (c *countedSpans) OnEnd(span sdktrace.ReadOnlySpan) {
 	}
 	if c.waiting.Add(1) > c.capacity {
 		c.waiting.Add(-1)
-		c.store.Add(exportFailures, 1, "otlp_traces")
+		c.failures.Add(1, "otlp_traces")
 		return
 	}
 	c.SpanProcessor.OnEnd(span)
@@ -48,7 +48,7 @@ func (s spanClient) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySp
 	s.counts.waiting.Add(-int64(len(spans)))
 	err := s.SpanExporter.ExportSpans(ctx, spans)
 	if err != nil {
-		s.counts.store.Add(exportFailures, float64(len(spans)), "otlp_traces")
+		s.counts.failures.Add(float64(len(spans)), "otlp_traces")
 	}
 	return err
 }

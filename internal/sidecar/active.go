@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/metrics"
+	"github.com/tokenpace/tokenpace/exporter"
 )
 
 // activeSet holds the requests in flight. Gauges are counted from it when they
@@ -60,11 +60,11 @@ func (a *activeSet) forget(model string) {
 	maps.DeleteFunc(a.series, func(key seriesKey, _ struct{}) bool { return key.model == model })
 }
 
-func (a *activeSet) count(now time.Time) map[seriesKey]metrics.Active {
-	counts := map[seriesKey]metrics.Active{}
+func (a *activeSet) count(now time.Time) map[seriesKey]exporter.Active {
+	counts := map[seriesKey]exporter.Active{}
 	a.mu.Lock()
 	for key := range a.series {
-		counts[key] = metrics.Active{}
+		counts[key] = exporter.Active{}
 	}
 	a.mu.Unlock()
 	for _, e := range a.list() {
@@ -73,7 +73,7 @@ func (a *activeSet) count(now time.Time) map[seriesKey]metrics.Active {
 	return counts
 }
 
-func (e *exchange) countInto(counts map[seriesKey]metrics.Active, now time.Time) {
+func (e *exchange) countInto(counts map[seriesKey]exporter.Active, now time.Time) {
 	e.mu.Lock()
 	defer e.unlock()
 	if e.flight == nil || e.probe != nil || !e.settings.Measure {

@@ -72,7 +72,7 @@ func (e *exchange) measure(result proxy.Result, rec *request.Record) (evidence v
 		e.operation = operation
 		e.begin()
 	}
-	rec.Model, rec.Operation, rec.TraceID, rec.Labels = e.model(), e.operation, e.trace.id(), e.sidecar.tenants.forLog(e.tenants)
+	rec.Model, rec.Operation, rec.TraceID, rec.Labels = e.model(), e.operation, e.trace.ID(), e.sidecar.tenants.forLog(e.tenants)
 	if result.RoundTrip > 0 {
 		evidence.RoundTrip = result.RoundTrip + result.Connecting
 	}

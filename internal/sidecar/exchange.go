@@ -42,7 +42,7 @@ type exchange struct {
 
 	// mu lets the backlog, the gauges and the clock work on a request in flight.
 	mu      sync.Mutex
-	trace   requestTrace
+	trace   exporter.Trace
 	memory  budget.Account
 	scanner *wire.RequestScanner // nil once scanned is final
 	scanned wire.Request
@@ -132,7 +132,7 @@ func (e *exchange) begin() {
 	if e.streamed = true; e.route.Known() {
 		e.operation, e.streamed = asked.Operation, asked.Stream
 	} else {
-		e.trace.openAt(s.tracer, e.start)
+		e.trace.OpenAt(s.tracer, e.start)
 	}
 	e.followSettings()
 	e.flight = s.pipeline.Begin(request.Arrival{

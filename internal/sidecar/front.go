@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/metrics"
+	"github.com/tokenpace/tokenpace/exporter"
 	"github.com/tokenpace/tokenpace/internal/request/measure"
 	"github.com/tokenpace/tokenpace/internal/wire"
 	"github.com/tokenpace/tokenpace/proxy"
@@ -141,7 +141,7 @@ func (s *Sidecar) closeFront() {
 	}
 }
 
-func (s *Sidecar) readFront(reading metrics.Reading) {
+func (s *Sidecar) readFront(reading exporter.Reading) {
 	if roundTrip := time.Duration(s.roundTrip.Load()); roundTrip > 0 {
 		reading.Set(s.metrics.RoundTrip, roundTrip.Seconds())
 	}

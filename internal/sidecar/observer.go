@@ -24,15 +24,15 @@ func (o *observer) Observe(req *http.Request) proxy.Exchange {
 	e := &exchange{sidecar: s, route: route, tenants: s.tenants.read(req.Header), memory: budget.Account{Budget: s.budget, Use: budget.LargeEvent}}
 	e.scanner = wire.ScanRequest(route, req.Header.Get, &e.memory)
 	e.probe, _ = req.Context().Value(probeKey{}).(*probeResult)
-	e.trace.inherit(req.Header)
+	e.trace.Inherit(req.Header)
 	switch {
 	case !route.Known():
 		e.path = req.URL.Path
 	case isSigned(req):
-		e.trace.openAt(s.tracer, time.Now())
+		e.trace.OpenAt(s.tracer, time.Now())
 	default:
 		req.Header.Set("Accept-Encoding", "identity")
-		e.trace.open(s.tracer, req.Header)
+		e.trace.Open(s.tracer, req.Header)
 	}
 	return e
 }

@@ -21,7 +21,6 @@ import (
 	"github.com/tokenpace/tokenpace/internal/buildinfo"
 	"github.com/tokenpace/tokenpace/internal/config"
 	"github.com/tokenpace/tokenpace/internal/episode"
-	"github.com/tokenpace/tokenpace/internal/metrics"
 	"github.com/tokenpace/tokenpace/internal/notify"
 	"github.com/tokenpace/tokenpace/internal/status"
 )
@@ -49,7 +48,7 @@ type process struct {
 	config        atomic.Pointer[config.Config]
 	configRefused atomic.Bool
 
-	metrics                     *metrics.Set
+	metrics                     *exporter.Metrics
 	otlp                        *exporter.OTLP
 	tracer                      trace.Tracer // nil while traces are off
 	source                      episode.Source
@@ -69,7 +68,7 @@ func newProcess(o Options, targets scope) (*process, error) {
 	if err != nil {
 		return nil, optionError("--label", err)
 	}
-	p.metrics, err = metrics.New(exporter.Options{
+	p.metrics, err = exporter.New(exporter.Options{
 		Provider: o.Provider, Minimal: o.MinimalMetrics, Buckets: o.Buckets, HeaderLabels: names, Replicas: targets == manyTargets,
 	})
 	if err != nil {
@@ -110,7 +109,7 @@ func (p *process) open(info status.Info) (err error) {
 			p.warnings.warn("cannot post to --notify.webhook", "cause", cause)
 		}})
 	}
-	otlp, err := exporter.StartOTLP(context.Background(), p.metrics.Store, o.Instance, info.Version)
+	otlp, err := exporter.StartOTLP(context.Background(), p.metrics, o.Instance, info.Version)
 	if err != nil {
 		return err
 	}
@@ -181,14 +180,14 @@ func (p *process) close(flushes ...func(context.Context)) {
 }
 
 // onRead has read called at each scrape and export.
-func (p *process) onRead(read func(metrics.Reading)) {
-	p.metrics.OnRead(func(reading metrics.Reading) {
+func (p *process) onRead(read func(exporter.Reading)) {
+	p.metrics.OnRead(func(reading exporter.Reading) {
 		defer p.survivePanic()
 		read(reading)
 	})
 }
 
-func (p *process) readOwn(reading metrics.Reading) {
+func (p *process) readOwn(reading exporter.Reading) {
 	reading.Build()
 	if p.configFile != nil {
 		reading.SetIf(p.metrics.ConfigReloaded, !p.configRefused.Load())

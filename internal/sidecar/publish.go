@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/metrics"
+	"github.com/tokenpace/tokenpace/exporter"
 	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
@@ -26,14 +26,14 @@ func (e *exchange) publish(rec *request.Record, result verdict.FlightResult, now
 	} else {
 		s.active.remember(result.Label, rec.Operation)
 		s.tenants.with(e.tenants, rec.Outcome == request.OK || rec.OutputEvents > 0, now, func(tenants []string) {
-			s.metrics.AddRequest(metrics.Request{
+			s.metrics.AddRequest(exporter.Request{
 				Record: rec, Model: result.Label, Tenants: tenants, Objective: e.settings.Limits.Objective,
-				EstimateError: result.EstimateError, TraceID: e.trace.exemplar(),
+				EstimateError: result.EstimateError, TraceID: e.trace.Exemplar(),
 			})
 		})
 	}
 	s.board.AddRecord(rec)
-	e.trace.close(s.tracer, rec, s.options.Provider)
+	e.trace.Close(s.tracer, rec, s.options.Provider)
 	s.log(rec)
 }
 

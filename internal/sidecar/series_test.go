@@ -11,7 +11,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"github.com/tokenpace/tokenpace/exporter"
-	"github.com/tokenpace/tokenpace/internal/metrics"
 	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
@@ -31,7 +30,7 @@ func fillEverySeries(r *rig) {
 			if i == 0 {
 				rec.TokenSource, rec.PhaseSource, rec.ModelLoad = request.TokensFromEvents, request.PhasesEstimated, nil
 			}
-			r.metrics.AddRequest(metrics.Request{Record: rec, Model: "m", EstimateError: one})
+			r.metrics.AddRequest(exporter.Request{Record: rec, Model: "m", EstimateError: one})
 			r.metrics.AddProbe(rec, "m")
 		}
 	}
@@ -43,7 +42,7 @@ func fillEverySeries(r *rig) {
 	for hour := range status.Hours {
 		status.Hours[hour] = one
 	}
-	r.onRead(func(reading metrics.Reading) { reading.Verdict(&status) })
+	r.onRead(func(reading exporter.Reading) { reading.Verdict(&status) })
 }
 
 func TestTheSeriesBudget(t *testing.T) {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/tokenpace/tokenpace/exporter"
 	"github.com/tokenpace/tokenpace/internal/engine"
-	"github.com/tokenpace/tokenpace/internal/metrics"
 	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/status"
 	"github.com/tokenpace/tokenpace/internal/verdict"
@@ -35,7 +34,7 @@ func New(options Options) (*Sidecar, error) {
 		return nil, err
 	}
 	s := &Sidecar{process: p, upstream: hostPort(options.Upstream)}
-	s.tenants = newHeaderLabels(options.HeaderLabels, options.MaxLabelValues, options.Pipeline.ModelTTL, s.metrics.Store.ForgetMatching)
+	s.tenants = newHeaderLabels(options.HeaderLabels, options.MaxLabelValues, options.Pipeline.ModelTTL, s.metrics.Forget)
 	openOutputs := func() error {
 		return s.open(status.Info{Upstream: s.upstream, ProxyAddress: s.ProxyAddr(), ProxyTLS: options.ListenTLS != nil})
 	}
@@ -59,7 +58,7 @@ func (s *Sidecar) openTarget() error {
 	t := &target{judge: s.pipeline}
 	if page := s.options.EngineMetrics; page != nil {
 		s.engine = engine.NewReader(page, s.options.UpstreamTLS)
-		t.engine = func() metrics.Engine { return engineMetrics(s.engine.Health()) }
+		t.engine = func() exporter.Engine { return engineMetrics(s.engine.Health()) }
 	}
 	return s.addTarget(t)
 }
@@ -134,8 +133,8 @@ func (s *Sidecar) ReopenLog() {
 	}
 }
 
-func engineMetrics(health engine.Health) metrics.Engine {
-	return metrics.Engine{
+func engineMetrics(health engine.Health) exporter.Engine {
+	return exporter.Engine{
 		Up: health.Condition == engine.Up, Running: health.Running, Waiting: health.Waiting, KVCacheUsage: health.KVCacheUsage, Preemptions: health.Preemptions,
 	}
 }

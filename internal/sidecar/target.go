@@ -11,10 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tokenpace/tokenpace/exporter"
 	"github.com/tokenpace/tokenpace/internal/baseline"
 	"github.com/tokenpace/tokenpace/internal/config"
 	"github.com/tokenpace/tokenpace/internal/episode"
-	"github.com/tokenpace/tokenpace/internal/metrics"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
@@ -34,7 +34,7 @@ type target struct {
 	instance string
 	judge    judge
 	// engine gives the engine's own gauges; nil where they are not read.
-	engine func() metrics.Engine
+	engine func() exporter.Engine
 	// hardware tells apart replicas that are not to be compared; nil for a sidecar.
 	hardware func() string
 	keeper   *baseline.Keeper
@@ -140,7 +140,7 @@ func subject(instance, model string, state verdict.State, cause verdict.Cause) (
 	return attributes
 }
 
-func (p *process) readTargets(reading metrics.Reading) {
+func (p *process) readTargets(reading exporter.Reading) {
 	for _, t := range p.listTargets() {
 		replica := reading.Of(t.instance)
 		replica.BaselineID(p.baselineID(t))

@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tokenpace/tokenpace/exporter"
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/fleet"
-	"github.com/tokenpace/tokenpace/internal/metrics"
 	"github.com/tokenpace/tokenpace/internal/promquery"
 	"github.com/tokenpace/tokenpace/internal/status"
 	"github.com/tokenpace/tokenpace/internal/verdict"
@@ -105,7 +105,7 @@ func (w *Watcher) newWatched(instance string) *watched {
 	replica := w.fleet.Replica(instance, time.Now())
 	return &watched{Replica: replica, target: &target{
 		instance: instance, judge: replica, hardware: replica.Hardware,
-		engine: func() metrics.Engine { return engineMetrics(replica.Health()) },
+		engine: func() exporter.Engine { return engineMetrics(replica.Health()) },
 	}}
 }
 
@@ -141,11 +141,11 @@ func (w *Watcher) publish() {
 }
 
 // readTrouble gives a Prometheus that cannot be followed the series of a target that is down, for the alerts.
-func (w *Watcher) readTrouble(reading metrics.Reading) {
+func (w *Watcher) readTrouble(reading exporter.Reading) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.trouble != nil {
-		reading.Of(w.trouble.Instance).Engine(metrics.Engine{})
+		reading.Of(w.trouble.Instance).Engine(exporter.Engine{})
 	}
 }
 

@@ -28,7 +28,7 @@ func (p *process) healthRoutes() *http.ServeMux {
 func (p *process) webServer() *http.Server {
 	mux := p.healthRoutes()
 	mux.Handle("/", p.board)
-	mux.Handle("GET /metrics", p.metrics.Store.Handler())
+	mux.Handle("GET /metrics", p.metrics.Handler())
 	mux.Handle("GET /api/v1/baseline", p.ofTarget((*baseline.Keeper).ExportHandler))
 	mux.HandleFunc("/api/v1/baseline/reset", func(w http.ResponseWriter, r *http.Request) {
 		switch {

@@ -1,9 +1,8 @@
-package metrics
+package exporter
 
 import (
 	"slices"
 
-	"github.com/tokenpace/tokenpace/exporter"
 	"github.com/tokenpace/tokenpace/internal/request"
 )
 
@@ -73,9 +72,9 @@ type Request struct {
 }
 
 // AddRequest feeds the counters and the histograms.
-func (s *Set) AddRequest(r Request) {
-	s.request.count(r)
-	s.request.observe(r)
+func (m *Metrics) AddRequest(r Request) {
+	m.request.count(r)
+	m.request.observe(r)
 }
 
 func (m *requestMetrics) count(r Request) {
@@ -124,7 +123,7 @@ func (m *requestMetrics) observe(r Request) {
 	if rec.InputTokens != nil {
 		sample(m.ttftByPrompt, rec.TTFT, promptClass(*rec.InputTokens))
 	}
-	for _, phase := range PhasesOf(rec) {
+	for _, phase := range phasesOf(rec) {
 		sample(m.phase, phase.Seconds, phase.Name, rec.PhaseSource)
 	}
 	sample(m.estimateError, r.EstimateError)
@@ -141,12 +140,11 @@ func (m *requestMetrics) observe(r Request) {
 }
 
 // AddProbe notes one of the sidecar's own probes, under the model's label.
-func (s *Set) AddProbe(rec *request.Record, model string) {
-	m := &s.request
+func (m *Metrics) AddProbe(rec *request.Record, model string) {
 	for _, outcome := range request.Outcomes() {
-		m.probes.add(oneIf(outcome == rec.Outcome), model, string(outcome))
+		m.request.probes.add(oneIf(outcome == rec.Outcome), model, string(outcome))
 	}
-	for h, value := range map[histogram]*float64{m.probeTTFT: rec.TTFT, m.probeTPOT: rec.TPOT} {
+	for h, value := range map[histogram]*float64{m.request.probeTTFT: rec.TTFT, m.request.probeTPOT: rec.TPOT} {
 		if value != nil && rec.Outcome == request.OK {
 			h.series(model).Observe(*value, "")
 		}
@@ -154,8 +152,8 @@ func (s *Set) AddProbe(rec *request.Record, model string) {
 }
 
 // InterTokenLatency gives the series that a stream's gaps go to.
-func (s *Set) InterTokenLatency(model, operation string) exporter.Series {
-	return s.request.interToken.series(model, operation)
+func (m *Metrics) InterTokenLatency(model, operation string) Series {
+	return m.request.interToken.series(model, operation)
 }
 
 // Active counts the requests in flight for one model and operation. Stalled streams are among the decoding.
@@ -163,25 +161,25 @@ type Active struct{ Waiting, Decoding, Unstreamed, Stalled float64 }
 
 // Active reports the requests in flight.
 func (r Reading) Active(model, operation string, active Active) {
-	m := &r.set.request
+	m := &r.metrics.request
 	r.give(m.active, active.Waiting, model, operation, "waiting")
 	r.give(m.active, active.Decoding, model, operation, "decoding")
 	r.give(m.active, active.Unstreamed, model, operation, "unstreamed")
 	r.give(m.stalled, active.Stalled, model, operation)
 }
 
-// Phase is one part of a request's time. Seconds is nil where it was not observed.
-type Phase struct {
+// phase is one part of a request's time. Seconds is nil where it was not observed.
+type phase struct {
 	Name    string
 	Seconds *float64
 }
 
-// PhasesOf lists a split in order of time; nothing for a request without one.
-func PhasesOf(rec *request.Record) []Phase {
+// phasesOf lists a split in order of time; nothing for a request without one.
+func phasesOf(rec *request.Record) []phase {
 	if rec.PhaseSource == "" {
 		return nil
 	}
-	return []Phase{
+	return []phase{
 		{"transit", rec.Transit}, {"model_load", rec.ModelLoad}, {"queue", rec.Queue}, {"prefill", rec.Prefill},
 		{"held", rec.Held}, {"decode", rec.Decode},
 	}

@@ -1,4 +1,4 @@
-package metrics
+package exporter
 
 import (
 	"fmt"
@@ -7,7 +7,6 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"github.com/tokenpace/tokenpace/exporter"
 	"github.com/tokenpace/tokenpace/internal/request"
 )
 
@@ -29,14 +28,14 @@ func ordinary() *request.Record {
 
 // BenchmarkScrape reads the series of 32 models with 32 tenants each.
 func BenchmarkScrape(b *testing.B) {
-	set, err := New(exporter.Options{HeaderLabels: []string{"tenant"}})
+	set, err := New(Options{HeaderLabels: []string{"tenant"}})
 	if err != nil {
 		b.Fatal(err)
 	}
 	for i := range 32 * 32 {
 		set.AddRequest(Request{Record: ordinary(), Model: fmt.Sprint("model-", i%32), Tenants: []string{fmt.Sprint("tenant-", i/32)}})
 	}
-	handler, request := set.Store.Handler(), httptest.NewRequest(http.MethodGet, "/metrics", nil)
+	handler, request := set.Handler(), httptest.NewRequest(http.MethodGet, "/metrics", nil)
 	b.ReportAllocs()
 	for b.Loop() {
 		handler.ServeHTTP(discard{io.Discard, http.Header{}}, request)
@@ -44,7 +43,7 @@ func BenchmarkScrape(b *testing.B) {
 }
 
 func BenchmarkAddRequest(b *testing.B) {
-	set, err := New(exporter.Options{})
+	set, err := New(Options{})
 	if err != nil {
 		b.Fatal(err)
 	}

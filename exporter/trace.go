@@ -1,4 +1,4 @@
-package sidecar
+package exporter
 
 import (
 	"context"
@@ -12,57 +12,60 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/tokenpace/tokenpace/internal/metrics"
 	"github.com/tokenpace/tokenpace/internal/request"
 )
 
-// requestTrace is a request's place in a trace. While traces are off there is
+// Trace is a request's place in a trace. While traces are off there is
 // no span, and the client's traceparent passes untouched.
-type requestTrace struct {
+type Trace struct {
 	context trace.SpanContext // the span's, or else the client's
 	span    trace.Span
 }
 
-func (t *requestTrace) inherit(header http.Header) {
+// Inherit takes the client's place in its trace.
+func (t *Trace) Inherit(header http.Header) {
 	if header["Traceparent"] != nil {
 		t.context = trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), propagation.HeaderCarrier(header)))
 	}
 }
 
-func (t *requestTrace) parent() context.Context {
+func (t *Trace) parent() context.Context {
 	return trace.ContextWithSpanContext(context.Background(), t.context)
 }
 
-// open starts the span, and makes it the parent of the upstream's.
-func (t *requestTrace) open(tracer trace.Tracer, header http.Header) {
-	if t.openAt(tracer, time.Now()); t.span != nil {
+// Open starts the span, and makes it the parent of the upstream's.
+func (t *Trace) Open(tracer trace.Tracer, header http.Header) {
+	if t.OpenAt(tracer, time.Now()); t.span != nil {
 		propagation.TraceContext{}.Inject(t.parent(), propagation.HeaderCarrier(header))
 	}
 }
 
-func (t *requestTrace) openAt(tracer trace.Tracer, at time.Time) {
+// OpenAt starts the span at a time, and leaves the request as it is.
+func (t *Trace) OpenAt(tracer trace.Tracer, at time.Time) {
 	if tracer != nil {
 		_, t.span = tracer.Start(t.parent(), "request", trace.WithSpanKind(trace.SpanKindClient), trace.WithTimestamp(at))
 		t.context = t.span.SpanContext()
 	}
 }
 
-func (t *requestTrace) id() string {
+// ID is empty where there is no trace.
+func (t *Trace) ID() string {
 	if !t.context.IsValid() {
 		return ""
 	}
 	return t.context.TraceID().String()
 }
 
-// exemplar is the id of a trace that can be looked up.
-func (t *requestTrace) exemplar() string {
+// Exemplar is the id of a trace that can be looked up.
+func (t *Trace) Exemplar() string {
 	if !t.context.IsSampled() {
 		return ""
 	}
-	return t.id()
+	return t.ID()
 }
 
-func (t *requestTrace) close(tracer trace.Tracer, rec *request.Record, provider string) {
+// Close ends the span, with a child for each phase.
+func (t *Trace) Close(tracer trace.Tracer, rec *request.Record, provider string) {
 	if t.span == nil || !t.span.IsRecording() {
 		return
 	}
@@ -73,9 +76,9 @@ func (t *requestTrace) close(tracer trace.Tracer, rec *request.Record, provider 
 		t.span.SetStatus(codes.Error, string(rec.Outcome))
 	}
 
-	at, phases := rec.Start.Time, metrics.PhasesOf(rec)
+	at, phases := rec.Start.Time, phasesOf(rec)
 	if phases == nil && rec.TTFT != nil {
-		at, phases = at.Add(request.Span(*rec.TTFT)), []metrics.Phase{{Name: "decode", Seconds: rec.Decode}}
+		at, phases = at.Add(request.Span(*rec.TTFT)), []phase{{Name: "decode", Seconds: rec.Decode}}
 	}
 	for _, phase := range phases {
 		if phase.Seconds != nil {

@@ -1,4 +1,4 @@
-package metrics
+package exporter
 
 import (
 	"fmt"
@@ -47,7 +47,7 @@ func (b binder) verdictMetrics() verdictMetrics {
 
 // Verdict reports what the detector knows of one model.
 func (r Reading) Verdict(status *verdict.Status) {
-	m := &r.set.verdict
+	m := &r.metrics.verdict
 	for _, state := range verdict.States() {
 		r.give(m.state, oneIf(state == status.State), status.Model, string(state))
 	}
@@ -87,7 +87,7 @@ type Engine struct {
 
 // Engine reports an engine's own gauges.
 func (r Reading) Engine(engine Engine) {
-	m := &r.set.engine
+	m := &r.metrics.engine
 	r.give(m.up, oneIf(engine.Up))
 	r.giveKnown(m.running, engine.Running)
 	r.giveKnown(m.waiting, engine.Waiting)
