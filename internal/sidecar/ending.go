@@ -11,7 +11,6 @@ import (
 
 // End turns the exchange into a record, and hands that to every output.
 func (e *exchange) End(result proxy.Result) {
-	e.sidecar.backlog.catchUp()
 	e.mu.Lock()
 	defer e.unlock()
 	defer e.memory.Close()

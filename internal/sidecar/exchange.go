@@ -34,13 +34,12 @@ type exchange struct {
 	tenants []string     // values of the header labels
 	probe   *probeResult // nil for a client's request
 
-	// Only the proxy's calls use these, so that a token never waits for mu. Late is of the piece being written.
-	// Unwanted says that the reply's body is of no use, and costly that a small piece may take long to read.
-	late, unwanted, costly bool
+	// late says that a pause may have delayed the piece that is being written. Only the proxy's calls use it.
+	late bool
 	// writingSince is that piece's arrival on the watchdog's clock, or 0 between pieces.
 	writingSince atomic.Int64
 
-	// mu lets the backlog, the gauges and the clock work on a request in flight.
+	// mu lets the gauges and the clock work on a request in flight.
 	mu      sync.Mutex
 	trace   exporter.Trace
 	memory  budget.Account
@@ -89,16 +88,8 @@ func (e *exchange) RequestData(p []byte, last bool) {
 
 func (e *exchange) Start(at time.Time) {
 	e.mu.Lock()
-	e.start = at
-	e.mu.Unlock()
-	e.sidecar.backlog.addStart(e)
-	e.sidecar.watchdog.rouse()
-}
-
-// arrive is the backlog's part of Start.
-func (e *exchange) arrive() {
-	e.mu.Lock()
 	defer e.unlock()
+	e.start = at
 	e.beginIfUploaded()
 }
 
@@ -157,7 +148,6 @@ func (e *exchange) Reply(status int, header http.Header) {
 	if measure.OutcomeOfStatus(status) != "" || !e.route.Known() && !mayBeStream(header.Get("Content-Type")) && !e.request().Stream {
 		e.ignored = true
 	}
-	e.unwanted, e.costly = e.ignored, header["Content-Encoding"] != nil
 }
 
 func mayBeStream(contentType string) bool {
@@ -171,32 +161,21 @@ func (e *exchange) ReplyArrived(_ int, at time.Time) {
 	e.writingSince.Store(int64(at.Sub(w.origin)))
 }
 
+// ReplyData measures a piece on its stream's goroutine, once it has been forwarded.
 func (e *exchange) ReplyData(p []byte, written time.Time) {
+	e.mu.Lock()
+	defer e.unlock()
 	arrived, _ := e.writing()
-	timing := measure.Timing{Arrived: arrived, Written: written, Late: e.late}
-	switch {
-	case e.unwanted:
-	case e.costly || len(p) > maxDeferred:
-		e.sidecar.backlog.catchUp()
-		e.read(p, timing)
-	default:
-		e.sidecar.backlog.addPiece(e, p, timing)
-	}
 	e.writingSince.Store(0)
+	if !e.ignored {
+		e.startMeter().Read(p, measure.Timing{Arrived: arrived, Written: written, Late: e.late})
+	}
 }
 
 // writing gives the arrival of the piece that is being written to the client, if one is.
 func (e *exchange) writing() (arrived time.Time, ok bool) {
 	since := time.Duration(e.writingSince.Load())
 	return e.sidecar.watchdog.origin.Add(since), since != 0
-}
-
-func (e *exchange) read(p []byte, timing measure.Timing) {
-	e.mu.Lock()
-	defer e.unlock()
-	if !e.ignored {
-		e.startMeter().Read(p, timing)
-	}
 }
 
 func (e *exchange) startMeter() *measure.Meter {
@@ -211,7 +190,7 @@ func (e *exchange) startMeter() *measure.Meter {
 	return e.meter
 }
 
-// Named runs inside read or End.
+// Named runs inside ReplyData or End.
 func (e *exchange) Named(model string) {
 	if e.replyModel = model; e.flight != nil {
 		e.followSettings()
@@ -220,14 +199,14 @@ func (e *exchange) Named(model string) {
 	}
 }
 
-// Progress runs inside read.
+// Progress runs inside ReplyData.
 func (e *exchange) Progress(progress request.Progress) {
 	if e.flight != nil && !e.ignored {
 		e.flight.Progress(progress)
 	}
 }
 
-// Output runs inside read.
+// Output runs inside ReplyData.
 func (e *exchange) Output(output request.Output) {
 	if e.flight == nil {
 		e.operation = e.meter.Reply().Operation
@@ -245,7 +224,7 @@ func (e *exchange) Output(output request.Output) {
 	}
 }
 
-// Latency runs inside read.
+// Latency runs inside ReplyData.
 func (e *exchange) Latency(each time.Duration, tokens int64) {
 	for range min(tokens, maxSamplesPerEvent) {
 		e.latencies.Observe(each.Seconds(), "")

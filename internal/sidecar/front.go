@@ -61,7 +61,6 @@ type front struct {
 	budget        *budget.Budget // nil without a limit
 	active        *activeSet
 	watchdog      *watchdog
-	backlog       backlog
 	habits        measure.Habits
 
 	roundTrip atomic.Int64 // nanoseconds; 0 until known
@@ -151,7 +150,6 @@ func (s *Sidecar) readFront(reading exporter.Reading) {
 		reading.Set(s.metrics.MemoryBudget, float64(size))
 	}
 	now := time.Now()
-	s.backlog.catchUp()
 	for key, counts := range s.active.count(now) {
 		reading.Active(key.model, key.operation, counts)
 	}

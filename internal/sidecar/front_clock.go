@@ -7,7 +7,7 @@ import (
 	"github.com/tokenpace/tokenpace/internal/status"
 )
 
-// keepTime runs the watchdog, empties the backlog and, each second, runs the detector. They share a
+// keepTime runs the watchdog and, each second, the detector. They share a
 // goroutine so that a pause is always set aside before it could be judged.
 func (s *Sidecar) keepTime(ctx context.Context) {
 	nextTick := time.Now().Add(time.Second)
@@ -25,7 +25,6 @@ func (s *Sidecar) keepTime(ctx context.Context) {
 		case <-woken:
 		}
 		now := time.Now()
-		s.backlog.catchUp()
 		busy := s.active.size() > 0
 		if from, starved := s.watchdog.beat(now, busy); starved {
 			s.noteStarved(from, now)

@@ -64,6 +64,5 @@ func (s *Sidecar) Probe(req *http.Request) probe.Reply {
 
 // Unjudged says whether a model has had nothing to judge by for that long.
 func (s *Sidecar) Unjudged(model string, span time.Duration) bool {
-	s.backlog.catchUp()
 	return s.pipeline.Unjudged(model, time.Now(), span)
 }

@@ -107,7 +107,6 @@ func (s *Sidecar) followEngine(ctx context.Context) {
 		reading, err := s.engine.Read(ctx)
 		if s.warnIf("cannot read --upstream.metrics-url", err); err == nil {
 			now := time.Now()
-			s.backlog.catchUp()
 			// An engine without a waiting gauge must not read as one with no queue.
 			s.pipeline.Engine(request.Gauges{At: now, Running: *reading.Running, Waiting: *cmp.Or(reading.Waiting, new(math.NaN()))})
 		}
@@ -122,7 +121,6 @@ func (s *Sidecar) ProxyAddr() string { return addressOf(s.proxyListener) }
 
 // InFlight counts the generation and embedding requests in flight, probes included.
 func (s *Sidecar) InFlight() int {
-	s.backlog.catchUp()
 	return s.pipeline.InFlight()
 }
 

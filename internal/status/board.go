@@ -199,12 +199,6 @@ func (b *Board) inFlight() (all Activity) {
 	return all
 }
 
-func (b *Board) lastTick() (time.Time, Activity) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.now, b.inFlight()
-}
-
 // pastOf copies a model's past; that of all models for nil.
 func (b *Board) pastOf(k *key) past {
 	b.mu.Lock()

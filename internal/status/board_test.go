@@ -213,24 +213,3 @@ func BenchmarkServe(b *testing.B) {
 		}
 	})
 }
-
-func TestReadersShareAPageOnlyWhileStreamsRunAndUntilTheNextTick(t *testing.T) {
-	b, models := NewBoard(Info{ProxyAddress: ":8480"}), []verdict.Status{judged("m", verdict.Healthy)}
-	showsNew := func(target string) bool {
-		get(b, "/")
-		rec := stream("m", 1)
-		rec.RequestID = fmt.Sprint("request-", b.Snapshot().Requests)
-		b.AddRecord(rec)
-		return strings.Contains(get(b, target).Body.String(), rec.RequestID)
-	}
-	if b.AddTick(at(0), models, nil); !showsNew("/") {
-		t.Error("an idle sidecar shows an old page")
-	}
-	b.SetActivity(map[string]Activity{"m": {Decoding: 1}})
-	if b.AddTick(at(1), models, nil); showsNew("/") || !showsNew("/?model=m") {
-		t.Error("only the same page is to be shared")
-	}
-	if b.AddTick(at(2), models, nil); !strings.Contains(get(b, "/").Body.String(), "request-2") {
-		t.Error("a page outlasts its tick")
-	}
-}

@@ -32,7 +32,6 @@ type timeline struct {
 	history
 	episodes []episode.Episode
 	now      time.Time
-	rest     func()
 }
 
 // figure is one series of a timeline. Its value in a bin is NaN or 0 where there is none.
@@ -52,7 +51,6 @@ func (t timeline) plot(c ui.Chart, format func(float64) string, figures ...figur
 	step := t.step().Seconds()
 	c.Stops = make([]ui.Stop, 0, len(t.bins))
 	for i := range t.bins {
-		t.rest()
 		b := &t.bins[i]
 		stop, below := ui.Stop{X: ui.Unix(b.start) + step/2, Title: t.title(b)}, 0.0
 		for j, f := range figures {
@@ -87,7 +85,7 @@ func (t timeline) frame(c *ui.Chart) {
 		from = t.bins[0].start.In(t.now.Location())
 	}
 	end := t.now.Truncate(t.step()).Add(t.step())
-	c.X, c.Rest = ui.ClockAxis(from, end), t.rest
+	c.X = ui.ClockAxis(from, end)
 	for _, e := range slices.Backward(t.episodes) {
 		if e.Ongoing {
 			e.To = end
@@ -159,7 +157,7 @@ func (t timeline) outcomes() panel {
 }
 
 func (t timeline) curve(status *verdict.Status) panel {
-	c := ui.Chart{Label: "Time per token against concurrency", Empty: "The curve is learned along with the pace.", Rest: t.rest, Series: []ui.Series{
+	c := ui.Chart{Label: "Time per token against concurrency", Empty: "The curve is learned along with the pace.", Series: []ui.Series{
 		{Name: "observed", Kind: ui.Dots, Colour: "observed"},
 		{Name: "while contended", Kind: ui.Dots, Colour: "contended"},
 		{Name: "learned", Kind: ui.Dashed, Colour: "expected"},
@@ -167,7 +165,6 @@ func (t timeline) curve(status *verdict.Status) panel {
 	usual, contended, learned := &c.Series[0], &c.Series[1], &c.Series[2]
 	top := 0.0
 	add := func(series *ui.Series, streams, pace float64, title string) {
-		t.rest()
 		top = max(top, streams)
 		series.Points = append(series.Points, ui.Point{X: streams, Y: pace})
 		c.Stops = append(c.Stops, ui.Stop{X: streams, Y: pace, Title: title, Rows: []ui.StopRow{

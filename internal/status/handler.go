@@ -5,7 +5,6 @@ import (
 	"embed"
 	"encoding/json"
 	"html/template"
-	"io"
 	"net/http"
 	"net/url"
 	"path"
@@ -14,7 +13,6 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/exporter/labels"
-	"github.com/tokenpace/tokenpace/internal/pacer"
 	"github.com/tokenpace/tokenpace/internal/ui"
 )
 
@@ -26,30 +24,12 @@ const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 
 // site parses the template at the first visit, since most sidecars never get one.
 type site struct {
 	page func() *template.Template
-	// drawing lets one page be drawn at a time, so that many readers cost no more than a part of one core.
+	// drawing lets one page be drawn at a time, so that many readers cost no more than one core.
 	drawing sync.Mutex
-	// drawn holds the pages that have been drawn since the tick at drawnAt, by their queries.
-	drawn   map[string][]byte
-	drawnAt time.Time
-	buffer  bytes.Buffer
-}
-
-// maxDrawn bounds the pages that are kept for other readers.
-const maxDrawn = 8
-
-// pacedWriter rests between the writes of a template.
-type pacedWriter struct {
-	io.Writer
-	pacer.Pacer
-}
-
-func (w *pacedWriter) Write(p []byte) (int, error) {
-	w.Step()
-	return w.Writer.Write(p)
 }
 
 func newSite() *site {
-	return &site{drawn: map[string][]byte{}, page: sync.OnceValue(func() *template.Template {
+	return &site{page: sync.OnceValue(func() *template.Template {
 		return template.Must(template.New("page.html").Funcs(templateFuncs()).ParseFS(web, "web/*.html"))
 	})}
 }
@@ -96,7 +76,6 @@ func (b *Board) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// page draws the page. While there are tokens to delay, its readers share one drawing until the next tick.
 func (b *Board) page(r *http.Request) ([]byte, error) {
 	s := b.site
 	s.drawing.Lock()
@@ -104,23 +83,11 @@ func (b *Board) page(r *http.Request) ([]byte, error) {
 	if err := r.Context().Err(); err != nil {
 		return nil, err // the reader left while others' pages were drawn
 	}
-	tick, inFlight := b.lastTick()
-	if !tick.Equal(s.drawnAt) || inFlight.Decoding == 0 || len(s.drawn) > maxDrawn {
-		s.drawnAt = tick
-		clear(s.drawn)
-	}
-	if page, ok := s.drawn[r.URL.RawQuery]; ok {
-		return page, nil
-	}
 	query := r.URL.Query()
 	kept, _ := url.ParseQuery(query.Get("keep"))
-	s.buffer.Reset()
-	w := &pacedWriter{Writer: &s.buffer}
-	if err := s.page().Execute(w, b.view(wish{chosen: keyIn(query), kept: keyIn(kept), zone: zoneIn(query)}, w.Step)); err != nil {
-		return nil, err
-	}
-	s.drawn[r.URL.RawQuery] = bytes.Clone(s.buffer.Bytes())
-	return s.drawn[r.URL.RawQuery], nil
+	var page bytes.Buffer
+	err := s.page().Execute(&page, b.view(wish{chosen: keyIn(query), kept: keyIn(kept), zone: zoneIn(query)}))
+	return page.Bytes(), err
 }
 
 func keyIn(query url.Values) *key {

@@ -40,8 +40,7 @@ type view struct {
 	Lists        requestView
 }
 
-// view calls rest between small pieces of its work, and has the charts do so.
-func (b *Board) view(w wish, rest func()) *view {
+func (b *Board) view(w wish) *view {
 	v := &view{Snapshot: b.Snapshot(), zone: w.zone, Chosen: w.chosen}
 	v.Rows = v.rows()
 	v.show(cmp.Or(w.chosen, w.kept))
@@ -51,7 +50,7 @@ func (b *Board) view(w wish, rest func()) *view {
 	}
 	listed := b.pastOf(v.Chosen)
 	v.Lists = v.requestView(&listed.requests)
-	t := timeline{history: listed.history, now: v.Time.In(w.zone), rest: rest}
+	t := timeline{history: listed.history, now: v.Time.In(w.zone)}
 	if v.Shown == nil {
 		if v.Chosen == nil && (v.Requests > 0 || v.InFlight != (Activity{})) {
 			v.Lead = []panel{t.inFlight(v.Source()), t.outcomes()}

@@ -76,21 +76,15 @@ type Chart struct {
 	KeepLimit bool
 	// Empty is shown while there is no point.
 	Empty string
-	// Rest, if set, is called between marks, so that drawing can give way to other work.
-	Rest func()
 }
 
 // canvas escapes every string that is printed to it.
 type canvas struct {
 	strings.Builder
 	x, y Axis
-	rest func() // may be nil
 }
 
 func (c *canvas) print(format string, args ...any) {
-	if c.rest != nil {
-		c.rest()
-	}
 	for i, arg := range args {
 		if text, ok := arg.(string); ok && strings.ContainsAny(text, `<>&'"`) {
 			args[i] = html.EscapeString(text)
@@ -113,7 +107,7 @@ func (ch Chart) Highest() (top float64) {
 
 // HTML draws the chart and its legend.
 func (ch Chart) HTML() template.HTML {
-	c := &canvas{x: ch.X, rest: ch.Rest}
+	c := &canvas{x: ch.X}
 	top := max(ch.Top, ch.Highest())
 	if !slices.ContainsFunc(ch.Series, func(s Series) bool { return len(s.Points) > 0 }) {
 		c.print(`<p class="chart-empty">%s</p>`, ch.Empty)

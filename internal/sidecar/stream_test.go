@@ -1,9 +1,6 @@
 package sidecar
 
 import (
-	"bufio"
-	"io"
-	"net/http"
 	"strings"
 	"sync"
 	"testing"
@@ -14,19 +11,8 @@ import (
 	"github.com/tokenpace/tokenpace/internal/request/measure"
 )
 
-// prompted streams each text that it is given, until the channel is closed.
-func prompted(texts <-chan string) http.HandlerFunc {
-	return func(w http.ResponseWriter, req *http.Request) {
-		_, _ = io.Copy(io.Discard, req.Body)
-		send(w, "")
-		for text := range texts {
-			send(w, text)
-		}
-	}
-}
-
-func TestStreamsThatShareBatchesAreMeasuredExactly(t *testing.T) {
-	const streams = 3 * batchSize
+func TestStreamsSideBySideAreMeasuredExactly(t *testing.T) {
+	const streams = 48
 	withRig(t, usual(), nil, func(t *testing.T, r *rig) {
 		var clients sync.WaitGroup
 		for range streams {
@@ -44,31 +30,8 @@ func TestStreamsThatShareBatchesAreMeasuredExactly(t *testing.T) {
 	})
 }
 
-func TestTokensPassWhileMeasuringIsBusy(t *testing.T) {
-	const tokens = maxBacklog - 2
-	token := strings.Replace(token, `"a"`, `"`+strings.Repeat("a", 2*batchBytes/batchSize)+`"`, 1)
-	texts := make(chan string)
-	withRig(t, prompted(texts), nil, func(t *testing.T, r *rig) {
-		r.backlog.measuring.Lock()
-		reply := r.open(chatPath, strings.NewReader(chat("m")))
-		lines := bufio.NewReader(reply)
-		for range tokens {
-			texts <- token
-			for range strings.Count(token, "\n") {
-				_, _ = lines.ReadString('\n')
-			}
-		}
-		r.backlog.measuring.Unlock()
-		close(texts)
-		drain(reply)
-		if rec := r.records(1)[0]; rec.OutputEvents != tokens {
-			t.Errorf("%d of %d events were measured", rec.OutputEvents, tokens)
-		}
-	})
-}
-
-func TestALargePieceDoesNotOvertakeSmallOnes(t *testing.T) {
-	large := strings.Replace(token, `"a"`, `"`+strings.Repeat("a", 20*maxDeferred)+`"`, 1)
+func TestALargeEventAmongSmallOnesIsMeasured(t *testing.T) {
+	large := strings.Replace(token, `"a"`, `"`+strings.Repeat("a", 40<<10)+`"`, 1)
 	withRig(t, paced(ms, 0, 3, large+finished+terminator), nil, func(t *testing.T, r *rig) {
 		r.post(chatPath, chat("m"))
 		if rec := r.records(1)[0]; rec.OutputEvents != 4 || rec.Outcome != request.OK {
@@ -78,7 +41,7 @@ func TestALargePieceDoesNotOvertakeSmallOnes(t *testing.T) {
 	})
 }
 
-func TestGaugesSeeWhatWaitsInTheBacklog(t *testing.T) {
+func TestAStallEndsWithTheNextToken(t *testing.T) {
 	withRig(t, paced(ms, 5*time.Second, 3, terminator), nil, func(_ *testing.T, r *rig) {
 		go r.post(chatPath, chat("m"))
 		time.Sleep(5 * time.Second)
@@ -95,7 +58,6 @@ func TestOnlyAWriteThatBlocksHoldsAStream(t *testing.T) {
 		held := func(after time.Duration) bool {
 			time.Sleep(after)
 			synctest.Wait()
-			r.backlog.catchUp()
 			return r.active.list()[0].heldByClient(time.Now())
 		}
 		if held(measure.BlockedAfter-1) || !held(1) {
