@@ -106,6 +106,7 @@ func (r *replayRun) play(ctx context.Context, source requestlog.Source, config v
 		if err != nil {
 			return err
 		}
+		rec.NameProbeTimeout(config.Detector.Limits.Objective)
 		r.objects[rec] = object
 		origins.add(rec)
 		return r.err

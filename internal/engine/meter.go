@@ -16,7 +16,7 @@ const (
 	queueSeconds, queueSteps = 0.15, 4
 	// standingQueue is the mean length from which a queue that comes and goes is there for most of the time.
 	standingQueue = 2
-	// enoughSteps is how many steps a time must last before it tells of their pace, or of their absence.
+	// enoughSteps is how many steps a time must last before it tells of their pace, or counts as a pause.
 	enoughSteps = 20
 	// forgetSeconds is the time in which the least pace or cost seen may rise by a factor of e.
 	forgetSeconds = 3600
@@ -47,8 +47,8 @@ type Meter struct {
 	lastSpan float64
 	// waitingBefore is the waiting gauge of the reading before the last.
 	waitingBefore float64
-	// still is for how long no figure has moved while requests ran, and silence the same if that is a stall.
-	still, silence float64
+	// still is for how long no figure has moved while requests ran.
+	still float64
 
 	// These are recent means, in tokens: a request's prompt, the part of it that no cache held, its output, and one stream's context.
 	prompt, uncached, output, length mean
@@ -92,7 +92,7 @@ func (m *Meter) Next(at time.Time, r *Reading) *Interval {
 	c := change{before: &before, now: r, span: at.Sub(from).Seconds()}
 	m.lastSpan = c.span
 	if !c.compare() || usualSpan > 0 && c.span > gapRatio*usualSpan+1 {
-		m.still, m.silence, m.waitingBefore, m.sampler = 0, 0, 0, sampler{usualUneven: m.sampler.usualUneven}
+		m.still, m.waitingBefore, m.sampler = 0, 0, sampler{usualUneven: m.sampler.usualUneven}
 		return nil
 	}
 	m.interval = Interval{From: from, To: at, TTFTSeconds: c.increase[TTFTSum], TTFTCount: c.increase[TTFTCount]}
@@ -106,6 +106,7 @@ func (m *Meter) Break() { *m = Meter{lastSpan: m.lastSpan} }
 
 func (m *Meter) measure(c *change) {
 	in, r := &m.interval, c.now
+	paused := m.still > 0 && m.still >= enoughSteps*m.pace && !c.before.mayLinger()
 	seconds, tokens := c.decoded()
 	if tokens > 0 {
 		m.pace = seconds / tokens
@@ -118,9 +119,9 @@ func (m *Meter) measure(c *change) {
 	}
 	prefilled := m.prefilled(c, started, ended)
 	queued := m.queued(c, started, prefilled)
-	// The gaps that end a silence are booked all at once, and say nothing of the load.
-	telling := !c.partial && m.silence == 0
-	running := m.running(c)
+	// The gaps that end a pause are booked all at once, and say nothing of the load.
+	telling := !c.partial && !paused
+	running, silence := m.follow(c)
 
 	in.Running, in.Waiting = running, r.Value(Waiting)
 	if r.Has(Gaps) && telling {
@@ -143,8 +144,10 @@ func (m *Meter) measure(c *change) {
 	if r.Value(Running)+r.Value(Waiting) == c.before.Value(Running)+c.before.Value(Waiting) && running > 0 {
 		in.Census.Chained = arrived
 	}
-	if m.silence > 0 && running > 0 {
-		in.Census.Silence, in.model[0].Stalled = m.silence, running
+	in.Census.Silence = silence
+	if silence.Seconds > 0 {
+		in.Census.Due = load.Due{Streams: running, Begun: running, Stalled: running}
+		in.model[0].Due = in.Census.Due
 	}
 
 	if !telling {
@@ -158,21 +161,24 @@ func (m *Meter) measure(c *change) {
 	in.Sample.Model, in.Sample.At, in.Sample.Context = r.Model, in.To, in.Sample.Streams*m.length.value
 }
 
-// running is the gauge, unless it has outlasted its requests. It also follows for how long nothing has moved.
-func (m *Meter) running(c *change) float64 {
+// follow gives the running gauge, unless it has outlasted its requests, and the time in which nothing has moved.
+func (m *Meter) follow(c *change) (running float64, silence load.Silence) {
 	r := c.now
 	moved := c.partial || c.increase != [figureCount]float64{} ||
 		r.Value(Running) != c.before.Value(Running) || r.Value(CacheShare) != c.before.Value(CacheShare)
-	if m.still += c.span; moved || r.Value(Running) == 0 || !r.Has(Gaps) {
+	m.still += c.span
+	if moved || r.Value(Running) == 0 || !r.Has(Gaps) {
 		m.still = 0
 	}
-	if m.silence = 0; m.still >= enoughSteps*m.pace {
-		m.silence = m.still
+	silence = load.Silence{Progressed: c.increase[Gaps]+c.increase[OutputTokens] > 0, Step: m.pace, Counted: true}
+	switch {
+	case !r.mayLinger():
+		silence.Seconds = m.still
+	case m.still > lingerSeconds:
+		return 0, silence
 	}
-	if r.Engine.gaugesLinger && r.Value(Waiting) == 0 {
-		if m.silence = 0; m.still > lingerSeconds {
-			return 0
-		}
-	}
-	return r.Value(Running)
+	return r.Value(Running), silence
 }
+
+// mayLinger says whether the running gauge may stand for requests that have ended.
+func (r *Reading) mayLinger() bool { return r.Engine.gaugesLinger && r.Value(Waiting) == 0 }

@@ -94,7 +94,7 @@ func TestASeriesThatGoesMissingGivesNoFigure(t *testing.T) {
 	m := newMetering(t)
 	const second = `; vllm:inter_token_latency_seconds_sum{engine="1"} +40`
 	for i, lines := range []string{busy + second, busy, busy + second} {
-		if in := m.after(10, steady(float64(100+i), lines)); in != nil && (in.Sample.Tokens > 0 || in.Census.Models[0].DecodeSeconds > 0 || in.Census.Silence > 0) {
+		if in := m.after(10, steady(float64(100+i), lines)); in != nil && (in.Sample.Tokens > 0 || in.Census.Models[0].DecodeSeconds > 0 || in.Census.Silence.Seconds > 0) {
 			t.Errorf("reading %d: %+v", i, in)
 		}
 	}
@@ -166,7 +166,7 @@ func TestSilence(t *testing.T) {
 		m := newMetering(t)
 		m.after(10, c.page)
 		m.after(10, c.page)
-		if got := m.after(10, c.page).Census; got.Running != c.running || got.Silence != c.silence {
+		if got := m.after(10, c.page).Census; got.Running != c.running || got.Silence.Seconds != c.silence {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}
@@ -227,13 +227,13 @@ func TestPromptsThatWaitedForEachOtherExcuseMoreStalls(t *testing.T) {
 	}
 }
 
-func TestStepsOfSecondsAreNeitherAStallNorASample(t *testing.T) {
+func TestStepsOfSecondsAreNoSampleAndComeWithTheSilence(t *testing.T) {
 	const lines = `vllm:num_requests_running 100; vllm:num_requests_waiting 50; vllm:time_to_first_token_seconds_count +2; vllm:prompt_tokens_total +20000;
 		vllm:inter_token_latency_seconds_sum +3000; vllm:inter_token_latency_seconds_count +600`
 	m := newMetering(t)
 	m.after(30, steady(1, lines))
 	for range 2 {
-		if in := m.after(30, steady(2, lines)); in.Sample.Tokens > 0 || in.Census.Silence > 0 {
+		if in := m.after(30, steady(2, lines)); in.Sample.Tokens > 0 || in.Census.Silence.Step != 5 {
 			t.Errorf("%+v", in)
 		}
 	}

@@ -29,17 +29,12 @@ type Ending struct {
 // EndingOf gives a record's ending.
 func EndingOf(rec *request.Record) Ending { return Ending{rec.Outcome, rec.Status, rec.ProxyError} }
 
-// IsFailure says whether the server failed the request. A rejected or cancelled one is the client's doing.
-func (e Ending) IsFailure() bool {
-	return e.Outcome == request.Error || e.Outcome == request.Throttled || e.Outcome == request.Interrupted
-}
-
 // String names an ending in a word or two, such as "throttled 429" or "unreachable".
 func (e Ending) String() string {
 	switch {
-	case e.ProxyError == "no_reply":
+	case e.ProxyError == request.ProxyNoReply:
 		return "no reply"
-	case e.ProxyError == "overloaded":
+	case e.ProxyError == request.ProxyOverloaded:
 		return "shed by the proxy"
 	case e.ProxyError != "":
 		return e.ProxyError
@@ -68,7 +63,7 @@ type Example struct {
 // IsHurt says whether a request failed, missed its objective, or decoded a
 // fifth slower than the expected pace, which is 0 if unknown.
 func IsHurt(rec *request.Record, objective request.Objective, expectedPace float64) bool {
-	if EndingOf(rec).IsFailure() || expectedPace > 0 && request.Value(rec.TPOT) >= hurtRatio*expectedPace {
+	if rec.Failed() || expectedPace > 0 && request.Value(rec.TPOT) >= hurtRatio*expectedPace {
 		return true
 	}
 	if objective == (request.Objective{}) {
@@ -108,12 +103,12 @@ func harmOf(state verdict.State, cause verdict.Cause, slowdown float64) harm {
 // worseFirst orders examples: those that show the harm, then those with an id to quote, then the worst.
 func (h harm) worseFirst(a, b Example) int {
 	rank := func(e *Example) (class int, degree float64) {
-		switch {
-		case h == slowPace:
+		switch h {
+		case slowPace:
 			degree = e.TPOT
-		case h == longWait:
+		case longWait:
 			degree = e.TTFT
-		case e.IsFailure():
+		default:
 			degree = 1
 		}
 		if degree > 0 {
@@ -150,10 +145,10 @@ func (t *Tally) add(rec *request.Record, hurt bool, examples int) {
 		Start: rec.Start.Time, RequestID: rec.RequestID, Ending: EndingOf(rec),
 		TTFT: request.Value(rec.TTFT), TPOT: request.Value(rec.TPOT), Duration: rec.Duration,
 	}
-	if example.IsFailure() {
+	if rec.Failed() {
 		t.addFailure(Failure{example.Ending, 1})
 		t.offer(failure, &example, examples)
-	} else if rec.Outcome != request.Rejected {
+	} else if rec.Outcome != request.Rejected && !rec.Shed() {
 		t.offer(slowPace, &example, examples)
 		t.offer(longWait, &example, examples)
 	}

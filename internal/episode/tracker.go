@@ -103,7 +103,7 @@ func (t *Tracker) Observe(now time.Time, f *verdict.Finding) {
 func (t *Tracker) AddRecord(rec *request.Record) {
 	tr := t.track(rec.Model)
 	fared := fine
-	if EndingOf(rec).IsFailure() {
+	if rec.Failed() {
 		fared = failed
 	} else if IsHurt(rec, tr.finding.Objective, tr.finding.Expected) {
 		fared = hurt

@@ -9,9 +9,6 @@ import (
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
-// missesToFail is how many scrapes in a row must fail, over a window or more, before a replica is failing.
-const missesToFail = 3
-
 // Replica is one engine. Each model on its page is judged apart, as engines that share a page share no batch.
 type Replica struct {
 	fleet    *Fleet
@@ -23,11 +20,9 @@ type Replica struct {
 	// shelved holds the baselines of models that are not being judged.
 	shelved []shelved
 
-	health    engine.Health
-	misses    int
-	firstMiss time.Time
-	changes   []verdict.Change
-	hushed    bool
+	health  engine.Health
+	changes []verdict.Change
+	hushed  bool
 }
 
 type shelved struct {
@@ -41,7 +36,6 @@ func (r *Replica) Observe(scrape *engine.Scrape) {
 	r.fleet.mu.Lock()
 	defer r.fleet.mu.Unlock()
 	r.health.NoteReadings(scrape.At, scrape.Readings)
-	r.misses = 0
 	r.shelve(func(m *model) bool { return !scrape.Has(m.name) })
 	for i := range scrape.Readings {
 		reading := &scrape.Readings[i]
@@ -49,12 +43,12 @@ func (r *Replica) Observe(scrape *engine.Scrape) {
 		if m == nil {
 			continue
 		}
-		m.place(hardwareOf(r.instance, scrape.Hardware, reading))
+		m.place(hardwareOf(r.instance, scrape.Hardware, reading), scrape.At)
 		if scrape.Break {
 			m.meter.Break()
 		}
 		if interval := m.observe(scrape.At, reading); interval != nil && r.fleet.cfg.OnInterval != nil {
-			r.fleet.cfg.OnInterval(&m.finding, interval)
+			r.fleet.cfg.OnInterval(m.finding(), interval)
 		}
 		if m.lacksPace {
 			r.health.Detail = noPace
@@ -69,13 +63,8 @@ func (r *Replica) Miss(at time.Time, err error) {
 	r.fleet.mu.Lock()
 	defer r.fleet.mu.Unlock()
 	r.health.NoteFailure(at, err)
-	if r.misses++; r.misses == 1 {
-		r.firstMiss = at
-	}
-	if r.misses >= missesToFail && at.Sub(r.firstMiss) >= r.fleet.cfg.Detector.Window {
-		for _, m := range r.models {
-			m.fail(at, r.firstMiss, r.misses)
-		}
+	for _, m := range r.models {
+		m.note(m.detector.Unreadable(at))
 	}
 }
 
@@ -138,9 +127,7 @@ func (r *Replica) Speak() {
 	defer r.fleet.mu.Unlock()
 	r.hushed = false
 	for _, m := range r.models {
-		if m.finding.State != "" {
-			m.noteChange()
-		}
+		m.note(m.detector.Changes())
 	}
 }
 
@@ -166,7 +153,7 @@ func (r *Replica) Status() []verdict.Status {
 func (r *Replica) statuses() []verdict.Status {
 	var statuses []verdict.Status
 	for _, m := range r.models {
-		if m.finding.State != "" {
+		if m.judged {
 			statuses = append(statuses, *m.describe())
 		}
 	}
@@ -200,13 +187,6 @@ func (r *Replica) SetLimits(defaults verdict.Limits, byModel map[string]verdict.
 	}
 }
 
-func (r *Replica) limitsOf(name string) verdict.Limits {
-	if limits, ok := r.byModel[name]; ok {
-		return limits
-	}
-	return r.limits
-}
-
 // Baselines returns a copy of what has been learned.
 func (r *Replica) Baselines() verdict.Baselines {
 	r.fleet.mu.Lock()
@@ -237,13 +217,14 @@ func (r *Replica) Restore(stored verdict.Baselines, _ time.Time) {
 }
 
 // Reset drops every baseline and returns what was dropped.
-func (r *Replica) Reset(time.Time) verdict.Baselines {
+func (r *Replica) Reset(at time.Time) verdict.Baselines {
 	r.fleet.mu.Lock()
 	defer r.fleet.mu.Unlock()
 	old := r.baselines()
 	r.shelved = nil
 	for _, m := range r.models {
-		m.startAfresh()
+		m.detector.Reset(at)
+		m.status = nil
 	}
 	return old
 }

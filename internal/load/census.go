@@ -7,74 +7,102 @@ import (
 	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
+// blurringShare of the running streams, queued unseen, makes the load an estimate.
+const blurringShare = 0.1
+
 // Census counts what runs and waits, into c. It is taken about each second.
 func (t *Tracker) Census(at time.Time, c *Census) {
 	now, u := t.advance(at), &t.up
-	u.longestPrefill, u.guessed = 0, 0
-	blindQueued := t.placeBlind(t.countSeen())
-	t.ledger.release(now-t.tuning.SampleWindows*t.window, &t.values.Samples)
-
 	models := c.Models[:0]
 	*c, t.arrivals = t.arrivals, Census{}
-	c.At, c.Running, c.Context, c.Bypassing = at, u.streams, max(u.context, 0), t.gauge.bypassing(now, t.window)
-	c.PrefillSeconds, t.prefilled = u.total.prefills.seconds-t.prefilled, u.total.prefills.seconds
-	u.queued, u.blurred = false, blindQueued > u.streams/10
+
+	u.longestPrefill, u.guessed = 0, 0
+	anyBlind, dueSince := t.countSeen(&c.Due)
+	blindQueued := t.placeBlind(anyBlind)
+	t.ledger.release(now-t.tuning.SampleWindows*t.window, &t.values.Samples)
+
+	c.At, c.Running, c.Context = at, u.streams, max(u.context, 0)
+	c.Bypassing = t.gauge.bypassing(now, t.window)
+	c.Silence = t.measureSilence(dueSince)
+	t.waits.fill(&c.Due)
+	c.PrefillSeconds = u.total.prefills.seconds - t.prefilled
+	t.prefilled = u.total.prefills.seconds
+
+	u.queued = false
+	u.blurred = blindQueued > blurringShare*u.streams
 	for _, m := range t.models {
 		if m.census.InFlight == 0 {
 			m.queue.standing, m.queue.waited = false, stat.EWMA{}
 		}
-		if m.census != (ModelCensus{}) {
-			u.queued = u.queued || m.census.Queued > 0
-			c.Silence = max(c.Silence, t.silence(m))
-			m.census.Model = m.name
-			models = append(models, m.census)
-			m.census = ModelCensus{}
+		if m.census == (ModelCensus{}) {
+			continue
 		}
+		u.queued = u.queued || m.census.Queued > 0
+		m.census.Model = m.name
+		m.waits.fill(&m.census.Due)
+		models = append(models, m.census)
+		m.census = ModelCensus{}
 	}
 	c.Models = models
 }
 
 // countSeen counts the requests that show what they do, and says whether there are others.
-func (t *Tracker) countSeen() (blind bool) {
+// It also gives the start of the oldest from which output is due, or +Inf.
+func (t *Tracker) countSeen(due *Due) (anyBlind bool, dueSince float64) {
 	for _, m := range t.models {
 		m.queue.head, m.queue.standing = nil, false
 	}
+	dueSince = math.Inf(1)
 	for r := t.oldest; r != nil; r = r.newer {
 		m := t.resolve(r)
-		if !m.judged {
-			continue
-		}
 		streams := r.running
 		if streams == 0 && !r.decoding {
 			streams = m.sizes.choices(r.asked)
 		}
-		m.census.InFlight += streams
-		m.census.Unstreamed += streams * stat.Indicator(r.unstreamed)
-		if r.decoding {
-			m.census.Running += streams
-			t.chargeStall(r)
-			continue
+		stalled := m.judged && r.decoding && t.chargeStall(r)
+		if !r.unmeasured && !r.quiet {
+			dueSince = min(dueSince, r.start)
+			due.add(r, streams, stalled)
+			m.census.Due.add(r, streams, stalled)
 		}
-		if !r.booked {
-			t.up.longestPrefill = max(t.up.longestPrefill, m.usual.prefill(r.uncached, 0))
+		if m.judged {
+			t.countJudged(r, streams)
+			anyBlind = anyBlind || r.blind && !r.decoding
 		}
-		if !r.blind && t.isOverdue(r) {
-			t.countOverdue(r, streams)
-		}
-		blind = blind || r.blind
 	}
-	return blind
+	t.stranger.census = ModelCensus{}
+	return anyBlind, dueSince
 }
 
-// chargeStall counts a stream's open silence in the pace, once it is a stall.
-func (t *Tracker) chargeStall(r *Request) {
+func (t *Tracker) countJudged(r *Request, streams float64) {
+	m := r.model
+	m.census.InFlight += streams
+	if r.unstreamed {
+		m.census.Unstreamed += streams
+	}
+	if r.decoding {
+		m.census.Running += streams
+		return
+	}
+	if !r.booked {
+		t.up.longestPrefill = max(t.up.longestPrefill, m.usual.prefill(r.uncached, 0))
+	}
+	if !r.blind && t.isOverdue(r) {
+		t.countOverdue(r, streams)
+	}
+}
+
+// chargeStall counts a stream's open silence in the pace once it is a stall, and says whether it is.
+func (t *Tracker) chargeStall(r *Request) bool {
 	now, m := t.now(), r.model
 	r.metered = max(r.metered, t.starvedUntil)
-	if !r.quiet && !r.holding && !r.coarse && !r.detached && now-max(r.mark.seconds, t.starvedUntil) >= m.usual.Stall {
-		m.census.Stalled++
-		m.census.DecodeSeconds += now - r.metered
-		r.metered = now
+	excused := r.quiet || r.holding || r.coarse || r.detached
+	if excused || now-max(r.mark.seconds, t.starvedUntil) < m.usual.Stall {
+		return false
 	}
+	m.census.DecodeSeconds += now - r.metered
+	r.metered = now
+	return true
 }
 
 // countOverdue takes a stream for queued, unless there is better evidence: the engine
@@ -177,25 +205,4 @@ func (t *Tracker) admitOlder(started *Request) {
 			t.admit(r)
 		}
 	}
-}
-
-// silence is for how long the whole upstream has given nothing while streams of the
-// model have stalled, once that is longer than our own prompts explain; else 0.
-func (t *Tracker) silence(m *model) float64 {
-	c, u := &m.census, &t.up
-	silence, patience := t.now()-max(u.lastOutput, t.starvedUntil), t.tuning.SilentWindows*t.window
-	if c.Stalled == 0 {
-		// Requests that may show nothing have stalled once several have, for far longer than any took.
-		silence = min(silence, t.now()-max(u.lastAnswer, u.busySince))
-		if c.InFlight < fewestEnds || silence <= t.tuning.MuteWindows*t.window || silence <= t.tuning.MuteRatio*m.ends.longest() {
-			return 0
-		}
-		c.Stalled = c.InFlight
-		return silence
-	}
-	if c.InFlight-c.Unstreamed < 2 {
-		patience = t.tuning.MuteWindows * t.window // one stream alone may be holding something back
-	}
-	patience += 2*u.longestPrefill + t.window*stat.Indicator(u.blind > 0)
-	return silence * stat.Indicator(silence > patience)
 }

@@ -41,17 +41,6 @@ func (e *ends) add(one end) {
 	e.added++
 }
 
-// longest is the most seconds that a recent request took; +Inf while there are too few.
-func (e *ends) longest() (seconds float64) {
-	if e.added < enoughEnds {
-		return math.Inf(1)
-	}
-	for i := range e.ring {
-		seconds = max(seconds, e.ring[i].seconds)
-	}
-	return seconds
-}
-
 // moments are the sums for a regression of y on x.
 type moments struct{ n, x, y, xx, xy, yy float64 }
 

@@ -82,8 +82,8 @@ type upstream struct {
 	waiting prefills
 	// blindUntil is when the prompts of the blind calls that run should be prefilled.
 	blindUntil float64
-	// These are the times of the latest output, end and good end, and when nothing was last in flight.
-	lastOutput, lastEnd, lastAnswer, busySince float64
+	// lastEnd is when a request last ended.
+	lastEnd float64
 
 	// The rest is as of the last census.
 

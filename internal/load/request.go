@@ -17,7 +17,7 @@ type Request struct {
 	older, newer, nextFresh *Request
 
 	// blind means that it may run without showing it, until its first output.
-	blind, unstreamed, mayHold, probe bool
+	blind, unstreamed, mayHold, probe, unmeasured bool
 	// booked means that its prompt counts as prefilled, and decoding that it has given an output.
 	booked, decoding, ended bool
 	// alone means that no other prompt was waiting at its start.
@@ -62,12 +62,12 @@ func (t *Tracker) Begin(a request.Arrival, estimate float64) *Request {
 	now, u := t.advance(a.At), &t.up
 	r := &Request{
 		name: a.Model, model: &t.stranger, roster: -1, older: t.newest,
-		unstreamed: !a.Stream || !request.Generates(a.Operation), mayHold: a.MayHold, probe: a.Probe,
+		unstreamed: !a.Stream || a.Unmeasured || !request.Generates(a.Operation), mayHold: a.MayHold, probe: a.Probe, unmeasured: a.Unmeasured,
 		alone: u.waiting.Count == 0, asked: float64(max(a.Choices, 1)), prompt: estimate, exact: a.InputTokens > 0,
 		start: now, waiting: &waiting{starvedBefore: t.starved, waitJudged: now, blindAhead: u.blind, prefillAhead: max(u.blindUntil-now, 0)},
 	}
 	if t.newest == nil {
-		t.oldest, u.busySince = r, now
+		t.oldest = r
 	} else {
 		t.newest.newer = r
 	}
@@ -180,8 +180,8 @@ func (t *Tracker) End(r *Request, at time.Time, rec *request.Record) {
 		return
 	}
 	now, u, m := t.advance(at), &t.up, t.resolve(r)
+	t.endSilence(r, rec)
 	if rec.Outcome == request.OK {
-		u.lastAnswer = now
 		t.book(r, now-r.start)
 	}
 	if r.booked {

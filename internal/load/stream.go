@@ -44,7 +44,7 @@ func (t *Tracker) Output(r *Request, o request.Output) {
 		return
 	}
 	now, m := t.advance(o.At), t.resolve(r)
-	t.up.lastOutput = now
+	t.silence.progress(now)
 	if !r.probe && !o.Held {
 		m.timedAt = now
 	}

@@ -41,8 +41,10 @@ type Tracker struct {
 	// roster changes whenever models does.
 	roster int
 
-	gauge  gauge
-	ledger ledger
+	silence silence
+	waits   answeredWaits
+	gauge   gauge
+	ledger  ledger
 	// arrivals holds what the next census tells of demand; gap is the usual time between two of them.
 	arrivals    Census
 	gap         stat.EWMA
@@ -68,6 +70,7 @@ type model struct {
 	sizes   sizes
 	queue   queue
 	ends    ends
+	waits   answeredWaits
 	// timed is the share of replies that have a pace of their own, and timedAt when a client's last had one.
 	timed   stat.EWMA
 	timedAt float64
@@ -175,24 +178,17 @@ func (t *Tracker) Missed(name string, earlier *ModelCensus) {
 
 // Count notes how a request ended.
 func (c *ModelCensus) Count(rec *request.Record) {
-	before := c.Failed.Total()
-	switch rec.Outcome {
-	case request.OK:
+	switch {
+	case rec.Outcome == request.OK:
 		c.Answered++
-	case request.Rejected:
+	case rec.Outcome == request.Rejected:
 		c.Rejected++
-	case request.Cancelled:
+	case rec.Outcome == request.Cancelled:
 		c.Cancelled++
-	case request.Throttled:
-		c.Failed.Throttled++
-	case request.Interrupted:
-		c.Failed.Interrupted++
-	case request.Error:
-		// A request that the sidecar itself sheds says nothing of the server.
-		c.Failed.Unreachable += stat.Indicator(rec.ProxyError == "unreachable" || rec.ProxyError == "no_reply")
-		c.Failed.ServerError += stat.Indicator(rec.ProxyError == "")
-	}
-	if before == 0 && c.Failed.Total() > 0 {
-		c.FailedAt = rec.Start.Time
+	case rec.Failed():
+		if c.Failed.Total() == 0 {
+			c.FailedAt = rec.Start.Time
+		}
+		c.Failed.Count(rec.Failure())
 	}
 }

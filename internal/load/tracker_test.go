@@ -86,7 +86,7 @@ func TestHeldTimeIsNoStepAndNoStall(t *testing.T) {
 	q := r.begin(0, true)
 	r.decode(q, 0.1, 0.01, 19)
 	r.Output(q, request.Output{At: at(0.3), Events: 1, Holding: true})
-	near(t, "stalled", r.count(4).Stalled, 0)
+	near(t, "stalled", r.count(4).Due.Stalled, 0)
 	r.Output(q, request.Output{At: at(5), Events: 1, Held: true})
 	r.model("m").sizes.tokensPerEvent.Add(1, 1)
 	rec := reply(500, 0.1, 4.9)
@@ -104,7 +104,7 @@ func TestOnlyTheChoicesThatAreSeenRun(t *testing.T) {
 	r.Progress(q, request.Progress{At: at(0.2), Seen: 3, Ended: 1, FirstEnded: true})
 	c := r.count(9)
 	near(t, "streams of 3 seen and 1 ended", c.Running, 2)
-	near(t, "stalled, with the first choice ended", c.Stalled, 0)
+	near(t, "stalled, with the first choice ended", c.Due.Stalled, 0)
 }
 
 func TestUnstreamedCallsBehindAQueuedStreamAreQueued(t *testing.T) {

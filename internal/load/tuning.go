@@ -24,9 +24,6 @@ type Tuning struct {
 	// LingerSeconds is the mean time for which an engine goes on with a queued request
 	// whose client has left. llama.cpp looks once a second.
 	LingerSeconds float64
-	// The upstream has stalled after SilentWindows without a token. Where silence may be
-	// work, it takes MuteWindows, and MuteRatio times the longest recent request.
-	SilentWindows, MuteWindows, MuteRatio float64
 
 	// SampleWindows is the length at which a stream's decoding is cut into a sample.
 	SampleWindows float64
@@ -50,7 +47,7 @@ type Tuning struct {
 func DefaultTuning() Tuning {
 	return Tuning{
 		PrefillMargin: 1.5, OverdueSeconds: 0.05, OverdueSteps: 3, LateSeconds: 0.15, LateSteps: 4,
-		QueueShare: 0.6, HoldReplies: 100, HeldError: 0.3, LingerSeconds: 0.5, SilentWindows: 0.5, MuteWindows: 2, MuteRatio: 4,
+		QueueShare: 0.6, HoldReplies: 100, HeldError: 0.3, LingerSeconds: 0.5,
 		SampleWindows: 0.25, SampleTokens: 4, TimedShare: 0.1, RecentReplies: 16,
 		SlowestPrefill: 0.001, BatchMargin: 1.5, ForgetBestWindows: 120,
 	}

@@ -5,7 +5,9 @@
 // Spans of time are in seconds, and paces in seconds a token.
 package load
 
-import "time"
+import (
+	"time"
+)
 
 // Source says what a figure rests on.
 type Source uint8
@@ -98,29 +100,6 @@ type FirstToken struct {
 	Tokens, Seconds float64
 }
 
-// Failures counts the requests that the server failed, by kind.
-type Failures struct {
-	// Throttled got a 429.
-	Throttled float64
-	// Unreachable got no answer at all.
-	Unreachable float64
-	// ServerError got a 5xx, or an error inside a 200.
-	ServerError float64
-	// Interrupted stopped with no finish signal.
-	Interrupted float64
-}
-
-// Total counts the failures of every kind.
-func (f Failures) Total() float64 { return f.Throttled + f.Unreachable + f.ServerError + f.Interrupted }
-
-// Add adds the counts of other.
-func (f *Failures) Add(other Failures) {
-	f.Throttled += other.Throttled
-	f.Unreachable += other.Unreachable
-	f.ServerError += other.ServerError
-	f.Interrupted += other.Interrupted
-}
-
 // Census is what runs and waits on the upstream now, and what has come and gone since the census before.
 type Census struct {
 	At time.Time
@@ -132,8 +111,9 @@ type Census struct {
 	CacheShare float64
 	// Bypassing is the requests that the engine runs and that did not pass here.
 	Bypassing float64
-	// Silence is for how long no stream has given a token, once our own prompts no longer explain it; else 0.
-	Silence float64
+	// Silence is the time in which nothing has come out, and Due what was due meanwhile, for any model.
+	Silence Silence
+	Due     Due
 
 	// Arrived is the requests that came, for any model, and ArrivedTokens their prompts' uncached tokens.
 	Arrived, ArrivedTokens float64
@@ -157,8 +137,7 @@ type ModelCensus struct {
 	InFlight, Unstreamed float64
 	// QueueUnknown means that nothing tells of a queue.
 	QueueUnknown bool
-	// Stalled counts its streams that have gone silent.
-	Stalled float64
+	Due          Due
 
 	// The rest is since the census before.
 
@@ -171,4 +150,31 @@ type ModelCensus struct {
 	Failed                        Failures
 	// FailedAt is when the first of the Failed came; zero if unknown.
 	FailedAt time.Time
+}
+
+// Silence is a time in which output was due and the upstream gave none, with what may explain it.
+// Whether that is a hang is for the verdict to say.
+type Silence struct {
+	Seconds float64
+	// Progressed means that a token or an answer has come since the census before.
+	Progressed bool
+	// GivenUp counts the requests whose clients left in that time, with no output.
+	GivenUp float64
+	// Prefill is the time that the longest waiting prompt needs, and Step that of the latest decode step; 0 if unknown.
+	Prefill, Step float64
+	// Blind means that calls run which show nothing, so that their prefills are not seen.
+	Blind bool
+	// Counted means that the engine counts each token as it makes it, so that none can be held back.
+	Counted bool
+}
+
+// Due counts the requests from which output is due. A stream that waits for its client is not one of them.
+type Due struct {
+	Streams, Unstreamed float64
+	// Begun counts the streams that have begun to answer, and Stalled those of them that have gone silent.
+	Begun, Stalled float64
+	// LongestWait is the most seconds without output that a recent request went and was still answered.
+	LongestWait float64
+	// Answers counts the requests that were ever answered.
+	Answers int
 }

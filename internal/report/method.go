@@ -115,7 +115,7 @@ func (r *Report) Terms() [][2]string {
 		return terms
 	}
 	terms = append(terms,
-		[2]string{"Failed", "Ended in an error, a 429 or a reply that broke off."},
+		[2]string{"Failed", "The server gave an error, a 429, no answer, or a reply that broke off."},
 		[2]string{"Hurt", "Failed, missed an objective, or in an episode decoded a fifth slower than usual."},
 		[2]string{"Goodput", fmt.Sprintf("The share of requests that succeeded with TTFT ≤ %s and TPOT ≤ %s.", ui.Seconds(r.TTFTObjective), ui.Seconds(r.TPOTObjective))})
 	if r.By != "" {

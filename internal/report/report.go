@@ -61,8 +61,10 @@ type Group struct {
 	Requests int64                     `json:"requests"`
 	Outcomes map[request.Outcome]int64 `json:"outcomes"`
 	Failures []episode.Failure         `json:"failures,omitempty"`
-	Goodput  Goodput                   `json:"goodput"`
-	Load     *Load                     `json:"load,omitempty"`
+	// Shed counts the requests that the sidecar refused. They are errors, but no failures of the server.
+	Shed    int64   `json:"shed_requests,omitempty"`
+	Goodput Goodput `json:"goodput"`
+	Load    *Load   `json:"load,omitempty"`
 	// Stability is the median TPOT of the slowest hour of the day over that of the fastest.
 	Stability *float64 `json:"stability_ratio,omitempty"`
 

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/exporter/labels"
-	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/requestlog"
 )
@@ -38,7 +37,7 @@ func (c *count) add(rec *request.Record) {
 		if one.ok = 1; rec.TPOT != nil {
 			one.paced = 1
 		}
-	} else if episode.EndingOf(rec).IsFailure() {
+	} else if rec.Failed() {
 		one.failed = 1
 	}
 	if rec.Probe {
@@ -99,7 +98,7 @@ func newSurvey(options *Options) *survey {
 }
 
 func (s *survey) keep(buffer []byte, rec *request.Record, _ string) []byte {
-	nameTimeout(rec, s.Detector.Limits.Objective)
+	rec.NameProbeTimeout(s.Detector.Limits.Objective)
 	e := entry{Record: rec}
 	if isLabel(s.By) {
 		e.label = rec.Labels[s.By]
@@ -119,18 +118,6 @@ func (s *survey) keep(buffer []byte, rec *request.Record, _ string) []byte {
 		s.passedOver = append(s.passedOver, key)
 	}
 	return appendCompact(buffer, e)
-}
-
-// nameTimeout makes a failure of a cancelled probe that had run past its objectives: a
-// probe has no reader who could leave, and some logs hold its timeout under that outcome.
-func nameTimeout(rec *request.Record, objective request.Objective) {
-	allowed := objective.TTFT.Seconds() + float64(request.Value(rec.OutputTokens))*objective.TPOT.Seconds()
-	if !rec.Probe || rec.Outcome != request.Cancelled || rec.Duration <= allowed {
-		return
-	}
-	if rec.Outcome = request.Interrupted; rec.TTFT == nil {
-		rec.Outcome, rec.Status, rec.ProxyError = request.Error, 0, "no_reply"
-	}
 }
 
 func (s *survey) countOrigin(rec *request.Record) {

@@ -188,6 +188,9 @@ func (r *Report) Facts(g *Group) (facts [][2]string) {
 	if len(g.Failures) > 0 {
 		add("Failures", "%s", (&episode.Episode{Failures: g.Failures}).FailureList())
 	}
+	if g.Shed > 0 {
+		add("Shed", "%s refused by the sidecar at its own limits, and never sent to the server", ui.Plural(g.Shed, "request"))
+	}
 	if good := g.Goodput; good.Ratio != nil {
 		add("Goodput", "%s: %s of %s met TTFT ≤ %s and TPOT ≤ %s (%s a second)", ui.Percent(*good.Ratio), ui.Count(good.Good),
 			ui.Count(good.Counted), ui.Seconds(r.TTFTObjective), ui.Seconds(r.TPOTObjective), ui.Maybe(good.PerSecond, ui.Number))

@@ -97,7 +97,7 @@ func (t *tally) add(rec *request.Record) {
 	asUser := *rec
 	asUser.Probe = false
 	counted, good := t.report.limits.Objective.Judge(&asUser)
-	failed := episode.EndingOf(rec).IsFailure()
+	failed := rec.Failed()
 	for _, s := range t.begin(start, rec.End()) {
 		s.requests++
 		s.goodput.add(counted, good)
@@ -112,6 +112,9 @@ func (t *tally) add(rec *request.Record) {
 		}
 	}
 	t.period.outcomes[rec.Outcome]++
+	if rec.Shed() {
+		t.group.Shed++
+	}
 	load := t.group.Load
 	load.Seconds += rec.Duration
 	load.InputTokens += request.Value(rec.InputTokens)

@@ -15,6 +15,8 @@ type Arrival struct {
 	// MayHold says that the request offers tools or hides its reasoning, so the
 	// engine may be decoding it long before anything is shown.
 	MayHold bool
+	// Unmeasured says that the reply will not be read, so the request is load and nothing else.
+	Unmeasured bool
 	// InputTokens and CachedTokens are known in advance only in a replay, and
 	// are 0 otherwise: a live server names them when the request ends.
 	InputTokens  int64

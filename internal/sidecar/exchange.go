@@ -128,8 +128,7 @@ func (e *exchange) begin() {
 	e.followSettings()
 	e.flight = s.pipeline.Begin(request.Arrival{
 		At: e.start, Model: e.model(), Operation: e.operation, Probe: e.probe != nil,
-		// An unmeasured stream shows no tokens, which must not read as a wait.
-		Stream: e.streamed && e.settings.Measure, Choices: asked.Choices, Bytes: e.size, MayHold: asked.MayHold(),
+		Stream: e.streamed, Unmeasured: !e.settings.Measure, Choices: asked.Choices, Bytes: e.size, MayHold: asked.MayHold(),
 	})
 	e.label = e.flight.Label()
 	s.active.add(e)

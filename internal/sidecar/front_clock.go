@@ -59,6 +59,7 @@ func (s *Sidecar) tick(now time.Time) {
 	s.tenants.expire(now)
 	s.board.SetActivity(s.activityByModel(now))
 	s.judgeTargets(now)
+	s.board.SetSilence(s.pipeline.Silence())
 }
 
 func (s *Sidecar) activityByModel(now time.Time) map[string]status.Activity {

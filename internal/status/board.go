@@ -146,6 +146,13 @@ func (b *Board) SetActivity(byModel map[string]Activity) {
 	b.activity = byModel
 }
 
+// SetSilence notes that the upstream's output is overdue, or with nil that it is not.
+func (b *Board) SetSilence(silence *verdict.Silence) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.upstream.silence = silence
+}
+
 // SetTargets notes how the engines' metrics can be read. The board keeps the slice.
 func (b *Board) SetTargets(targets []engine.Health) {
 	b.mu.Lock()

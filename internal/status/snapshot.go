@@ -80,7 +80,7 @@ func (b *Board) copyState() (Snapshot, []verdict.Status) {
 		Recent:   append([]*request.Record{}, requests.recent...),
 		Slowest:  requests.worst(maxRequests, byWait, byLength), SlowestPace: requests.worst(maxRequests, byPace),
 	}
-	s.Problem = b.upstream.problem(b.now, b.info.Upstream, s.InFlight)
+	s.Problem = b.upstream.problem(b.now, b.info.Upstream)
 	if len(b.pastCap.Models) > 0 && len(b.models) >= b.info.MaxModels {
 		s.PastCap = &PastCap{b.pastCap.Requests, slices.Clone(b.pastCap.Models)}
 	}

@@ -8,14 +8,11 @@ import (
 
 	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/ui"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 const (
-	// A server is silent after this long with requests in flight and no output, or after twice the
-	// longest that it has taken and still answered. A call that is not streamed shows nothing until its end.
-	silentAfter           = 10 * time.Second
-	silentAfterUnstreamed = 30 * time.Second
-	// forgetAfter ends a silence with nothing in flight, and a failure of only such calls as health checks, whose success is not seen.
+	// forgetAfter ends a failure of only such calls as health checks, whose success is not seen.
 	forgetAfter = 30 * time.Second
 	// retriedWithin is how soon after a failure streams that still run say nothing of new connections.
 	retriedWithin = 3 * time.Second
@@ -23,8 +20,8 @@ const (
 
 // The kinds of Problem.
 const (
-	Unreachable = "unreachable"
-	NoReply     = "no_reply"
+	Unreachable = request.ProxyUnreachable
+	NoReply     = request.ProxyNoReply
 	Silent      = "silent"
 )
 
@@ -45,12 +42,8 @@ type upstreamWatch struct {
 	unreachable               bool
 	reason                    string
 	failures                  int64
-
-	// silentSince is since when requests have been in flight with no output, and lastBusy when they last were.
-	silentSince, lastBusy time.Time
-	givenUp               int64
-	// patience is the longest time without output that ended in an answer. It fades with each faster one.
-	patience time.Duration
+	// silence is the detector's; nil unless output is overdue.
+	silence *verdict.Silence
 }
 
 func (u *upstreamWatch) failed(at time.Time, unreachable bool, reason string) {
@@ -60,24 +53,11 @@ func (u *upstreamWatch) failed(at time.Time, unreachable bool, reason string) {
 
 func (u *upstreamWatch) addRecord(rec *request.Record) {
 	switch {
-	case rec.ProxyError == Unreachable || rec.ProxyError == NoReply:
+	case rec.Failure() == request.FailureUnreachable:
 		u.failures++
-	case rec.ProxyError != "": // the proxy's own refusal says nothing of the server
-	case rec.Outcome == request.Cancelled && rec.TTFT == nil:
-		u.givenUp++
-	case rec.Outcome != request.Cancelled:
-		u.answered(rec)
-	}
-}
-
-func (u *upstreamWatch) answered(rec *request.Record) {
-	if rec.Start.After(u.lastFailure) {
+	case rec.Shed() || rec.Outcome == request.Cancelled: // neither says anything of the server
+	case rec.Start.After(u.lastFailure):
 		u.clearFailures()
-	}
-	u.silentSince, u.givenUp = time.Time{}, 0
-	if rec.Outcome == request.OK {
-		const fading = 0.99
-		u.patience = max(time.Duration(fading*float64(u.patience)), request.Span(wait(rec)))
 	}
 }
 
@@ -88,24 +68,14 @@ func (u *upstreamWatch) tick(now time.Time, inFlight Activity) {
 	if inFlight.Decoding > 0 && quiet > retriedWithin || u.failures == 0 && quiet > forgetAfter {
 		u.clearFailures()
 	}
-	switch {
-	case inFlight.Decoding == 0 && inFlight.Waiting+inFlight.Unstreamed > 0:
-		u.silentSince, u.lastBusy = cmp.Or(u.silentSince, now), now
-	case inFlight.Decoding > 0 || u.givenUp == 0 || now.Sub(u.lastBusy) > forgetAfter:
-		u.silentSince, u.givenUp = time.Time{}, 0
-	}
 }
 
-func (u *upstreamWatch) problem(now time.Time, host string, inFlight Activity) *Problem {
-	limit := silentAfter
-	if inFlight.Waiting == 0 && u.givenUp == 0 {
-		limit = silentAfterUnstreamed
-	}
-	switch silence := u.lastBusy.Sub(u.silentSince); {
-	case !u.silentSince.IsZero() && silence >= max(limit, 2*u.patience) && u.lastFailure.Before(u.silentSince):
+func (u *upstreamWatch) problem(now time.Time, host string) *Problem {
+	switch s := u.silence; {
+	case s != nil && u.lastFailure.Before(s.Since):
 		return &Problem{
-			Kind: Silent, Since: u.silentSince.UTC(), Failed: u.givenUp,
-			Message: fmt.Sprintf("no answer from %s for %s", host, ui.Span(now.Sub(u.silentSince))),
+			Kind: Silent, Since: s.Since.UTC(), Failed: s.GivenUp,
+			Message: fmt.Sprintf("no answer from %s for %s", host, ui.Span(now.Sub(s.Since))),
 			Advice:  "It may be loading a model, or stuck. Look in its log, and check that --upstream names the right port.",
 		}
 	case u.firstFailure.IsZero():

@@ -125,7 +125,7 @@ func TestAFailedHealthCheckIsSoonForgotten(t *testing.T) {
 	wantText(t, b, "/", "No traffic yet", "!no reply")
 }
 
-func TestAnUpstreamThatHangsIsNamedAndOneThatIsOnlySlowIsNot(t *testing.T) {
+func TestTheBannerShowsTheDetectorsSilence(t *testing.T) {
 	second := 0
 	pass := func(b *Board, seconds int, activity Activity) {
 		b.SetActivity(map[string]Activity{"_other": activity})
@@ -137,22 +137,12 @@ func TestAnUpstreamThatHangsIsNamedAndOneThatIsOnlySlowIsNot(t *testing.T) {
 	b := sidecarBoard()
 	pass(b, 3, Activity{Waiting: 2})
 	wantText(t, b, "/", "Waiting for the first answer", "2 requests in flight with no output", "Requests in flight", "!No traffic yet")
-	b.AddRecord(&request.Record{Outcome: request.Cancelled, Stream: true, Duration: 3})
-	pass(b, 2, Activity{})
-	pass(b, 6, Activity{Waiting: 1})
+	pass(b, 8, Activity{Waiting: 1})
+	b.SetSilence(&verdict.Silence{Since: at(1), GivenUp: 1})
 	wantText(t, b, "/", "no answer from gpu:8000 for 10 s", "1 request in flight with no output; 1 request given up")
 	wantMarkup(t, b, "/", `["waiting","waiting","2"]`)
-	pass(b, 1, Activity{Decoding: 1})
+	b.SetSilence(nil)
 	wantText(t, b, "/", "!no answer")
-
-	b = sidecarBoard()
-	pass(b, 25, Activity{Unstreamed: 1})
-	wantText(t, b, "/", "!no answer")
-	b.AddRecord(&request.Record{Outcome: request.OK, Duration: 25})
-	pass(b, 45, Activity{Unstreamed: 1})
-	wantText(t, b, "/", "!no answer")
-	pass(b, 10, Activity{Unstreamed: 1})
-	wantText(t, b, "/", "no answer")
 }
 
 func TestRowsTellWaitingFromWork(t *testing.T) {

@@ -112,8 +112,14 @@ func (d *Detector) Restore(b Baselines) []string {
 func (d *Detector) Reset(at time.Time) {
 	d.kept = nil
 	for _, m := range d.models {
-		if m.restore(&ModelBaseline{}); m.state != Idle {
+		troubled := m.held != nil
+		m.restore(&ModelBaseline{})
+		if m.state != Idle {
 			m.state, m.since, m.onset, m.recovered = Learning, at, at, at
+		}
+		if troubled {
+			// A trouble that goes with its baseline has not been seen to end.
+			m.held, m.lost = &latch{ended: d.seconds(at), lost: true}, true
 		}
 	}
 }
@@ -146,7 +152,10 @@ func (m *model) restore(b *ModelBaseline) {
 	m.curve = curve{rules: m.rules, cells: slices.Clone(b.Cells), windows: b.Windows}
 	m.curve.refit()
 	m.usual, m.unproven, m.meter.hours = b.Usual, [2]Decoding{}, b.Hours
-	m.slowdown, m.promise, m.slowShare = slowdown{rules: m.rules}, slowdown{rules: m.rules}, slowShare{proven: b.SlowShare}
+	m.slowdown = slowdown{rules: m.rules, windows: 1}
+	m.promise = slowdown{rules: m.rules, windows: 1}
+	m.peers = slowdown{rules: m.rules, windows: peerWindows}
+	m.slowShare = slowShare{proven: b.SlowShare}
 	m.queue, m.firstTokens = foreignQueue{rules: m.rules, usual: b.Lateness}, firstTokens{}
 	solid := func(level float64) peak { return peakOf(level, b.Windows, int(m.SolidSteps)) }
 	m.room = room{solid(b.Room.Streams), solid(b.Room.ModelStreams), solid(b.Room.Context)}
@@ -155,7 +164,8 @@ func (m *model) restore(b *ModelBaseline) {
 		m.firstTokens.classes[classOf(f.Tokens)] = promptClass{FirstToken: f, slowAt: b.Windows}
 	}
 	m.firstTokens.rebuild()
-	if m.cause, m.announced = NoCause, false; m.hasUsual() {
+	m.cause, m.held, m.announced = NoCause, nil, false
+	if m.hasUsual() {
 		m.state = Idle
 	}
 }

@@ -1,8 +1,8 @@
 // Package verdict judges whether a server is overbooked, and by whose load.
 //
-// It takes the values of package load. A model's curve learns the pace at each
-// load; samples that are slower than it, waits that the load does not explain,
-// a lasting queue or failures make a Finding. It reads no clock and does no I/O.
+// A Detector takes the values of package load, from requests or from an engine's metrics. Each
+// of its tests keeps a latch: hang.go, failure.go, slowdown.go, queue.go and ownload.go. The
+// state machine in verdict.go turns those into a Finding. It reads no clock and does no I/O.
 package verdict
 
 import (
@@ -33,6 +33,10 @@ type Detector struct {
 	// These are as of the last census. smoothStreams follows streams over several windows.
 	streams, smoothStreams, bypassing float64
 	queued                            bool
+	outage                            outage
+	// overdue is on while the upstream's output is, and givenUp counts the requests that were given up meanwhile.
+	overdue latch
+	givenUp float64
 
 	models []*model // in order of name
 	// kept holds the baselines of models that are not admitted, oldest first.
@@ -110,18 +114,6 @@ func (d *Detector) Sample(s *load.Sample) {
 	}
 }
 
-// Compare holds a sample against its model's curve as under steady demand, and learns nothing from it.
-func (d *Detector) Compare(s *load.Sample) (ratio, cautious float64, ok bool) {
-	o, ok := d.observe(s)
-	m := d.model(s.Model)
-	if !ok || m == nil || !m.curve.ready() {
-		return 0, 0, false
-	}
-	o.steady = true
-	r := m.curve.fit.read(&o, &d.rules)
-	return r.ratio, r.cautious, true
-}
-
 // Wait takes a request's time in the queue.
 func (d *Detector) Wait(w *load.Wait) {
 	if m := d.model(w.Model); m != nil {
@@ -159,7 +151,10 @@ func (d *Detector) Census(c *load.Census) {
 	}
 	for _, m := range d.models {
 		m.meter.open.add(&activity{censuses: 1, seconds: seconds, streams: c.Running * seconds, upstream: max(inFlight, c.Running) * seconds})
-		m.queued, m.stalled, m.silence = false, 0, 0
+		m.queued = false
+		if m.hang.on && !slices.ContainsFunc(c.Models, func(own load.ModelCensus) bool { return own.Model == m.name }) {
+			m.judgeHang(now, &c.Silence, &load.Due{})
+		}
 	}
 	for i := range c.Models {
 		own := &c.Models[i]
@@ -168,14 +163,16 @@ func (d *Detector) Census(c *load.Census) {
 			m.failures.note(own, d.seconds(cmp.Or(own.FailedAt, c.At)), now, d.window)
 		}
 	}
+	d.judgeSilence(now, c)
 }
 
-// Gap says that nothing is known of a time.
-func (d *Detector) Gap(_, to time.Time) { d.counted = max(d.counted, d.seconds(to)) }
+// Gap says that nothing is known of the time since the last census.
+func (d *Detector) Gap(to time.Time) { d.counted = max(d.counted, d.seconds(to)) }
 
 // Tick judges every model, and returns the changes of state. It follows each census.
 func (d *Detector) Tick(wall time.Time) (changes []Change) {
-	d.now, d.wall = max(d.now, d.seconds(wall)), wall
+	d.advance(wall)
+	d.outage.end(d.now)
 	// Ticks jitter, so one that is a little early ends the step too.
 	stepping := d.now-d.lastStep >= max(d.window/d.Steps-0.25, 0.05)
 	if stepping {
@@ -189,28 +186,15 @@ func (d *Detector) Tick(wall time.Time) (changes []Change) {
 	}
 	for _, m := range d.models {
 		// A model that is new or wakes up need not wait for a step, unless its failures are yet to be weighed.
-		if !stepping && (m.announced && m.state != Idle || m.failures.run.Total() > 0) {
-			continue
-		}
-		was := m.cause
-		state, cause := m.verdict(d)
-		if m.cause = cause; state != m.state || !m.announced {
-			// One trouble does not begin before another has ended.
-			began, ended := max(m.began(d.now), 0), m.ended(d.now, m.state, was)
-			if was != NoCause {
-				began = max(began, ended)
-			}
-			m.onset, m.recovered = d.instant(began), d.instant(ended)
-			m.state, m.since, m.announced = state, wall, true
-			s := d.figures(m)
-			changes = append(changes, Change{
-				Time: wall, Model: m.name, State: state, Cause: cause,
-				DriftRatio: s.DriftRatio, UnexplainedRatio: s.UnexplainedRatio, Finding: s.Finding,
-			})
+		waking := (!m.announced || m.state == Idle) && m.failures.run.Total() == 0
+		if stepping || waking {
+			changes = d.settle(m, changes)
 		}
 	}
 	return changes
 }
+
+func (d *Detector) advance(wall time.Time) { d.now, d.wall = max(d.now, d.seconds(wall)), wall }
 
 // Stepped says whether the last Tick weighed the evidence.
 func (d *Detector) Stepped() bool { return d.lastStep == d.now }

@@ -45,3 +45,18 @@ func TestAnEnginesTotalsAreEnough(t *testing.T) {
 		}
 	}
 }
+
+func TestStepsOfSecondsAreNoHang(t *testing.T) {
+	for step, want := range map[float64]Cause{0.02: Stalled, 5: NoCause} {
+		f := newFeed(nil).run(10)
+		f.now = f.now.Add(30 * time.Second)
+		f.Census(&load.Census{
+			At: f.now, Running: 4, Silence: load.Silence{Seconds: 30, Step: step, Counted: true},
+			Models: []load.ModelCensus{{Model: "m", Running: 4, InFlight: 4, Due: load.Due{Streams: 4, Begun: 4, Stalled: 4}}},
+		})
+		f.Tick(f.now)
+		if got := f.Status()[0].Cause; got != want {
+			t.Errorf("30 s of silence after steps of %v s: %q, want %q", step, got, want)
+		}
+	}
+}

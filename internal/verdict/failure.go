@@ -1,28 +1,36 @@
 package verdict
 
-import "github.com/tokenpace/tokenpace/internal/load"
+import (
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/load"
+)
+
+// missedRequests is how many of its usual gaps a run of failures stands for, so that hourly probes keep it up.
+const missedRequests = 4
 
 // failures decides whether a model's requests fail.
 type failures struct {
+	latch
 	// run counts those that have failed in a row, the first at runFrom.
 	run     load.Failures
 	runFrom float64
 	// onset is the first failure after a window or a run without any.
 	onset, failedAt, answeredAt float64
-	// recovered is the first answer after the last failure.
+	// recovered is the first answer after the last failure, or else that failure.
 	recovered float64
 
-	found bool
-	// failed is the evidence for that: those that failed, of ended requests.
-	failed load.Failures
-	ended  float64
+	// failed is the evidence for the latch: those that failed, of ended requests.
+	failed        load.Failures
+	endedRequests float64
 }
 
 // note takes the ends of a census, of which the first failure came at from.
 func (f *failures) note(c *load.ModelCensus, from, now, window float64) {
 	if c.Failed.Total() > 0 {
 		if f.run.Total() == 0 {
-			if f.runFrom = from; !f.found && from-f.failedAt > window {
+			f.runFrom = from
+			if !f.on && from-f.failedAt > window {
 				f.onset = from
 			}
 		}
@@ -37,35 +45,60 @@ func (f *failures) note(c *load.ModelCensus, from, now, window float64) {
 	}
 }
 
-// judge ends a step. A run of failures stands until a request is answered, or
-// the next is long overdue, so that hourly probes keep it up.
+// judge ends a step. A run of failures stands until a request is answered, or the next is long overdue.
 func (f *failures) judge(now float64, w *activity, by *rules) {
-	const missedRequests = 4
 	failed, run := w.failed.Total(), f.run.Total()
 	share, least := by.FailingShare, by.FailingRequests
-	if f.found {
+	if f.on {
 		share, least = share/2, least-1
+	} else {
+		f.onset = max(f.onset, min(now-by.window, f.runFrom))
 	}
 	patience := max(by.IdleWindows*by.window, missedRequests*(f.failedAt-f.runFrom)/max(run-1, 1))
 	inRun := run >= by.FailingRequests && now-f.failedAt < patience
-	if !f.found {
-		f.onset = max(f.onset, min(now-by.window, f.runFrom))
+	switch {
+	case inRun && f.on, (inRun || failed >= least) && failed >= share*w.ended:
+		f.raise(now, f.onset)
+	case run == 0:
+		f.release(f.recovered)
+	default:
+		f.lose(f.failedAt)
 	}
-	f.found = (inRun || failed >= least) && (failed >= share*w.ended || inRun && f.found)
-	if f.failed, f.ended = w.failed, w.ended; inRun && run > failed {
-		f.failed, f.ended = f.run, run
+	f.failed, f.endedRequests = w.failed, w.ended
+	if inRun && run > failed {
+		f.failed, f.endedRequests = f.run, run
 	}
 }
 
-// cause is the most common kind of failure.
-func (f *failures) cause() Cause {
-	switch k := f.failed; max(k.Throttled, k.Unreachable, k.ServerError, k.Interrupted) {
-	case k.Unreachable:
-		return Unreachable
-	case k.Throttled:
-		return Throttled
-	case k.ServerError:
-		return ServerError
+func (f *failures) cause() Cause { return Cause(f.failed.Commonest()) }
+
+// outage decides whether an engine whose metrics are all that is seen has gone away.
+type outage struct {
+	latch
+	// misses counts the scrapes that have failed in a row, the first at from.
+	misses, from float64
+}
+
+// Unreadable takes a scrape that failed, in place of a Census and its Tick. One restart is
+// no outage: it takes as many misses as a run of failures does, and a window.
+func (d *Detector) Unreadable(wall time.Time) (changes []Change) {
+	d.advance(wall)
+	o := &d.outage
+	if o.misses == 0 {
+		o.from = d.now
 	}
-	return Interrupted
+	o.misses++
+	if o.misses < d.FailingRequests || d.now-o.from < d.window {
+		return nil
+	}
+	o.raise(d.now, o.from)
+	for _, m := range d.models {
+		changes = d.settle(m, changes)
+	}
+	return changes
+}
+
+func (o *outage) end(now float64) {
+	o.release(now)
+	o.misses = 0
 }

@@ -34,19 +34,43 @@ func known(value float64) *float64 {
 	return nil
 }
 
+// Changes gives one change for each model that has had a verdict: that to its present state.
+func (d *Detector) Changes() (changes []Change) {
+	for _, m := range d.models {
+		if m.announced {
+			changes = append(changes, d.change(m))
+		}
+	}
+	return changes
+}
+
+func (d *Detector) change(m *model) Change {
+	s := d.figures(m)
+	return Change{
+		Time: s.Since, Model: m.name, State: s.State, Cause: s.Cause,
+		DriftRatio: s.DriftRatio, UnexplainedRatio: s.UnexplainedRatio, Finding: s.Finding,
+	}
+}
+
 // figures gives the part of a model's status that describes the present.
 func (d *Detector) figures(m *model) Status {
 	f, w := d.finding(m), &m.meter.window
 	s := Status{
-		Model: m.name, State: f.State, Cause: f.Cause, Since: f.Since, Finding: f, DecodeSeconds: f.DecodeSeconds, DecodeTokens: f.DecodeTokens,
+		Model: m.name, State: f.State, Cause: f.Cause, Since: f.Since, Finding: f,
+		DecodeSeconds: f.DecodeSeconds, DecodeTokens: f.DecodeTokens,
 		Baseline: known(f.Baseline), Capacity: known(f.Capacity), Limit: f.Limit,
 	}
+	if d.outage.on {
+		return s // only what was learned still holds
+	}
+	s.PeerRatio = known(m.peers.ratio(m.limits.UnexplainedRatio))
 	if w.seconds > 0 {
-		if s.Streams = new(w.mean(w.streams)); !m.queueUnknown {
+		s.Streams = new(w.mean(w.streams))
+		if !m.queueUnknown {
 			s.QueuePressure = new(w.mean(w.queued))
 		}
 		if f.Capacity > 0 {
-			s.Utilization = &f.Utilization
+			s.Utilization = new(f.Utilization)
 		}
 	}
 	if pace, ratio := m.pace(d.now); pace > 0 {
@@ -70,50 +94,90 @@ func (m *model) pace(now float64) (pace, ratio float64) {
 	case m.cause == Stalled && m.baseline() > 0:
 		return w.pace(), w.pace() / m.baseline()
 	}
-	return w.pace(), m.evidence().ratio(m.limits.UnexplainedRatio)
+	return w.pace(), m.paceTest().ratio(m.limits.UnexplainedRatio)
 }
 
 func (d *Detector) finding(m *model) Finding {
-	w, limit, since := &m.meter.window, m.limit(), cmp.Or(m.since, d.wall)
+	limit, since := m.limit(), cmp.Or(m.since, d.wall)
 	f := Finding{
-		Model: m.name, State: m.state, Cause: m.cause, Since: since, Onset: cmp.Or(m.onset, since), Recovered: cmp.Or(m.recovered, since),
-		Window: m.window, Objective: m.limits.Objective, Reference: Usual, Baseline: m.baseline(), FromDurations: m.durations.Or(0) > 0.5,
-		Streams: w.mean(w.streams), OtherStreams: max(w.mean(w.streams-w.running), 0),
-		InFlight: w.mean(w.inFlight), Queued: w.mean(w.queued), Unstreamed: w.mean(w.unstreamed), Wait: w.waited / max(w.started, 1),
+		Model: m.name, State: m.state, Cause: m.cause,
+		Since: since, Onset: cmp.Or(m.onset, since), Recovered: cmp.Or(m.recovered, since), Lost: m.lost,
+		Window: m.window, IdleFor: m.IdleWindows * m.window, Objective: m.limits.Objective, Partial: m.partial,
+		Reference: Usual, Baseline: m.baseline(), Progress: m.progress(),
 		Carried: m.room.streams.level(), Capacity: limit.Streams, Limit: limit.Limit,
-		DecodeSeconds: m.meter.total.Seconds, DecodeTokens: m.meter.total.Tokens, Silence: m.silence, StalledStreams: m.stalled,
-		Ended: m.failures.ended, Failed: m.failures.failed, Bypassing: d.bypassing, Partial: m.partial, IdleFor: m.IdleWindows * m.window,
-		Progress: Progress{RepliesNeeded: m.ReadyRequests, Seconds: min(m.curve.windows, m.ReadyWindows) * m.paceWindow, SecondsNeeded: m.ReadyWindows * m.paceWindow},
+		DecodeSeconds: m.meter.total.Seconds, DecodeTokens: m.meter.total.Tokens,
+	}
+	if d.outage.on {
+		f.Ended, f.Failed.Unreachable = d.outage.misses, d.outage.misses
+		return f
+	}
+	f.Ended, f.Failed = m.failures.endedRequests, m.failures.failed
+	f.Silence, f.StalledStreams = m.hang.seconds, m.hang.streams
+	f.Bypassing, f.OtherModel = d.bypassing, d.busiestBeside(m)
+	m.describeLoad(&f)
+	m.describePace(&f, d.now)
+	return f
+}
+
+func (m *model) progress() Progress {
+	p := Progress{
+		RepliesNeeded: m.ReadyRequests,
+		Seconds:       min(m.curve.windows, m.ReadyWindows) * m.paceWindow, SecondsNeeded: m.ReadyWindows * m.paceWindow,
 	}
 	if m.curve.fit != nil {
-		f.Progress.Replies = min(m.curve.fit.requests, m.ReadyRequests)
+		p.Replies = min(m.curve.fit.requests, m.ReadyRequests)
 	}
-	if limit.Streams > 0 {
-		f.Utilization = w.mean(w.upstream) / limit.Streams
+	return p
+}
+
+func (m *model) describeLoad(f *Finding) {
+	w := &m.meter.window
+	f.Streams, f.OtherStreams = w.mean(w.streams), max(w.mean(w.streams-w.running), 0)
+	f.InFlight, f.Queued, f.Unstreamed = w.mean(w.inFlight), w.mean(w.queued), w.mean(w.unstreamed)
+	f.Wait = w.waited / max(w.started, 1)
+	if f.Capacity > 0 {
+		f.Utilization = w.mean(w.upstream) / f.Capacity
 	}
 	if m.cause == OwnQueue && w.queuedSeconds > 0 {
 		f.Streams, f.Queued = w.behind/w.queuedSeconds, w.queued/w.queuedSeconds
 	}
-	f.Pace, f.Ratio = m.pace(d.now)
-	blamed := m.state == Contended && m.cause != Stalled || m.cause == OwnOtherModel
-	if t, q := &m.evidence().recent, &m.queue.recent; blamed && m.evidence().found && t.ratio > 0 {
+}
+
+// describePace gives the recent pace or, where a test of slowness holds the verdict, that test's evidence.
+func (m *model) describePace(f *Finding, now float64) {
+	f.Pace, f.Ratio = m.pace(now)
+	f.FromDurations = m.fromDurations()
+	test := m.paceTest()
+	if m.cause == SlowerThanPeers {
+		test = &m.peers
+	}
+	if q := &m.queue.recent; m.held == &m.queue.latch && q.unexplained > 0 {
+		f.Ratio, f.QueuedShare = 0, q.unexplained/q.requests
+		f.Wait, f.Streams = q.seconds/q.unexplained, q.occupied/q.unexplained
+	}
+	if t := &test.recent; m.held == &test.latch && t.ratio > 0 {
 		f.Pace, f.Ratio, f.Streams = t.mean(t.pace), t.mean(t.ratio), t.mean(t.streams)
-		if m.pinned() {
+		switch {
+		case m.cause == SlowerThanPeers:
+			f.Reference = Peers
+		case m.pinned():
 			f.Reference, f.Ratio = Promised, f.Pace/f.Baseline
-		} else if t.mean(t.novelty) >= m.Extrapolated {
+		case t.mean(t.novelty) >= m.Extrapolated:
 			f.Reference = Extrapolated
 		}
-	} else if blamed && q.unexplained > 0 {
-		f.Ratio, f.QueuedShare, f.Wait, f.Streams = 0, q.unexplained/q.requests, q.seconds/q.unexplained, q.occupied/q.unexplained
 	}
 	if f.Ratio > 0 {
 		f.Expected = f.Pace / f.Ratio
 	}
+}
+
+// busiestBeside names the other model that has run the most streams in the last window, if any has.
+func (d *Detector) busiestBeside(m *model) (name string) {
 	most := 0.0
 	for _, other := range d.models {
 		if running := other.meter.window.running; other != m && running > most {
-			f.OtherModel, most = other.name, running
+			name, most = other.name, running
 		}
 	}
-	return f
+	return name
 }

@@ -26,7 +26,6 @@ const (
 	// Bypass is a slowdown or a queue while the engine runs requests that did not pass here.
 	Bypass Cause = "bypass"
 	// SlowerThanPeers is a pace that is slower than other replicas' at the same load.
-	// One detector knows no peers, so it is for whoever compares several.
 	SlowerThanPeers Cause = "slower_than_peers"
 )
 
@@ -42,10 +41,10 @@ const (
 
 // The causes of Failing: the most common kind of failure.
 const (
-	Throttled   Cause = "throttled"
-	Unreachable Cause = "unreachable"
-	ServerError Cause = "server_error"
-	Interrupted Cause = "interrupted"
+	Throttled   = Cause(request.FailureThrottled)
+	Unreachable = Cause(request.FailureUnreachable)
+	ServerError = Cause(request.FailureServerError)
+	Interrupted = Cause(request.FailureInterrupted)
 )
 
 // Reference says what an expected pace rests on.
@@ -75,6 +74,8 @@ type Finding struct {
 	Since, Onset time.Time
 	// Recovered is when the evidence for the previous state ended, which is no later than Since.
 	Recovered time.Time
+	// Lost means that the previous state was a trouble that went out of sight, with no sign of a recovery.
+	Lost      bool
 	Window    float64
 	Objective request.Objective
 

@@ -2,7 +2,6 @@ package verdict
 
 import (
 	"math"
-	"time"
 
 	"github.com/tokenpace/tokenpace/internal/load"
 	"github.com/tokenpace/tokenpace/internal/stat"
@@ -21,10 +20,14 @@ type model struct {
 	capacity    capacity
 	neighbours  neighbours
 	slowShare   slowShare
-	// slowdown holds the pace against the curve, and promise against a pinned pace.
-	slowdown, promise slowdown
-	queue             foreignQueue
-	failures          failures
+	heaviest    heaviest
+
+	// These are the tests. The pace is held against the model's own curve, a pinned pace, and its peers' curves.
+	slowdown, promise, peers slowdown
+	queue                    foreignQueue
+	ownQueue, ownPace        latch
+	hang                     hang
+	failures                 failures
 
 	// usual is the decoding of healthy time. unproven is that which may yet turn out not to be.
 	usual    Decoding
@@ -35,29 +38,23 @@ type model struct {
 
 	// These are the last times of each thing.
 	activeAt, decodedAt, doubtedAt, surgedAt, queuedAt, crowdedAt float64
-	// queuedSince is when a lasting queue was first seen, or +Inf.
-	queuedSince float64
-	// As of the last census: whether it has a queue, and for how long its stalled streams have all been silent.
+	// These are as of the last census.
 	queued, queueUnknown bool
-	stalled, silence     float64
 
-	state                   State
-	cause                   Cause
-	since, onset, recovered time.Time
-	announced               bool
+	standing
 }
 
 func newModel(name string, by *rules) *model {
 	never := math.Inf(-1)
 	return &model{
-		rules: by, name: name, state: Learning, activeAt: never, decodedAt: never, doubtedAt: never, surgedAt: never, crowdedAt: never,
-		queuedSince: math.Inf(1), failures: failures{failedAt: never, answeredAt: never},
+		rules: by, name: name, standing: standing{state: Learning}, failures: failures{failedAt: never, answeredAt: never},
+		activeAt: never, decodedAt: never, doubtedAt: never, surgedAt: never, crowdedAt: never,
 	}
 }
 
 func (m *model) setLimits(limits Limits) {
 	if limits.PinnedTPOT != m.limits.PinnedTPOT {
-		m.promise = slowdown{rules: m.rules}
+		m.promise = slowdown{rules: m.rules, windows: 1, latch: latch{ended: m.activeAt, lost: true}}
 	}
 	m.limits = limits
 }
@@ -82,6 +79,9 @@ func (m *model) usualPace() float64 {
 	return m.curve.fit.means[TermPace]
 }
 
+// fromDurations says whether most recent samples rest on the length of a call.
+func (m *model) fromDurations() bool { return m.durations.Or(0) > 0.5 }
+
 func (m *model) idle(now float64) bool { return now-m.activeAt > m.IdleWindows*m.window }
 
 func (m *model) surging(now float64) bool { return now-m.surgedAt < m.window }
@@ -102,14 +102,14 @@ func (m *model) count(all *load.Census, own *load.ModelCensus, others, now, seco
 	if own.DecodeTokens > 0 {
 		m.activeAt, m.decodedAt = now, now
 	}
-	const silentSteps = 20
-	if m.stalled = own.Stalled; own.Stalled > 0 && all.Silence >= max(m.paceWindow/2, silentSteps*m.usualPace()) {
-		m.silence = all.Silence
+	m.judgeHang(now, &all.Silence, &own.Due)
+	m.queued, m.queueUnknown = own.Queued > 0, own.QueueUnknown
+	if !m.queued {
+		return
 	}
-	if m.queued, m.queueUnknown = own.Queued > 0, own.QueueUnknown; m.queued {
-		if m.queuedAt = now; m.cause == OwnQueue && !m.partial && seconds > 0 && m.doubtedAt < m.queuedSince {
-			m.capacity.noteQueue(all, own, seconds, m.rules)
-		}
+	m.queuedAt = now
+	if m.cause == OwnQueue && !m.partial && seconds > 0 && m.doubtedAt < m.ownQueue.raisedAt {
+		m.capacity.noteQueue(all, own, seconds, m.rules)
 	}
 }
 
@@ -125,7 +125,7 @@ func (m *model) weighSample(o *observation) {
 		return
 	}
 	m.curve.offer(o, r, r.ratio < halfWay(threshold))
-	if f != nil && f.requests >= m.ReadyRequests/2 && !m.slowdown.doubt && !m.slowdown.found {
+	if f != nil && f.requests >= m.ReadyRequests/2 && !m.slowdown.doubt && !m.slowdown.on {
 		slow, share := r.vote(threshold, max(1, m.curve.steadyLevel()))
 		m.slowShare.add(slow, share*o.requests, m.EnoughRequests)
 	}
@@ -159,25 +159,13 @@ func (m *model) step(d *Detector) {
 	now, elapsed := d.now, d.elapsed/m.paceWindow
 	decoded := m.meter.close(d.wall, now, m.window)
 	if m.idle(now) {
-		m.slowdown.suspend()
-		m.promise.suspend()
-		m.queue.found, m.queue.closed, elapsed = false, m.queue.closed[:0], 0
+		m.suspend()
+		elapsed = 0
 	} else {
-		// Known but unseen traffic earns twice the margin.
-		threshold := m.limits.UnexplainedRatio
-		by := standard{m.curve.fit, m.slowShare.usual(), d.demand.served(), m.queuedSince <= now}
-		m.slowdown.judge(now, threshold+(threshold-1)*stat.Indicator(m.partial), by)
-		if m.pinned() {
-			m.promise.judge(now, threshold, by)
-		}
-		m.queue.judge(now, m.curve.ready() && !m.partial)
+		m.judgeSlowness(now, d.demand.served())
 	}
 	m.failures.judge(now, &m.meter.window, m.rules)
-	if !m.queueLasts() {
-		m.queuedSince = math.Inf(1)
-	} else if m.queuedSince > now {
-		m.queuedSince = now
-	}
+	m.judgeOwnQueue(now)
 	// A surge of our own demand is kept in mind until its backlog has gone.
 	backlog := m.queued || m.curve.fit != nil && d.streams > m.curve.fit.familiarStreams
 	if d.demand.surging || backlog && m.surging(now) {
@@ -190,8 +178,39 @@ func (m *model) step(d *Detector) {
 		p.close(m.curve.windows, int(m.SolidSteps), m.UsualWindows)
 	}
 
+	m.learn(decoded, now, elapsed)
+	m.judgeOwnPace(now)
+}
+
+// suspend sets aside the tests that an idle model gives no evidence for.
+func (m *model) suspend() {
+	m.slowdown.suspend(m.activeAt)
+	m.promise.suspend(m.activeAt)
+	m.peers.suspend(m.activeAt)
+	m.queue.lose(m.activeAt)
+	m.queue.closed = m.queue.closed[:0]
+}
+
+// judgeSlowness holds the pace and the waits against their references. Served is as in standard.
+func (m *model) judgeSlowness(now, served float64) {
+	threshold := m.limits.UnexplainedRatio
+	by := standard{fit: m.curve.fit, slowShare: m.slowShare.usual(), served: served, queued: m.ownQueue.on}
+	if m.pinned() {
+		m.promise.judge(now, threshold, by)
+	}
+	m.peers.judge(now, threshold, by)
+	if m.partial {
+		// Known but unseen traffic earns twice the margin.
+		threshold += threshold - 1
+	}
+	m.slowdown.judge(now, threshold, by)
+	m.queue.judge(now, m.curve.ready() && !m.partial)
+}
+
+// learn takes a step into the baseline, unless anything in it was in doubt. Elapsed is in windows.
+func (m *model) learn(decoded Decoding, now, elapsed float64) {
 	m.curve.age(elapsed)
-	if m.slowdown.doubt || m.slowdown.found || m.queue.doubt || m.queue.found || m.silence > 0 {
+	if m.slowdown.doubt || m.slowdown.on || m.queue.doubt || m.queue.on || m.hang.on {
 		m.doubtedAt, m.unproven = now, [2]Decoding{}
 		m.curve.distrust()
 		m.slowShare = slowShare{proven: m.slowShare.proven}

@@ -168,6 +168,13 @@ func (p *Pipeline) AppendFindings(findings []Finding) []Finding {
 	return d.AppendFindings(findings)
 }
 
+// Silence gives nil unless the upstream's output is overdue.
+func (p *Pipeline) Silence() *Silence {
+	d, unlock := p.judged()
+	defer unlock()
+	return d.Silence()
+}
+
 // SetLimits replaces the default limits and those of single models.
 func (p *Pipeline) SetLimits(defaults Limits, byModel map[string]Limits) {
 	d, unlock := p.judged()

@@ -7,6 +7,9 @@ import (
 	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
+// Waits are in doubt from doubtPart of what makes a verdict, and a verdict stands down to clearPart.
+const doubtPart, clearPart = 0.5, 0.4
+
 // waits sums up the requests whose wait was judged in a stretch of time.
 type waits struct {
 	at                          float64
@@ -27,13 +30,14 @@ func (w *waits) add(other *waits, scale float64) {
 // foreignQueue decides whether requests wait although our own load leaves room.
 type foreignQueue struct {
 	*rules
+	latch
 	// usual is the lateness that this server shows when all is well.
 	usual stat.EWMA
 
-	open, recent     waits
-	closed           []waits
-	found, doubt     bool
-	onset, recovered float64
+	open, recent waits
+	closed       []waits
+	// doubt says that the recent waits may be too long, so they must not be learned.
+	doubt bool
 }
 
 // weighWait holds a wait against the room that the server has shown.
@@ -96,10 +100,14 @@ func (q *foreignQueue) judge(now float64, ready bool) {
 	q.closed = slices.Delete(q.closed, 0, first)
 	q.recent = newer
 	q.recent.add(&older, 1)
-	if q.doubt = ready && q.exceeds(&newer, 0.5); q.found {
-		q.found, q.recovered = q.exceeds(&q.recent, 0.4), recovered
-	} else {
-		q.found, q.onset = q.doubt && q.exceeds(&older, 0.5) && q.exceeds(&q.recent, 1) && q.recent.unexplained >= q.EnoughRequests, onset
+	q.doubt = ready && q.exceeds(&newer, doubtPart)
+	switch {
+	case q.on && q.recent.requests == 0:
+		q.lose(now)
+	case q.on && !q.exceeds(&q.recent, clearPart):
+		q.release(recovered)
+	case q.doubt && q.exceeds(&older, doubtPart) && q.exceeds(&q.recent, 1) && q.recent.unexplained >= q.EnoughRequests:
+		q.raise(now, onset)
 	}
 }
 

@@ -83,16 +83,17 @@ func (s *slowShare) usual() float64 {
 	return stat.Clamp((s.proven.Sum+0.5)/(s.proven.Weight+10), 0.05, 0.5)
 }
 
-// slowdown decides whether decode is slower than the visible load explains.
+// slowdown is the one test of "slower than": it decides whether readings against
+// some reference are slow for sure. The reference is whatever gave the readings.
 type slowdown struct {
 	*rules
-	open   tally
-	closed []tally // oldest first
+	latch
+	// windows is how long the readings must have been slow.
+	windows float64
+	open    tally
+	closed  []tally // oldest first
 
-	found bool
-	// foundAt is when it was last found, and onset and recovered are when the evidence for that began and ended.
-	foundAt, onset, recovered float64
-	// suspended means that the model fell idle while found. Its next requests decide.
+	// suspended means that the model fell idle while the latch was on. Its next requests decide.
 	suspended bool
 	// worst is the highest ratio since then, and served the mean output in its queue. Both fade.
 	worst  float64
@@ -135,61 +136,92 @@ type standard struct {
 
 // judge ends a step.
 func (s *slowdown) judge(now, threshold float64, by standard) {
-	half, window, f := halfWay(threshold), s.paceWindow, by.fit
-	if s.open.weight > 0 {
-		if s.suspended {
-			if s.suspended, s.found = false, s.open.mean(s.open.bounded) >= half; !s.found {
-				s.closed = s.closed[:0]
-			}
-		}
-		s.open.at = now
-		if over := s.open.requests / s.StepRequests; over > 1 {
-			s.open.slow, s.open.requests = s.open.slow/over, s.StepRequests
-		}
-		s.closed, s.open = append(s.closed, s.open), tally{}
-	}
-	s.dropBefore(now - s.MemoryWindows*window)
-	if s.suspended = s.suspended && len(s.closed) > 0; s.suspended {
+	s.close(now, threshold)
+	s.dropBefore(now - s.MemoryWindows*s.paceWindow)
+	if len(s.closed) == 0 {
+		s.lose(now)
+		s.suspended, s.doubt, s.recent, s.worst = false, false, tally{}, 0
 		return
 	}
-	recent, _ := s.latest(now, window, s.EnoughRequests)
-	s.recent, s.doubt = recent, false
-	if recent.weight > 0 {
-		ratio := recent.mean(recent.bounded)
-		s.doubt = ratio >= half+recent.standardError(f) && recent.mean(recent.cautious) >= 1 && recent.slow >= s.SlowShare*recent.requests
-		// The excuse lasts only as long as the backlog can: a slowdown that had not ended must be found again.
-		if by.queued && !s.found {
-			s.slowAt = now
-		}
-		backlog := recent.mean(recent.novelty) >= s.Extrapolated && now-s.slowAt < s.BacklogWindows*window
-		s.excused *= stat.Indicator(ratio >= half && backlog)
-	}
-	if s.found {
-		s.found = !s.clears(now, threshold, by)
+	if s.suspended {
 		return
 	}
-	newest, older := s.latest(now, window/2, s.EnoughRequests/2)
-	if newest.weight == 0 || newest.mean(newest.bounded) < half || newest.mean(newest.ratio) < threshold*s.excused {
+	s.recent, _ = s.latest(now, s.paceWindow, s.EnoughRequests)
+	s.doubt = s.recent.seemsSlow(threshold, by.fit, s.rules)
+	s.followBacklog(now, threshold, by.queued)
+	if s.on {
+		s.seekEnd(now, threshold, by)
+	} else {
+		s.seekOnset(now, threshold, by)
+	}
+}
+
+// close files the readings of a step. The first after an idle spell decide whether a slowdown has gone on.
+func (s *slowdown) close(now, threshold float64) {
+	t := &s.open
+	if t.weight == 0 {
 		return
 	}
-	// Look back for as long as it takes to be sure. Both the newest part and
-	// the rest must be slow, so that one pause is not a verdict.
+	if s.suspended && t.mean(t.bounded) >= halfWay(threshold) {
+		s.resume()
+	} else if s.suspended {
+		s.closed = s.closed[:0]
+	}
+	s.suspended = false
+	t.at = now
+	if over := t.requests / s.StepRequests; over > 1 {
+		t.slow, t.requests = t.slow/over, s.StepRequests
+	}
+	s.closed = append(s.closed, *t)
+	*t = tally{}
+}
+
+// seemsSlow says whether readings are half way to the threshold, beyond their noise and every allowance.
+func (t *tally) seemsSlow(threshold float64, f *fit, by *rules) bool {
+	return t.mean(t.bounded) >= halfWay(threshold)+t.standardError(f) && t.mean(t.cautious) >= 1 && t.slow >= by.SlowShare*t.requests
+}
+
+// followBacklog ends the excuse once the backlog can have gone: a slowdown that had not ended must be found again.
+func (s *slowdown) followBacklog(now, threshold float64, queued bool) {
+	t := &s.recent
+	if queued && !s.on {
+		s.slowAt = now
+	}
+	backlog := t.mean(t.novelty) >= s.Extrapolated && now-s.slowAt < s.BacklogWindows*s.paceWindow
+	if !backlog || t.mean(t.bounded) < halfWay(threshold) {
+		s.excused = 0
+	}
+}
+
+// seekOnset looks back for as long as it takes to be sure. Both the newest part
+// and the rest must be slow, so that one pause is not a verdict.
+func (s *slowdown) seekOnset(now, threshold float64, by standard) {
+	half := halfWay(threshold)
+	newest, older := s.latest(now, s.paceWindow/2, s.EnoughRequests/2)
+	if newest.mean(newest.bounded) < half || newest.mean(newest.ratio) < threshold*s.excused {
+		return
+	}
 	var rest tally
+	last := s.closed[len(s.closed)-1].at
 	for i := older - 1; i >= 0; i-- {
 		rest.add(&s.closed[i])
 		whole := newest
 		whole.add(&rest)
-		if now-s.closed[i].at < 0.9*window || whole.requests < s.EnoughRequests || rest.mean(rest.bounded) < half {
-			continue
-		}
-		noise := s.StandardErrors * whole.standardError(f)
-		if whole.mean(whole.bounded) >= max(threshold, 1+noise) && whole.mean(whole.cautious) >= max(half, 1+noise/2) &&
-			whole.slow >= s.SlowShare*whole.requests && whole.chernoffBound(by.slowShare) >= s.Surprise {
-			s.found, s.foundAt, s.onset, s.doubt, s.recent = true, now, s.changePoint(now, half, 1), true, whole
+		lasted := last-s.closed[i].at >= wholeWindow*s.windows*s.paceWindow && whole.requests >= s.EnoughRequests
+		if lasted && rest.mean(rest.bounded) >= half && whole.isSlow(threshold, by, s.rules) {
+			s.raise(now, s.changePoint(now, half, 1))
+			s.doubt, s.recent = true, whole
 			s.closed = slices.Delete(s.closed, 0, i) // what came before must not clear it
 			return
 		}
 	}
+}
+
+// isSlow says whether readings pass the threshold, and neither noise, our own load nor a few slow requests explain that.
+func (t *tally) isSlow(threshold float64, by standard, r *rules) bool {
+	noise := r.StandardErrors * t.standardError(by.fit)
+	return t.mean(t.bounded) >= max(threshold, 1+noise) && t.mean(t.cautious) >= max(halfWay(threshold), 1+noise/2) &&
+		t.slow >= r.SlowShare*t.requests && t.chernoffBound(by.slowShare) >= r.Surprise
 }
 
 // changePoint is the time from which the ratio has been most clearly above a level, or with a sign of −1 below it (CUSUM).
@@ -204,9 +236,13 @@ func (s *slowdown) changePoint(now, level, sign float64) float64 {
 	return now
 }
 
-func (s *slowdown) suspend() { s.suspended, s.found = s.suspended || s.found, false }
+func (s *slowdown) suspend(lastSeen float64) {
+	s.suspended = s.suspended || s.on
+	s.lose(lastSeen)
+}
 
-func (s *slowdown) clears(now, threshold float64, by standard) bool {
+// seekEnd releases the latch once the pace has been near its reference for long enough to be sure.
+func (s *slowdown) seekEnd(now, threshold float64, by standard) {
 	const standardErrors, mostRequests = 3, 50
 	margin, requests := threshold-1, s.EnoughRequests
 	if by.fit != nil {
@@ -214,13 +250,13 @@ func (s *slowdown) clears(now, threshold float64, by standard) bool {
 	}
 	if t, _ := s.latest(now, s.ClearWindows*s.paceWindow, requests); t.weight > 0 && t.mean(t.bounded) >= 1+s.ClearShare*margin {
 		if !s.recovers(now, threshold, by) {
-			return false
+			return
 		}
 		s.excused = s.worst
 	}
-	s.worst, s.recovered = 0, s.changePoint(now, halfWay(threshold), -1)
+	s.worst = 0
+	s.release(s.changePoint(now, halfWay(threshold), -1))
 	s.dropBefore(now - s.paceWindow/2)
-	return true
 }
 
 // recovers ends a slowdown that has itself taken the load beyond the known, where no pace
@@ -273,5 +309,8 @@ func (s *slowdown) ratio(threshold float64) float64 {
 		return 0
 	}
 	ratio, guess := t.mean(t.ratio), t.mean(t.novelty) >= s.Extrapolated || t.mean(t.cautious) < 1
-	return ratio * stat.Indicator(s.found || ratio < threshold || !guess)
+	if guess && !s.on && ratio >= threshold {
+		return 0
+	}
+	return ratio
 }

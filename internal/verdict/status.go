@@ -79,7 +79,7 @@ type Status struct {
 	Utilization *float64 `json:"utilization_ratio,omitempty"`
 	// Carried is the most streams that the upstream has carried well for some time.
 	Carried *float64 `json:"carried_streams,omitempty"`
-	// PeerRatio is the pace over that of other replicas at the same load. The detector leaves it empty.
+	// PeerRatio is the pace over that of other replicas at the same load.
 	PeerRatio *float64 `json:"peer_ratio,omitempty"`
 	// Stability is the pace of the slowest hour of the day over that of the fastest.
 	Stability *float64 `json:"stability_ratio,omitempty"`

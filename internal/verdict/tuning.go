@@ -63,6 +63,9 @@ type Tuning struct {
 	// ChainedShare of arrivals on the heels of an end means that clients wait for their replies.
 	ChainedShare float64
 
+	// Streams that stop together hang after SilentWindows. Where the silence may be work, it takes MuteWindows.
+	SilentWindows, MuteWindows float64
+
 	// A queue is lasting once it stands for LastingShare of a window, and until it falls below EndingShare.
 	LastingShare, EndingShare float64
 	// OwnLoad is the streams and prefill of ours that a queue must stand behind to be ours.
@@ -93,11 +96,15 @@ func DefaultTuning() Tuning {
 		MemoryWindows: 15, EnoughRequests: 5, MaxRatio: 3, StandardErrors: 4, Surprise: 12, SlowShare: 0.4,
 		ClearWindows: 2, ClearShare: 0.6, RecoveryWindows: 0.5, RecoveryRatio: 1.25, ServedShare: 0.6, BacklogWindows: 10, StragglerRatio: 1.75, Extrapolated: 1.5,
 		SurgeRatio: 1.3, SteadyRatio: 1.08, TrendWindows: 15, LongWindows: 60, ChainedShare: 0.6,
+		SilentWindows: 0.5, MuteWindows: 2,
 		LastingShare: 0.75, EndingShare: 0.4, OwnLoad: 0.75, SuspectWindows: 1.5,
 		ForeignShare: 0.25, ForeignWindows: 2, RoomShare: 0.85, SurgeRoomShare: 0.55, OtherModelShare: 0.2,
 		FailingShare: 0.2, FailingRequests: 3, PartialWindows: 5, PartialPatience: 30,
 	}
 }
+
+// wholeWindow is the share of a window that counts as all of it, since ticks and scrapes jitter.
+const wholeWindow = 0.9
 
 // rules is what every part of one detector judges by.
 type rules struct {

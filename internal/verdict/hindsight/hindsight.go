@@ -61,7 +61,7 @@ type Log struct {
 func (l *Log) Add(rec *request.Record) {
 	r := &call{
 		start: rec.Start.UnixNano(), end: rec.End().UnixNano(), probe: rec.Probe, load: maxLoad,
-		ok: rec.Outcome == request.OK, failed: episode.EndingOf(rec).IsFailure(),
+		ok: rec.Outcome == request.OK, failed: rec.Failed(),
 	}
 	if l.byModel == nil {
 		l.byModel, l.inFlight = map[string][]*call{}, map[string][]*call{}

@@ -1,0 +1,62 @@
+package verdict
+
+const (
+	// A queue that fewer censuses than fewCensuses have seen must be longQueue requests long.
+	fewCensuses, longQueue = 6, 3
+	// passingShare of the requests that do not run are waiting for the next step, or for their prefill.
+	passingShare = 0.25
+
+	// severalStreams is the load from which streams can slow each other.
+	severalStreams = 1.5
+	// paceHysteresis is the share of the objective that the pace must fall to again.
+	paceHysteresis = 0.95
+	// paceSeconds of a window must have been seen before its pace counts.
+	paceSeconds = 5
+)
+
+// judgeOwnQueue decides whether a queue has stood behind load of our own for most of a window.
+func (m *model) judgeOwnQueue(now float64) {
+	w, share := &m.meter.window, m.LastingShare
+	if m.ownQueue.on {
+		share = m.EndingShare
+	}
+	stood := w.queuedSeconds >= share*max(w.seconds, wholeWindow*m.window)
+	// A busy engine always has some requests that wait for its next step or for their prefill.
+	brief := max(w.ended*m.Overdue(m.usualPace()), passingShare*(w.inFlight-w.running))
+	// A few looks at a gauge may each meet a passing queue by chance.
+	sure := w.censuses >= min(fewCensuses, w.seconds/2) || w.queued >= longQueue*share*w.seconds ||
+		w.waited >= max(share*w.seconds, w.started*m.Late(m.usualPace()))
+	own := w.ownLoad >= m.OwnLoad*w.queuedSeconds || w.started >= m.EnoughRequests && w.queued >= 2*w.queuedSeconds
+	if stood && w.queued >= brief && sure && own {
+		m.ownQueue.raise(now, now-w.queuedSeconds)
+	} else {
+		m.ownQueue.release(m.queuedAt)
+	}
+}
+
+// judgeOwnPace decides whether our own load has taken the pace beyond the objective.
+func (m *model) judgeOwnPace(now float64) {
+	w, f := &m.meter.window, m.curve.fit
+	limit := m.limits.Objective.TPOT.Seconds()
+	if m.cause == OwnPace {
+		limit *= paceHysteresis
+	}
+	if m.fromDurations() {
+		// The length of a call holds its prefill too.
+		limit = max(limit, 2*m.usualPace())
+	}
+	if f != nil && len(f.paces) > 0 && f.paces[0].X < severalStreams && f.paces[0].Y > limit {
+		// A server that misses the objective with one stream is slow, not overbooked.
+		limit = m.limits.UnexplainedRatio * f.paces[0].Y
+	}
+	seen := w.Tokens > 0 && w.seconds >= min(m.window/2, paceSeconds)
+	if !seen || w.pace() <= limit || w.mean(w.streams) < severalStreams {
+		m.ownPace.release(now)
+		return
+	}
+	m.ownPace.raise(now, now)
+	if m.cause != OwnPace {
+		// The pace is a window's mean, and another cause may have stood before this one.
+		m.ownPace.began = now - m.window/2
+	}
+}
