@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
+	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/status"
 	"github.com/tokenpace/tokenpace/internal/verdict"
@@ -22,10 +23,11 @@ const (
 // stage serves the real page from scripted verdicts and requests, on a clock of its own, so that what a reader does can be checked exactly.
 type stage struct {
 	*status.Board
-	URL   string
-	now   time.Time
-	since map[[2]string]verdict.Status
-	watch bool
+	episodes *episode.Log
+	URL      string
+	now      time.Time
+	since    map[[2]string]verdict.Status
+	watch    bool
 }
 
 // role is how one model fares.
@@ -38,7 +40,8 @@ type role struct {
 }
 
 func newStage(t *testing.T, info status.Info) *stage {
-	s := &stage{Board: status.NewBoard(info), now: time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC), since: map[[2]string]verdict.Status{}, watch: info.Watching != ""}
+	episodes := episode.NewLog("", info.Upstream, info.Source())
+	s := &stage{Board: status.NewBoard(info, episodes), episodes: episodes, now: time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC), since: map[[2]string]verdict.Status{}, watch: info.Watching != ""}
 	s.URL = harness.StartUpstream(t, s.Board).URL + "/"
 	return s
 }
@@ -63,10 +66,12 @@ func (s *stage) play(seconds int, roles ...role) {
 			statuses = append(statuses, verdict)
 			if !r.quiet && !s.watch {
 				s.AddRecord(r.request(start))
+				s.episodes.AddRecord(r.request(start))
 				activity[r.model] = status.Activity{Decoding: *verdict.Streams, Waiting: *verdict.QueuePressure}
 			}
 		}
 		s.SetActivity(activity)
+		s.episodes.Tick(s.now, statuses)
 		s.AddTick(s.now, statuses, nil)
 	}
 }

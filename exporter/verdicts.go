@@ -3,6 +3,7 @@ package exporter
 import (
 	"fmt"
 
+	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
@@ -79,18 +80,12 @@ func (b binder) engineMetrics() engineMetrics {
 	}
 }
 
-// Engine is what an engine says of itself. A nil field is not known.
-type Engine struct {
-	Up                                          bool
-	Running, Waiting, KVCacheUsage, Preemptions *float64
-}
-
 // Engine reports an engine's own gauges.
-func (r Reading) Engine(engine Engine) {
+func (r Reading) Engine(health engine.Health) {
 	m := &r.metrics.engine
-	r.give(m.up, oneIf(engine.Up))
-	r.giveKnown(m.running, engine.Running)
-	r.giveKnown(m.waiting, engine.Waiting)
-	r.giveKnown(m.kvCacheUsage, engine.KVCacheUsage)
-	r.giveKnown(m.preemptions, engine.Preemptions)
+	r.give(m.up, oneIf(health.Condition == engine.Up))
+	r.giveKnown(m.running, health.Running)
+	r.giveKnown(m.waiting, health.Waiting)
+	r.giveKnown(m.kvCacheUsage, health.KVCacheUsage)
+	r.giveKnown(m.preemptions, health.Preemptions)
 }

@@ -30,6 +30,8 @@ Examples:
 }
 
 func (c *demoCommand) Run(ctx context.Context, con console) error {
+	ctx, stop := untilTerminalGoes(ctx, con)
+	defer stop()
 	options := sidecar.DefaultOptions()
 	if err := c.Output.apply(&options); err != nil {
 		return err

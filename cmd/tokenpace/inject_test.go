@@ -32,7 +32,7 @@ func TestInjectCommand(t *testing.T) {
 	} {
 		var stdout, stderr bytes.Buffer
 		c.command.File = "-"
-		err := c.command.Run(console{strings.NewReader(c.input), &stdout, &stderr})
+		err := c.command.Run(console{stdin: strings.NewReader(c.input), stdout: &stdout, stderr: &stderr})
 		if (err != nil) != c.fails || !strings.Contains(stdout.String(), c.stdout) || c.stdout == "" && stdout.Len() > 0 || !strings.Contains(stderr.String(), c.stderr) {
 			t.Errorf("%s: error %v\n%s\n%s", name, err, &stdout, &stderr)
 		}

@@ -31,6 +31,8 @@ type cli struct {
 type console struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
+	// ignoredFlags are warnings for the command to give, in the format of its log.
+	ignoredFlags []string
 }
 
 // usageError is a wrong call. Its message names the flag.
@@ -42,7 +44,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// After the first signal, a second one ends the process at once.
 	context.AfterFunc(ctx, stop)
-	os.Exit(run(ctx, os.Args[1:], console{os.Stdin, os.Stdout, os.Stderr}))
+	os.Exit(run(ctx, os.Args[1:], console{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}))
 }
 
 func newParser(con console, exit func(int)) *kong.Kong {
@@ -90,7 +92,11 @@ func runSelected(ctx context.Context, con console, parsed *kong.Context) error {
 	type standalone interface {
 		Run(context.Context, console) error
 	}
-	if command, ok := parsed.Selected().Target.Addr().Interface().(standalone); ok {
+	selected := parsed.Selected().Target.Addr().Interface()
+	if command, ok := selected.(conditional); ok {
+		con.ignoredFlags = ignoredFlags(parsed, command)
+	}
+	if command, ok := selected.(standalone); ok {
 		return command.Run(ctx, con)
 	}
 	parsed.BindTo(ctx, (*context.Context)(nil))

@@ -76,15 +76,18 @@ func (c *probeCommand) Run(ctx context.Context, con console) error {
 	if c.Upstream.URL == "" {
 		return usagef("--upstream is required, as in: tokenpace probe --upstream http://127.0.0.1:8080 --model llama")
 	}
+	ctx, stop := untilTerminalGoes(ctx, con)
+	defer stop()
 	var path string
 	c.Upstream.URL, path = probe.Endpoint(c.Upstream.URL)
 	options := sidecar.DefaultOptions()
 	options.Stdout = con.stdout
+	c.State.apply(&options.Options)
 	shapes := probe.Shapes(c.InputTokens, c.Concurrency)
 	config, configErr := c.Request.config("--", path, shapes)
 	var verdictErr error
 	options.Pipeline.Detector, verdictErr = c.Verdict.config()
-	if err := cmp.Or(c.Upstream.apply(&options), c.validate(), configErr, verdictErr, c.State.apply(&options), c.Output.apply(&options)); err != nil {
+	if err := cmp.Or(c.Upstream.apply(&options), c.validate(), configErr, verdictErr, c.Output.apply(&options)); err != nil {
 		return err
 	}
 	config.Objective, config.PromisedTPOT = options.Pipeline.Detector.Limits.Objective, c.Verdict.PinnedTPOT
@@ -92,13 +95,23 @@ func (c *probeCommand) Run(ctx context.Context, con console) error {
 		return c.survey(ctx, con, options, config, shapes)
 	}
 	options.WebAddress = c.WebAddress
-	c.Web.apply(&options)
+	c.Web.apply(&options.Options)
 	// A window must hold a probe, or the model would be idle between them.
 	options.Pipeline.Detector.Window = max(options.Pipeline.Detector.Window, c.Every)
 	return runSidecar(ctx, con, options, c.Output, func(ctx context.Context, s *sidecar.Sidecar, log *slog.Logger) error {
 		c.announce(s, log, shapes)
 		return probe.New(s, config).Watch(ctx, probe.Watch{Every: c.Every, Shapes: shapes, Strict: true, Log: log, Terminal: isTerminal(con.stderr)})
 	})
+}
+
+func (c *probeCommand) inapplicable() (reasons map[string][]string) {
+	reasons = c.Output.inapplicable()
+	if c.Every == 0 {
+		reasons["it needs --every"] = []string{"web.*", "state-dir"}
+	} else {
+		reasons["it is for the table, and --every sends rounds until it is stopped"] = []string{"rounds"}
+	}
+	return reasons
 }
 
 func (c *probeCommand) announce(s *sidecar.Sidecar, log *slog.Logger, shapes []probe.Shape) {

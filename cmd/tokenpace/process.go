@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
 	"os/signal"
 	"sync/atomic"
 	"syscall"
@@ -13,40 +14,61 @@ import (
 	"go.opentelemetry.io/otel"
 
 	"github.com/tokenpace/tokenpace/exporter"
-	"github.com/tokenpace/tokenpace/internal/sidecar"
+	"github.com/tokenpace/tokenpace/internal/daemon"
 )
 
 const logFlushTimeout = time.Second
 
-// runner is a process that has been opened.
-type runner interface {
-	Run(context.Context) error
+// life is what a command that keeps running has from its start to its end: a log that never blocks, and its signals.
+type life struct {
+	lines *exporter.LineLog
+	// hangups gets each SIGHUP, which reopens logs and ends no command.
+	hangups chan os.Signal
 }
 
-// runProcess gives a process a log that never blocks, opens it and runs it.
-func runProcess(ctx context.Context, con console, options sidecar.Options, flags processFlags, open func(sidecar.Options) (runner, error)) error {
+// startLife gives the options their logger.
+func startLife(con console, options *daemon.Options, flags processFlags) *life {
+	l := &life{hangups: make(chan os.Signal, 1)}
+	signal.Notify(l.hangups, syscall.SIGHUP)
 	// A log reader that goes away or stops reading must not take the traffic with it.
 	signal.Ignore(syscall.SIGPIPE)
-	var lostLines atomic.Int64
-	lines := exporter.NewLineLog(con.stderr, func(n int, _ error) { lostLines.Add(int64(n)) })
-	defer flushLog(lines)
-	options.Logger, options.LostLogLines = flags.logger(lines), lostLines.Load
-	routeTelemetryErrors(options.Logger)
-	configureRuntime(options)
 
-	process, err := open(options)
-	if errors.As(err, &sidecar.OptionError{}) {
-		return usageError{err}
-	} else if err != nil {
-		return err
+	var lostLines atomic.Int64
+	l.lines = exporter.NewLineLog(con.stderr, func(n int, _ error) { lostLines.Add(int64(n)) })
+	options.Logger, options.LostLogLines = flags.logger(l.lines), lostLines.Load
+	routeTelemetryErrors(options.Logger)
+	routeStandardLog(options.Logger)
+	for _, warning := range con.ignoredFlags {
+		options.Logger.Warn(warning)
 	}
-	return process.Run(ctx)
+	return l
 }
 
-func flushLog(lines *exporter.LineLog) {
+func (l *life) end() {
 	ctx, cancel := context.WithTimeout(context.Background(), logFlushTimeout)
 	defer cancel()
-	_ = lines.Close(ctx)
+	_ = l.lines.Close(ctx)
+	signal.Stop(l.hangups)
+}
+
+// onHangup calls reopen at each SIGHUP, until ctx ends.
+func (l *life) onHangup(ctx context.Context, reopen func()) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.hangups:
+			reopen()
+		}
+	}
+}
+
+// asUsage marks a setting that can never work as a wrong call.
+func asUsage(err error) error {
+	if errors.As(err, &daemon.OptionError{}) {
+		return usageError{err}
+	}
+	return err
 }
 
 // routeTelemetryErrors keeps the OpenTelemetry SDK from writing to stderr itself, which could block.

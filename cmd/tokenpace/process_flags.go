@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/exporter/labels"
+	"github.com/tokenpace/tokenpace/internal/daemon"
 	"github.com/tokenpace/tokenpace/internal/notify"
-	"github.com/tokenpace/tokenpace/internal/sidecar"
 )
 
 // webAccessFlags say who may do what on the web port.
@@ -20,7 +20,7 @@ type webAccessFlags struct {
 	Pprof         bool   `name:"web.enable-pprof" help:"Serve /debug/pprof/ on the web port."`
 }
 
-func (f webAccessFlags) apply(o *sidecar.Options) {
+func (f webAccessFlags) apply(o *daemon.Options) {
 	o.WebConfigFile, o.HealthAddress, o.AdminAPI, o.Pprof = f.WebConfig, f.HealthAddress, f.AdminAPI, f.Pprof
 }
 
@@ -30,9 +30,8 @@ type stateFlags struct {
 	Seed string `name:"baseline.seed" placeholder:"FILE" help:"An exported baseline to start from. It is only read."`
 }
 
-func (f stateFlags) apply(o *sidecar.Options) error {
+func (f stateFlags) apply(o *daemon.Options) {
 	o.StateDir, o.BaselineID, o.BaselineSeed = f.Dir, labels.Clean(f.ID), f.Seed
-	return nil
 }
 
 // processFlags are the outputs of every command that keeps running.
@@ -48,8 +47,9 @@ type processFlags struct {
 	LogLevel    slog.Level    `name:"log.level" default:"info" help:"debug, info, warn or error."`
 }
 
-func (f processFlags) apply(o *sidecar.Options) (err error) {
-	if o.NotifyAfter = f.NotifyAfter; f.NotifyAfter < 0 {
+func (f processFlags) apply(o *daemon.Options) (err error) {
+	o.NotifyAfter = f.NotifyAfter
+	if f.NotifyAfter < 0 {
 		return usagef("--notify.after must not be negative")
 	}
 	if f.Webhook != "" {
@@ -58,7 +58,8 @@ func (f processFlags) apply(o *sidecar.Options) (err error) {
 		}
 	}
 	hostname, _ := os.Hostname()
-	o.Instance, o.Provider, o.MinimalMetrics = labels.Clean(cmp.Or(f.Instance, hostname)), labels.Clean(f.Provider), f.Profile == "minimal"
+	o.Instance = labels.Clean(cmp.Or(f.Instance, hostname))
+	o.Metrics.Provider, o.Metrics.Minimal = labels.Clean(f.Provider), f.Profile == "minimal"
 	o.Pipeline.MaxModels, o.Pipeline.ModelTTL = f.MaxModels, f.SeriesTTL
 	return cmp.Or(positive("--metrics.max-models", f.MaxModels), positive("--metrics.series-ttl", f.SeriesTTL))
 }
@@ -69,4 +70,12 @@ func (f processFlags) logger(out io.Writer) *slog.Logger {
 		return slog.New(slog.NewJSONHandler(out, options))
 	}
 	return slog.New(slog.NewTextHandler(out, options))
+}
+
+func (f processFlags) inapplicable() (reasons map[string][]string) {
+	reasons = map[string][]string{}
+	if f.Webhook == "" {
+		reasons["it needs --notify.webhook"] = []string{"notify.after"}
+	}
+	return reasons
 }

@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"os"
 	"runtime/debug"
-	"slices"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -75,6 +74,7 @@ func (c *reportCommand) Run(ctx context.Context, con console, parsed *kong.Conte
 	if err != nil {
 		return err
 	}
+	warn(con, con.ignoredFlags...)
 	options.FixedWindow = wasGiven(parsed, "verdict.window")
 	client, err := c.History.client()
 	switch {
@@ -111,6 +111,17 @@ func (c *reportCommand) Run(ctx context.Context, con console, parsed *kong.Conte
 		return writeJSON(con.stdout, result)
 	}
 	return result.WriteText(con.stdout)
+}
+
+func (c *reportCommand) inapplicable() (reasons map[string][]string) {
+	if c.History.URL == "" {
+		return map[string][]string{"it needs --prometheus": {"hardware-label", "http.config.file"}}
+	}
+	reasons = map[string][]string{"it needs request logs": {"itl-with-first-token"}}
+	if c.Judge.Visibility == "partial" {
+		reasons[allTrafficIsCounted] = []string{"visibility"}
+	}
+	return reasons
 }
 
 func (c *reportCommand) options(now time.Time) (options report.Options, err error) {
@@ -163,14 +174,4 @@ func (c *reportCommand) audit(ctx context.Context, con console, client *promquer
 	result := sums.Finish(replicas, warnings)
 	warn(con, result.Warnings...)
 	return result, nil
-}
-
-// wasGiven says whether a flag was on the command line or in the environment.
-func wasGiven(parsed *kong.Context, name string) bool {
-	if slices.ContainsFunc(parsed.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == name }) {
-		return true
-	}
-	return slices.ContainsFunc(parsed.Flags(), func(f *kong.Flag) bool {
-		return f.Name == name && slices.ContainsFunc(f.Envs, func(env string) bool { return os.Getenv(env) != "" })
-	})
 }

@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"os"
-	"os/signal"
-	"sync"
-	"syscall"
+	"runtime/debug"
 
 	"github.com/tokenpace/tokenpace/internal/sidecar"
 )
@@ -30,7 +27,8 @@ func (*serveCmd) Help() string {
 func (c *serveCmd) options(con console) (sidecar.Options, error) {
 	options := sidecar.DefaultOptions()
 	options.Stdout = con.stdout
-	for _, flags := range []interface{ apply(*sidecar.Options) error }{c.Upstream, c.Listen, c.Measure, c.State, c.Output, c.Limits} {
+	c.State.apply(&options.Options)
+	for _, flags := range []interface{ apply(*sidecar.Options) error }{c.Upstream, c.Listen, c.Measure, c.Output, c.Limits} {
 		if err := flags.apply(&options); err != nil {
 			return options, err
 		}
@@ -57,39 +55,41 @@ type sidecarWork func(context.Context, *sidecar.Sidecar, *slog.Logger) error
 
 // runSidecar serves until ctx ends or the work returns.
 func runSidecar(ctx context.Context, con console, options sidecar.Options, output outputFlags, work sidecarWork) error {
-	return runProcess(ctx, con, options, output.processFlags, func(options sidecar.Options) (runner, error) {
-		s, err := sidecar.New(options)
-		return workingSidecar{s, work, options.Logger}, err
-	})
-}
-
-type workingSidecar struct {
-	sidecar *sidecar.Sidecar
-	work    sidecarWork
-	log     *slog.Logger
-}
-
-func (w workingSidecar) Run(ctx context.Context) error {
-	ctx, stop := context.WithCancel(ctx)
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
-	defer stop()
+	life := startLife(con, &options.Options, output.processFlags)
+	defer life.end()
+	if options.MaxMemory > 0 {
+		debug.SetMemoryLimit(options.MaxMemory)
+	}
+	s, err := sidecar.New(options)
+	if err != nil {
+		return asUsage(err)
+	}
 	// Rotation can also come during the drain.
-	hangups := make(chan os.Signal, 1)
-	signal.Notify(hangups, syscall.SIGHUP)
-	defer close(hangups)
-	defer signal.Stop(hangups)
-	helpers.Go(func() {
-		for range hangups {
-			w.sidecar.ReopenLog()
-		}
-	})
+	rotating, stopRotating := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopRotating()
+	go life.onHangup(rotating, s.ReopenLog)
+
+	ctx, stop := context.WithCancel(ctx)
 	worked := make(chan error, 1)
 	go func() {
 		defer stop()
-		worked <- w.work(ctx, w.sidecar, w.log)
+		worked <- work(ctx, s, options.Logger)
 	}()
-	err := w.sidecar.Run(ctx)
+	err = s.Run(ctx)
 	stop()
 	return cmp.Or(err, <-worked)
+}
+
+func (c *serveCmd) inapplicable() (reasons map[string][]string) {
+	reasons = c.Output.inapplicable()
+	if c.Upstream.MetricsURL == "" {
+		reasons["it needs --upstream.metrics-url"] = []string{"upstream.metrics-interval"}
+	}
+	if !c.Measure.InjectUsage {
+		reasons["it needs --inject-usage"] = []string{"inject-usage.max-body"}
+	}
+	if c.Probe.Every == 0 {
+		reasons["it needs --probe.every"] = []string{"probe.*"}
+	}
+	return reasons
 }

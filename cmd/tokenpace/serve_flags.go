@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/daemon"
 	"github.com/tokenpace/tokenpace/internal/sidecar"
 	"github.com/tokenpace/tokenpace/proxy"
 )
@@ -29,7 +30,7 @@ func (f upstreamFlags) apply(o *sidecar.Options) (err error) {
 	if f.URL == "" {
 		return usagef("--upstream is required, as in: tokenpace --upstream http://127.0.0.1:8080")
 	}
-	if o.Upstream, err = sidecar.ParseUpstream(f.URL); err != nil {
+	if o.Upstream, err = daemon.ParseURL(f.URL); err != nil {
 		return usagef("--upstream: %w", err)
 	}
 	if strings.ContainsAny(f.Host, " /") {
@@ -39,7 +40,7 @@ func (f upstreamFlags) apply(o *sidecar.Options) (err error) {
 		f.MetricsURL = (&url.URL{Scheme: o.Upstream.Scheme, User: o.Upstream.User, Host: o.Upstream.Host}).String() + f.MetricsURL
 	}
 	if f.MetricsURL != "" {
-		if o.EngineMetrics, err = sidecar.ParseUpstream(f.MetricsURL); err != nil {
+		if o.EngineMetrics, err = daemon.ParseURL(f.MetricsURL); err != nil {
 			return usagef("--upstream.metrics-url: %w", err)
 		}
 	}
@@ -82,7 +83,7 @@ type listenFlags struct {
 
 func (f listenFlags) apply(o *sidecar.Options) (err error) {
 	o.Listen, o.WebAddress = f.Addresses.Listen, f.Addresses.WebAddress
-	f.Web.apply(o)
+	f.Web.apply(&o.Options)
 	switch {
 	case o.Listen == "":
 		return usagef("--listen: want host:port or :port")
@@ -129,8 +130,16 @@ func (f outputFlags) apply(o *sidecar.Options) (err error) {
 		}
 		o.HeaderLabels = append(o.HeaderLabels, sidecar.HeaderLabel{Name: strings.TrimSpace(name), Header: strings.TrimSpace(header)})
 	}
-	o.Buckets, err = parseBuckets(f.Buckets)
-	return cmp.Or(err, positive("--metrics.max-label-values", f.MaxLabelValues), f.processFlags.apply(o))
+	o.Metrics.Buckets, err = parseBuckets(f.Buckets)
+	return cmp.Or(err, positive("--metrics.max-label-values", f.MaxLabelValues), f.processFlags.apply(&o.Options))
+}
+
+func (f outputFlags) inapplicable() (reasons map[string][]string) {
+	reasons = f.processFlags.inapplicable()
+	if f.RequestLog == "" {
+		reasons["it needs --request-log"] = []string{"request-log.gaps"}
+	}
+	return reasons
 }
 
 func parseBuckets(settings []string) (map[string][]float64, error) {

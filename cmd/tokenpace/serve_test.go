@@ -28,7 +28,7 @@ func serveOptions(t *testing.T, args ...string) sidecar.Options {
 func TestTheFlagsDefaultsAreTheSidecars(t *testing.T) {
 	got, want := serveOptions(t, "--upstream", "engine:8000"), sidecar.DefaultOptions()
 	want.Listen, want.WebAddress = "127.0.0.1:8480", "127.0.0.1:9480"
-	want.Upstream, want.Instance, want.Buckets = got.Upstream, got.Instance, map[string][]float64{}
+	want.Upstream, want.Instance, want.Metrics.Buckets = got.Upstream, got.Instance, map[string][]float64{}
 	if got.Upstream.String() != "http://engine:8000" || !reflect.DeepEqual(got, want) {
 		t.Errorf(" got %+v\nwant %+v", got, want)
 	}
@@ -43,7 +43,7 @@ func TestFlagsHaveTwinsInTheEnvironment(t *testing.T) {
 	}
 	o := serveOptions(t, "--listen", ":3")
 	if o.Upstream.Path != "/v1" || o.WebAddress != ":1" || o.Listen != ":3" || !o.LogGaps || len(o.HeaderLabels) != 2 ||
-		len(o.Buckets["x"]) != 2 || o.MaxEvent != 65536 || o.EngineMetrics.String() != "https://api.example.com/metrics" {
+		len(o.Metrics.Buckets["x"]) != 2 || o.MaxEvent != 65536 || o.EngineMetrics.String() != "https://api.example.com/metrics" {
 		t.Errorf("options %+v", o)
 	}
 }

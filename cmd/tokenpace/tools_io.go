@@ -22,7 +22,15 @@ const (
 
 func isTerminal(stream any) bool {
 	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
+	if !ok {
+		return false
+	}
+	// Unlike Fd, this is safe while the file is being closed.
+	terminal := false
+	if conn, err := file.SyscallConn(); err == nil {
+		_ = conn.Control(func(fd uintptr) { terminal = term.IsTerminal(int(fd)) })
+	}
+	return terminal
 }
 
 // progress is one line on a terminal. It is nil, and shows nothing, where standard error is no terminal.

@@ -17,7 +17,7 @@ type toolResult struct {
 func runTool(t *testing.T, stdin string, args ...string) toolResult {
 	t.Helper()
 	var stdout, stderr strings.Builder
-	code := run(t.Context(), args, console{strings.NewReader(stdin), &stdout, &stderr})
+	code := run(t.Context(), args, console{stdin: strings.NewReader(stdin), stdout: &stdout, stderr: &stderr})
 	return toolResult{code, stdout.String(), stderr.String()}
 }
 

@@ -9,8 +9,9 @@ import (
 
 	"github.com/prometheus/common/config"
 
+	"github.com/tokenpace/tokenpace/internal/daemon"
 	"github.com/tokenpace/tokenpace/internal/engine"
-	"github.com/tokenpace/tokenpace/internal/sidecar"
+	"github.com/tokenpace/tokenpace/internal/watch"
 )
 
 const (
@@ -42,11 +43,12 @@ Examples:
 }
 
 func (c *watchCommand) Run(ctx context.Context, con console) error {
-	options := sidecar.DefaultOptions()
+	options := daemon.DefaultOptions()
 	options.WebAddress, options.ConfigFile = c.WebAddress, c.Config
 	c.Web.apply(&options)
+	c.State.apply(&options)
 	detector, err := c.Verdict.config()
-	if err := cmp.Or(err, c.State.apply(&options), c.Output.apply(&options)); err != nil {
+	if err := cmp.Or(err, c.Output.apply(&options)); err != nil {
 		return err
 	}
 	options.Pipeline.Detector = detector
@@ -58,12 +60,16 @@ func (c *watchCommand) Run(ctx context.Context, con console) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(watchGCPercent)
 	}
-	return runProcess(ctx, con, options, c.Output, func(options sidecar.Options) (runner, error) {
-		return sidecar.NewWatcher(options, watching)
-	})
+	life := startLife(con, &options, c.Output)
+	defer life.end()
+	watcher, err := watch.New(options, watching)
+	if err != nil {
+		return asUsage(err)
+	}
+	return watcher.Run(ctx)
 }
 
-func (c *watchCommand) sources() (o sidecar.WatchOptions, err error) {
+func (c *watchCommand) sources() (o watch.Sources, err error) {
 	switch {
 	case len(c.Pages) == 0 && c.Prometheus.URL == "":
 		return o, usagef("name the engines' metrics pages or --prometheus, as in: tokenpace watch http://127.0.0.1:8000/metrics")
@@ -77,7 +83,7 @@ func (c *watchCommand) sources() (o sidecar.WatchOptions, err error) {
 	if o.Prometheus, err = c.Prometheus.client(); err != nil || o.Prometheus != nil {
 		return o, err
 	}
-	if o.Pages, err = sidecar.ParsePages(c.Pages); err != nil {
+	if o.Pages, err = watch.ParsePages(c.Pages); err != nil {
 		return o, usageError{err}
 	}
 	o.Transport = engine.NewTransport(nil)
@@ -86,4 +92,15 @@ func (c *watchCommand) sources() (o sidecar.WatchOptions, err error) {
 		o.Transport = client.Transport
 	}
 	return o, err
+}
+
+func (c *watchCommand) inapplicable() (reasons map[string][]string) {
+	reasons = c.Output.inapplicable()
+	if c.Verdict.Visibility == "partial" {
+		reasons[allTrafficIsCounted] = []string{"visibility"}
+	}
+	if c.Prometheus.URL == "" {
+		reasons["it needs --prometheus"] = []string{"hardware-label", "metrics.series-ttl"}
+	}
+	return reasons
 }

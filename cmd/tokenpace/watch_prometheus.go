@@ -5,8 +5,8 @@ import (
 
 	"github.com/prometheus/common/config"
 
+	"github.com/tokenpace/tokenpace/internal/daemon"
 	"github.com/tokenpace/tokenpace/internal/promquery"
-	"github.com/tokenpace/tokenpace/internal/sidecar"
 )
 
 // prometheusFlags say where engines' metrics are stored. They are shared by watch and report.
@@ -26,7 +26,7 @@ func (f prometheusFlags) client() (*promquery.Client, error) {
 		}
 		return nil, nil
 	}
-	u, err := sidecar.ParseUpstream(f.URL)
+	u, err := daemon.ParseURL(f.URL)
 	if err != nil {
 		return nil, usagef("--prometheus: %w", err)
 	}

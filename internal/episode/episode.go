@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/verdict"
+	"github.com/tokenpace/tokenpace/internal/verdict/hindsight"
 )
 
 // Source is what the findings rest on. It decides what a cause can mean, and so the move.
@@ -35,6 +36,19 @@ func Began(f *verdict.Finding) time.Time {
 	return f.Since
 }
 
+// EndedBy says how an episode ended.
+type EndedBy string
+
+// The ways to end. Only the first is good news.
+const (
+	// Recovery is evidence that the trouble is over.
+	Recovery EndedBy = "recovery"
+	// Change is another trouble in its place.
+	Change EndedBy = "change"
+	// Lost means that it can no longer be seen: the traffic, the model or the replica has gone.
+	Lost EndedBy = "lost"
+)
+
 // Episode is a stretch of time in which one model on one server was contended,
 // saturated or failing. Times are in seconds, paces in seconds a token, and 0
 // stands for what is not known.
@@ -44,6 +58,8 @@ type Episode struct {
 	To   time.Time `json:"to"`
 	// Ongoing means that To is only the last look.
 	Ongoing bool `json:"ongoing"`
+	// EndedBy is empty while it goes on.
+	EndedBy EndedBy `json:"ended_by,omitempty"`
 
 	Instance string        `json:"instance,omitempty"`
 	Upstream string        `json:"upstream,omitempty"`
@@ -101,6 +117,27 @@ func (e Episode) In(zone *time.Location) Episode {
 	e.Examples = append([]Example(nil), e.Examples...)
 	for i := range e.Examples {
 		e.Examples[i].Start = e.Examples[i].Start.In(zone)
+	}
+	return e
+}
+
+// OfStretch makes an episode of what hindsight found. It lacks its server, its requests and its words.
+func OfStretch(model string, s *hindsight.Stretch) Episode {
+	e := Episode{
+		From: s.From, To: s.To, Ongoing: s.Ongoing, Model: model, State: s.State, Cause: s.Cause,
+		Reference: s.Reference, Pace: s.Pace, UsualPace: s.UsualPace, Wait: s.Wait,
+	}
+	if s.UsualPace > 0 {
+		e.SlowdownRatio, e.PeakRatio = s.Pace/s.UsualPace, s.PeakPace/s.UsualPace
+	}
+	switch {
+	case s.Ongoing:
+	case s.Lost:
+		e.EndedBy = Lost
+	case s.Superseded:
+		e.EndedBy = Change
+	default:
+		e.EndedBy = Recovery
 	}
 	return e
 }

@@ -80,11 +80,7 @@ func (t *Tracker) Observe(now time.Time, f *verdict.Finding) {
 		t.unjudged = slices.DeleteFunc(t.unjudged, func(name string) bool { return name == model })
 	}
 	if tr.open != nil && tr.open.state != f.State {
-		end := cmp.Or(f.Recovered, f.Since, now)
-		if IsTrouble(f.State) && f.Onset.After(tr.open.from) && f.Onset.Before(end) {
-			end = f.Onset
-		}
-		t.end(model, tr, end)
+		t.end(model, tr, cmp.Or(f.Recovered, f.Since, now), endedBy(f))
 	}
 	elapsed := now.Sub(tr.seen)
 	tr.finding, tr.seen = *f, now
@@ -131,14 +127,14 @@ func (t *Tracker) Ongoing() (episodes []Episode) {
 	return episodes
 }
 
-// Keep forgets each model that has had a finding and is no longer wanted. Its episode ends at its last finding.
+// Keep forgets each model that has had a finding and is no longer wanted. Its episode is lost at its last finding.
 func (t *Tracker) Keep(wanted func(model string) bool) {
 	for model, tr := range t.tracks {
 		if tr.seen.IsZero() || wanted(model) {
 			continue
 		}
 		if tr.open != nil {
-			t.end(model, tr, tr.seen)
+			t.end(model, tr, tr.seen, Lost)
 		}
 		delete(t.tracks, model)
 	}
@@ -159,8 +155,20 @@ func (t *Tracker) track(model string) *track {
 	return t.tracks[model]
 }
 
-func (t *Tracker) end(model string, tr *track, at time.Time) {
+// endedBy says how the trouble before a finding ended.
+func endedBy(next *verdict.Finding) EndedBy {
+	switch {
+	case IsTrouble(next.State):
+		return Change
+	case next.Lost:
+		return Lost
+	}
+	return Recovery
+}
+
+func (t *Tracker) end(model string, tr *track, at time.Time, by EndedBy) {
 	e := t.build(model, tr, at, false)
+	e.EndedBy = by
 	tr.open, tr.lastEnd = nil, e.To
 	if t.OnEnd != nil {
 		t.OnEnd(e)

@@ -56,16 +56,20 @@ type AuditOptions struct {
 
 // Audit judges stored history, in order of instance and model.
 func Audit(ctx context.Context, client *promquery.Client, o AuditOptions) (replicas []Audited, warnings []string, err error) {
-	a := &audit{AuditOptions: o, present: map[string]*auditedReplica{}, results: map[[2]string]*Audited{}, others: map[string]bool{}}
-	a.fleet = New(Config{Detector: o.Detector, OnInterval: a.noteInterval})
+	a := &audit{
+		AuditOptions: o, trackers: map[subject]*episode.Tracker{}, results: map[subject]*Audited{}, others: map[string]bool{},
+	}
 	a.Zone = cmp.Or(o.Zone, time.UTC)
+	a.roster = New(Config{Detector: o.Detector, OnInterval: a.noteInterval, OnRetire: a.noteRetired}).NewRoster(keepBaselines)
+	a.roster.OnArrive = func(r *Replica) bool {
+		r.Hush() // nobody takes its changes
+		return true
+	}
 	cursor := client.NewCursor()
 	if err := cursor.Read(ctx, o.From, o.To, a.observe, o.OnProgress); err != nil {
 		return nil, nil, err
 	}
-	for _, r := range a.present {
-		a.close(r, o.To.Sub(r.seen) <= promquery.Patience(r.interval))
-	}
+	a.finish()
 	switch {
 	case len(a.results) == 0 && len(a.others) > 0:
 		return nil, nil, fmt.Errorf("no engine serves the model %q; there are: %s", o.Model, strings.Join(slices.Sorted(maps.Keys(a.others)), ", "))
@@ -81,21 +85,18 @@ func Audit(ctx context.Context, client *promquery.Client, o AuditOptions) (repli
 	return replicas, cursor.TakeWarnings(), nil
 }
 
+// subject names a model on a replica.
+type subject struct{ instance, model string }
+
 type audit struct {
 	AuditOptions
-	fleet   *Fleet
-	present map[string]*auditedReplica
-	results map[[2]string]*Audited
+	roster *Roster
+	// trackers has one for each subject that is there.
+	trackers map[subject]*episode.Tracker
+	results  map[subject]*Audited
 	// others are the models that AuditOptions.Model left out.
 	others  map[string]bool
 	sweptAt time.Time
-}
-
-type auditedReplica struct {
-	*Replica
-	tracker  episode.Tracker
-	seen     time.Time
-	interval time.Duration
 }
 
 func (a *audit) observe(scrape *engine.Scrape) {
@@ -110,55 +111,20 @@ func (a *audit) observe(scrape *engine.Scrape) {
 	if len(scrape.Readings) == 0 {
 		return
 	}
-	a.sweep(scrape.At)
-	r := a.replica(scrape.Instance)
-	// Whatever a model has shown is noted before it leaves.
-	if r.isGone(scrape.At) || slices.ContainsFunc(r.models, func(m *model) bool { return !scrape.Has(m.name) }) {
-		a.close(r, false)
+	if scrape.At.Sub(a.sweptAt) >= time.Minute {
+		a.sweptAt = scrape.At
+		a.roster.Sweep(scrape.At, nil)
 	}
-	if !r.seen.IsZero() {
-		r.interval = scrape.At.Sub(r.seen)
-	}
-	r.seen = scrape.At
-	r.Observe(scrape)
-}
-
-// isGone says whether a replica has been silent for longer than a restart takes.
-func (r *auditedReplica) isGone(now time.Time) bool {
-	const restart = 5 * time.Minute
-	return len(r.models) > 0 && now.Sub(r.seen) > max(restart, promquery.Patience(r.interval))
-}
-
-func (a *audit) sweep(now time.Time) {
-	if now.Sub(a.sweptAt) < time.Minute {
-		return
-	}
-	a.sweptAt = now
-	for instance, r := range a.present {
-		if r.isGone(now) {
-			a.close(r, false)
-		}
-		if now.Sub(r.seen) > keepBaselines {
-			delete(a.present, instance)
-		}
-	}
-}
-
-func (a *audit) replica(instance string) *auditedReplica {
-	if r := a.present[instance]; r != nil {
-		return r
-	}
-	r := &auditedReplica{Replica: a.fleet.Replica(instance, a.From)}
-	r.Hush()
-	r.tracker = episode.Tracker{Instance: instance, Source: episode.Engine, OnEnd: a.addEpisode}
-	a.present[instance] = r
-	return r
+	a.roster.Enter(scrape).Observe(scrape)
 }
 
 func (a *audit) noteInterval(f *verdict.Finding, in *engine.Interval) {
-	tracker, counts := &a.present[f.Instance].tracker, &in.Census.Models[0]
-	tracker.AddRequests(in.To, f.Model, int64(in.Requests))
-	tracker.Observe(in.To, f)
+	key, counts := subject{f.Instance, f.Model}, &in.Census.Models[0]
+	if a.trackers[key] == nil {
+		a.trackers[key] = &episode.Tracker{Instance: f.Instance, Source: episode.Engine, OnEnd: a.addEpisode}
+	}
+	a.trackers[key].AddRequests(in.To, f.Model, int64(in.Requests))
+	a.trackers[key].Observe(in.To, f)
 	if a.OnStep != nil {
 		a.OnStep(Step{
 			Instance: f.Instance, Model: f.Model, From: in.From, To: in.To, DecodeSeconds: counts.DecodeSeconds, Tokens: counts.DecodeTokens,
@@ -169,7 +135,7 @@ func (a *audit) noteInterval(f *verdict.Finding, in *engine.Interval) {
 }
 
 func (a *audit) result(instance, model string) *Audited {
-	key := [2]string{instance, model}
+	key := subject{instance, model}
 	if a.results[key] == nil {
 		a.results[key] = &Audited{Instance: instance, Model: model}
 	}
@@ -181,19 +147,27 @@ func (a *audit) addEpisode(e episode.Episode) {
 	result.Episodes = append(result.Episodes, e)
 }
 
-// close notes a replica's last status and retires it. Its open episodes end, unless it was there to the end of the history.
-func (a *audit) close(r *auditedReplica, toTheEnd bool) {
-	health := r.Health()
-	for _, status := range r.statuses() {
-		result := a.result(status.Instance, status.Model)
-		result.Status, result.Engine, result.Note = status, health.Engine, health.Detail
+// noteRetired keeps a model's last status. An episode that is open is lost with it.
+func (a *audit) noteRetired(status *verdict.Status, health *engine.Health) {
+	result := a.result(status.Instance, status.Model)
+	result.Status, result.Engine, result.Note = *status, health.Engine, health.Detail
+	key := subject{status.Instance, status.Model}
+	if t := a.trackers[key]; t != nil {
+		t.Keep(func(string) bool { return false })
+		delete(a.trackers, key)
 	}
-	if toTheEnd {
-		for _, e := range r.tracker.Ongoing() {
+}
+
+// finish leaves the episodes open of the replicas that are there to the end of the history.
+func (a *audit) finish() {
+	a.roster.Sweep(a.To, nil)
+	for _, t := range a.trackers {
+		for _, e := range t.Ongoing() {
 			a.addEpisode(e)
 		}
-	} else {
-		r.tracker.Keep(func(string) bool { return false })
 	}
-	r.Retire()
+	clear(a.trackers)
+	for r := range a.roster.Replicas {
+		r.Retire()
+	}
 }

@@ -18,6 +18,9 @@ type Config struct {
 	MaxModels int
 	// OnInterval, if set, is told of each interval and the finding that followed. It must not call the fleet.
 	OnInterval func(*verdict.Finding, *engine.Interval)
+	// OnRetire, if set, is given the last status of a model that leaves, alone or with its replica.
+	// It must not call the fleet.
+	OnRetire func(*verdict.Status, *engine.Health)
 }
 
 // Fleet is a set of replicas. It and they are safe for concurrent use.

@@ -31,6 +31,9 @@ type shelved struct {
 	on hardware
 }
 
+// Instance names the replica.
+func (r *Replica) Instance() string { return r.instance }
+
 // Observe takes a scrape, which must be later than the last.
 func (r *Replica) Observe(scrape *engine.Scrape) {
 	r.fleet.mu.Lock()
@@ -105,6 +108,9 @@ func (r *Replica) shelve(which func(*model) bool) {
 		if !which(m) {
 			return false
 		}
+		if retire := r.fleet.cfg.OnRetire; retire != nil && m.judged {
+			retire(m.describe(), &r.health)
+		}
 		r.fleet.leave(m)
 		for _, b := range m.detector.Baselines().Models {
 			r.shelved = append(r.shelved, shelved{b, m.on})
@@ -147,10 +153,6 @@ func (r *Replica) Status() []verdict.Status {
 	if r.hushed {
 		return nil
 	}
-	return r.statuses()
-}
-
-func (r *Replica) statuses() []verdict.Status {
 	var statuses []verdict.Status
 	for _, m := range r.models {
 		if m.judged {

@@ -61,11 +61,16 @@ func compose(notices []notice, source episode.Source, zone *time.Location) messa
 }
 
 func (n notice) headline(e *episode.Episode, zone *time.Location) string {
-	mark := "🔴 "
-	if n.Event == Ended {
-		mark = "✅ Over: "
+	what := e.Headline() + ", " + e.When(zone) + "."
+	switch {
+	case n.Event == Started:
+		return "🔴 " + what
+	case e.EndedBy == episode.Recovery:
+		return "✅ Over: " + what
+	case e.EndedBy == episode.Change:
+		return "🟠 Gave way to another trouble: " + what
 	}
-	return mark + e.Headline() + ", " + e.When(zone) + "."
+	return "⚪ No longer seen, with no sign of recovery: " + what
 }
 
 func (n notice) text(source episode.Source, zone *time.Location) string {

@@ -89,11 +89,17 @@ func (n *Notifier) Update(now time.Time, episodes []episode.Episode) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	ongoing := map[subjectKey]bool{}
+	// owed holds the models whose told episode has just given way to another, which is then told at once.
+	owed := map[[2]string]bool{}
 	for i := range episodes {
 		e := &episodes[i]
 		k := subjectKey{e.Instance, e.Model, e.State}
 		ongoing[k] = e.Ongoing
-		n.consider(now, k, e)
+		model := [2]string{e.Instance, e.Model}
+		if s := n.subjects[k]; s != nil && s.told && e.EndedBy == episode.Change {
+			owed[model] = true
+		}
+		n.consider(now, k, e, owed[model])
 	}
 	maps.DeleteFunc(n.subjects, func(k subjectKey, s *subject) bool {
 		if s.untold > 0 && !ongoing[k] && s.repeats.AllowN(now, 1) {
@@ -104,7 +110,7 @@ func (n *Notifier) Update(now time.Time, episodes []episode.Episode) {
 	})
 }
 
-func (n *Notifier) consider(now time.Time, k subjectKey, e *episode.Episode) {
+func (n *Notifier) consider(now time.Time, k subjectKey, e *episode.Episode, owed bool) {
 	s := n.subjects[k]
 	if s == nil {
 		s = &subject{repeats: rate.NewLimiter(rate.Every(repeatEvery), repeatBurst)}
@@ -116,7 +122,7 @@ func (n *Notifier) consider(now time.Time, k subjectKey, e *episode.Episode) {
 			n.queue(notice{Event: Ended, Episode: *e})
 			s.told = false
 		}
-	case e.Length() < n.options.After:
+	case e.Length() < n.options.After && !owed:
 	case !e.Ongoing:
 		s.untold, s.last = s.untold+1, *e
 	case s.repeats.AllowN(now, 1):

@@ -84,7 +84,9 @@ func (r *rig) suffer(length, calm time.Duration, models ...string) {
 		var episodes []episode.Episode
 		for _, model := range models {
 			if e := slowdown(model, from); e.Length() <= length {
-				e.Ongoing = e.Length() < length
+				if e.Length() == length {
+					e.Ongoing, e.EndedBy = false, episode.Recovery
+				}
 				episodes = append(episodes, e)
 			}
 		}
@@ -251,6 +253,34 @@ func TestWhatWaitsIsPostedAtTheExit(t *testing.T) {
 		}
 		if r.stop(); len(r.posts) != postBurst+1 || len(r.posts[postBurst].Notices) != 2 {
 			t.Errorf("got %d posts", len(r.posts))
+		}
+	})
+}
+
+func TestOnlyARecoveryIsGoodNews(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		slow := slowdown("llama", time.Now().Add(-time.Hour))
+		r.Update(time.Now(), []episode.Episode{slow})
+
+		failing := slowdown("llama", time.Now())
+		failing.State, failing.Cause = verdict.Failing, verdict.ServerError
+		slow.Ongoing, slow.EndedBy = false, episode.Change
+		r.Update(time.Now(), []episode.Episode{slow, failing})
+		synctest.Wait()
+
+		failing.Ongoing, failing.EndedBy = false, episode.Lost
+		r.Update(time.Now(), []episode.Episode{failing})
+		synctest.Wait()
+
+		wants := []string{"🔴 `llama`", "🟠 Gave way to another trouble: `llama`", "🔴 `llama` at `gpu-1:8000` is failing", "⚪ No longer seen"}
+		if len(r.posts) != len(wants) {
+			t.Fatalf("got %+v", r.posts)
+		}
+		for i, want := range wants {
+			if !strings.HasPrefix(r.posts[i].Text, want) {
+				t.Errorf("post %d is %q, want %q", i, r.posts[i].Text, want)
+			}
 		}
 	})
 }

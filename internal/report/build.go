@@ -161,7 +161,7 @@ func (r *Report) addEpisode(e Episode, s *Server, options *Options) {
 		e.From = options.Since
 	}
 	if !options.Until.IsZero() && e.To.After(options.Until) {
-		e.To, e.Ongoing = options.Until, true
+		e.To, e.Ongoing, e.EndedBy = options.Until, true, ""
 	}
 	e.Instance, e.Upstream, e.BaselineID = s.Instance, s.Upstream, s.BaselineID
 	if e.SlowdownRatio > 0 {

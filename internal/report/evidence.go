@@ -7,9 +7,7 @@ import (
 
 	"github.com/tokenpace/tokenpace/exporter/labels"
 	"github.com/tokenpace/tokenpace/internal/episode"
-	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/requestlog"
-	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // witness gathers the requests of one episode.
@@ -73,9 +71,6 @@ func (w *witness) addShare(label string, nanoseconds int64, hurt bool) {
 
 func (w *witness) finish() {
 	w.SetRequests(&w.tally)
-	if w.Cause == verdict.NoCause && len(w.Failures) > 0 {
-		w.Cause = causeOf(w.Failures[0].Ending)
-	}
 	var seconds float64
 	for _, share := range w.labels {
 		w.Labels, seconds = append(w.Labels, *share), seconds+share.Share
@@ -84,16 +79,4 @@ func (w *witness) finish() {
 	for i := range w.Labels {
 		w.Labels[i].Share /= cmp.Or(seconds, 1)
 	}
-}
-
-func causeOf(failure episode.Ending) verdict.Cause {
-	switch {
-	case failure.Outcome == request.Throttled:
-		return verdict.Throttled
-	case failure.Outcome == request.Interrupted:
-		return verdict.Interrupted
-	case failure.ProxyError == "unreachable" || failure.ProxyError == "no_reply":
-		return verdict.Unreachable
-	}
-	return verdict.ServerError
 }

@@ -86,7 +86,12 @@ func (j *judge) judge(s *Server, c *count) (episodes []episode.Episode) {
 		lone = j.lone.Judge(s.Model, j.config.Limits)
 	}
 	if lone != nil {
-		episodes = append(slices.DeleteFunc(episodes, lone.Overrules), lone.Episodes...)
+		episodes = slices.DeleteFunc(episodes, func(e episode.Episode) bool {
+			return lone.Overrules(hindsight.Stretch{From: e.From, To: e.To, State: e.State, Cause: e.Cause})
+		})
+		for i := range lone.Stretches {
+			episodes = append(episodes, episode.OfStretch(s.Model, &lone.Stretches[i]))
+		}
 		if lone.Pace > 0 {
 			judged, s.UsualPace = true, &lone.Pace
 		}

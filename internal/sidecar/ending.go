@@ -47,7 +47,7 @@ func (e *exchange) End(result proxy.Result) {
 
 // measure fills in the record, and says whether there is one to publish.
 func (e *exchange) measure(result proxy.Result, rec *request.Record) (evidence verdict.PhaseEvidence, ok bool) {
-	defer e.sidecar.survivePanic()
+	defer e.sidecar.SurvivePanic()
 	if e.broken {
 		if e.meter != nil {
 			e.meter.Finish(measure.UpstreamBroke, rec) // only to end its gzip decoder

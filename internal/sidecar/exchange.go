@@ -71,7 +71,7 @@ func (e *exchange) unlock() {
 	defer e.mu.Unlock()
 	if value := recover(); value != nil {
 		e.broken, e.ignored = true, true
-		e.sidecar.notePanic(value)
+		e.sidecar.NotePanic(value)
 	}
 }
 
@@ -123,7 +123,7 @@ func (e *exchange) begin() {
 	if e.streamed = true; e.route.Known() {
 		e.operation, e.streamed = asked.Operation, asked.Stream
 	} else {
-		e.trace.OpenAt(s.tracer, e.start)
+		e.trace.OpenAt(s.Tracer, e.start)
 	}
 	e.followSettings()
 	e.flight = s.pipeline.Begin(request.Arrival{
@@ -136,7 +136,7 @@ func (e *exchange) begin() {
 }
 
 func (e *exchange) followSettings() {
-	e.settings = e.sidecar.config.Load().For(e.model())
+	e.settings = e.sidecar.Config().For(e.model())
 	e.ignored = e.ignored || !e.settings.Measure
 }
 
@@ -180,7 +180,7 @@ func (e *exchange) writing() (arrived time.Time, ok bool) {
 func (e *exchange) startMeter() *measure.Meter {
 	if e.meter == nil {
 		s := e.sidecar
-		settings := s.config.Load().For(e.model())
+		settings := s.Config().For(e.model())
 		e.meter = measure.New(e.start, wire.Head{Route: e.route, Request: *e.request(), Header: e.header.Get}, measure.Options{
 			Objective: settings.Limits.Objective, StallThreshold: settings.StallThreshold,
 			KeepGaps: s.options.LogGaps, MaxEvent: s.options.MaxEvent, Budget: &e.memory, Habits: &s.habits,
@@ -218,7 +218,7 @@ func (e *exchange) Output(output request.Output) {
 	if !e.decoding {
 		e.decoding, e.label = true, e.flight.Label()
 		if e.probe == nil {
-			e.latencies = e.sidecar.metrics.InterTokenLatency(e.label, e.operation)
+			e.latencies = e.sidecar.Metrics.InterTokenLatency(e.label, e.operation)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/exporter"
+	"github.com/tokenpace/tokenpace/internal/daemon"
 	"github.com/tokenpace/tokenpace/internal/request/measure"
 	"github.com/tokenpace/tokenpace/internal/wire"
 	"github.com/tokenpace/tokenpace/proxy"
@@ -80,28 +81,28 @@ func (s *Sidecar) openProxy() (err error) {
 	if o.InjectUsage {
 		options.Editor = (&askusage.Editor{
 			MaxBody: o.InjectMaxBody, Budget: s.budget,
-			Wanted: func(model string) bool { return s.config.Load().For(model).Measure },
+			Wanted: func(model string) bool { return s.Config().For(model).Measure },
 			OnRefusal: func(model string) {
-				s.warnings.warn("the upstream refuses stream_options.include_usage; no longer injecting it", "model", model)
+				s.Warn("the upstream refuses stream_options.include_usage; no longer injecting it", "model", model)
 			},
 		}).Edit
 	}
 	if s.proxy, err = proxy.New(options); err != nil {
-		return optionError("--upstream.protocol", err)
+		return daemon.BadOption("--upstream.protocol", err)
 	}
-	s.metrics.Starved.Add(0)
-	s.metrics.Shed.Add(0)
+	s.Metrics.Starved.Add(0)
+	s.Metrics.Shed.Add(0)
 	for _, ending := range []proxy.Ending{proxy.Unreachable, proxy.NoReply} {
-		s.metrics.UpstreamFailures.Add(0, string(ending))
+		s.Metrics.UpstreamFailures.Add(0, string(ending))
 	}
 	return nil
 }
 
 func (s *Sidecar) openBudget() {
-	s.budget = budget.New(s.options.MaxMemory, func(use budget.Use) { s.metrics.MemoryShed.Add(1, string(use)) })
+	s.budget = budget.New(s.options.MaxMemory, func(use budget.Use) { s.Metrics.MemoryShed.Add(1, string(use)) })
 	if s.budget != nil {
 		for _, use := range budget.Uses() {
-			s.metrics.MemoryShed.Add(0, string(use))
+			s.Metrics.MemoryShed.Add(0, string(use))
 		}
 	}
 }
@@ -122,11 +123,11 @@ func isVital(r *http.Request) bool {
 
 func (s *Sidecar) listenFront() (err error) {
 	o := &s.options
-	if s.proxyListener, err = bind("--listen", o.Listen); err != nil {
+	if s.proxyListener, err = daemon.Bind("--listen", o.Listen); err != nil {
 		return err
 	}
 	if s.proxyListener != nil && o.isOwnListener(s.proxyListener.Addr().(*net.TCPAddr)) {
-		return optionError("--upstream", errors.New("it is this sidecar's own --listen address"))
+		return daemon.BadOption("--upstream", errors.New("it is this sidecar's own --listen address"))
 	}
 	return nil
 }
@@ -142,12 +143,12 @@ func (s *Sidecar) closeFront() {
 
 func (s *Sidecar) readFront(reading exporter.Reading) {
 	if roundTrip := time.Duration(s.roundTrip.Load()); roundTrip > 0 {
-		reading.Set(s.metrics.RoundTrip, roundTrip.Seconds())
+		reading.Set(s.Metrics.RoundTrip, roundTrip.Seconds())
 	}
 	if s.budget != nil {
 		used, size := s.budget.Usage()
-		reading.Set(s.metrics.MemoryUsed, float64(used))
-		reading.Set(s.metrics.MemoryBudget, float64(size))
+		reading.Set(s.Metrics.MemoryUsed, float64(used))
+		reading.Set(s.Metrics.MemoryBudget, float64(size))
 	}
 	now := time.Now()
 	for key, counts := range s.active.count(now) {
@@ -172,7 +173,7 @@ func (o *Options) hostPolicy() (host string, keepClients bool) {
 
 // isOwnListener says whether forwarding to the upstream would come straight back.
 func (o *Options) isOwnListener(listener *net.TCPAddr) bool {
-	host, port, _ := net.SplitHostPort(hostPort(o.Upstream))
+	host, port, _ := net.SplitHostPort(daemon.HostPort(o.Upstream))
 	if strings.EqualFold(host, "localhost") {
 		host = "127.0.0.1"
 	}

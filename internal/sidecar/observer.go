@@ -16,8 +16,8 @@ type observer Sidecar
 // Observe watches every POST, since a stream on an unknown path is known only by its first event.
 func (o *observer) Observe(req *http.Request) proxy.Exchange {
 	s := (*Sidecar)(o)
-	defer s.survivePanic()
-	if req.Method != http.MethodPost || !s.config.Load().MeasuresAny() {
+	defer s.SurvivePanic()
+	if req.Method != http.MethodPost || !s.Config().MeasuresAny() {
 		return nil
 	}
 	route := wire.MatchRoute(req.URL.Path)
@@ -29,10 +29,10 @@ func (o *observer) Observe(req *http.Request) proxy.Exchange {
 	case !route.Known():
 		e.path = req.URL.Path
 	case isSigned(req):
-		e.trace.OpenAt(s.tracer, time.Now())
+		e.trace.OpenAt(s.Tracer, time.Now())
 	default:
 		req.Header.Set("Accept-Encoding", "identity")
-		e.trace.Open(s.tracer, req.Header)
+		e.trace.Open(s.Tracer, req.Header)
 	}
 	return e
 }
@@ -45,14 +45,14 @@ func isSigned(req *http.Request) bool {
 func (o *observer) Failed(ending proxy.Ending, cause string) {
 	switch ending {
 	case proxy.Overloaded:
-		o.metrics.Shed.Add(1)
-		o.warnings.warn("refusing requests past --limits.in-flight or --limits.memory", "cause", cause)
+		o.Metrics.Shed.Add(1)
+		o.Warn("refusing requests past --limits.in-flight or --limits.memory", "cause", cause)
 		return
 	case proxy.Unreachable:
-		o.warnings.warn("cannot reach the upstream", "upstream", o.upstream, "cause", cause)
+		o.Warn("cannot reach the upstream", "upstream", o.upstream, "cause", cause)
 	default:
-		o.warnings.warn("the upstream gave no reply", "upstream", o.upstream, "cause", cause)
+		o.Warn("the upstream gave no reply", "upstream", o.upstream, "cause", cause)
 	}
-	o.board.UpstreamFailed(time.Now(), ending == proxy.Unreachable, cause)
-	o.metrics.UpstreamFailures.Add(1, string(ending))
+	o.Board.UpstreamFailed(time.Now(), ending == proxy.Unreachable, cause)
+	o.Metrics.UpstreamFailures.Add(1, string(ending))
 }

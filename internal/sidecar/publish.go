@@ -14,26 +14,27 @@ func (e *exchange) publish(rec *request.Record, result verdict.FlightResult, now
 	s := e.sidecar
 	if e.meter != nil {
 		for _, failure := range e.meter.Reply().Failures {
-			s.metrics.MeasureFailures.Add(1, string(failure))
+			s.Metrics.MeasureFailures.Add(1, string(failure))
 		}
 	}
 	if result.ReportInvalid {
-		s.metrics.MeasureFailures.Add(1, "invalid_server_timing")
+		s.Metrics.MeasureFailures.Add(1, "invalid_server_timing")
 	}
 	if e.probe != nil {
 		e.probe.record = rec
-		s.metrics.AddProbe(rec, result.Label)
+		s.Metrics.AddProbe(rec, result.Label)
 	} else {
 		s.active.remember(result.Label, rec.Operation)
 		s.tenants.with(e.tenants, rec.Outcome == request.OK || rec.OutputEvents > 0, now, func(tenants []string) {
-			s.metrics.AddRequest(exporter.Request{
+			s.Metrics.AddRequest(exporter.Request{
 				Record: rec, Model: result.Label, Tenants: tenants, Objective: e.settings.Limits.Objective,
 				EstimateError: result.EstimateError, TraceID: e.trace.Exemplar(),
 			})
 		})
 	}
-	s.board.AddRecord(rec)
-	e.trace.Close(s.tracer, rec, s.options.Provider)
+	s.Episodes.AddRecord(rec)
+	s.Board.AddRecord(rec)
+	e.trace.Close(s.Tracer, rec, s.options.Metrics.Provider)
 	s.log(rec)
 }
 
@@ -43,8 +44,8 @@ func (s *Sidecar) log(rec *request.Record) {
 	}
 	line, err := json.Marshal(rec)
 	if err != nil {
-		s.metrics.ExportFailures.Add(1, "request_log")
-		s.warnIf("cannot write the request log", err)
+		s.Metrics.ExportFailures.Add(1, "request_log")
+		s.WarnIf("cannot write the request log", err)
 		return
 	}
 	_, _ = s.requestLog.Write(append(line, '\n'))

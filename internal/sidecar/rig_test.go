@@ -17,6 +17,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/daemon"
 	"github.com/tokenpace/tokenpace/internal/request"
 )
 
@@ -91,7 +92,7 @@ func withRig(t *testing.T, upstream http.HandlerFunc, adjust func(*Options), tes
 		defer server.Close()
 
 		options := DefaultOptions()
-		options.Upstream, _ = ParseUpstream("engine:8000")
+		options.Upstream, _ = daemon.ParseURL("engine:8000")
 		options.Dial, options.RequestLog, options.Stdout, options.Instance = r.upstreamPipes.dial, "-", &r.requests, "pod"
 		options.Logger = slog.New(slog.NewTextHandler(&r.notes, nil))
 		if adjust != nil {
@@ -166,7 +167,7 @@ func (r *rig) records(want int) (records []request.Record) {
 func (r *rig) get(path string) *httptest.ResponseRecorder {
 	synctest.Wait()
 	recorder := httptest.NewRecorder()
-	r.webServer().Handler.ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, path, nil))
+	r.Handler().ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, path, nil))
 	return recorder
 }
 

@@ -30,11 +30,11 @@ func fillEverySeries(r *rig) {
 			if i == 0 {
 				rec.TokenSource, rec.PhaseSource, rec.ModelLoad = request.TokensFromEvents, request.PhasesEstimated, nil
 			}
-			r.metrics.AddRequest(exporter.Request{Record: rec, Model: "m", EstimateError: one})
-			r.metrics.AddProbe(rec, "m")
+			r.Metrics.AddRequest(exporter.Request{Record: rec, Model: "m", EstimateError: one})
+			r.Metrics.AddProbe(rec, "m")
 		}
 	}
-	r.metrics.InterTokenLatency("m", request.Chat)
+	r.Metrics.InterTokenLatency("m", request.Chat)
 	r.active.remember("m", request.Chat)
 	status := verdict.Status{Model: "m", Pace: one, ExpectedPace: one, Baseline: one, DriftRatio: one, UnexplainedRatio: one, QueuePressure: one, Headroom: one, Stability: one}
 	status.Cause, status.Limit, status.Capacity, status.Utilization, status.Streams = verdict.OwnQueue, "slots", one, one, one
@@ -42,12 +42,12 @@ func fillEverySeries(r *rig) {
 	for hour := range status.Hours {
 		status.Hours[hour] = one
 	}
-	r.onRead(func(reading exporter.Reading) { reading.Verdict(&status) })
+	r.OnRead(func(reading exporter.Reading) { reading.Verdict(&status) })
 }
 
 func TestTheSeriesBudget(t *testing.T) {
 	for minimal, budget := range map[bool]int{false: 510, true: 150} {
-		withRig(t, usual(), func(o *Options) { o.MinimalMetrics = minimal }, func(t *testing.T, r *rig) {
+		withRig(t, usual(), func(o *Options) { o.Metrics.Minimal = minimal }, func(t *testing.T, r *rig) {
 			fillEverySeries(r)
 			page := r.get("/metrics").Body.String()
 			for _, m := range exporter.Catalogue() {

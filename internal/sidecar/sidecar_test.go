@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/daemon"
 	"github.com/tokenpace/tokenpace/internal/request"
 )
 
@@ -323,7 +324,7 @@ func TestHostPolicy(t *testing.T) {
 		{"127.0.0.1:1", "127.0.0.1:2", "name", "name", false},
 	} {
 		o := Options{FrontOptions: FrontOptions{Listen: c.listen, Host: c.flag}}
-		o.Upstream, _ = ParseUpstream(c.upstream)
+		o.Upstream, _ = daemon.ParseURL(c.upstream)
 		if host, keep := o.hostPolicy(); host != c.host || keep != c.keep {
 			t.Errorf("%+v: host %q, keep %v", c, host, keep)
 		}

@@ -27,9 +27,7 @@ type Info struct {
 	ProxyAddress string `json:"proxy_address,omitempty"`
 	ProxyTLS     bool   `json:"-"`
 	// Watching says what `watch` reads, such as "3 engines". It is empty where requests are measured.
-	Watching string `json:"watching,omitempty"`
-	// Instance names a sidecar in its episodes, as it does in its request log.
-	Instance   string `json:"-"`
+	Watching   string `json:"watching,omitempty"`
 	BaselineID string `json:"baseline_id,omitempty"`
 	// MaxModels is the most models that get a verdict; 0 for no limit.
 	MaxModels int `json:"-"`
@@ -70,8 +68,9 @@ type past struct {
 // Board is safe for concurrent use, and its memory is bounded. Its lock is
 // taken at a request's end and held only to copy, never to word or draw a page.
 type Board struct {
-	info Info
-	site *site
+	info     Info
+	site     *site
+	episodes *episode.Log
 
 	mu       sync.Mutex
 	now      time.Time
@@ -81,14 +80,13 @@ type Board struct {
 	all      past
 	pasts    map[key]*past
 	changes  []verdict.Change
-	episodes episodeLog
 	upstream upstreamWatch
 	pastCap  PastCap
 }
 
-// NewBoard returns a board that has seen nothing.
-func NewBoard(info Info) *Board {
-	return &Board{info: info, site: newSite(), pasts: map[key]*past{}, episodes: episodeLog{info: info, trackers: map[string]*episode.Tracker{}}}
+// NewBoard returns a board that has seen nothing. It only reads the episodes.
+func NewBoard(info Info, episodes *episode.Log) *Board {
+	return &Board{info: info, site: newSite(), episodes: episodes, pasts: map[key]*past{}}
 }
 
 // AddRecord notes a request that has ended.
@@ -97,7 +95,6 @@ func (b *Board) AddRecord(rec *request.Record) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.upstream.addRecord(kept)
-	b.episodes.tracker("").AddRecord(kept)
 	b.all.add(kept)
 	k := key{model: kept.Model}
 	if b.pasts[k] == nil && len(b.pasts) < len(b.models)+maxUnlisted {
@@ -123,13 +120,6 @@ func (b *Board) isListed(model string) bool {
 		}
 	}
 	return false
-}
-
-// AddRequests counts requests of which an engine's metrics tell only that they ended.
-func (b *Board) AddRequests(at time.Time, instance, model string, count int64) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.episodes.tracker(instance).AddRequests(at, model, count)
 }
 
 // UpstreamFailed notes that a request got no reply: for want of a connection, or on one.
@@ -160,9 +150,8 @@ func (b *Board) SetTargets(targets []engine.Health) {
 	b.targets = targets
 }
 
-// AddTick notes the detector's view, which the board keeps: the caller must not change
-// it afterwards. It returns the episodes that ended with it, then those that go on.
-func (b *Board) AddTick(now time.Time, models []verdict.Status, changes []verdict.Change) []episode.Episode {
+// AddTick notes the detector's view, which the board keeps: the caller must not change it afterwards.
+func (b *Board) AddTick(now time.Time, models []verdict.Status, changes []verdict.Change) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.now, b.models = now, models
@@ -184,7 +173,6 @@ func (b *Board) AddTick(now time.Time, models []verdict.Status, changes []verdic
 	for _, change := range changes {
 		b.changes = insert(b.changes, 0, change, maxChanges)
 	}
-	return b.episodes.tick(now, models, func(k key) bool { return listed[k] != nil })
 }
 
 func (p *past) tick(now time.Time, activity Activity) {

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
@@ -34,14 +35,31 @@ func judged(model string, state verdict.State) verdict.Status {
 	}
 }
 
-func get(b *Board, target string) *httptest.ResponseRecorder {
+// rig is a board with the log that it reads.
+type rig struct{ *Board }
+
+func newRig(info Info) *rig {
+	return &rig{NewBoard(info, episode.NewLog("pod-1", info.Upstream, info.Source()))}
+}
+
+func (r *rig) AddRecord(rec *request.Record) {
+	r.episodes.AddRecord(rec)
+	r.Board.AddRecord(rec)
+}
+
+func (r *rig) AddTick(now time.Time, models []verdict.Status, changes []verdict.Change) []episode.Episode {
+	r.Board.AddTick(now, models, changes)
+	return r.episodes.Tick(now, models)
+}
+
+func get(b *rig, target string) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()
 	b.ServeHTTP(w, httptest.NewRequest(http.MethodGet, target, nil))
 	return w
 }
 
 func TestRoutes(t *testing.T) {
-	b := NewBoard(Info{})
+	b := newRig(Info{})
 	for _, path := range []string{"/", "/api/v1/status", "/assets/page.css", "/assets/page.js", "/assets/morph.js", "/assets/readout.js", "/assets/icon.svg"} {
 		if w := get(b, path); w.Code != http.StatusOK || !strings.HasPrefix(w.Header().Get("Content-Security-Policy"), "default-src 'none'") {
 			t.Errorf("%s: %d, %v", path, w.Code, w.Header())
@@ -53,7 +71,7 @@ func TestRoutes(t *testing.T) {
 }
 
 func TestSlowestRequestsAreCopiedAndExpire(t *testing.T) {
-	b := NewBoard(Info{})
+	b := newRig(Info{})
 	b.AddTick(at(0), nil, nil)
 	for i := range 100 {
 		rec := stream("m", float64(i*37%100))
@@ -75,7 +93,7 @@ func TestSlowestRequestsAreCopiedAndExpire(t *testing.T) {
 }
 
 func TestAnEpisodeIsInTheAPIAndIsHandedOnOnceAtItsEnd(t *testing.T) {
-	b := NewBoard(Info{Upstream: "gpu:8000", Instance: "pod-1", ProxyAddress: ":8480"})
+	b := newRig(Info{Upstream: "gpu:8000", ProxyAddress: ":8480"})
 	b.AddTick(at(0), []verdict.Status{judged("m", verdict.Contended)}, nil)
 	b.AddRecord(stream("m", 1))
 	if got := b.AddTick(at(5), []verdict.Status{judged("m", verdict.Contended)}, nil); len(got) != 1 || !got[0].Ongoing {
@@ -92,7 +110,7 @@ func TestAnEpisodeIsInTheAPIAndIsHandedOnOnceAtItsEnd(t *testing.T) {
 		t.Fatalf("%v, %v", err, api)
 	}
 	for name, want := range map[string]any{
-		"from": "2026-03-02T09:00:00Z", "to": "2026-03-02T09:00:06Z", "ongoing": false, "instance": "pod-1", "model": "m",
+		"from": "2026-03-02T09:00:00Z", "to": "2026-03-02T09:00:06Z", "ongoing": false, "ended_by": "recovery", "instance": "pod-1", "model": "m",
 		"state": "contended", "cause": "slow_decode", "requests": 1.0, "slowdown_ratio": 1.5, "peak_ratio": 1.5,
 	} {
 		if got := api.Episodes[0][name]; got != want {
@@ -101,19 +119,8 @@ func TestAnEpisodeIsInTheAPIAndIsHandedOnOnceAtItsEnd(t *testing.T) {
 	}
 }
 
-func TestAModelThatFlapsPushesOutOnlyItsOwnEpisodes(t *testing.T) {
-	b := NewBoard(Info{})
-	b.AddTick(at(0), []verdict.Status{judged("main", verdict.Contended)}, nil)
-	for second := 1; second <= 4*maxEpisodes; second++ {
-		b.AddTick(at(second), []verdict.Status{judged("main", verdict.Healthy), judged("rare", []verdict.State{verdict.Idle, verdict.Failing}[second%2])}, nil)
-	}
-	if got := b.Snapshot().Episodes; len(got) != maxEpisodes || got[maxEpisodes-1].Model != "main" || got[0].From != at(4*maxEpisodes-1) {
-		t.Errorf("%d episodes, from %+v to %+v", len(got), got[0], got[len(got)-1])
-	}
-}
-
 func TestMemoryIsBounded(t *testing.T) {
-	b := NewBoard(Info{MaxModels: 1})
+	b := newRig(Info{MaxModels: 1})
 	var readers sync.WaitGroup
 	for second := range 8000 {
 		for i := range 2 * maxUnlisted {
@@ -133,7 +140,7 @@ func TestMemoryIsBounded(t *testing.T) {
 		t.Errorf("%d bins of %v, the first %+v; %d changes", len(h.bins), h.step(), h.bins[0], len(b.changes))
 	}
 	b.AddTick(at(8001), []verdict.Status{replica("gone:1", verdict.Healthy)}, nil)
-	if b.AddTick(at(8002), nil, nil); len(b.pasts) > 0 || len(b.episodes.trackers) > 1 {
+	if b.AddTick(at(8002), nil, nil); len(b.pasts) > 0 {
 		t.Error("a model or a replica that is no longer listed was kept")
 	}
 }
@@ -151,8 +158,8 @@ func replica(instance string, state verdict.State) verdict.Status {
 }
 
 // fullFleet has watched 200 replicas for over an hour, of which a tenth are contended.
-func fullFleet() (*Board, []verdict.Status) {
-	b := NewBoard(Info{Watching: "200 engines"})
+func fullFleet() (*rig, []verdict.Status) {
+	b := newRig(Info{Watching: "200 engines"})
 	var fleet []verdict.Status
 	for i := range 200 {
 		fleet = append(fleet, replica(fmt.Sprintf("10.0.0.%d:8000", i), verdict.Healthy))
@@ -167,7 +174,7 @@ func fullFleet() (*Board, []verdict.Status) {
 }
 
 func BenchmarkAddRecord(b *testing.B) {
-	board, rec := NewBoard(Info{}), stream("m", 1)
+	board, rec := newRig(Info{}), stream("m", 1)
 	for b.Loop() {
 		board.AddRecord(rec)
 	}
@@ -189,7 +196,7 @@ func BenchmarkFleetPage(b *testing.B) {
 
 // BenchmarkServe has 32 busy models with an hour's history.
 func BenchmarkServe(b *testing.B) {
-	board := NewBoard(Info{ProxyAddress: ":8480"})
+	board := newRig(Info{ProxyAddress: ":8480"})
 	var models []verdict.Status
 	for i := range 32 {
 		models = append(models, judged(fmt.Sprint("model-", i), verdict.Healthy))

@@ -62,7 +62,7 @@ func (b *Board) Snapshot() Snapshot {
 			Advice: episode.Advice(m.State, m.Cause, m.Finding.Partial, source), CapacityText: episode.Capacity(m, 0),
 		}
 	}
-	slices.SortStableFunc(s.Episodes, newerFirst)
+	s.Episodes = b.episodes.List()
 	for i := range s.Episodes {
 		s.Episodes[i] = s.Episodes[i].In(time.UTC)
 	}
@@ -75,10 +75,9 @@ func (b *Board) copyState() (Snapshot, []verdict.Status) {
 	requests := &b.all.requests
 	s := Snapshot{
 		Info: b.info, Time: b.now.UTC(), Requests: requests.count, InFlight: b.inFlight(), Targets: b.targets,
-		Episodes: append(append([]episode.Episode{}, b.episodes.ongoing...), b.episodes.ended...),
-		Changes:  append([]verdict.Change{}, b.changes...),
-		Recent:   append([]*request.Record{}, requests.recent...),
-		Slowest:  requests.worst(maxRequests, byWait, byLength), SlowestPace: requests.worst(maxRequests, byPace),
+		Changes: append([]verdict.Change{}, b.changes...),
+		Recent:  append([]*request.Record{}, requests.recent...),
+		Slowest: requests.worst(maxRequests, byWait, byLength), SlowestPace: requests.worst(maxRequests, byPace),
 	}
 	s.Problem = b.upstream.problem(b.now, b.info.Upstream)
 	if len(b.pastCap.Models) > 0 && len(b.models) >= b.info.MaxModels {

@@ -14,7 +14,7 @@ import (
 )
 
 // wantText checks that a page's text has the texts, in order. One that starts with "!" must be nowhere in it.
-func wantText(t *testing.T, b *Board, target string, wants ...string) {
+func wantText(t *testing.T, b *rig, target string, wants ...string) {
 	t.Helper()
 	w := get(b, target)
 	if w.Code != http.StatusOK {
@@ -34,7 +34,7 @@ func wantText(t *testing.T, b *Board, target string, wants ...string) {
 	}
 }
 
-func wantMarkup(t *testing.T, b *Board, target string, wants ...string) {
+func wantMarkup(t *testing.T, b *rig, target string, wants ...string) {
 	t.Helper()
 	page := html.UnescapeString(get(b, target).Body.String())
 	for _, want := range wants {
@@ -44,7 +44,7 @@ func wantMarkup(t *testing.T, b *Board, target string, wants ...string) {
 	}
 }
 
-func sidecarBoard() *Board { return NewBoard(Info{Upstream: "gpu:8000", ProxyAddress: "[::]:8480"}) }
+func sidecarBoard() *rig { return newRig(Info{Upstream: "gpu:8000", ProxyAddress: "[::]:8480"}) }
 
 func TestPageSaysWhatToDoWithNoTraffic(t *testing.T) {
 	b := sidecarBoard()
@@ -52,8 +52,8 @@ func TestPageSaysWhatToDoWithNoTraffic(t *testing.T) {
 	wantMarkup(t, b, "/api/v1/status", `"models":[]`, `"episodes":[]`, `"slowest_requests":[]`)
 	b.AddRecord(&request.Record{Outcome: request.Rejected, Status: 401})
 	wantText(t, b, "/", "No request has succeeded", "rejected 401")
-	wantText(t, NewBoard(Info{Simulated: true}), "/", "are simulated")
-	wantText(t, NewBoard(Info{ProxyAddress: "[::]:8480", ProxyTLS: true}), "/", "curl -N https://localhost:8480/", "!http://")
+	wantText(t, newRig(Info{Simulated: true}), "/", "are simulated")
+	wantText(t, newRig(Info{ProxyAddress: "[::]:8480", ProxyTLS: true}), "/", "curl -N https://localhost:8480/", "!http://")
 }
 
 func TestNamesStayText(t *testing.T) {
@@ -127,7 +127,7 @@ func TestAFailedHealthCheckIsSoonForgotten(t *testing.T) {
 
 func TestTheBannerShowsTheDetectorsSilence(t *testing.T) {
 	second := 0
-	pass := func(b *Board, seconds int, activity Activity) {
+	pass := func(b *rig, seconds int, activity Activity) {
 		b.SetActivity(map[string]Activity{"_other": activity})
 		for range seconds {
 			second++
@@ -173,7 +173,7 @@ func TestTheSlowestPacesAreListedThoughTheyDidNotWait(t *testing.T) {
 }
 
 func TestModelsPastTheCapGetANote(t *testing.T) {
-	b := NewBoard(Info{MaxModels: 2})
+	b := newRig(Info{MaxModels: 2})
 	b.AddTick(at(0), []verdict.Status{judged("a", verdict.Healthy)}, nil)
 	b.AddRecord(stream("b", 0))
 	b.AddTick(at(1), []verdict.Status{judged("a", verdict.Healthy), judged("b", verdict.Healthy)}, nil)
@@ -194,7 +194,7 @@ func TestFailingAndCapacityAreShown(t *testing.T) {
 }
 
 func TestTheFleetComesWorstFirst(t *testing.T) {
-	b := NewBoard(Info{Watching: "8 engines"})
+	b := newRig(Info{Watching: "8 engines"})
 	wantText(t, b, "/", "watching 8 engines", "No engine yet")
 	worse := replica("d:1", verdict.Contended)
 	worse.Finding.Ratio = 2

@@ -1,8 +1,8 @@
-// Package hindsight finds episodes among requests that run one at a time, such as probes.
+// Package hindsight finds troubles among requests that run one at a time, such as probes.
 //
 // They meet no load of ours, so they need no load model, and they are too few
 // for a window. With all of them at hand, the usual pace comes from the whole
-// log, and an episode starts and ends at a request.
+// log, and a trouble starts and ends at a request.
 package hindsight
 
 import (
@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/load"
 	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
@@ -44,8 +44,9 @@ type call struct {
 	pace, wait     float32
 	input, context float32
 	// load is the most requests in flight at once during this one, itself included.
-	load              uint8
-	ok, failed, probe bool
+	load      uint8
+	ok, probe bool
+	failure   request.Failure
 }
 
 // Log holds the requests to one server. Its zero value is empty.
@@ -61,13 +62,13 @@ type Log struct {
 func (l *Log) Add(rec *request.Record) {
 	r := &call{
 		start: rec.Start.UnixNano(), end: rec.End().UnixNano(), probe: rec.Probe, load: maxLoad,
-		ok: rec.Outcome == request.OK, failed: rec.Failed(),
+		ok: rec.Outcome == request.OK, failure: rec.Failure(),
 	}
 	if l.byModel == nil {
 		l.byModel, l.inFlight = map[string][]*call{}, map[string][]*call{}
 	}
 	l.countLoad(r, rec.Model)
-	if !r.ok && !r.failed {
+	if !r.ok && !rec.Failed() {
 		return
 	}
 	if r.ok && rec.Choices <= 1 {
@@ -98,21 +99,35 @@ func (l *Log) countLoad(r *call, model string) {
 	l.inFlight[model] = inFlight
 }
 
+// Stretch is a time in which a model was in trouble. Figures are in seconds, and 0 where not known.
+type Stretch struct {
+	From, To time.Time
+	// Ongoing means that no request came after it, Lost that none came for long, and Superseded that another trouble did.
+	Ongoing, Lost, Superseded bool
+
+	State verdict.State
+	Cause verdict.Cause
+	// Pace is the median and PeakPace the highest level, against the UsualPace that Reference gives.
+	Pace, PeakPace, UsualPace float64
+	Reference                 verdict.Reference
+	// Wait is how much longer than usual a first token took.
+	Wait float64
+}
+
 // Result is what hindsight shows of one model.
 type Result struct {
 	// Compared counts the requests that were alike and had a pace. With fewer than Needed, Pace is 0.
 	Compared, Needed int
 	// Pace is the usual or the promised one, in seconds a token.
-	Pace float64
-	// Episodes lack their server, their requests and their words, and a failing one its cause.
-	Episodes []episode.Episode
+	Pace      float64
+	Stretches []Stretch
 
 	all, paced []*call
 }
 
-// Overrules says whether hindsight knows better than an episode that the detector found: it
-// has one of its own then, or it has seen most of the requests that the episode rests on.
-func (r *Result) Overrules(e episode.Episode) bool {
+// Overrules says whether hindsight knows better than a stretch that the detector found: it
+// has one of its own then, or it has seen most of the requests that the stretch rests on.
+func (r *Result) Overrules(e Stretch) bool {
 	count := func(requests []*call) int {
 		byStart := func(r *call, at int64) int { return cmp.Compare(r.start, at) }
 		first, _ := slices.BinarySearchFunc(requests, e.From.UnixNano(), byStart)
@@ -120,7 +135,7 @@ func (r *Result) Overrules(e episode.Episode) bool {
 		return end - first
 	}
 	slow := e.Cause == verdict.SlowDecode || e.Cause == verdict.BelowPromise
-	return e.State == verdict.Failing || overlaps(&e, r.Episodes) || slow && r.Pace > 0 && 2*count(r.paced) >= count(r.all)
+	return e.State == verdict.Failing || overlaps(&e, r.Stretches) || slow && r.Pace > 0 && 2*count(r.paced) >= count(r.all)
 }
 
 // Judge returns nil for a model whose requests mostly ran beside others.
@@ -136,8 +151,11 @@ func (l *Log) Judge(model string, limits verdict.Limits) *Result {
 	result.judgePace(alike(compared, func(r *call) (figure, size float32) { return r.pace, max(r.context, smallContext) }), limits)
 	result.judgeWaits(alike(compared, func(r *call) (figure, size float32) { return r.wait, r.input }))
 	result.judgeFailures(all)
-	for i := range result.Episodes {
-		result.Episodes[i].Model = model
+	for i := range result.Stretches {
+		s := &result.Stretches[i]
+		s.Superseded = slices.ContainsFunc(result.Stretches, func(next Stretch) bool {
+			return !next.From.After(s.To) && next.To.After(s.To)
+		})
 	}
 	return result
 }
@@ -159,9 +177,8 @@ func (r *Result) judgePace(requests []*call, limits verdict.Limits) {
 		e := during(requests, s.parted, at)
 		e.State, e.Cause, e.Reference = verdict.Contended, cause, reference
 		e.UsualPace, e.Pace = r.Pace, math.Exp(median(values))
-		e.SlowdownRatio = e.Pace / e.UsualPace
-		e.PeakRatio = math.Exp(s.peak(values)) / e.UsualPace
-		r.Episodes = append(r.Episodes, e)
+		e.PeakPace = math.Exp(s.peak(values))
+		r.Stretches = append(r.Stretches, e)
 	}
 }
 
@@ -174,13 +191,13 @@ func (r *Result) judgeWaits(requests []*call) {
 		return math.Log(max(waitRatio, 1+minExtraWait/math.Exp(usual)))
 	})
 	usual, found := s.slowStretches(nil)
-	slow := r.Episodes
+	slow := r.Stretches
 	for _, at := range found {
 		e := during(requests, s.parted, at)
 		e.State, e.Cause = verdict.Contended, verdict.ForeignQueue
 		e.Wait = math.Exp(median(s.values[at.first:at.last+1])) - math.Exp(usual)
 		if !overlaps(&e, slow) {
-			r.Episodes = append(r.Episodes, e)
+			r.Stretches = append(r.Stretches, e)
 		}
 	}
 }
@@ -197,25 +214,34 @@ func (r *Result) judgeFailures(requests []*call) {
 	parted := partings(requests)
 	for _, at := range scan(scores, parted, height, height) {
 		e := during(requests, parted, at)
-		e.State = verdict.Failing
-		r.Episodes = append(r.Episodes, e)
+		var failed load.Failures
+		for _, r := range requests[at.first : at.last+1] {
+			failed.Count(r.failure)
+		}
+		e.State, e.Cause = verdict.Failing, verdict.Cause(failed.Commonest())
+		r.Stretches = append(r.Stretches, e)
 	}
 }
 
-// overlaps says whether one of the others holds the same state at some time during an episode.
-func overlaps(e *episode.Episode, others []episode.Episode) bool {
-	return slices.ContainsFunc(others, func(other episode.Episode) bool {
+// overlaps says whether one of the others holds the same state at some time during a stretch.
+func overlaps(e *Stretch, others []Stretch) bool {
+	return slices.ContainsFunc(others, func(other Stretch) bool {
 		return other.State == e.State && other.From.Before(e.To) && e.From.Before(other.To)
 	})
 }
 
 // during runs from a stretch's first request to the one after its last, where that follows with no gap.
-func during(requests []*call, parted []bool, at stretch) episode.Episode {
-	end, next := requests[at.last].end, at.last+1
-	if next < len(requests) && !parted[next] {
-		end = requests[next].start
+func during(requests []*call, parted []bool, at run) Stretch {
+	s := Stretch{From: time.Unix(0, requests[at.first].start), To: time.Unix(0, requests[at.last].end)}
+	switch next := at.last + 1; {
+	case next == len(requests):
+		s.Ongoing = true
+	case parted[next]:
+		s.Lost = true
+	default:
+		s.To = time.Unix(0, requests[next].start)
 	}
-	return episode.Episode{From: time.Unix(0, requests[at.first].start), To: time.Unix(0, end), Ongoing: next == len(requests)}
+	return s
 }
 
 func newSeries(requests []*call, figure func(*call) float32, margin func(float64) float64) *series {

@@ -44,7 +44,7 @@ func TestNoiseAloneSeldomMakesAnEpisode(t *testing.T) {
 			const logs = 200
 			alarms := 0
 			for range logs {
-				alarms += min(len(judgePaces(length, noise).Episodes), 1)
+				alarms += min(len(judgePaces(length, noise).Stretches), 1)
 			}
 			if t.Logf("%s, %d probes: %d of %d", name, length, alarms, logs); alarms > 3*falseAlarms*logs {
 				t.Fail()
@@ -55,7 +55,7 @@ func TestNoiseAloneSeldomMakesAnEpisode(t *testing.T) {
 
 func TestUsualPaceNeedsOnlyAFifthOfTheLog(t *testing.T) {
 	r := judgePaces(100, func(i int) float64 { return []float64{0.03, 0.03, 0.03, 0.02}[i/25] })
-	if len(r.Episodes) != 1 || math.Abs(r.Pace-0.02) > 1e-6 || r.Episodes[0].Length() != 750*time.Minute {
+	if len(r.Stretches) != 1 || math.Abs(r.Pace-0.02) > 1e-6 || r.Stretches[0].To.Sub(r.Stretches[0].From) != 750*time.Minute {
 		t.Errorf("got %+v", r)
 	}
 }
@@ -72,7 +72,7 @@ func TestPeakIsALevelAndNoSingleRequest(t *testing.T) {
 		}
 		return 0.02
 	})
-	if len(r.Episodes) != 1 || math.Abs(r.Episodes[0].SlowdownRatio-1.5) > 1e-4 || math.Abs(r.Episodes[0].PeakRatio-4) > 1e-4 {
+	if len(r.Stretches) != 1 || math.Abs(r.Stretches[0].Pace/r.Pace-1.5) > 1e-4 || math.Abs(r.Stretches[0].PeakPace/r.Pace-4) > 1e-4 {
 		t.Errorf("got %+v", r)
 	}
 }
@@ -97,7 +97,7 @@ func TestOnlyLikeRequestsAreCompared(t *testing.T) {
 			}
 			return []*request.Record{probe(at, 0.02)}
 		})
-		if len(r.Episodes) != 0 || r.Compared != 40 {
+		if len(r.Stretches) != 0 || r.Compared != 40 {
 			t.Errorf("%s: got %+v", name, r)
 		}
 	}
@@ -123,7 +123,7 @@ func TestNoEpisodeSpansAGap(t *testing.T) {
 		}
 		return nil
 	})
-	if e := r.Episodes; len(e) != 2 || e[0].Length() > 100*time.Minute || e[0].Ongoing || !e[1].Ongoing {
+	if e := r.Stretches; len(e) != 2 || e[0].To.Sub(e[0].From) > 100*time.Minute || e[0].Ongoing || !e[1].Ongoing {
 		t.Errorf("got %+v", e)
 	}
 }
@@ -145,8 +145,8 @@ func TestFailingTakesThreeInARowOrAFifth(t *testing.T) {
 			}
 			return []*request.Record{rec}
 		})
-		if len(r.Episodes) != c.want {
-			t.Errorf("got %+v, want %d", r.Episodes, c.want)
+		if len(r.Stretches) != c.want {
+			t.Errorf("got %+v, want %d", r.Stretches, c.want)
 		}
 	}
 }

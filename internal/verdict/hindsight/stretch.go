@@ -20,12 +20,12 @@ const (
 	refinements = 5
 )
 
-// stretch is the samples from first to last, both included.
-type stretch struct{ first, last int }
+// run is the samples from first to last, both included.
+type run struct{ first, last int }
 
 // scan finds the runs whose scores add up to more than height: a CUSUM test, with each run cut at its peak.
 // A run ends where the sum has come down by fall, and never crosses a sample that is parted from the one before.
-func scan(scores []float64, parted []bool, height, fall float64) (found []stretch) {
+func scan(scores []float64, parted []bool, height, fall float64) (found []run) {
 	for first := 0; first < len(scores); {
 		sum, peak, last, next := 0.0, 0.0, first, first
 		for ; next < len(scores) && (next == first || !parted[next] && sum > 0 && peak-sum < fall); next++ {
@@ -34,7 +34,7 @@ func scan(scores []float64, parted []bool, height, fall float64) (found []stretc
 			}
 		}
 		if peak > height {
-			found, next = append(found, stretch{first, last}), last+1
+			found, next = append(found, run{first, last}), last+1
 		}
 		first = next
 	}
@@ -51,7 +51,7 @@ type series struct {
 }
 
 // slowStretches finds the usual level, unless one is pinned, and the stretches whose median lies a margin above it.
-func (s *series) slowStretches(pinned *float64) (usual float64, found []stretch) {
+func (s *series) slowStretches(pinned *float64) (usual float64, found []run) {
 	usual = quantile(s.smoothed(s.values), usualShare)
 	if pinned != nil {
 		usual = *pinned
@@ -71,7 +71,7 @@ func (s *series) slowStretches(pinned *float64) (usual float64, found []stretch)
 			scores[i] = min(max(value-boundary, -limit), limit)
 		}
 		height := significantHeight(calm, margin, limit, len(scores))
-		found = slices.DeleteFunc(scan(scores, s.parted, height, max(height, (minRun-0.5)*margin)), func(at stretch) bool {
+		found = slices.DeleteFunc(scan(scores, s.parted, height, max(height, (minRun-0.5)*margin)), func(at run) bool {
 			return at.last-at.first+1 < minRun || median(s.values[at.first:at.last+1]) < usual+margin
 		})
 		if calm = s.outside(found); pinned == nil && len(calm) > 0 {
@@ -81,7 +81,7 @@ func (s *series) slowStretches(pinned *float64) (usual float64, found []stretch)
 	return usual, found
 }
 
-func (s *series) outside(stretches []stretch) (values []float64) {
+func (s *series) outside(stretches []run) (values []float64) {
 	from := 0
 	for _, at := range stretches {
 		values, from = append(values, s.values[from:at.first]...), at.last+1

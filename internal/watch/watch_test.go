@@ -1,4 +1,4 @@
-package sidecar
+package watch
 
 import (
 	"context"
@@ -20,6 +20,7 @@ import (
 
 	"github.com/prometheus/common/model"
 
+	"github.com/tokenpace/tokenpace/internal/daemon"
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/promquery"
 	"github.com/tokenpace/tokenpace/internal/verdict"
@@ -45,10 +46,10 @@ func steadyEngine(at time.Time) map[string]float64 {
 	}
 }
 
-func startWatcher(t *testing.T, stateDir string, watching WatchOptions) (w *Watcher, stop func()) {
-	options := DefaultOptions()
+func startWatcher(t *testing.T, stateDir string, watching Sources) (w *Watcher, stop func()) {
+	options := daemon.DefaultOptions()
 	options.StateDir, watching.Interval = stateDir, 5*time.Second
-	w, err := NewWatcher(options, watching)
+	w, err := New(options, watching)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -65,7 +66,7 @@ func startWatcher(t *testing.T, stateDir string, watching WatchOptions) (w *Watc
 
 func (w *Watcher) get(path string) string {
 	answer := httptest.NewRecorder()
-	w.webServer().Handler.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, path, nil))
+	w.Handler().ServeHTTP(answer, httptest.NewRequest(http.MethodGet, path, nil))
 	return answer.Body.String()
 }
 
@@ -100,7 +101,7 @@ func TestBadTargetsAreShownAndHoldUpNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var scrapes atomic.Int64
 		pages, _ := ParsePages([]string{"down:1", "good:1", "huge:1", "other:1", "slow:1"})
-		watching := WatchOptions{Pages: pages, Transport: inMemory(func(w http.ResponseWriter, r *http.Request) error {
+		watching := Sources{Pages: pages, Transport: inMemory(func(w http.ResponseWriter, r *http.Request) error {
 			switch r.URL.Hostname() {
 			case "down":
 				return errors.New("connection refused")
@@ -156,13 +157,13 @@ func TestFollowingPrometheus(t *testing.T) {
 		})
 		client, _ := promquery.NewClient(promquery.Options{URL: &url.URL{Scheme: "http", Host: "p"}, HTTP: &http.Client{Transport: prometheus}})
 		dir := t.TempDir()
-		for name, age := range map[string]time.Duration{"replica-old": 2 * keepStateFor, "replica-recent": time.Hour, "unrelated": 2 * keepStateFor} {
+		for name, age := range map[string]time.Duration{"replica-old": 2 * daemon.KeepStateFor, "replica-recent": time.Hour, "unrelated": 2 * daemon.KeepStateFor} {
 			path := filepath.Join(dir, name)
 			if err := errors.Join(os.Mkdir(path, 0o700), os.Chtimes(path, time.Time{}, time.Now().Add(-age))); err != nil {
 				t.Fatal(err)
 			}
 		}
-		w, stop := startWatcher(t, dir, WatchOptions{Prometheus: client})
+		w, stop := startWatcher(t, dir, Sources{Prometheus: client})
 		defer stop()
 		w.wantAfter(t, 2*time.Second, "crashes=up/healthy leaves=up/healthy stays=up/healthy")
 		if kept, _ := filepath.Glob(filepath.Join(dir, "*")); len(kept) != 5 || strings.Contains(strings.Join(kept, " "), "replica-old") {

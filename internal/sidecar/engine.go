@@ -1,6 +1,11 @@
 package sidecar
 
 import (
+	"cmp"
+	"context"
+	"math"
+	"time"
+
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/request"
 )
@@ -11,6 +16,25 @@ const (
 	watchHint      = "The engine runs requests, but none has passed this proxy, so there is nothing to judge. " +
 		"Send the clients here, or run `tokenpace watch URL` to judge the engine by its own metrics."
 )
+
+func (s *Sidecar) followEngine(ctx context.Context) {
+	if s.engine == nil {
+		return
+	}
+	var notice engineNotice
+	read := func() {
+		reading, err := s.engine.Read(ctx)
+		s.WarnIf("cannot read --upstream.metrics-url", err)
+		if err == nil {
+			// An engine without a waiting gauge must not read as one with no queue.
+			waiting := cmp.Or(reading.Waiting, new(math.NaN()))
+			s.pipeline.Engine(request.Gauges{At: time.Now(), Running: *reading.Running, Waiting: *waiting})
+		}
+		notice.show(s)
+	}
+	s.Safely(read)
+	s.Every(ctx, s.options.EngineInterval, read)
+}
 
 // engineNotice shows a sidecar's engine on the status page. The zero value has seen nothing.
 type engineNotice struct{ unseen int }
@@ -33,5 +57,5 @@ func (n *engineNotice) show(s *Sidecar) {
 			health.Detail = watchHint
 		}
 	}
-	s.board.SetTargets([]engine.Health{health})
+	s.Board.SetTargets([]engine.Health{health})
 }

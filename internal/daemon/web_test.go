@@ -1,4 +1,4 @@
-package sidecar
+package daemon
 
 import (
 	"context"
@@ -6,11 +6,12 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/tokenpace/tokenpace/internal/status"
 )
 
 func TestTheHealthPortNeedsNoPasswordAndShowsNothingElse(t *testing.T) {
 	options := DefaultOptions()
-	options.Upstream, _ = ParseUpstream("127.0.0.1:1")
 	options.WebAddress, options.HealthAddress, options.WebConfigFile = "127.0.0.1:0", "127.0.0.1:0", filepath.Join(t.TempDir(), "web.yaml")
 	users := "basic_auth_users:\n  operator: $2y$04$abcdefghijklmnopqrstuuabcdefghijklmnopqrstuvwxyzabcde\n"
 	if err := os.WriteFile(options.WebConfigFile, []byte(users), 0o600); err != nil {
@@ -20,10 +21,19 @@ func TestTheHealthPortNeedsNoPasswordAndShowsNothingElse(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	if err := s.Open(status.Info{}); err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
 	ctx, stop := context.WithCancel(t.Context())
 	stopped := make(chan error)
-	go func() { stopped <- s.Run(ctx) }()
-	client, health := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}, addressOf(s.healthListener)
+	go func() {
+		stopped <- s.Serve(ctx, func(ctx context.Context) error {
+			<-ctx.Done()
+			return nil
+		})
+	}()
+	client, health := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}, AddressOf(s.healthListener)
 	for url, want := range map[string]int{
 		s.WebAddr() + "/readyz": http.StatusUnauthorized, health + "/readyz": http.StatusOK, health + "/healthz": http.StatusOK,
 		health + "/metrics": http.StatusNotFound, health + "/api/v1/status": http.StatusNotFound,
@@ -37,6 +47,6 @@ func TestTheHealthPortNeedsNoPasswordAndShowsNothingElse(t *testing.T) {
 		}
 	}
 	if stop(); <-stopped != nil {
-		t.Error("the sidecar did not stop cleanly")
+		t.Error("the daemon did not stop cleanly")
 	}
 }

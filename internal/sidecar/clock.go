@@ -44,22 +44,22 @@ func (s *Sidecar) keepTime(ctx context.Context) {
 }
 
 func (s *Sidecar) noteStarved(from, to time.Time) {
-	defer s.survivePanic()
-	s.metrics.Starved.Add(to.Sub(from).Seconds())
-	s.warnings.warn("the sidecar was paused or starved of CPU; that time is set aside", "for", to.Sub(from).Round(time.Millisecond))
+	defer s.SurvivePanic()
+	s.Metrics.Starved.Add(to.Sub(from).Seconds())
+	s.Warn("the sidecar was paused or starved of CPU; that time is set aside", "for", to.Sub(from).Round(time.Millisecond))
 	s.pipeline.Starved(from, to)
 }
 
 func (s *Sidecar) tick(now time.Time) {
-	defer s.survivePanic()
+	defer s.SurvivePanic()
 	for _, e := range s.active.list() {
 		e.noteIfHeld(now)
 	}
 	s.budget.Reconcile()
 	s.tenants.expire(now)
-	s.board.SetActivity(s.activityByModel(now))
-	s.judgeTargets(now)
-	s.board.SetSilence(s.pipeline.Silence())
+	s.Board.SetActivity(s.activityByModel(now))
+	s.Judge(now)
+	s.Board.SetSilence(s.pipeline.Silence())
 }
 
 func (s *Sidecar) activityByModel(now time.Time) map[string]status.Activity {

@@ -4,20 +4,13 @@ import (
 	"bytes"
 	"log"
 	"log/slog"
-	"runtime/debug"
 	"sync/atomic"
 	"time"
-
-	"github.com/tokenpace/tokenpace/internal/sidecar"
 )
 
-// configureRuntime sets what Go keeps for the whole process.
-func configureRuntime(options sidecar.Options) {
-	if options.MaxMemory > 0 {
-		debug.SetMemoryLimit(options.MaxMemory)
-	}
+func routeStandardLog(logger *slog.Logger) {
 	log.SetFlags(0)
-	log.SetOutput(&standardLog{logger: options.Logger})
+	log.SetOutput(&standardLog{logger: logger})
 }
 
 const standardLogEvery = 30 * time.Second

@@ -1,4 +1,4 @@
-package sidecar
+package daemon
 
 import (
 	"log"
@@ -11,7 +11,7 @@ import (
 const warnEvery = 30 * time.Second
 
 // throttle logs each message at most once in a while, so that a fault which
-// hits every request does not flood the log. Messages must be constants.
+// hits every request does not flood the log.
 type throttle struct {
 	logger *slog.Logger
 
@@ -24,7 +24,9 @@ func newThrottle(logger *slog.Logger) *throttle {
 	return &throttle{logger: logger, last: map[string]time.Time{}, skipped: map[string]int{}}
 }
 
-func (t *throttle) warn(message string, args ...any) {
+// Warn logs a message, which must be a constant, at most once in a while.
+func (d *Daemon) Warn(message string, args ...any) {
+	t := d.warnings
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if time.Since(t.last[message]) < warnEvery {
@@ -38,19 +40,19 @@ func (t *throttle) warn(message string, args ...any) {
 	t.logger.Warn(message, args...)
 }
 
-// asLog serves an http.Server's ErrorLog.
-func (t *throttle) asLog(message string) *log.Logger {
-	return log.New(serverErrors{t, message}, "", 0)
+// ErrorLog serves an http.Server's ErrorLog.
+func (d *Daemon) ErrorLog(message string) *log.Logger {
+	return log.New(serverErrors{d, message}, "", 0)
 }
 
 type serverErrors struct {
-	throttle *throttle
-	message  string
+	daemon  *Daemon
+	message string
 }
 
 // Write keeps a line only up to its first quote, where net/http starts to cite a client's bytes.
 func (s serverErrors) Write(line []byte) (int, error) {
 	cause, _, _ := strings.Cut(string(line), `"`)
-	s.throttle.warn(s.message, "cause", strings.TrimSpace(cause))
+	s.daemon.Warn(s.message, "cause", strings.TrimSpace(cause))
 	return len(line), nil
 }

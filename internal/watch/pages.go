@@ -1,4 +1,4 @@
-package sidecar
+package watch
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/exporter/labels"
+	"github.com/tokenpace/tokenpace/internal/daemon"
 	"github.com/tokenpace/tokenpace/internal/engine"
 )
 
@@ -27,11 +28,11 @@ type Page struct {
 func ParsePages(urls []string) ([]Page, error) {
 	pages, hosts := make([]Page, len(urls)), map[string]int{}
 	for i, text := range urls {
-		u, err := ParseUpstream(text)
+		u, err := daemon.ParseURL(text)
 		if err != nil {
 			return nil, fmt.Errorf("URL %d: %w", i+1, err)
 		}
-		pages[i] = Page{URL: u, Instance: labels.Clean(hostPort(u)), Hardware: labels.Clean(u.Fragment)}
+		pages[i] = Page{URL: u, Instance: labels.Clean(daemon.HostPort(u)), Hardware: labels.Clean(u.Fragment)}
 		hosts[pages[i].Instance]++
 	}
 	for i := range pages {
@@ -72,7 +73,7 @@ func (w *Watcher) followPage(ctx context.Context, page Page, turn int) {
 	select {
 	case <-ctx.Done():
 	case <-time.After(time.Duration(turn) * spacing % interval):
-		w.safely(scrape)
-		w.every(ctx, interval, scrape)
+		w.Safely(scrape)
+		w.Every(ctx, interval, scrape)
 	}
 }

@@ -6,15 +6,12 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/daemon"
 	"github.com/tokenpace/tokenpace/proxy/budget"
 	"github.com/tokenpace/tokenpace/proxy/rawconn"
 )
 
-const (
-	// clientIdleTimeout is longer than any load balancer's, so that the client is always the one to close.
-	clientIdleTimeout = 2 * time.Hour
-	drainPoll         = 10 * time.Millisecond
-)
+const drainPoll = 10 * time.Millisecond
 
 // serveFront carries the traffic until ctx ends, and then drains it.
 func (s *Sidecar) serveFront(ctx context.Context) (err error) {
@@ -50,10 +47,10 @@ func (s *Sidecar) proxyServer(requests context.Context) *http.Server {
 		TLSConfig:                    s.options.ListenTLS,
 		ReadHeaderTimeout:            s.options.HeaderTimeout,
 		MaxHeaderBytes:               s.options.MaxHeader,
-		IdleTimeout:                  clientIdleTimeout,
+		IdleTimeout:                  daemon.ClientIdleTimeout,
 		DisableGeneralOptionsHandler: true,
 		BaseContext:                  func(net.Listener) context.Context { return requests },
-		ErrorLog:                     s.warnings.asLog("the proxy's listener met an error"),
+		ErrorLog:                     s.ErrorLog("the proxy's listener met an error"),
 	}
 }
 
@@ -65,7 +62,7 @@ func serve(server *http.Server, listener net.Listener) error {
 }
 
 func (s *Sidecar) drain(server *http.Server, cut func()) {
-	s.draining.Store(true)
+	s.Drain()
 	s.options.Logger.Info("draining", "in_flight", s.proxy.InFlight(), "timeout", s.options.ShutdownTimeout)
 	time.Sleep(s.options.ShutdownDelay)
 
@@ -80,7 +77,7 @@ func (s *Sidecar) drain(server *http.Server, cut func()) {
 	s.cutting.Store(true)
 	_ = server.Close()
 	cut()
-	recorded, cancel := context.WithTimeout(context.Background(), flushTimeout)
+	recorded, cancel := context.WithTimeout(context.Background(), daemon.FlushTimeout)
 	defer cancel()
 	s.awaitIdle(recorded)
 }

@@ -1,4 +1,5 @@
-package sidecar
+// Package watch is the daemon that judges engines by their own metrics, from their pages or from a Prometheus.
+package watch
 
 import (
 	"cmp"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/exporter"
+	"github.com/tokenpace/tokenpace/internal/daemon"
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/fleet"
 	"github.com/tokenpace/tokenpace/internal/promquery"
@@ -18,8 +20,8 @@ import (
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
-// WatchOptions say what a Watcher reads: Pages or Prometheus.
-type WatchOptions struct {
+// Sources say what a Watcher reads: Pages or Prometheus.
+type Sources struct {
 	Pages []Page
 	// Transport fetches the pages.
 	Transport  http.RoundTripper
@@ -29,8 +31,9 @@ type WatchOptions struct {
 
 // Watcher judges engines by their own metrics, and never touches their traffic.
 type Watcher struct {
-	*process
-	watching WatchOptions
+	*daemon.Daemon
+	options  daemon.Options
+	watching Sources
 	fleet    *fleet.Fleet
 
 	mu sync.Mutex
@@ -42,37 +45,37 @@ type Watcher struct {
 
 type watched struct {
 	*fleet.Replica
-	target *target
 	// logged is the condition and the detail that the log has had last.
 	logged engine.Health
 }
 
-// NewWatcher opens the state and binds the web port. Run serves and releases them.
-func NewWatcher(options Options, watching WatchOptions) (*Watcher, error) {
-	p, err := newProcess(options, manyTargets)
+// New opens the state and binds the web port. Run serves and releases them.
+func New(options daemon.Options, watching Sources) (*Watcher, error) {
+	options.Metrics.Replicas = true
+	d, err := daemon.New(options)
 	if err != nil {
 		return nil, err
 	}
-	w := &Watcher{process: p, watching: watching, shown: map[string]*watched{}}
+	w := &Watcher{Daemon: d, options: options, watching: watching, shown: map[string]*watched{}}
 	w.fleet = fleet.New(fleet.Config{
 		Detector: options.Pipeline.Detector, MaxModels: options.Pipeline.MaxModels,
 		OnInterval: func(f *verdict.Finding, in *engine.Interval) {
-			w.board.AddRequests(in.To, f.Instance, f.Model, int64(in.Requests))
+			w.Episodes.AddRequests(in.To, f.Instance, f.Model, int64(in.Requests))
 		},
 	})
-	p.onRead(w.readTrouble)
-	err = p.open(status.Info{Watching: watching.String()})
+	w.OnRead(w.readTrouble)
+	err = w.Open(status.Info{Watching: watching.String()})
 	for i := 0; i < len(watching.Pages) && err == nil; i++ {
-		err = w.show(w.newWatched(watching.Pages[i].Instance))
+		err = w.show(w.fleet.Replica(watching.Pages[i].Instance, time.Now()))
 	}
 	if err != nil {
-		p.close()
+		w.Close()
 		return nil, err
 	}
 	return w, nil
 }
 
-func (o WatchOptions) String() string {
+func (o Sources) String() string {
 	switch {
 	case o.Prometheus != nil:
 		return "Prometheus at " + o.Prometheus.String()
@@ -84,9 +87,9 @@ func (o WatchOptions) String() string {
 
 // Run watches until ctx ends.
 func (w *Watcher) Run(ctx context.Context) error {
-	defer w.close()
+	defer w.Close()
 	w.options.Logger.Info("tokenpace is watching", "engines", w.watching.String(), "web", w.WebAddr(), "interval", w.watching.Interval)
-	return w.run(ctx, func(ctx context.Context) error {
+	return w.Serve(ctx, func(ctx context.Context) error {
 		var reading sync.WaitGroup
 		defer reading.Wait()
 		if w.watching.Prometheus != nil {
@@ -95,49 +98,40 @@ func (w *Watcher) Run(ctx context.Context) error {
 		for i, page := range w.watching.Pages {
 			reading.Go(func() { w.followPage(ctx, page, i) })
 		}
-		w.safely(w.publish)
-		w.every(ctx, time.Second, w.publish)
+		w.Safely(w.publish)
+		w.Every(ctx, time.Second, w.publish)
 		return nil
 	})
 }
 
-func (w *Watcher) newWatched(instance string) *watched {
-	replica := w.fleet.Replica(instance, time.Now())
-	return &watched{Replica: replica, target: &target{
-		instance: instance, judge: replica, hardware: replica.Hardware,
-		engine: func() exporter.Engine { return engineMetrics(replica.Health()) },
-	}}
-}
-
 // show gives a replica its stored baselines and a place in the outputs.
-func (w *Watcher) show(r *watched) error {
-	if err := w.addTarget(r.target); err != nil {
+func (w *Watcher) show(r *fleet.Replica) error {
+	err := w.AddTarget(daemon.Target{Instance: r.Instance(), Judge: r, Health: r.Health, Hardware: r.Hardware})
+	if err != nil {
 		return err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.shown[r.target.instance] = r
+	w.shown[r.Instance()] = &watched{Replica: r}
 	return nil
 }
 
-func (w *Watcher) hide(r *watched) {
-	r.Retire()
-	w.removeTarget(r.target)
+func (w *Watcher) hide(r *fleet.Replica) {
+	w.RemoveTarget(r.Instance())
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	delete(w.shown, r.target.instance)
+	delete(w.shown, r.Instance())
 }
 
-// lookUp gives nil for a replica that is not shown.
-func (w *Watcher) lookUp(instance string) *watched {
+func (w *Watcher) lookUp(instance string) *fleet.Replica {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.shown[instance]
+	return w.shown[instance].Replica
 }
 
 func (w *Watcher) publish() {
-	w.board.SetTargets(w.health())
-	w.judgeTargets(time.Now())
+	w.Board.SetTargets(w.health())
+	w.Judge(time.Now())
 }
 
 // readTrouble gives a Prometheus that cannot be followed the series of a target that is down, for the alerts.
@@ -145,7 +139,7 @@ func (w *Watcher) readTrouble(reading exporter.Reading) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.trouble != nil {
-		reading.Of(w.trouble.Instance).Engine(exporter.Engine{})
+		reading.Of(w.trouble.Instance).Engine(*w.trouble)
 	}
 }
 
@@ -167,7 +161,8 @@ func (w *Watcher) health() []engine.Health {
 		case health.Condition != r.logged.Condition:
 			log.Warn("cannot read an engine", "instance", health.Instance, "condition", health.Condition, "cause", health.Detail)
 		}
-		r.logged, all = health, append(all, health)
+		r.logged = health
+		all = append(all, health)
 	}
 	slices.SortFunc(all, func(a, b engine.Health) int { return strings.Compare(a.Instance, b.Instance) })
 	return all

@@ -1,0 +1,93 @@
+package fleet
+
+import (
+	"errors"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/engine"
+	"github.com/tokenpace/tokenpace/internal/promquery"
+)
+
+var errScrapeFails = errors.New("the scrape by Prometheus fails")
+
+// Roster decides when the replicas in a Prometheus come and go, live and in history alike.
+// It is not safe for concurrent use.
+type Roster struct {
+	// OnArrive, if set, is told of a replica before its first scrape, and again whenever it returns. It may refuse it.
+	OnArrive func(*Replica) bool
+	// OnLeave, if set, is told of a replica that has been retired.
+	OnLeave func(*Replica)
+
+	fleet *Fleet
+	keep  time.Duration
+	// members also has the replicas that have gone, whose baselines wait for their return.
+	members map[string]*member
+}
+
+type member struct {
+	*Replica
+	present bool
+	// scraped is the time of its last scrape, and tried that of the last attempt at one.
+	scraped, tried time.Time
+	interval       time.Duration
+}
+
+// NewRoster returns a roster that keeps the baselines of a replica for some time after it has gone.
+func (f *Fleet) NewRoster(keep time.Duration) *Roster {
+	return &Roster{fleet: f, keep: keep, members: map[string]*member{}}
+}
+
+// Enter gives the replica that is to observe a scrape, or nil if it was refused.
+func (r *Roster) Enter(scrape *engine.Scrape) *Replica {
+	m := r.members[scrape.Instance]
+	if m == nil {
+		m = &member{Replica: r.fleet.Replica(scrape.Instance, scrape.At)}
+		r.members[scrape.Instance] = m
+	} else {
+		r.retireIfGone(m, scrape.At)
+		m.interval = scrape.At.Sub(m.scraped)
+	}
+	m.scraped, m.tried = scrape.At, scrape.At
+	if !m.present {
+		m.present = r.OnArrive == nil || r.OnArrive(m.Replica)
+	}
+	if !m.present {
+		return nil
+	}
+	return m.Replica
+}
+
+// Sweep tells the replicas that are down, as Prometheus lists them, from those that have gone.
+func (r *Roster) Sweep(now time.Time, down map[string]bool) {
+	for instance, m := range r.members {
+		// Another job may fail to scrape the same address, so the engine's own series must have stopped too.
+		if m.present && down[instance] && now.Sub(m.scraped) > m.interval*3/2 {
+			m.tried = now
+			m.Miss(now, errScrapeFails)
+		}
+		r.retireIfGone(m, now)
+		if !m.present && now.Sub(m.scraped) > r.keep {
+			delete(r.members, instance)
+		}
+	}
+}
+
+func (r *Roster) retireIfGone(m *member, now time.Time) {
+	if !m.present || now.Sub(m.tried) <= promquery.Patience(m.interval) {
+		return
+	}
+	m.present = false
+	m.Retire()
+	if r.OnLeave != nil {
+		r.OnLeave(m.Replica)
+	}
+}
+
+// Replicas yields each one that is there, or whose baselines are kept.
+func (r *Roster) Replicas(yield func(*Replica) bool) {
+	for _, m := range r.members {
+		if !yield(m.Replica) {
+			return
+		}
+	}
+}

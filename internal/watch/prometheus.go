@@ -1,0 +1,110 @@
+package watch
+
+import (
+	"context"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/engine"
+	"github.com/tokenpace/tokenpace/internal/fleet"
+	"github.com/tokenpace/tokenpace/internal/promquery"
+	"github.com/tokenpace/tokenpace/internal/ui"
+)
+
+const (
+	// catchUpWindows of history are read at the start, so that there are verdicts at once.
+	catchUpWindows = 15
+	// pollTimeout bounds one poll with its retries.
+	pollTimeout = time.Minute
+)
+
+// follower keeps a Watcher's replicas in step with those that a Prometheus knows.
+type follower struct {
+	*Watcher
+	cursor *promquery.Cursor
+	roster *fleet.Roster
+	// readTo is the end of the last poll that went well.
+	readTo   time.Time
+	prunedAt time.Time
+}
+
+func (w *Watcher) followPrometheus(ctx context.Context) {
+	f := &follower{Watcher: w, cursor: w.watching.Prometheus.NewCursor(), roster: w.fleet.NewRoster(w.options.Pipeline.ModelTTL)}
+	f.cursor.Live = true
+	f.roster.OnArrive = func(r *fleet.Replica) bool {
+		err := w.show(r)
+		w.WarnIf("cannot watch a replica", err)
+		return err == nil
+	}
+	f.roster.OnLeave = func(r *fleet.Replica) {
+		w.options.Logger.Info("a replica's series have stopped", "instance", r.Instance())
+		w.hide(r)
+	}
+	poll := func() { f.poll(ctx, time.Now()) }
+	w.Safely(poll)
+	w.Every(ctx, w.watching.Interval, poll)
+}
+
+func (f *follower) poll(running context.Context, now time.Time) {
+	ctx, cancel := context.WithTimeout(running, pollTimeout)
+	defer cancel()
+	from := now.Add(-max(catchUpWindows*f.options.Pipeline.Detector.Window, promquery.Lag))
+	catchingUp := !f.readTo.After(from)
+	if !catchingUp {
+		from = f.readTo.Add(-promquery.Lag)
+	}
+	// What is over by now is no news, so a replica's changes are held back until the present is reached.
+	behind := map[*fleet.Replica]bool{}
+	err := f.cursor.Read(ctx, from, now, func(scrape *engine.Scrape) {
+		r := f.roster.Enter(scrape)
+		if r == nil {
+			return
+		}
+		if catchingUp && !behind[r] {
+			behind[r] = true
+			r.Hush()
+		}
+		r.Observe(scrape)
+	}, func(share float64) { f.readTo = from.Add(time.Duration(share * float64(now.Sub(from)))) })
+	var down map[string]bool
+	if err == nil {
+		down, err = f.watching.Prometheus.Down(ctx, now)
+	}
+	if running.Err() != nil {
+		return
+	}
+	f.roster.Sweep(time.Now(), down)
+	for r := range behind {
+		r.Speak()
+	}
+	for _, warning := range f.cursor.TakeWarnings() {
+		f.options.Logger.Warn(warning)
+	}
+	f.noteTrouble(from, now, err)
+	if err == nil && now.Sub(f.prunedAt) > 24*time.Hour {
+		f.prunedAt = now
+		var known []string
+		for r := range f.roster.Replicas {
+			known = append(known, r.Instance())
+		}
+		f.PruneState(now, known)
+	}
+}
+
+func (f *follower) noteTrouble(from, now time.Time, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	trouble := &engine.Health{Instance: f.watching.Prometheus.String(), Engine: "Prometheus", Condition: engine.Down, Since: now}
+	if err == nil && len(f.shown) == 0 {
+		trouble.Condition, err = engine.Unknown, f.cursor.NothingFound(from, now)
+	}
+	switch {
+	case err == nil:
+		f.trouble = nil
+		return
+	case f.trouble != nil && f.trouble.Condition == trouble.Condition:
+		trouble.Since = f.trouble.Since
+	default:
+		f.options.Logger.Warn("nothing to judge by", "cause", err)
+	}
+	trouble.Detail, f.trouble = ui.Sentence(err.Error()), trouble
+}
