@@ -36,12 +36,12 @@ func Decode(object string) (*request.Record, error) {
 
 func decodeValid(object string) (*request.Record, error) {
 	d := &decoder{rec: request.Record{V: request.Version}}
-	eachMember(object, func(key, value string) {
-		if value != "null" {
-			d.name, _ = unquote(key)
-			d.value = value
+	gjson.Parse(object).ForEach(func(key, value gjson.Result) bool {
+		if value.Type != gjson.Null {
+			d.name, d.value = key.Str, value
 			d.field()
 		}
+		return true
 	})
 	switch {
 	case !d.hasStart && d.rec.Outcome == "":
@@ -64,11 +64,11 @@ func decodeValid(object string) (*request.Record, error) {
 	return &d.rec, nil
 }
 
-// decoder is several times as fast as encoding/json, and names the field at fault.
+// decoder checks each field of a record, and names the one at fault.
 type decoder struct {
 	rec   request.Record
 	name  string
-	value string // as it is written
+	value gjson.Result
 	err   error
 
 	hasStart, hasDuration, hasStream bool
@@ -109,7 +109,8 @@ func (d *decoder) field() {
 	case "choices":
 		r.Choices = int(d.count())
 	case "outcome":
-		if r.Outcome = request.Outcome(d.text()); !slices.Contains(request.Outcomes(), r.Outcome) {
+		r.Outcome = request.Outcome(d.text())
+		if !slices.Contains(request.Outcomes(), r.Outcome) {
 			d.want(fmt.Sprint("one of ", request.Outcomes()))
 		}
 	case "proxy_error":
@@ -204,7 +205,7 @@ func (d *decoder) deriveTPOT() {
 func (d *decoder) want(kind string) {
 	if d.err == nil {
 		const shown = 60
-		raw := d.value
+		raw := d.value.Raw
 		if len(raw) > shown {
 			raw = raw[:shown] + "..."
 		}
@@ -213,11 +214,10 @@ func (d *decoder) want(kind string) {
 }
 
 func (d *decoder) text() string {
-	text, ok := unquote(d.value)
-	if !ok {
+	if d.value.Type != gjson.String {
 		d.want("a string")
 	}
-	return clean(text)
+	return clean(d.value.Str)
 }
 
 // clean spares plain ASCII the copy that labels.Clean makes.
@@ -231,16 +231,16 @@ func clean(text string) string {
 }
 
 func (d *decoder) flag() bool {
-	if d.value != "true" && d.value != "false" {
+	if !d.value.IsBool() {
 		d.want("true or false")
 	}
-	return d.value == "true"
+	return d.value.Type == gjson.True
 }
 
 func (d *decoder) number(limit float64, kind string) float64 {
 	// A figure that a converter got by subtraction may be a rounding error below 0.
 	const rounding = 1e-6
-	if n, err := parseNumber(d.value); err == nil && n >= -rounding && n <= limit {
+	if n := d.value.Num; d.value.Type == gjson.Number && n >= -rounding && n <= limit {
 		return max(n, 0)
 	}
 	d.want(kind)
@@ -260,7 +260,7 @@ func (d *decoder) count() int64 {
 }
 
 func (d *decoder) instant() time.Time {
-	text, _ := unquote(d.value)
+	text := d.value.Str
 	t, err := time.Parse(time.RFC3339Nano, text)
 	if err != nil {
 		// RFC 3339 also allows a space and lower case, and strftime writes a zone with no colon.
@@ -269,7 +269,8 @@ func (d *decoder) instant() time.Time {
 			t, err = time.Parse("2006-01-02T15:04:05Z0700", loose)
 		}
 	}
-	if t = t.UTC(); err != nil || t.Year() < firstYear || t.Year() > lastYear {
+	t = t.UTC()
+	if err != nil || t.Year() < firstYear || t.Year() > lastYear {
 		d.want("a time with a zone, such as 2026-01-31T09:30:00.25Z")
 	}
 	return t
@@ -277,38 +278,34 @@ func (d *decoder) instant() time.Time {
 
 func (d *decoder) labels() map[string]string {
 	found := map[string]string{}
-	if d.value[0] == '{' {
-		eachMember(d.value, func(key, value string) {
-			name, _ := unquote(key)
-			if text, isString := unquote(value); isString {
-				found[clean(name)] = clean(text)
-			} else if value != "null" {
-				found[clean(name)] = clean(value)
-			}
-		})
+	if !d.value.IsObject() {
+		return found
+	}
+	for name, value := range d.value.ForEach {
+		if value.Type == gjson.String {
+			found[clean(name.Str)] = clean(value.Str)
+		} else if value.Type != gjson.Null {
+			found[clean(name.Str)] = clean(value.Raw)
+		}
 	}
 	return found
 }
 
-func (d *decoder) gaps() []float64 {
+func (d *decoder) gaps() (gaps []float64) {
 	const kind = "a list of milliseconds"
-	if d.value[0] != '[' {
+	if !d.value.IsArray() {
 		d.want(kind)
 		return nil
 	}
-	list := strings.TrimSpace(d.value[1 : len(d.value)-1])
-	if list == "" {
-		return nil
-	}
-	gaps := make([]float64, 0, min(strings.Count(list, ",")+1, request.MaxGaps))
 	total := 0.0
-	for item := range strings.SplitSeq(list, ",") {
-		gap, err := parseNumber(strings.TrimSpace(item))
-		if total += gap; err != nil || !(gap >= 0 && total <= maxSeconds*1000) {
+	for _, gap := range d.value.ForEach {
+		total += gap.Num
+		if gap.Type != gjson.Number || gap.Num < 0 || total > maxSeconds*1000 {
 			d.want(kind)
 			return nil
 		}
-		if gaps = append(gaps, gap); len(gaps) == request.MaxGaps {
+		gaps = append(gaps, gap.Num)
+		if len(gaps) == request.MaxGaps {
 			break
 		}
 	}

@@ -13,6 +13,7 @@ import (
 var (
 	errNoJSON   = errors.New("not a JSON object")
 	errTorn     = errors.New("JSON that is cut short or damaged")
+	errNULs     = errors.New("text with NUL bytes in it, as in UTF-16 with no byte order mark; save it as UTF-8")
 	errIndented = errors.New("JSON spread over several lines; `jq -c` puts each record on one")
 )
 
@@ -34,7 +35,11 @@ func parseLine(found []entry, line string) ([]entry, error) {
 	case open < end && gjson.Valid(line[open:end+1]):
 		return parseObject(found, line[open:end+1])
 	}
-	return salvage(found, line)
+	found, err := salvage(found, line)
+	if err != nil && strings.Contains(line, "{\x00") {
+		err = errNULs
+	}
+	return found, err
 }
 
 func parseObject(found []entry, object string) ([]entry, error) {

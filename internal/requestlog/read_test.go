@@ -79,7 +79,7 @@ func TestEveryFormReadsAsTheCleanFile(t *testing.T) {
 		"CR":                 {text: strings.ReplaceAll(clean, "\n", "\r")},
 		"BOM on each line":   {text: each(func(l string) string { return "\ufeff" + l })},
 		"PowerShell":         {text: utf16(crlf, unicode.LittleEndian, unicode.UseBOM)},
-		"UTF-16 BE, no BOM":  {text: utf16(clean, unicode.BigEndian, unicode.IgnoreBOM)},
+		"UTF-16 BE":          {text: utf16(clean, unicode.BigEndian, unicode.UseBOM)},
 		"gzipped UTF-16":     {text: zipped(utf16(crlf, unicode.LittleEndian, unicode.UseBOM))},
 		"blank lines":        {text: each(func(l string) string { return "\n \t\r\n" + l })},
 		"copy and truncate":  {text: strings.Repeat("\x00", maxLineBytes+5) + clean},
@@ -204,6 +204,16 @@ func TestAFileWithNoRecordsDoesNotStopTheOthers(t *testing.T) {
 		warnings := strings.Join(summary.Warnings(), "\n")
 		if err != nil || summary.Records != 4 || !strings.Contains(warnings, warning) || (warning == "" && warnings != "") {
 			t.Errorf("%q: got %+v, %v", content, summary, err)
+		}
+	}
+}
+
+func TestUTF16WithNoByteOrderMarkIsNamed(t *testing.T) {
+	clean, _ := fixture(t)
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		_, _, err := objectsOf(t.Context(), fromStdin(utf16(clean, order, unicode.IgnoreBOM)))
+		if err == nil || !strings.Contains(err.Error(), "UTF-16 with no byte order mark") {
+			t.Errorf("got %v", err)
 		}
 	}
 }

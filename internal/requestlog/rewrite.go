@@ -1,6 +1,7 @@
 package requestlog
 
 import (
+	"fmt"
 	"strconv"
 
 	"github.com/tidwall/gjson"
@@ -15,13 +16,13 @@ func AppendWithPhases(out []byte, object string, rec *request.Record) []byte {
 	if !gjson.Get(object, "v").Exists() {
 		out = append(strconv.AppendInt(append(out, `"v":`...), request.Version, 10), ',')
 	}
-	eachMember(object, func(key, value string) {
-		switch name, _ := unquote(key); name {
+	for key, value := range gjson.Parse(object).ForEach {
+		switch key.Str {
 		case "transit_seconds", "model_load_seconds", "queue_seconds", "prefill_seconds", "held_seconds", "phase_source":
 		default:
-			out = append(append(append(append(out, key...), ':'), value...), ',')
+			out = fmt.Appendf(out, "%s:%s,", key.Raw, value.Raw)
 		}
-	})
+	}
 	for _, phase := range []struct {
 		key     string
 		seconds *float64

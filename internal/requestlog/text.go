@@ -37,23 +37,7 @@ func plainText(raw io.Reader) (*bufio.Reader, error) {
 			return nil, fmt.Errorf("it is compressed with %s: unpack it first (gzip is read as it is)", format)
 		}
 	}
-	if order, ok := utf16Order(head); ok {
-		in = bufio.NewReaderSize(transform.NewReader(in, unicode.UTF16(order, unicode.UseBOM).NewDecoder()), bufferBytes)
-	}
-	return in, nil
-}
-
-func utf16Order(head []byte) (order unicode.Endianness, ok bool) {
-	if len(head) < 4 {
-		return order, false
-	}
-	switch {
-	case string(head[:2]) == "\xff\xfe", head[0] != 0 && head[1] == 0 && head[2] != 0 && head[3] == 0:
-		return unicode.LittleEndian, true
-	case string(head[:2]) == "\xfe\xff", head[0] == 0 && head[1] != 0 && head[2] == 0 && head[3] != 0:
-		return unicode.BigEndian, true
-	}
-	return order, false
+	return bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), bufferBytes), nil
 }
 
 var errLongLine = fmt.Errorf("a line of more than %d MiB", maxLineBytes>>20)
