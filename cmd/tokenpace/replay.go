@@ -36,7 +36,7 @@ Examples:
 
 func (c *replayCommand) Run(ctx context.Context, con console) error {
 	config := verdict.DefaultPipelineConfig()
-	config.EstimateOnly = c.Phases == "estimate"
+	config.EstimateOnly, config.MaxModels = c.Phases == "estimate", requestlog.MaxModels
 	var err error
 	if config.Detector, err = c.Judge.config(); err != nil {
 		return err
@@ -68,6 +68,9 @@ func (c *replayCommand) Run(ctx context.Context, con console) error {
 		return err
 	}
 	warn(con, run.summary.Warnings()...)
+	if run.unjudged > 0 {
+		warn(con, requestlog.UnjudgedWarning(run.unjudged))
+	}
 	if err := recordsOut.fill(run.writeRecords); err != nil {
 		return err
 	}
@@ -91,6 +94,7 @@ type replayRun struct {
 	summary  requestlog.Summary
 	sources  map[string]int // records by phase source
 	verdicts []replayedChange
+	unjudged int64
 }
 
 func (r *replayRun) play(ctx context.Context, source requestlog.Source, config verdict.PipelineConfig) error {
@@ -115,6 +119,9 @@ func (r *replayRun) play(ctx context.Context, source requestlog.Source, config v
 		return err
 	}
 	r.summary, r.verdicts = sorted.Summary, origins.finish()
+	for _, replayer := range origins.byOrigin {
+		r.unjudged += replayer.Unjudged
+	}
 	return r.err
 }
 

@@ -39,6 +39,7 @@ func (f groupFlags) build(ctx context.Context, con console, logs []string, optio
 	done()
 	if err == nil {
 		warn(con, result.Input.Warnings()...)
+		warn(con, result.Warnings...)
 	}
 	return result, err
 }

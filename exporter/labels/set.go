@@ -34,6 +34,8 @@ type Set struct {
 	onDrop     func(value string)
 	members    map[string]*member
 	candidates map[string]usage
+	// No member can expire before nextExpiry.
+	nextExpiry time.Time
 }
 
 // usage is a count of uses that fades.
@@ -131,11 +133,18 @@ func (s *Set) thinCandidates(now time.Time) {
 
 // Expire drops the values that have been unused for the set's ttl.
 func (s *Set) Expire(now time.Time) {
+	if now.Before(s.nextExpiry) {
+		return
+	}
+	oldest := now
 	for value, m := range s.members {
 		if m.holders == 0 && now.Sub(m.last) >= s.ttl {
 			s.drop(value)
+		} else if m.last.Before(oldest) {
+			oldest = m.last
 		}
 	}
+	s.nextExpiry = oldest.Add(s.ttl)
 }
 
 func (s *Set) drop(value string) {

@@ -47,7 +47,13 @@ func TestEpisodesOfTheRealDetectorMatchWhatWasDoneToTheServer(t *testing.T) {
 			var episodes []episode.Episode
 			tracker := episode.Tracker{OnEnd: func(e episode.Episode) { episodes = append(episodes, e) }}
 			r := requestlog.NewReplayer(verdict.NewPipeline(verdict.DefaultPipelineConfig()))
-			r.OnRecord, r.OnFindings = tracker.AddRecord, func(now time.Time, findings []verdict.Finding) { tracker.Observe(now, &findings[0]) }
+			r.OnRecord = tracker.AddRecord
+			r.OnChange = func(change verdict.Change) { tracker.Observe(change.Time, &change.Finding) }
+			r.OnTroubles = func(now time.Time, findings []verdict.Finding) {
+				for i := range findings {
+					tracker.Observe(now, &findings[i])
+				}
+			}
 			within := 0.0
 			for _, rec := range chats(start, 20*time.Minute+c.length, func(now time.Time) float64 {
 				switch since := now.Sub(from); {

@@ -101,7 +101,7 @@ func (m *model) note(changes []verdict.Change) {
 func (m *model) complete(f *verdict.Finding) { f.Instance, f.NoPace = m.replica.instance, m.lacksPace }
 
 func (m *model) finding() *verdict.Finding {
-	f := &m.detector.AppendFindings(nil)[0]
+	f := new(m.detector.Finding(m.name))
 	m.complete(f)
 	return f
 }

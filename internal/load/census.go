@@ -30,26 +30,28 @@ func (t *Tracker) Census(at time.Time, c *Census) {
 
 	u.queued = false
 	u.blurred = blindQueued > blurringShare*u.streams
-	for _, m := range t.models {
-		if m.census.InFlight == 0 {
-			m.queue.standing, m.queue.waited = false, stat.EWMA{}
-		}
-		if m.census == (ModelCensus{}) {
-			continue
-		}
+	stillBusy := t.busy[:0]
+	for _, m := range t.busy {
 		u.queued = u.queued || m.census.Queued > 0
-		m.census.Model = m.name
-		m.waits.fill(&m.census.Due)
-		models = append(models, m.census)
+		if m.census != (ModelCensus{}) {
+			m.census.Model = m.name
+			m.waits.fill(&m.census.Due)
+			models = append(models, m.census)
+		}
+		if m.census.InFlight > 0 {
+			stillBusy = append(stillBusy, m)
+		} else {
+			m.busy, m.queue.standing, m.queue.waited = false, false, stat.EWMA{}
+		}
 		m.census = ModelCensus{}
 	}
-	c.Models = models
+	t.busy, c.Models = stillBusy, models
 }
 
 // countSeen counts the requests that show what they do, and says whether there are others.
 // It also gives the start of the oldest from which output is due, or +Inf.
 func (t *Tracker) countSeen(due *Due) (anyBlind bool, dueSince float64) {
-	for _, m := range t.models {
+	for _, m := range t.busy {
 		m.queue.head, m.queue.standing = nil, false
 	}
 	dueSince = math.Inf(1)
@@ -129,7 +131,7 @@ func (t *Tracker) countOverdue(r *Request, streams float64) {
 
 // placeBlind decides which blind requests run, first come, first served, and counts those that are queued.
 func (t *Tracker) placeBlind(present bool) (queued float64) {
-	for _, m := range t.models {
+	for _, m := range t.busy {
 		if t.sumEnds(m); present {
 			m.queue.slots, m.queue.guessed = t.slots(m)
 		}

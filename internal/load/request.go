@@ -101,23 +101,27 @@ func (t *Tracker) noteArrival(r *Request, now float64) {
 // Rename gives the model of a request that named none.
 func (t *Tracker) Rename(r *Request, name string) { r.name, r.roster = name, -1 }
 
-// resolve gives the request's model, which may have come or gone since it began.
+// resolve gives the request's model, which may have come or gone since it began. That model is then busy.
 func (t *Tracker) resolve(r *Request) *model {
 	if r.roster == t.roster {
+		t.markBusy(r.model)
 		return r.model
 	}
 	m := t.model(r.name)
-	if r.roster = t.roster; m != r.model {
+	r.roster = t.roster
+	if m != r.model {
 		now := t.now()
 		r.model.streams.add(now, -r.running)
 		m.streams.add(now, r.running)
 		shift := m.streams.read(now) - r.model.streams.read(now)
-		if r.mark.sameModel += shift; r.waiting != nil {
+		r.mark.sameModel += shift
+		if r.waiting != nil {
 			r.origin.sameModel += shift
 		}
 		r.model = m
 		t.openPiece(r)
 	}
+	t.markBusy(m)
 	return m
 }
 

@@ -36,6 +36,8 @@ type Tracker struct {
 	freshAt float64
 
 	models []*model // in order of name
+	// busy lists those that have had a request since the last census, so that the others cost it nothing.
+	busy []*model
 	// stranger stands for every model that is not judged: their requests are load only.
 	stranger model
 	// roster changes whenever models does.
@@ -63,14 +65,14 @@ type Values struct {
 
 // model is the tracker's state for one model.
 type model struct {
-	name    string
-	judged  bool
-	usual   Usual
-	streams level
-	sizes   sizes
-	queue   queue
-	ends    ends
-	waits   answeredWaits
+	name         string
+	judged, busy bool
+	usual        Usual
+	streams      level
+	sizes        sizes
+	queue        queue
+	ends         ends
+	waits        answeredWaits
 	// timed is the share of replies that have a pace of their own, and timedAt when a client's last had one.
 	timed   stat.EWMA
 	timedAt float64
@@ -102,6 +104,7 @@ func (t *Tracker) Admit(name string, usual Usual) {
 // Forget makes a model's requests count as load only.
 func (t *Tracker) Forget(name string) {
 	if i, found := t.find(name); found {
+		t.busy = slices.DeleteFunc(t.busy, func(m *model) bool { return m == t.models[i] })
 		t.models = slices.Delete(t.models, i, i+1)
 		t.roster++
 	}
@@ -119,6 +122,13 @@ func (t *Tracker) model(name string) *model {
 		return t.models[i]
 	}
 	return &t.stranger
+}
+
+func (t *Tracker) markBusy(m *model) {
+	if m.judged && !m.busy {
+		m.busy = true
+		t.busy = append(t.busy, m)
+	}
 }
 
 // Starved sets aside a time in which the sidecar did not run. It is called
@@ -171,6 +181,7 @@ func (t *Tracker) instant(seconds float64) time.Time { return t.epoch.Add(reques
 // Missed counts requests of a model that failed before it had values of its own.
 func (t *Tracker) Missed(name string, earlier *ModelCensus) {
 	if m := t.model(name); m.judged {
+		t.markBusy(m)
 		m.census.Failed.Add(earlier.Failed)
 		m.census.FailedAt = earlier.FailedAt
 	}

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -92,8 +93,17 @@ func Build(ctx context.Context, source requestlog.Source, options Options) (*Rep
 			return nil, err
 		}
 	}
+	var unjudged int64
 	for _, j := range judges {
-		j.conclude(r, survey.models)
+		unjudged += j.conclude(r, survey.models)
+	}
+	if unjudged > 0 {
+		r.Warnings = append(r.Warnings, requestlog.UnjudgedWarning(unjudged))
+	}
+	if survey.uncounted > 0 {
+		r.Warnings = append(r.Warnings, fmt.Sprintf(
+			"the logs have more than %d combinations of model, server and label, which is the limit; %d requests to the rest have no verdict",
+			maxCensus, survey.uncounted))
 	}
 	if err := r.gatherEvidence(ctx, sorted, &options, groups); err != nil {
 		return nil, err

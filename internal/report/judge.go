@@ -20,7 +20,8 @@ type judge struct {
 	origin  requestlog.Origin
 	options *Options
 	config  verdict.Config
-	worker  int
+	// place is its own among the judges, in order of origin.
+	place int
 
 	// Either may be nil.
 	replay *detectorRun
@@ -51,14 +52,22 @@ func (j *judge) add(rec *request.Record) {
 	}
 }
 
-// conclude adds the origin's servers and episodes to a report.
-func (j *judge) conclude(r *Report, models map[requestlog.Origin]map[string]*count) {
+// conclude adds the origin's servers and episodes to a report. It counts the answers for models past the limit.
+func (j *judge) conclude(r *Report, models map[requestlog.Origin]map[string]*count) int64 {
 	counts := models[j.origin]
 	// Made-up names are many, and seldom succeed.
 	names := slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
 		return cmp.Or(cmp.Compare(counts[b].ok, counts[a].ok), cmp.Compare(counts[b].failed, counts[a].failed), cmp.Compare(a, b))
 	})
-	for _, model := range names[:min(len(names), maxGroups)] {
+	kept := min(len(names), requestlog.MaxModels)
+	var answered int64
+	for _, model := range names[kept:] {
+		answered += counts[model].ok
+	}
+	if j.replay != nil {
+		answered = max(answered, j.replay.replayer.Unjudged)
+	}
+	for _, model := range names[:kept] {
 		s := &Server{Origin: j.origin, Model: model, Method: ByDetector, requests: counts[model].requests}
 		source := episode.Traffic
 		if c := counts[model]; c.probes == c.requests {
@@ -70,15 +79,16 @@ func (j *judge) conclude(r *Report, models map[requestlog.Origin]map[string]*cou
 		}
 		r.Servers = append(r.Servers, s)
 	}
+	return answered
 }
 
 func (j *judge) judge(s *Server, c *count) (episodes []episode.Episode) {
 	var judged bool
 	if j.replay != nil {
 		s.Window = j.config.Window.Seconds()
-		judged, episodes = j.replay.judged[s.Model], j.replay.episodesOf(s.Model)
-		if status := j.replay.statusOf(s.Model); status != nil {
-			s.setStatus(status, j.busiest.load())
+		judged, episodes = j.replay.judged(s.Model), j.replay.episodes[s.Model]
+		if status, ok := j.replay.statuses[s.Model]; ok {
+			s.setStatus(&status, j.busiest.load())
 		}
 	}
 	var lone *hindsight.Result

@@ -29,7 +29,8 @@ const (
 	minWindow      = 4 * time.Second
 	maxWindow      = 15 * time.Minute
 
-	judgeBatch = 512
+	// judgeBatch records are judged an origin at a time, so that its state stays in the processor's cache.
+	judgeBatch = 4096
 )
 
 // judges has a judge for each origin that the report covers.
@@ -90,6 +91,7 @@ func (all judges) run(ctx context.Context, sorted *requestlog.Sorted, stage stri
 		workers[i].batches = make(chan []judgeTask, 2)
 		running.Go(func() {
 			for batch := range workers[i].batches {
+				slices.SortStableFunc(batch, func(a, b judgeTask) int { return a.place - b.place })
 				for _, task := range batch {
 					task.add(task.rec)
 				}
@@ -97,14 +99,15 @@ func (all judges) run(ctx context.Context, sorted *requestlog.Sorted, stage stri
 		})
 	}
 	for i, origin := range slices.SortedFunc(maps.Keys(all), requestlog.Origin.Compare) {
-		all[origin].worker = i % len(workers)
+		all[origin].place = i
 	}
 	err := sorted.Each(ctx, stage, func(compact []byte) error {
 		e := expandCompact(compact)
 		visit(e)
 		if j := all[requestlog.OriginOf(e.Record)]; j != nil {
-			w := &workers[j.worker]
-			if w.batch = append(w.batch, judgeTask{j, e.Record}); len(w.batch) == judgeBatch {
+			w := &workers[j.place%len(workers)]
+			w.batch = append(w.batch, judgeTask{j, e.Record})
+			if len(w.batch) == judgeBatch {
 				w.batches <- w.batch
 				w.batch = make([]judgeTask, 0, judgeBatch)
 			}
@@ -126,8 +129,10 @@ func (all judges) run(ctx context.Context, sorted *requestlog.Sorted, stage stri
 func (all judges) startOver() judges {
 	again := judges{}
 	for origin, j := range all {
-		if j.replay != nil && j.replay.startedSlow(j.config.Limits.UnexplainedRatio) {
-			learned := j.replay.pipeline.Baselines()
+		if j.replay == nil {
+			continue
+		}
+		if learned := j.replay.pipeline.Baselines(); j.replay.startedSlow(learned, j.config) {
 			j.startReplay()
 			j.replay.learned, j.repeating = &learned, true
 			again[origin] = j

@@ -171,3 +171,46 @@ func TestAProbeThatTimedOutIsAMissAndOneThatWasStoppedIsNot(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestShedRequestsAreNoFailureOfTheServer(t *testing.T) {
+	var log []*request.Record
+	for i := range 60 {
+		rec := stream(time.Duration(i)*20*time.Second, 0.1, 0.02)
+		if i >= 30 && i < 38 {
+			rec = &request.Record{Start: rec.Start, Model: rec.Model, Upstream: rec.Upstream, Outcome: request.Error, Status: 503, ProxyError: request.ProxyOverloaded}
+		}
+		log = append(log, rec)
+	}
+	r := build(t, defaults(), log...)
+	if g := r.Groups[0]; len(r.Episodes) > 0 || len(g.Failures) > 0 || g.Shed != 8 || g.Goodput.Good != 52 || g.Goodput.Counted != 60 {
+		t.Errorf("episodes %+v, group %+v", r.Episodes, g)
+	}
+}
+
+// manyModels has a request of each model every 8 s. The last model becomes twice as slow halfway.
+func manyModels(models, rounds int) (log []*request.Record) {
+	for i := range models * rounds {
+		pace := 0.02
+		if i%models == models-1 && i/models > rounds/2 {
+			pace *= 2
+		}
+		rec := stream(time.Duration(i)*8*time.Second/time.Duration(models), 0.1, pace)
+		rec.Model = fmt.Sprint("m", i%models)
+		log = append(log, rec)
+	}
+	return log
+}
+
+func TestEveryModelOfALogIsJudged(t *testing.T) {
+	r := build(t, defaults(), manyModels(70, 200)...)
+	if len(r.Servers) != 70 || len(r.Episodes) != 1 || r.Episodes[0].Model != "m69" || len(r.Warnings) > 0 {
+		t.Errorf("%d servers, warnings %q, episodes %+v", len(r.Servers), r.Warnings, r.Episodes)
+	}
+}
+
+func TestModelsPastTheLimitAreNamedAsSuch(t *testing.T) {
+	r := build(t, defaults(), manyModels(requestlog.MaxModels+5, 1)...)
+	if len(r.Warnings) != 1 || !strings.Contains(r.Warnings[0], "more than 1024 models, which is the limit; 5 requests") {
+		t.Errorf("warnings %q", r.Warnings)
+	}
+}

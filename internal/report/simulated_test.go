@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -115,5 +116,26 @@ func BenchmarkMillionRecords(b *testing.B) {
 		runtime.ReadMemStats(&memory)
 		b.ReportMetric(float64(r.Input.Records), "records")
 		b.ReportMetric(float64(memory.Sys)/1e6, "MB")
+	}
+}
+
+// BenchmarkManyModels reads 100,000 records of a day, as those of one model and instance and as those of many.
+func BenchmarkManyModels(b *testing.B) {
+	for _, c := range []struct{ models, instances int }{{1, 1}, {30, 100}} {
+		b.Run(fmt.Sprintf("%d models on %d instances", c.models, c.instances), func(b *testing.B) {
+			var log strings.Builder
+			random, out := rand.New(rand.NewPCG(1, 1)), json.NewEncoder(&log)
+			for i := range 100_000 {
+				rec := stream(time.Duration(i)*day/100_000, 0.1, 0.02+0.001*random.Float64())
+				rec.Model, rec.Instance = fmt.Sprint("m", random.IntN(c.models)), fmt.Sprint("pod-", random.IntN(c.instances))
+				_ = out.Encode(rec)
+			}
+			for b.Loop() {
+				source := requestlog.Source{Paths: []string{requestlog.StdinPath}, Stdin: strings.NewReader(log.String())}
+				if _, err := Build(b.Context(), source, defaults()); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }

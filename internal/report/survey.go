@@ -91,6 +91,8 @@ type survey struct {
 	passedOver []Key
 	labelNames []string
 	sawServer  bool
+	// uncounted are the requests that were answered, and found no room among the cells.
+	uncounted int64
 }
 
 func newSurvey(options *Options) *survey {
@@ -142,7 +144,11 @@ func (s *survey) countKept(e entry) {
 	c := s.cells[cellOf(e)]
 	if c == nil {
 		// Names that never succeed get only half the room, so that they cannot keep a real one out.
-		if len(s.cells) >= maxCensus || len(s.cells) >= maxCensus/2 && e.Outcome != request.OK {
+		if len(s.cells) >= maxCensus/2 && e.Outcome != request.OK {
+			return
+		}
+		if len(s.cells) >= maxCensus {
+			s.uncounted++
 			return
 		}
 		c = &count{}

@@ -1,11 +1,16 @@
 package requestlog
 
 import (
+	"fmt"
 	"time"
 
+	"github.com/tokenpace/tokenpace/exporter/labels"
 	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
+
+// MaxModels bounds the models of one origin that are judged at a time. Past it, the most used are.
+const MaxModels = 1024
 
 // quietWindows is the silence after which every model has gone idle, unless its requests failed.
 const quietWindows = 7
@@ -16,8 +21,10 @@ type Replayer struct {
 	OnRecord func(*request.Record)
 	// OnChange, if set, gets each change of state.
 	OnChange func(verdict.Change)
-	// OnFindings, if set, gets every model's finding after each judging step and each change of state. It must not keep the slice.
-	OnFindings func(time.Time, []verdict.Finding)
+	// OnTroubles, if set, gets the findings of the models that are in trouble, after each judging step. It must not keep the slice.
+	OnTroubles func(time.Time, []verdict.Finding)
+	// Unjudged counts the requests that were answered for a model past MaxModels.
+	Unjudged int64
 
 	pipeline  *verdict.Pipeline
 	running   schedule
@@ -83,7 +90,10 @@ func (r *Replayer) end(p *playback) {
 	} else {
 		evidence.RoundTrip = request.Span(request.Value(rec.Transit))
 	}
-	p.flight.End(instant(p.due), rec, evidence)
+	result := p.flight.End(instant(p.due), rec, evidence)
+	if result.Label == labels.Other && rec.Outcome == request.OK {
+		r.Unjudged++
+	}
 	if rec.PhaseSource == request.PhasesFromServer {
 		*rec = logged
 	}
@@ -101,9 +111,9 @@ func (r *Replayer) tickUntil(now int64) {
 				r.OnChange(change)
 			}
 		}
-		if r.OnFindings != nil && (weighed || len(changes) > 0) {
-			r.findings = r.pipeline.AppendFindings(r.findings[:0])
-			r.OnFindings(at, r.findings)
+		if r.OnTroubles != nil && weighed {
+			r.findings = r.pipeline.AppendTroubles(r.findings[:0])
+			r.OnTroubles(at, r.findings)
 		}
 		r.nextTick += r.stride(now)
 	}
@@ -122,4 +132,9 @@ func (r *Replayer) stride(event int64) int64 {
 		stride = quiet
 	}
 	return max(min(stride, event-r.nextTick)/second, 1) * second
+}
+
+// UnjudgedWarning tells of the requests that Replayer.Unjudged counts.
+func UnjudgedWarning(requests int64) string {
+	return fmt.Sprintf("a server has more than %d models, which is the limit; %d requests to the least used were not judged", MaxModels, requests)
 }

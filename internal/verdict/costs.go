@@ -41,8 +41,9 @@ func twoStageLeastSquares(within, all *Cell, penalty float64) (costs terms) {
 		}
 	}
 
-	const sweeps = 100 // of coordinate descent
-	for range sweeps {
+	const mostSweeps = 100 // of coordinate descent
+	for range mostSweeps {
+		before := costs
 		for i := range TermPace {
 			spread := explained[i][i] + ridge(i)
 			if spread <= 0 {
@@ -54,9 +55,13 @@ func twoStageLeastSquares(within, all *Cell, penalty float64) (costs terms) {
 					rest -= costs[j] * explained[i][j]
 				}
 			}
-			if costs[i] = rest / spread; i != TermOtherModels {
+			costs[i] = rest / spread
+			if i != TermOtherModels {
 				costs[i] = max(costs[i], 0)
 			}
+		}
+		if costs == before {
+			break
 		}
 	}
 	return costs

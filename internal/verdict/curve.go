@@ -84,32 +84,52 @@ func (c *curve) distrust() { c.quarantine, c.admitted, c.fasterFor = c.quarantin
 func (c *curve) learn(now, elapsed float64) {
 	c.admitted = 0
 	c.windows += elapsed
-	ready, window := c.ready(), c.paceWindow
+	ready := c.ready()
+	if proven := c.proven(now, elapsed); proven > 0 {
+		c.release(proven)
+	}
+	if c.stale && (!ready || now-c.fittedAt >= c.paceWindow) {
+		c.refit()
+		c.fittedAt = now
+	}
+}
+
+// proven counts the oldest samples of the quarantine that may be learned now: at most a step's worth.
+func (c *curve) proven(now, elapsed float64) int {
+	if !c.ready() {
+		return len(c.quarantine)
+	}
+	window := c.paceWindow
+	for i := range c.quarantine {
+		q := &c.quarantine[i]
+		vouched := c.normalAt-q.at >= c.QuarantineWindows*window && c.clock-q.clock >= c.QuarantineRequests
+		believed := vouched || now-q.at >= c.ExcusedWindows*window
+		if !believed || q.at-c.quarantine[0].at > window*max(elapsed, 1/c.Steps) {
+			return i
+		}
+	}
+	return len(c.quarantine)
+}
+
+// release learns the oldest samples of the quarantine.
+func (c *curve) release(count int) {
 	// Whatever slows the known loads slows the new ones too, and is taken out,
 	// so that a slowdown cannot creep in with a rising load.
 	level := 1.0
 	if !c.partial && c.settled() {
 		level = c.steadyLevel()
 	}
-	touched, released := make([]CellKey, 0, maxSamplesPerStep), 0
-	for _, q := range c.quarantine {
-		vouched := c.normalAt-q.at >= c.QuarantineWindows*window && c.clock-q.clock >= c.QuarantineRequests
-		if ready && (!vouched && now-q.at < c.ExcusedWindows*window || q.at-c.quarantine[0].at > window*max(elapsed, 1/c.Steps)) {
-			break
-		}
-		released++
+	touched := make([]CellKey, 0, maxSamplesPerStep)
+	for _, q := range c.quarantine[:count] {
 		q.terms[TermPace] = q.stalls + (q.terms[TermPace]-q.stalls)/level
 		one := Cell{CellKey: keyOf(&q.terms), Samples: 1, Requests: q.requests, Weight: q.weight, Means: q.terms}
 		if !slices.Contains(touched, one.CellKey) {
-			touched, one.Steps = append(touched, one.CellKey), q.steps
+			touched = append(touched, one.CellKey)
+			one.Steps = q.steps
 		}
 		c.add(&one)
 	}
-	c.quarantine = slices.Delete(c.quarantine, 0, released)
-	if c.stale && (!ready || now-c.fittedAt >= window) {
-		c.refit()
-		c.fittedAt = now
-	}
+	c.quarantine = slices.Delete(c.quarantine, 0, count)
 }
 
 // steadyLevel is the level, drawn towards 1 by as much as may be noise.

@@ -3,6 +3,7 @@ package verdict
 import (
 	"math"
 
+	"github.com/tokenpace/tokenpace/internal/load"
 	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
@@ -46,6 +47,20 @@ func (f *flow) within(ratio float64) bool {
 // served is the rate of output over its long trend.
 func (d *demand) served() float64 {
 	return d.outputTokens.instant.Or(0) / (d.outputTokens.long.Or(0) + 1e-9)
+}
+
+// count takes the arrivals and the output of a census.
+func (d *demand) count(c *load.Census, by *Tuning) {
+	d.requests.arrived += c.Arrived
+	d.promptTokens.arrived += c.ArrivedTokens
+	for i := range c.Models {
+		d.outputTokens.arrived += c.Models[i].DecodeTokens
+	}
+	if c.Arrived > 0 {
+		recent := 2 * by.RecentReplies
+		d.chained.Fade(recent / (recent + c.Arrived))
+		d.chained.Add(c.Chained/c.Arrived, c.Arrived)
+	}
 }
 
 // step ends a step that was elapsed windows long.

@@ -14,7 +14,6 @@ import (
 
 	"github.com/tokenpace/tokenpace/internal/load"
 	"github.com/tokenpace/tokenpace/internal/request"
-	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
 // Detector judges the models of one upstream. It is not safe for concurrent use.
@@ -30,6 +29,9 @@ type Detector struct {
 	counted, elapsed, lastStep float64
 
 	demand demand
+	usage  usageLog
+	// overloaded counts the models that their own load had saturated before this step.
+	overloaded int
 	// These are as of the last census. smoothStreams follows streams over several windows.
 	streams, smoothStreams, bypassing float64
 	queued                            bool
@@ -44,17 +46,7 @@ type Detector struct {
 }
 
 // New returns a detector that has seen nothing.
-func New(cfg Config) *Detector {
-	window := max(cfg.Window, time.Second).Seconds()
-	d := &Detector{limits: cfg.Limits, rules: rules{
-		Tuning: cmp.Or(cfg.Tuning, DefaultTuning()), window: window, paceWindow: window, partial: cfg.PartialVisibility,
-		allowances: slices.DeleteFunc(allowances(), func(a allowance) bool { return slices.Contains(cfg.Without, a.name) }),
-	}}
-	if d.partial {
-		d.paceWindow *= d.PartialWindows
-	}
-	return d
-}
+func New(cfg Config) *Detector { return &Detector{limits: cfg.Limits, rules: newRules(cfg)} }
 
 // Admit starts judging a model, from its kept baseline if it has one. Values of other models are ignored.
 func (d *Detector) Admit(name string) {
@@ -62,7 +54,7 @@ func (d *Detector) Admit(name string) {
 		m := newModel(name, &d.rules)
 		m.setLimits(d.limitsOf(name))
 		m.restore(new(d.takeKept(name)))
-		m.since = d.wall
+		m.since, m.meter.admitted = d.wall, d.usage.total
 		d.models = slices.Insert(d.models, i, m)
 	}
 }
@@ -132,34 +124,26 @@ func (d *Detector) FirstToken(f *load.FirstToken) {
 // Census takes what runs and waits. It stands for the time since the one before.
 func (d *Detector) Census(c *load.Census) {
 	const longest = 2 // windows
-	now := d.seconds(c.At)
-	seconds := stat.Clamp(now-d.counted, 0, longest*max(d.window, 1))
-	d.counted, d.elapsed = max(now, d.counted), d.elapsed+seconds
-	d.streams, d.bypassing, d.queued = c.Running, c.Bypassing, false
+	now := max(d.seconds(c.At), d.counted)
+	seconds := min(now-d.counted, longest*d.window)
+	d.counted = now
+	d.elapsed += seconds
+	d.streams, d.bypassing = c.Running, c.Bypassing
 	d.smoothStreams += (c.Running - d.smoothStreams) * min(2*seconds/d.paceWindow, 1)
-	d.demand.requests.arrived += c.Arrived
-	d.demand.promptTokens.arrived += c.ArrivedTokens
-	if recent := 2 * d.RecentReplies; c.Arrived > 0 {
-		d.demand.chained.Fade(recent / (recent + c.Arrived))
-		d.demand.chained.Add(c.Chained/c.Arrived, c.Arrived)
-	}
+	d.demand.count(c, &d.Tuning)
+
 	inFlight := 0.0
+	d.queued = false
 	for i := range c.Models {
-		own := &c.Models[i]
-		inFlight, d.queued = inFlight+own.InFlight, d.queued || own.Queued > 0
-		d.demand.outputTokens.arrived += own.DecodeTokens
+		inFlight += c.Models[i].InFlight
+		d.queued = d.queued || c.Models[i].Queued > 0
 	}
-	for _, m := range d.models {
-		m.meter.open.add(&activity{censuses: 1, seconds: seconds, streams: c.Running * seconds, upstream: max(inFlight, c.Running) * seconds})
-		m.queued = false
-		if m.hang.on && !slices.ContainsFunc(c.Models, func(own load.ModelCensus) bool { return own.Model == m.name }) {
-			m.judgeHang(now, &c.Silence, &load.Due{})
-		}
-	}
+	inFlight = max(inFlight, c.Running)
+	d.usage.add(seconds, c.Running, inFlight)
 	for i := range c.Models {
 		own := &c.Models[i]
 		if m := d.model(own.Model); m != nil {
-			m.count(c, own, max(inFlight, c.Running)-own.InFlight, now, seconds)
+			m.count(c, own, inFlight-own.InFlight, now, seconds)
 			m.failures.note(own, d.seconds(cmp.Or(own.FailedAt, c.At)), now, d.window)
 		}
 	}
@@ -171,27 +155,40 @@ func (d *Detector) Gap(to time.Time) { d.counted = max(d.counted, d.seconds(to))
 
 // Tick judges every model, and returns the changes of state. It follows each census.
 func (d *Detector) Tick(wall time.Time) (changes []Change) {
+	// Ticks jitter, so one that is this many seconds early ends the step too.
+	const early, shortestStep = 0.25, 0.05
 	d.advance(wall)
 	d.outage.end(d.now)
-	// Ticks jitter, so one that is a little early ends the step too.
-	stepping := d.now-d.lastStep >= max(d.window/d.Steps-0.25, 0.05)
+	stepping := d.now-d.lastStep >= max(d.window/d.Steps-early, shortestStep)
 	if stepping {
-		if d.elapsed > 0 {
-			d.demand.step(d.elapsed/d.window, d.queued, &d.Tuning)
-		}
-		for _, m := range d.models {
-			m.step(d)
-		}
-		d.lastStep, d.elapsed = d.now, 0
+		d.step()
 	}
 	for _, m := range d.models {
 		// A model that is new or wakes up need not wait for a step, unless its failures are yet to be weighed.
-		waking := (!m.announced || m.state == Idle) && m.failures.run.Total() == 0
-		if stepping || waking {
+		waking := (!m.announced || m.state == Idle && !m.idle(d.now)) && m.failures.run.Total() == 0
+		if stepping && !m.asleep(d.now) || waking {
 			changes = d.settle(m, changes)
 		}
 	}
 	return changes
+}
+
+// step weighs the evidence since the step before.
+func (d *Detector) step() {
+	if d.elapsed > 0 {
+		d.demand.step(d.elapsed/d.window, d.queued, &d.Tuning)
+	}
+	d.usage.close(d.now, d.window)
+	d.overloaded = 0
+	for _, m := range d.models {
+		if m.isOverloaded() {
+			d.overloaded++
+		}
+	}
+	for _, m := range d.models {
+		m.step(d)
+	}
+	d.lastStep, d.elapsed = d.now, 0
 }
 
 func (d *Detector) advance(wall time.Time) { d.now, d.wall = max(d.now, d.seconds(wall)), wall }
@@ -199,16 +196,12 @@ func (d *Detector) advance(wall time.Time) { d.now, d.wall = max(d.now, d.second
 // Stepped says whether the last Tick weighed the evidence.
 func (d *Detector) Stepped() bool { return d.lastStep == d.now }
 
-// Usual gives what a tracker needs to know of each model.
-func (d *Detector) Usual(yield func(string, load.Usual) bool) {
-	for _, m := range d.models {
-		u := m.limits.Usual()
-		u.Pace, u.FirstTokens, u.Trusted = m.usualPace(), m.firstTokens.line, m.firstTokens.samples >= trustedPrompts
-		u.Steady = d.demand.steady && !m.surging(d.now) && m.curve.ready()
-		if !yield(m.name, u) {
-			return
-		}
-	}
+// usual gives what a tracker needs to know of a model.
+func (d *Detector) usual(m *model) load.Usual {
+	u := m.limits.Usual()
+	u.Pace, u.FirstTokens, u.Trusted = m.usualPace(), m.firstTokens.line, m.firstTokens.samples >= trustedPrompts
+	u.Steady = d.demand.steady && !m.surging(d.now) && m.curve.ready()
+	return u
 }
 
 func (d *Detector) seconds(at time.Time) float64 {

@@ -46,7 +46,7 @@ func (f *failures) note(c *load.ModelCensus, from, now, window float64) {
 }
 
 // judge ends a step. A run of failures stands until a request is answered, or the next is long overdue.
-func (f *failures) judge(now float64, w *activity, by *rules) {
+func (f *failures) judge(now float64, w *window, by *rules) {
 	failed, run := w.failed.Total(), f.run.Total()
 	share, least := by.FailingShare, by.FailingRequests
 	if f.on {

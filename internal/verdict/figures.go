@@ -6,23 +6,33 @@ import "cmp"
 func (d *Detector) Status() []Status {
 	all := make([]Status, 0, len(d.models))
 	for _, m := range d.models {
-		s := d.figures(m)
-		s.Hours, s.Stability = m.meter.profile()
-		s.Headroom, s.Carried = known(m.curve.headroom(m.limits.Objective.TPOT.Seconds())), known(m.capacity.carried.level())
-		if m.curve.ready() {
-			for _, k := range m.curve.fit.paces {
-				s.Curve = append(s.Curve, CurvePoint{Streams: k.X, Pace: k.Y})
-			}
-		}
-		all = append(all, s)
+		all = append(all, d.status(m))
 	}
 	return all
 }
 
-// AppendFindings appends each model's finding, in order of name. It costs far less than Status.
-func (d *Detector) AppendFindings(findings []Finding) []Finding {
+func (d *Detector) status(m *model) Status {
+	s := d.figures(m)
+	s.Hours, s.Stability = m.meter.profile()
+	s.Headroom = known(m.curve.headroom(m.limits.Objective.TPOT.Seconds()))
+	s.Carried = known(m.capacity.carried.level())
+	if m.curve.ready() {
+		for _, k := range m.curve.fit.paces {
+			s.Curve = append(s.Curve, CurvePoint{Streams: k.X, Pace: k.Y})
+		}
+	}
+	return s
+}
+
+// Finding gives an admitted model's. It costs far less than Status.
+func (d *Detector) Finding(name string) Finding { return d.finding(d.model(name)) }
+
+// appendTroubles appends the finding of each model that is in trouble, in order of name.
+func (d *Detector) appendTroubles(findings []Finding) []Finding {
 	for _, m := range d.models {
-		findings = append(findings, d.finding(m))
+		if m.held != nil {
+			findings = append(findings, d.finding(m))
+		}
 	}
 	return findings
 }

@@ -42,7 +42,7 @@ type offset struct {
 
 // newFit fits cells, which are in order of streams. There must be at least one.
 func newFit(cells []Cell, by *Tuning) *fit {
-	var bins []Cell
+	bins := make([]Cell, 0, len(cells))
 	for i := range cells {
 		if c := &cells[i]; len(bins) == 0 || bins[len(bins)-1].Streams != c.Streams {
 			bins = append(bins, Cell{CellKey: c.CellKey})

@@ -89,10 +89,11 @@ type Silence struct {
 func (d *Detector) judgeSilence(now float64, c *load.Census) {
 	limit, _ := d.patience(&c.Silence, &c.Due, 0)
 	overdue := c.Silence.Seconds >= limit
-	for i := range c.Models {
-		if m := d.model(c.Models[i].Model); m != nil && m.hang.on {
-			overdue = true
+	for _, m := range d.models {
+		if m.hang.on && m.countedAt < now {
+			m.judgeHang(now, &c.Silence, &load.Due{}) // the census leaves out a model with nothing due
 		}
+		overdue = overdue || m.hang.on
 	}
 	if overdue {
 		d.overdue.raise(now, now-c.Silence.Seconds)

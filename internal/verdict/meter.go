@@ -23,18 +23,67 @@ func (d *Decoding) fade(keep float64) {
 // pace treats time without any token as the wait for one.
 func (d Decoding) pace() float64 { return d.Seconds / max(d.Tokens, 1) }
 
+// usage sums up the censuses of a stretch of time, for the whole upstream.
+type usage struct {
+	censuses, seconds float64
+	// These are integrals over time, of the upstream's streams and of all that is in flight to it.
+	streams, upstream float64
+}
+
+func (u usage) since(earlier usage) usage {
+	return usage{u.censuses - earlier.censuses, u.seconds - earlier.seconds, u.streams - earlier.streams, u.upstream - earlier.upstream}
+}
+
+func (u *usage) mean(integral float64) float64 { return integral / max(u.seconds, 1e-9) }
+
+// usageLog keeps the running total of usage, once for all models.
+type usageLog struct {
+	total usage
+	// marks hold the total at the end of each step of the last window, and start that before them.
+	marks []usageMark
+	start usage
+}
+
+type usageMark struct {
+	at float64
+	usage
+}
+
+func (l *usageLog) add(seconds, running, inFlight float64) {
+	l.total.censuses++
+	l.total.seconds += seconds
+	l.total.streams += running * seconds
+	l.total.upstream += inFlight * seconds
+}
+
+func (l *usageLog) close(now, window float64) {
+	l.marks = append(l.marks, usageMark{now, l.total})
+	for hasLeft(l.marks[0].at, now, window) {
+		l.start, l.marks = l.marks[0].usage, l.marks[1:]
+	}
+}
+
+// window is the usage of the last window, or since a model came if that is later.
+func (l *usageLog) window(admitted usage) usage {
+	if admitted.censuses > l.start.censuses {
+		return l.total.since(admitted)
+	}
+	return l.total.since(l.start)
+}
+
+// hasLeft says whether a step that ended at a time is no part of the window, rounding aside.
+func hasLeft(at, now, window float64) bool { return now-at > 0.999*window }
+
 // activity sums up the censuses of a stretch of time, for one model.
 type activity struct {
 	Decoding
-	at                float64 // its end
-	censuses, seconds float64
-	// These are integrals over time, of the upstream's streams and of all that is in flight to it,
-	streams, upstream float64
-	// and of the model's own counts.
+	at float64 // its end
+	// These are integrals over time of the model's own counts.
 	running, inFlight, queued, unstreamed float64
 	// beside is that of what other models had in flight at the same time as it.
 	beside float64
-	// queuedSeconds is the time in which it had a queue, behind the integral of our streams in that, and ownLoad that with our prefills.
+	// queuedSeconds is the time in which it had a queue. behind is the integral
+	// of our streams in that time, and ownLoad the same with our prefills.
 	queuedSeconds, behind, ownLoad float64
 	waited, started, ended         float64
 	failed                         load.Failures
@@ -42,10 +91,6 @@ type activity struct {
 
 func (a *activity) add(other *activity) {
 	a.Decoding.add(other.Decoding)
-	a.censuses += other.censuses
-	a.seconds += other.seconds
-	a.streams += other.streams
-	a.upstream += other.upstream
 	a.running += other.running
 	a.inFlight += other.inFlight
 	a.beside += other.beside
@@ -60,7 +105,11 @@ func (a *activity) add(other *activity) {
 	a.failed.Add(other.failed)
 }
 
-func (a *activity) mean(integral float64) float64 { return integral / max(a.seconds, 1e-9) }
+// window is the last window as one model saw it.
+type window struct {
+	usage
+	activity
+}
 
 // Hour is the decoding in one hour of the day, with earlier days faded.
 type Hour struct {
@@ -71,40 +120,81 @@ type Hour struct {
 
 // meter measures one model's pace and queue as they are, explained or not.
 type meter struct {
-	total  Decoding
-	open   activity
-	closed []activity
-	// window is the last window. Its Decoding reaches further back if that was empty.
-	window activity
-	hours  [24]Hour
+	// window's Decoding reaches further back if the last one had none.
+	window window
+	// admitted is the upstream's total when the model came.
+	admitted usage
+	// counted says that open holds a census. Steps without any are not kept.
+	counted bool
+	open    activity
+	closed  []activity
+	total   Decoding
+	hours   [24]Hour
+}
+
+// count takes the model's part of a census that stands for some seconds. Others is what other models have in flight.
+func (m *meter) count(all *load.Census, own *load.ModelCensus, others, seconds float64) {
+	a := activity{
+		Decoding: Decoding{own.DecodeSeconds, own.DecodeTokens},
+		running:  own.Running * seconds, inFlight: own.InFlight * seconds,
+		queued: own.Queued * seconds, unstreamed: own.Unstreamed * seconds,
+		beside: others * min(own.InFlight, 1) * seconds,
+		waited: own.QueueSeconds, started: own.Started,
+		ended: own.Answered + own.Rejected + own.Cancelled + own.Failed.Total(), failed: own.Failed,
+	}
+	if own.Queued > 0 {
+		a.queuedSeconds, a.behind = seconds, all.Running*seconds
+		a.ownLoad = a.behind + all.PrefillSeconds
+	}
+	m.total.add(a.Decoding)
+	m.open.add(&a)
+	m.counted = true
 }
 
 // close ends a step and returns its decoding.
-func (m *meter) close(wall time.Time, now, window float64) Decoding {
-	const hourKeep = 0.75 // of an hour's earlier days, when a new day adds to it
-	step := m.open
-	step.at, m.open = now, activity{}
-	m.closed = append(m.closed, step)
-	for now-m.closed[0].at > 0.999*window {
-		m.closed = m.closed[1:]
+func (m *meter) close(d *Detector) (decoded Decoding) {
+	m.window.usage = d.usage.window(m.admitted)
+	changed := m.counted
+	if m.counted {
+		decoded, m.open.at = m.open.Decoding, d.now
+		m.closed = append(m.closed, m.open)
+		m.open, m.counted = activity{}, false
+		m.addToHour(d.wall, decoded)
 	}
-	previous := m.window.Decoding
-	m.window = activity{}
+	for len(m.closed) > 0 && hasLeft(m.closed[0].at, d.now, d.window) {
+		m.closed, changed = slices.Delete(m.closed, 0, 1), true
+	}
+	if changed {
+		m.sum()
+	}
+	return decoded
+}
+
+// empty says that no census of the last window had anything to tell of the model.
+func (m *meter) empty() bool { return len(m.closed) == 0 }
+
+func (m *meter) sum() {
+	var sum activity
 	for i := range m.closed {
-		m.window.add(&m.closed[i])
+		sum.add(&m.closed[i])
 	}
-	if m.window.Seconds == 0 {
-		m.window.Decoding = previous
+	if sum.Seconds == 0 {
+		sum.Decoding = m.window.Decoding
 	}
-	if step.Seconds > 0 {
-		hour, day := &m.hours[wall.UTC().Hour()], wall.Unix()/86400
-		if hour.Day != day {
-			hour.fade(hourKeep)
-			hour.Day = day
-		}
-		hour.add(step.Decoding)
+	m.window.activity = sum
+}
+
+func (m *meter) addToHour(wall time.Time, decoded Decoding) {
+	const hourKeep = 0.75 // of an hour's earlier days, when a new day adds to it
+	if decoded.Seconds == 0 {
+		return
 	}
-	return step.Decoding
+	hour, day := &m.hours[wall.UTC().Hour()], wall.Unix()/86400
+	if hour.Day != day {
+		hour.fade(hourKeep)
+		hour.Day = day
+	}
+	hour.add(decoded)
 }
 
 // profile gives the pace by hour, and the slowest over the fastest.

@@ -37,9 +37,9 @@ type model struct {
 	durations stat.EWMA
 
 	// These are the last times of each thing.
-	activeAt, decodedAt, doubtedAt, surgedAt, queuedAt, crowdedAt float64
-	// These are as of the last census.
-	queued, queueUnknown bool
+	activeAt, countedAt, decodedAt, doubtedAt, surgedAt, queuedAt, crowdedAt float64
+	// queueUnknown is as of its last census.
+	queueUnknown bool
 
 	standing
 }
@@ -48,7 +48,7 @@ func newModel(name string, by *rules) *model {
 	never := math.Inf(-1)
 	return &model{
 		rules: by, name: name, standing: standing{state: Learning}, failures: failures{failedAt: never, answeredAt: never},
-		activeAt: never, decodedAt: never, doubtedAt: never, surgedAt: never, crowdedAt: never,
+		activeAt: never, decodedAt: never, doubtedAt: never, surgedAt: never, queuedAt: never, crowdedAt: never,
 	}
 }
 
@@ -88,14 +88,8 @@ func (m *model) surging(now float64) bool { return now-m.surgedAt < m.window }
 
 // count takes the model's part of a census that stands for some seconds. Others is what other models have in flight.
 func (m *model) count(all *load.Census, own *load.ModelCensus, others, now, seconds float64) {
-	decoded, queued := Decoding{own.DecodeSeconds, own.DecodeTokens}, stat.Indicator(own.Queued > 0)
-	m.meter.total.add(decoded)
-	m.meter.open.add(&activity{
-		Decoding: decoded, running: own.Running * seconds, inFlight: own.InFlight * seconds, queued: own.Queued * seconds, unstreamed: own.Unstreamed * seconds,
-		beside: others * min(own.InFlight, 1) * seconds, queuedSeconds: queued * seconds,
-		behind: queued * all.Running * seconds, ownLoad: queued * (all.Running*seconds + all.PrefillSeconds),
-		waited: own.QueueSeconds, started: own.Started, ended: own.Answered + own.Rejected + own.Cancelled + own.Failed.Total(), failed: own.Failed,
-	})
+	m.meter.count(all, own, others, seconds)
+	m.countedAt = now
 	if own.InFlight > own.Unstreamed || own.Queued > 0 {
 		m.activeAt = now
 	}
@@ -103,8 +97,8 @@ func (m *model) count(all *load.Census, own *load.ModelCensus, others, now, seco
 		m.activeAt, m.decodedAt = now, now
 	}
 	m.judgeHang(now, &all.Silence, &own.Due)
-	m.queued, m.queueUnknown = own.Queued > 0, own.QueueUnknown
-	if !m.queued {
+	m.queueUnknown = own.QueueUnknown
+	if own.Queued == 0 {
 		return
 	}
 	m.queuedAt = now
@@ -157,7 +151,11 @@ func (m *model) againstPromise(o *observation, r reading) reading {
 // step judges the evidence of the last step, and learns from it.
 func (m *model) step(d *Detector) {
 	now, elapsed := d.now, d.elapsed/m.paceWindow
-	decoded := m.meter.close(d.wall, now, m.window)
+	decoded := m.meter.close(d)
+	m.followOthers(d)
+	if m.asleep(now) {
+		return
+	}
 	if m.idle(now) {
 		m.suspend()
 		elapsed = 0
@@ -166,20 +164,30 @@ func (m *model) step(d *Detector) {
 	}
 	m.failures.judge(now, &m.meter.window, m.rules)
 	m.judgeOwnQueue(now)
-	// A surge of our own demand is kept in mind until its backlog has gone.
-	backlog := m.queued || m.curve.fit != nil && d.streams > m.curve.fit.familiarStreams
-	if d.demand.surging || backlog && m.surging(now) {
-		m.surgedAt = now
-	}
-	if m.crowded(d.models) {
-		m.crowdedAt = now
-	}
 	for _, p := range []*peak{&m.room.streams, &m.room.modelStreams, &m.room.context} {
 		p.close(m.curve.windows, int(m.SolidSteps), m.UsualWindows)
 	}
 
 	m.learn(decoded, now, elapsed)
 	m.judgeOwnPace(now)
+}
+
+// asleep says that the model is idle, and that nothing of its last traffic is left to judge or learn.
+func (m *model) asleep(now float64) bool {
+	return m.state == Idle && m.idle(now) && m.meter.empty() && len(m.curve.quarantine) == 0 && !m.curve.stale
+}
+
+// followOthers notes what the rest of our own load does, which may come to explain this model's trouble.
+func (m *model) followOthers(d *Detector) {
+	now := d.now
+	// A surge of our own demand is kept in mind until its backlog has gone.
+	backlog := m.queuedAt == d.counted || m.curve.fit != nil && d.streams > m.curve.fit.familiarStreams
+	if d.demand.surging || backlog && m.surging(now) {
+		m.surgedAt = now
+	}
+	if m.crowded(d) {
+		m.crowdedAt = now
+	}
 }
 
 // suspend sets aside the tests that an idle model gives no evidence for.

@@ -103,8 +103,9 @@ func (p *Pipeline) Judge(now time.Time) (changes []Change, weighed bool) {
 	}
 	d.Census(&p.census)
 	changes = d.Tick(now)
-	if weighed = d.Stepped(); weighed {
-		p.shareUsual()
+	weighed = d.Stepped()
+	if weighed {
+		p.shareUsual(false)
 	}
 	return changes, weighed
 }
@@ -122,7 +123,8 @@ func (p *Pipeline) count(now time.Time) {
 // followRoster tells the detector which models have a label.
 func (p *Pipeline) followRoster() {
 	var roster map[string]bool
-	if p.mu.Lock(); len(p.roster) > 0 {
+	p.mu.Lock()
+	if len(p.roster) > 0 {
 		roster, p.roster = p.roster, map[string]bool{}
 	}
 	p.mu.Unlock()
@@ -134,16 +136,18 @@ func (p *Pipeline) followRoster() {
 		}
 	}
 	if roster != nil {
-		p.shareUsual()
+		p.shareUsual(true)
 	}
 }
 
-// shareUsual tells the tracker what the detector has learned.
-func (p *Pipeline) shareUsual() {
+// shareUsual tells the tracker what the detector has learned: of all models, or of those with recent requests.
+func (p *Pipeline) shareUsual(all bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for model, usual := range p.detector.Usual {
-		p.tracker.Expect(model, usual)
+	for _, m := range p.detector.models {
+		if all || !m.meter.empty() {
+			p.tracker.Expect(m.name, p.detector.usual(m))
+		}
 	}
 }
 
@@ -161,11 +165,31 @@ func (p *Pipeline) Status() []Status {
 	return d.Status()
 }
 
-// AppendFindings appends each labelled model's finding. It costs far less than Status.
-func (p *Pipeline) AppendFindings(findings []Finding) []Finding {
+// AppendTroubles appends the finding of each model that is in trouble. It costs far less than Status.
+func (p *Pipeline) AppendTroubles(findings []Finding) []Finding {
 	d, unlock := p.judged()
 	defer unlock()
-	return d.AppendFindings(findings)
+	return d.appendTroubles(findings)
+}
+
+// StatusOf describes one model, if it has a label.
+func (p *Pipeline) StatusOf(model string) (Status, bool) {
+	d, unlock := p.judged()
+	defer unlock()
+	if m := d.model(model); m != nil {
+		return d.status(m), true
+	}
+	return Status{}, false
+}
+
+// BaselineOf returns a copy of what has been learned of one model, which is nothing unless it has a label.
+func (p *Pipeline) BaselineOf(model string) ModelBaseline {
+	d, unlock := p.judged()
+	defer unlock()
+	if m := d.model(model); m != nil {
+		return m.export()
+	}
+	return ModelBaseline{Model: model}
 }
 
 // Silence gives nil unless the upstream's output is overdue.
@@ -180,6 +204,7 @@ func (p *Pipeline) SetLimits(defaults Limits, byModel map[string]Limits) {
 	d, unlock := p.judged()
 	defer unlock()
 	d.SetLimits(defaults, byModel)
+	p.shareUsual(true)
 }
 
 // Baselines returns a copy of what the detector has learned.
@@ -206,8 +231,10 @@ func (p *Pipeline) Restore(baselines Baselines, now time.Time) {
 func (p *Pipeline) Reset(now time.Time) Baselines {
 	d, unlock := p.judged()
 	defer unlock()
-	defer d.Reset(now)
-	return d.Baselines()
+	old := d.Baselines()
+	d.Reset(now)
+	p.shareUsual(true)
+	return old
 }
 
 // InFlight counts the requests between Begin and End.

@@ -18,10 +18,13 @@ type peak struct {
 
 // close ends an occasion, at a time in windows of learning.
 func (p *peak) close(at float64, occasions int, memory float64) {
-	p.top = slices.DeleteFunc(p.top, func(k stat.Knot) bool { return at-k.X > memory && p.open > 0 })
+	if p.open == 0 {
+		return
+	}
+	p.top = slices.DeleteFunc(p.top, func(k stat.Knot) bool { return at-k.X > memory })
 	if i := slices.IndexFunc(p.top, func(k stat.Knot) bool { return k.Y <= p.open }); i >= 0 {
 		p.top = slices.Insert(p.top, i, stat.Knot{X: at, Y: p.open})
-	} else if p.open > 0 {
+	} else {
 		p.top = append(p.top, stat.Knot{X: at, Y: p.open})
 	}
 	p.top, p.open = p.top[:min(len(p.top), occasions)], 0

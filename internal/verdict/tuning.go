@@ -1,6 +1,12 @@
 package verdict
 
-import "github.com/tokenpace/tokenpace/internal/load"
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/load"
+)
 
 // Tuning holds every constant that a verdict turns on. Times are in windows unless named otherwise.
 type Tuning struct {
@@ -113,4 +119,14 @@ type rules struct {
 	window, paceWindow float64
 	partial            bool
 	allowances         []allowance
+}
+
+func newRules(cfg Config) rules {
+	window := max(cfg.Window, time.Second).Seconds()
+	r := rules{Tuning: cmp.Or(cfg.Tuning, DefaultTuning()), window: window, paceWindow: window, partial: cfg.PartialVisibility}
+	r.allowances = slices.DeleteFunc(allowances(), func(a allowance) bool { return slices.Contains(cfg.Without, a.name) })
+	if r.partial {
+		r.paceWindow *= r.PartialWindows
+	}
+	return r
 }

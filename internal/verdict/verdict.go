@@ -1,7 +1,6 @@
 package verdict
 
 import (
-	"slices"
 	"time"
 )
 
@@ -98,7 +97,7 @@ func (m *model) paceTest() *slowdown {
 
 // crowded says whether another model of ours is saturated, or the others have clearly more of the
 // upstream than they have had. What they cost this one is then not known, so no stranger can be blamed.
-func (m *model) crowded(models []*model) bool {
+func (m *model) crowded(d *Detector) bool {
 	if m.curve.fit == nil || m.partial || m.state == Contended {
 		return false
 	}
@@ -107,7 +106,7 @@ func (m *model) crowded(models []*model) bool {
 	if w.mean(w.beside) >= m.OwnLoad && share > m.curve.fit.mostOtherModels+m.OtherModelShare {
 		return true
 	}
-	return slices.ContainsFunc(models, func(other *model) bool {
-		return other != m && (other.cause == OwnQueue || other.cause == OwnPace)
-	})
+	return d.overloaded > 1 || d.overloaded == 1 && !m.isOverloaded()
 }
+
+func (m *model) isOverloaded() bool { return m.cause == OwnQueue || m.cause == OwnPace }

@@ -107,7 +107,9 @@ func significantHeight(calm []float64, margin, limit float64, length int) float6
 	for range 30 {
 		lambda, sum := math.Sqrt(low*high), 0.0
 		for bin, count := range counts {
-			sum += count * math.Exp(lambda*float64(bin-half)/half)
+			if count > 0 {
+				sum += count * math.Exp(lambda*float64(bin-half)/half)
+			}
 		}
 		if sum > float64(len(calm)) {
 			high = lambda

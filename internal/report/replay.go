@@ -1,0 +1,91 @@
+package report
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/requestlog"
+	"github.com/tokenpace/tokenpace/internal/verdict"
+)
+
+// detectorRun is one replay of an origin's records through the sidecar's detector.
+type detectorRun struct {
+	pipeline *verdict.Pipeline
+	replayer *requestlog.Replayer
+	tracker  episode.Tracker
+	// learned, if set, is restored before the first record.
+	learned *verdict.Baselines
+
+	episodes map[string][]episode.Episode // by model
+	// firstBaselines has the models whose pace was ever judged, with the first that was taken for usual.
+	firstBaselines map[string]*verdict.ModelBaseline
+	// statuses has each model's last, since a model that goes quiet is forgotten.
+	statuses map[string]verdict.Status
+}
+
+func newDetectorRun(detector verdict.Config) *detectorRun {
+	config := verdict.DefaultPipelineConfig()
+	config.Detector, config.VerdictsOnly, config.MaxModels = detector, true, requestlog.MaxModels
+	d := &detectorRun{
+		pipeline: verdict.NewPipeline(config), episodes: map[string][]episode.Episode{},
+		firstBaselines: map[string]*verdict.ModelBaseline{}, statuses: map[string]verdict.Status{},
+	}
+	d.tracker.OnEnd = d.addEpisode
+	d.replayer = requestlog.NewReplayer(d.pipeline)
+	d.replayer.OnChange = d.changed
+	d.replayer.OnTroubles = func(at time.Time, findings []verdict.Finding) {
+		for i := range findings {
+			d.tracker.Observe(at, &findings[i])
+		}
+	}
+	return d
+}
+
+func (d *detectorRun) addEpisode(e episode.Episode) {
+	d.episodes[e.Model] = append(d.episodes[e.Model], e)
+}
+
+func (d *detectorRun) add(rec *request.Record) {
+	if d.learned != nil {
+		d.pipeline.Restore(*d.learned, rec.Start.Time)
+		d.learned = nil
+	}
+	d.replayer.Add(rec)
+}
+
+func (d *detectorRun) changed(change verdict.Change) {
+	d.tracker.Observe(change.Time, &change.Finding)
+	switch model := change.Model; change.State {
+	case verdict.Healthy, verdict.Contended, verdict.Saturated:
+		if first := d.firstBaselines[model]; first == nil || !first.Ready() {
+			d.firstBaselines[model] = new(d.pipeline.BaselineOf(model))
+		}
+	case verdict.Idle:
+		if d.judged(model) {
+			d.statuses[model], _ = d.pipeline.StatusOf(model)
+		}
+	case verdict.Failing, verdict.Learning:
+	}
+}
+
+func (d *detectorRun) judged(model string) bool { return d.firstBaselines[model] != nil }
+
+func (d *detectorRun) finish() {
+	d.replayer.Finish()
+	for _, status := range d.pipeline.Status() {
+		d.statuses[status.Model] = status
+	}
+	for _, e := range d.tracker.Ongoing() {
+		d.addEpisode(e)
+	}
+}
+
+// startedSlow says whether what a model first took for usual is slower than what it did at last.
+func (d *detectorRun) startedSlow(last verdict.Baselines, config verdict.Config) bool {
+	return slices.ContainsFunc(last.Models, func(b verdict.ModelBaseline) bool {
+		first := d.firstBaselines[b.Model]
+		return first != nil && first.Ready() && first.SlowerThan(&b, config)
+	})
+}
