@@ -44,6 +44,7 @@ verdicts:
 
 generate:
 	TOKENPACE_UPDATE_DOCS=1 go test ./cmd/tokenpace -run TestReferencePages
+	go generate ./internal/request
 	cd grafana && go run .
 	go run ./deploy/generate
 

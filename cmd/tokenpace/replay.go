@@ -98,13 +98,15 @@ type replayRun struct {
 }
 
 func (r *replayRun) play(ctx context.Context, source requestlog.Source, config verdict.PipelineConfig) error {
-	sorted, err := source.Sort(ctx, func(buffer []byte, _ *request.Record, object string) []byte { return append(buffer, object...) })
+	sorted, err := source.Sort(ctx, func(buffer []byte, _ *request.Record, object string) ([]byte, error) {
+		return append(buffer, object...), nil
+	})
 	if err != nil {
 		return err
 	}
 	defer sorted.Close()
 	origins := &replayers{config: config, onRecord: r.ended, byOrigin: map[requestlog.Origin]*requestlog.Replayer{}}
-	err = sorted.Each(ctx, "replaying", func(kept []byte) error {
+	err = sorted.Each(ctx, "replaying", func(_ requestlog.Key, kept []byte) error {
 		object := string(kept)
 		rec, err := requestlog.Decode(object)
 		if err != nil {
@@ -135,7 +137,7 @@ func (r *replayRun) ended(rec *request.Record) {
 }
 
 func (r *replayRun) writeRecords(w io.Writer) error {
-	_, err := r.byEnd.Each(func(line []byte) error {
+	_, err := r.byEnd.Each(func(_ requestlog.Key, line []byte) error {
 		_, err := w.Write(line)
 		return err
 	})

@@ -28,11 +28,10 @@ func (f groupFlags) build(ctx context.Context, con console, logs []string, optio
 	if u, err := url.Parse(f.Upstream); err == nil && u.Host != "" {
 		options.Upstream = u.Host
 	}
-	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+	if os.Getenv("GOGC") == "" {
 		// Records pass through a small heap, so the default spends a tenth of the time collecting.
-		const gcPercent, softLimit = 300, 140 << 20
+		const gcPercent = 200
 		defer debug.SetGCPercent(debug.SetGCPercent(gcPercent))
-		defer debug.SetMemoryLimit(debug.SetMemoryLimit(softLimit))
 	}
 	source, done := logSource(logs, con)
 	result, err := report.Build(ctx, source, options)

@@ -76,9 +76,9 @@ func Build(ctx context.Context, source requestlog.Source, options Options) (*Rep
 	if !options.GroupsOnly {
 		judges = survey.judges()
 	}
-	err = judges.run(ctx, sorted, "judging", func(e entry) {
-		if options.keeps(e.Record) {
-			groups.tallyOf(e).add(e.Record)
+	err = judges.run(ctx, sorted, "judging", func(e *entry) {
+		if options.keeps(&e.Record) {
+			groups.tallyOf(e).add(&e.Record)
 		}
 	})
 	if err != nil {
@@ -89,7 +89,7 @@ func Build(ctx context.Context, source requestlog.Source, options Options) (*Rep
 		r.Groups = append(r.Groups, t.finish())
 	}
 	if again := judges.startOver(); len(again) > 0 {
-		if err := again.run(ctx, sorted, "judging again", func(entry) {}); err != nil {
+		if err := again.run(ctx, sorted, "judging again", func(*entry) {}); err != nil {
 			return nil, err
 		}
 	}

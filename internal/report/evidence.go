@@ -31,20 +31,25 @@ func (r *Report) gatherEvidence(ctx context.Context, sorted *requestlog.Sorted, 
 	slices.SortFunc(all, func(a, b *witness) int { return cmp.Compare(a.from, b.from) })
 	var open []*witness
 	ahead := all
-	err := sorted.Each(ctx, "gathering evidence", func(compact []byte) error {
-		start, end := spanOfCompact(compact)
-		for ; len(ahead) > 0 && ahead[0].from <= end; ahead = ahead[1:] {
-			open = append(open, ahead[0])
+	err := sorted.Each(ctx, "gathering evidence", func(key requestlog.Key, kept []byte) error {
+		start, end := key.First, key.First+key.Second
+		for len(ahead) > 0 && ahead[0].from <= end {
+			open, ahead = append(open, ahead[0]), ahead[1:]
 		}
-		if open = slices.DeleteFunc(open, func(w *witness) bool { return w.to < start }); len(open) == 0 {
+		open = slices.DeleteFunc(open, func(w *witness) bool { return w.to < start })
+		if len(open) == 0 {
 			return nil
 		}
-		e := expandCompact(compact)
+		e, err := readEntry(kept)
+		if err != nil {
+			return err
+		}
 		at := cellOf(e).modelAt
 		for _, w := range open {
 			if w.from <= end && (start < w.to || end == w.to && w.Ongoing) && w.at() == at && options.keepsTime(e.Start.Time) {
-				hurt := episode.IsHurt(e.Record, r.limits.Objective, w.UsualPace)
-				if w.tally.Add(e.Record, hurt); isLabel(r.By) {
+				hurt := episode.IsHurt(&e.Record, r.limits.Objective, w.UsualPace)
+				w.tally.Add(&e.Record, hurt)
+				if isLabel(r.By) {
 					w.addShare(cmp.Or(groups.tallyOf(e).group.Label, labels.Other), min(end, w.to)-max(start, w.from), hurt)
 				}
 			}

@@ -80,7 +80,7 @@ type judgeTask struct {
 }
 
 // run passes each record to visit and then to its judge. The origins are shared out among the processors.
-func (all judges) run(ctx context.Context, sorted *requestlog.Sorted, stage string, visit func(entry)) error {
+func (all judges) run(ctx context.Context, sorted *requestlog.Sorted, stage string, visit func(*entry)) error {
 	type worker struct {
 		batch   []judgeTask
 		batches chan []judgeTask
@@ -101,12 +101,15 @@ func (all judges) run(ctx context.Context, sorted *requestlog.Sorted, stage stri
 	for i, origin := range slices.SortedFunc(maps.Keys(all), requestlog.Origin.Compare) {
 		all[origin].place = i
 	}
-	err := sorted.Each(ctx, stage, func(compact []byte) error {
-		e := expandCompact(compact)
+	err := sorted.Each(ctx, stage, func(_ requestlog.Key, kept []byte) error {
+		e, err := readEntry(kept)
+		if err != nil {
+			return err
+		}
 		visit(e)
-		if j := all[requestlog.OriginOf(e.Record)]; j != nil {
+		if j := all[requestlog.OriginOf(&e.Record)]; j != nil {
 			w := &workers[j.place%len(workers)]
-			w.batch = append(w.batch, judgeTask{j, e.Record})
+			w.batch = append(w.batch, judgeTask{j, &e.Record})
 			if len(w.batch) == judgeBatch {
 				w.batches <- w.batch
 				w.batch = make([]judgeTask, 0, judgeBatch)

@@ -144,7 +144,7 @@ func TestHTMLIsSelfContainedAndKeepsNamesAsText(t *testing.T) {
 	}
 }
 
-func TestCompactRecordsKeepWhatIsUsed(t *testing.T) {
+func TestSortedEntriesKeepWhatIsUsed(t *testing.T) {
 	data, err := os.ReadFile("../requestlog/testdata/format1.jsonl")
 	if err != nil {
 		t.Fatal(err)
@@ -154,11 +154,16 @@ func TestCompactRecordsKeepWhatIsUsed(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		want.BaselineID, want.TPOTSource, want.ProxyError, want.Held = "v2", request.TPOTFromServer, "no_reply", new(0.25)
-		got := expandCompact(appendCompact(nil, entry{want, "search"}))
+		want.BaselineID, want.TPOTSource, want.ProxyError, want.Held = "v2", request.TPOTFromServer, "no_reply", new(0.0)
+		kept, err := appendEntry(nil, &entry{Record: *want, label: "search"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, err := readEntry(kept)
 		want.TraceID, want.Labels, want.GapsMS = "", nil, nil
-		want.Jitter, want.Stalls, want.StallTime, want.Fluidity, want.SlowdownRatio = nil, nil, nil, nil, nil
-		if !reflect.DeepEqual(got, entry{want, "search"}) {
+		want.FirstAnswer, want.MaxGap, want.Jitter, want.Stalls = nil, nil, nil, nil
+		want.StallTime, want.Fluidity, want.SlowdownRatio = nil, nil, nil
+		if err != nil || got.label != "search" || !reflect.DeepEqual(&got.Record, want) {
 			t.Errorf("got  %+v\nwant %+v", got, want)
 		}
 	}

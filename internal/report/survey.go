@@ -99,9 +99,9 @@ func newSurvey(options *Options) *survey {
 	return &survey{Options: options, cells: map[cell]*count{}, origins: map[requestlog.Origin]*originCount{}}
 }
 
-func (s *survey) keep(buffer []byte, rec *request.Record, _ string) []byte {
+func (s *survey) keep(buffer []byte, rec *request.Record, _ string) ([]byte, error) {
 	rec.NameProbeTimeout(s.Detector.Limits.Objective)
-	e := entry{Record: rec}
+	e := &entry{Record: *rec}
 	if isLabel(s.By) {
 		e.label = rec.Labels[s.By]
 		for name := range rec.Labels {
@@ -119,7 +119,7 @@ func (s *survey) keep(buffer []byte, rec *request.Record, _ string) []byte {
 	} else if len(s.passedOver) < maxListed && !slices.Contains(s.passedOver, key) {
 		s.passedOver = append(s.passedOver, key)
 	}
-	return appendCompact(buffer, e)
+	return appendEntry(buffer, e)
 }
 
 func (s *survey) countOrigin(rec *request.Record) {
@@ -139,8 +139,8 @@ func cloneOrigin(rec *request.Record) requestlog.Origin {
 	return requestlog.Origin{Instance: strings.Clone(rec.Instance), Upstream: strings.Clone(rec.Upstream), BaselineID: strings.Clone(rec.BaselineID)}
 }
 
-func (s *survey) countKept(e entry) {
-	s.kept.add(e.Record)
+func (s *survey) countKept(e *entry) {
+	s.kept.add(&e.Record)
 	c := s.cells[cellOf(e)]
 	if c == nil {
 		// Names that never succeed get only half the room, so that they cannot keep a real one out.
@@ -152,13 +152,13 @@ func (s *survey) countKept(e entry) {
 			return
 		}
 		c = &count{}
-		s.cells[cell{modelAt{cloneOrigin(e.Record), strings.Clone(e.Model)}, e.Probe, strings.Clone(e.label)}] = c
+		s.cells[cell{modelAt{cloneOrigin(&e.Record), strings.Clone(e.Model)}, e.Probe, strings.Clone(e.label)}] = c
 	}
-	c.add(e.Record)
+	c.add(&e.Record)
 }
 
-func cellOf(e entry) cell {
-	return cell{modelAt{requestlog.OriginOf(e.Record), e.Model}, e.Probe, e.label}
+func cellOf(e *entry) cell {
+	return cell{modelAt{requestlog.OriginOf(&e.Record), e.Model}, e.Probe, e.label}
 }
 
 // check says why the options leave nothing to report.
@@ -267,7 +267,7 @@ func (c *count) gap() time.Duration {
 	return max(minGap, (spacings * c.Length() / time.Duration(c.requests-1)).Round(time.Minute))
 }
 
-func (g *groups) tallyOf(e entry) *tally {
+func (g *groups) tallyOf(e *entry) *tally {
 	key := cellOf(e).key(g.report.By)
 	if g.tallies[key] == nil {
 		if key = (Key{Model: labels.Other, Probe: e.Probe}); g.tallies[key] == nil {

@@ -7,6 +7,15 @@ import (
 	"time"
 )
 
+// A report packs the records that it sorts as MessagePack. That form is never stored.
+//
+//go:generate go run github.com/tinylib/msgp@v1.6.5 -o record_msgpack.go -io=false -tests=false
+//msgp:tuple Record
+//msgp:ignore Outcome Response
+//msgp:replace Outcome with:string
+//msgp:shim Time as:int64 using:Time.UnixNano/timeOfUnixNano
+//msgp:ignore Time
+
 // Version is the request log format that this build writes.
 const Version = 1
 
@@ -85,7 +94,7 @@ type Record struct {
 	Probe      bool              `json:"probe"`
 	RequestID  string            `json:"request_id,omitempty"`
 	TraceID    string            `json:"trace_id,omitempty"`
-	Labels     map[string]string `json:"labels,omitempty"`
+	Labels     map[string]string `json:"labels,omitempty" msg:",allownil"`
 
 	// Concurrency counts the requests in flight at Start, this one included.
 	Concurrency     int  `json:"concurrency,omitempty"`
@@ -129,10 +138,10 @@ type Record struct {
 	PhaseSource string   `json:"phase_source,omitempty"`
 
 	// GapsMS are the first choice's gaps from t1 on, without those that were disturbed.
-	GapsMS []float64 `json:"gaps_ms,omitempty"`
+	GapsMS []float64 `json:"gaps_ms,omitempty" msg:",allownil"`
 
 	// Response is for the request's span, and is not logged.
-	Response Response `json:"-"`
+	Response Response `json:"-" msg:"-"`
 }
 
 // Response is what a reply's body says of itself. An empty field was not given.
@@ -159,6 +168,8 @@ func (r *Record) End() time.Time { return r.Start.Add(Span(r.Duration)) }
 // Time is an instant that is written in UTC with all nine digits of its
 // nanoseconds, so that records sort as text.
 type Time struct{ time.Time }
+
+func timeOfUnixNano(n int64) Time { return Time{time.Unix(0, n).UTC()} }
 
 // MarshalJSON implements json.Marshaler.
 func (t Time) MarshalJSON() ([]byte, error) {

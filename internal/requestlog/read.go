@@ -59,7 +59,7 @@ func (s Summary) Warnings() []string {
 }
 
 // Keep adds to buffer what is worth keeping of a record and its JSON object while they are sorted.
-type Keep func(buffer []byte, rec *request.Record, object string) []byte
+type Keep func(buffer []byte, rec *request.Record, object string) ([]byte, error)
 
 // Sorted holds the records of all the logs, in bounded memory. It must be closed.
 type Sorted struct {
@@ -81,17 +81,18 @@ func (s Source) Sort(ctx context.Context, keep Keep) (*Sorted, error) {
 }
 
 // Each visits what was kept of each record, in order of start; visit must not hold on to it.
+// Its key has the start and the duration, in nanoseconds.
 // The order does not depend on that of the files or their lines. Stage names the work in progress reports.
-func (s *Sorted) Each(ctx context.Context, stage string, visit func(kept []byte) error) (err error) {
+func (s *Sorted) Each(ctx context.Context, stage string, visit func(key Key, kept []byte) error) (err error) {
 	var visited int64
-	s.Summary.Duplicates, err = s.sorter.Each(func(kept []byte) error {
+	s.Summary.Duplicates, err = s.sorter.Each(func(key Key, kept []byte) error {
 		if visited++; visited%progressEvery == 0 {
 			s.source.progress(stage, visited, float64(visited)/float64(s.Summary.Records))
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
 		}
-		return visit(kept)
+		return visit(key, kept)
 	})
 	s.Summary.Records = visited
 	return err
@@ -250,7 +251,11 @@ func (r *reading) keep(file int, e entry) error {
 		}
 		r.progress("reading", r.summary.Records, share)
 	}
-	r.kept = r.appendKept(r.kept[:0], e.rec, e.object)
+	var err error
+	r.kept, err = r.appendKept(r.kept[:0], e.rec, e.object)
+	if err != nil {
+		return err
+	}
 	return r.sorter.Add(Key{First: e.rec.Start.UnixNano(), Second: int64(request.Span(e.rec.Duration)), File: int32(file)}, r.kept)
 }
 

@@ -30,12 +30,14 @@ func fixture(t testing.TB) (text string, lines []string) {
 }
 
 func objectsOf(ctx context.Context, source Source) (objects []string, summary Summary, err error) {
-	sorted, err := source.Sort(ctx, func(buffer []byte, _ *request.Record, object string) []byte { return append(buffer, object...) })
+	sorted, err := source.Sort(ctx, func(buffer []byte, _ *request.Record, object string) ([]byte, error) {
+		return append(buffer, object...), nil
+	})
 	if err != nil {
 		return nil, Summary{}, err
 	}
 	defer sorted.Close()
-	err = sorted.Each(ctx, "", func(kept []byte) error { objects = append(objects, string(kept)); return nil })
+	err = sorted.Each(ctx, "", func(_ Key, kept []byte) error { objects = append(objects, string(kept)); return nil })
 	return objects, sorted.Summary, err
 }
 

@@ -103,7 +103,7 @@ func (s *Sorter) flush() (err error) {
 }
 
 // Each visits the items in order, and counts those left out as another file's copy.
-func (s *Sorter) Each(visit func(value []byte) error) (duplicates int64, err error) {
+func (s *Sorter) Each(visit func(key Key, value []byte) error) (duplicates int64, err error) {
 	var last Key
 	var lastValue []byte
 	// Two requests can leave equal records, so an item counts as often as the file with the most copies holds it.
@@ -120,7 +120,7 @@ func (s *Sorter) Each(visit func(value []byte) error) (duplicates int64, err err
 			return nil
 		}
 		most = inThisFile
-		return visit(value)
+		return visit(key, value)
 	}
 	if s.spill != nil {
 		err = s.merge(unique)

@@ -23,7 +23,7 @@ func TestSorterMergesSpilledRuns(t *testing.T) {
 	}
 	for range 2 {
 		next := 0
-		duplicates, err := s.Each(func(value []byte) error {
+		duplicates, err := s.Each(func(_ Key, value []byte) error {
 			if want := fmt.Sprintf("%05d", next); string(value) != want {
 				return fmt.Errorf("got %s, want %s", value, want)
 			}
