@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	deployGateway   = "--set=gateway.upstream=https://llm.example.com/v1,gateway.image.repository=tokenpace,gateway.image.tag=dev"
+	deployGateway   = "--set=gateway.upstream=https://llm.example.com/v1,image.repository=tokenpace,image.tag=dev"
 	deployOthers    = "--set=watch.enabled=true,watch.targets={http://gpu-1:8000/metrics},probe.enabled=true,probe.upstream=https://llm.example.com,probe.model=m"
 	deployReceivers = `--set-json=alertmanagerConfig={"enabled":true,` +
 		`"page":{"webhookConfigs":[{"urlSecret":{"name":"hooks","key":"page"}}]},` +
@@ -121,7 +121,7 @@ func TestChartNamesBadValues(t *testing.T) {
 	for setting, want := range map[string]string{
 		"gateway.upstream=":                          "set gateway.upstream",
 		"gateway.upstream=ftp://host":                "gateway/upstream",
-		"gateway.image.repository=":                  "set image.repository",
+		"image.repository=":                          "set image.repository",
 		"gateway.replica=2":                          "replica",
 		"gateway.replicas=2,gateway.existingClaim=c": "gateway.replicas must be 1",
 		"watch.enabled=true":                         "set either watch.targets or watch.prometheus",
@@ -135,6 +135,25 @@ func TestChartNamesBadValues(t *testing.T) {
 		// Helm 3 writes a path with dots, and Helm 4 with slashes.
 		if code == 0 || !strings.Contains(strings.ReplaceAll(output, "/", "."), strings.ReplaceAll(want, "/", ".")) {
 			t.Errorf("%s: exit code %d, want an error with %q in\n%s", setting, code, want, output)
+		}
+	}
+}
+
+func TestNoPartOfTheChartTakesValuesFromAnother(t *testing.T) {
+	t.Parallel()
+	const gatewayOnly = "--set=gateway.image.tag=canary,gateway.podSecurityContext.runAsUser=1000"
+	deployments := deployParse(t, deployHelm(t, deployGateway, deployOthers, gatewayOnly)).deployments
+	if len(deployments) != 3 {
+		t.Fatalf("%d Deployments", len(deployments))
+	}
+	for _, d := range deployments {
+		image, user := "tokenpace:canary", int64(1000)
+		if strings.HasSuffix(d.Name, "-watch") || strings.HasSuffix(d.Name, "-probe") {
+			image, user = "tokenpace:dev", 65532
+		}
+		pod := d.Spec.Template.Spec
+		if pod.Containers[0].Image != image || *pod.SecurityContext.RunAsUser != user || !*pod.SecurityContext.RunAsNonRoot {
+			t.Errorf("%s runs %s with %+v", d.Name, pod.Containers[0].Image, pod.SecurityContext)
 		}
 	}
 }

@@ -154,7 +154,6 @@ func (r *Report) finish() {
 		e := &r.Episodes[i]
 		e.Episode = e.In(r.zone)
 		e.Word(e.source)
-		e.Evidence = e.When(r.zone) + ": " + e.Summary
 	}
 	if r.By != "" && r.Prometheus == "" {
 		r.compareParts()
@@ -174,9 +173,6 @@ func (r *Report) addEpisode(e Episode, s *Server, options *Options) {
 		e.To, e.Ongoing, e.EndedBy = options.Until, true, ""
 	}
 	e.Instance, e.Upstream, e.BaselineID = s.Instance, s.Upstream, s.BaselineID
-	if e.SlowdownRatio > 0 {
-		e.UnexplainedRatio = new(e.SlowdownRatio)
-	}
 	if usual := request.Value(s.UsualPace); usual > 0 && e.Pace > 0 {
 		e.DriftRatio = new(e.Pace / usual)
 	}

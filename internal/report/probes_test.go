@@ -158,11 +158,11 @@ func TestEpisodesInJSONKeepEveryField(t *testing.T) {
 	got := gjson.GetBytes(encoded, "episodes.0")
 	for field, want := range map[string]string{
 		"from": "2026-03-02T13:00:00Z", "to": "2026-03-02T17:00:00Z", "ongoing": "false", "instance": "laptop", "upstream": "a:1", "model": "m",
-		"state": "contended", "cause": "slow_decode", "requests": "4", "evidence": "60% slower", "examples.0.request_id": "id-4h0m0s",
+		"state": "contended", "cause": "slow_decode", "requests": "4", "summary": "60% slower", "examples.0.request_id": "id-4h0m0s",
 	} {
 		wantAll(t, got.Get(field).String(), want)
 	}
-	for _, field := range []string{"slowdown_ratio", "peak_ratio", "drift_ratio", "unexplained_ratio"} {
+	for _, field := range []string{"slowdown_ratio", "peak_ratio", "drift_ratio"} {
 		if math.Abs(got.Get(field).Float()-1.6) > 1e-4 {
 			t.Errorf("%s is %v", field, got.Get(field))
 		}
@@ -210,7 +210,7 @@ func TestSentencesFollowTheZoneAndThePromise(t *testing.T) {
 	options.Zone, options.Detector.Limits.PinnedTPOT = time.FixedZone("CET", 3600), 25*time.Millisecond
 	r := build(t, options, probing{every: 10 * time.Minute, slowdown: slowAfternoon}.records()...)
 	wantAfternoons(t, r, verdict.BelowPromise, 0)
-	for _, output := range []string{textOf(t, r), htmlOf(t, r), r.Episodes[0].Evidence} {
+	for _, output := range []string{textOf(t, r), htmlOf(t, r)} {
 		wantAll(t, output, "14:00 to 18:00 CET", "28% slower than the promised 25 ms")
 		wantNone(t, output, "UTC", "usual pace", "usually", "learn")
 	}

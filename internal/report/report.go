@@ -219,11 +219,8 @@ type Example struct {
 type Episode struct {
 	episode.Episode
 	BaselineID string `json:"baseline_id,omitempty"`
-	// DriftRatio is the typical pace over the usual one at the usual load. UnexplainedRatio is SlowdownRatio.
-	DriftRatio       *float64 `json:"drift_ratio,omitempty"`
-	UnexplainedRatio *float64 `json:"unexplained_ratio,omitempty"`
-	// Evidence is its time and Summary.
-	Evidence string `json:"evidence"`
+	// DriftRatio is the typical pace over the usual one at the usual load.
+	DriftRatio *float64 `json:"drift_ratio,omitempty"`
 	// Labels has the values of the label that the report is split by, those with the most load first.
 	Labels []LabelShare `json:"labels,omitempty"`
 

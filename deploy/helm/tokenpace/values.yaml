@@ -67,9 +67,9 @@ gateway:
   tolerations: []
   affinity: {}
 
-# watch and probe are one pod each. They also take the gateway's settings for a pod: image, extraEnv,
-# extraVolumes, extraVolumeMounts, existingClaim, podSecurityContext, podLabels, podAnnotations,
-# priorityClassName, nodeSelector, tolerations and affinity. Only podSecurityContext falls back on the gateway's.
+# watch and probe are one pod each. Each also takes these settings of its own, as the gateway does: image, extraEnv,
+# extraVolumes, extraVolumeMounts, existingClaim, podLabels, podAnnotations, priorityClassName, nodeSelector,
+# tolerations and affinity. No part takes a value from another.
 
 # `tokenpace watch`: verdicts from engines' own metrics, with no proxy.
 watch:
@@ -85,6 +85,13 @@ watch:
   cpuRequest: 100m
   maxProcs: 2
   memoryMiB: 256
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    fsGroup: 65532
+    seccompProfile:
+      type: RuntimeDefault
 
 # `tokenpace probe --every`: requests of its own to any OpenAI-compatible server. They cost tokens.
 probe:
@@ -101,6 +108,13 @@ probe:
   cpuRequest: 50m
   maxProcs: 2
   memoryMiB: 128
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    fsGroup: 65532
+    seccompProfile:
+      type: RuntimeDefault
 
 # The next three need the Prometheus Operator, which loads only objects whose labels it selects.
 

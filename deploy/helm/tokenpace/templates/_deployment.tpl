@@ -7,7 +7,7 @@ root, part (gateway, watch or probe), args and, optionally, env, ports, replicas
 {{- $values := get $root.Values .part }}
 {{- $name := include "tokenpace.partName" . }}
 {{- $metadata := include "tokenpace.metadata" (dict "root" $root "suffix" (include "tokenpace.suffix" .)) }}
-{{- $image := merge (dict) ($values.image | default dict) $root.Values.image $root.Values.gateway.image }}
+{{- $image := merge (dict) ($values.image | default dict) $root.Values.image }}
 {{- $hasConfig := hasKey $values "config" }}
 {{- if $hasConfig -}}
 apiVersion: v1
@@ -53,8 +53,7 @@ spec:
       enableServiceLinks: false
       # The last 15 s are for saving baselines and flushing telemetry.
       terminationGracePeriodSeconds: {{ add (.drainSeconds | default 0) 15 }}
-      {{- $security := $values.podSecurityContext | default $root.Values.gateway.podSecurityContext }}
-      {{- range $field, $value := pick $values "priorityClassName" "nodeSelector" "tolerations" "affinity" | merge (dict "securityContext" $security "imagePullSecrets" $image.pullSecrets) }}
+      {{- range $field, $value := pick $values "priorityClassName" "nodeSelector" "tolerations" "affinity" | merge (dict "securityContext" $values.podSecurityContext "imagePullSecrets" $image.pullSecrets) }}
       {{- if $value }}
       {{- toYaml (dict $field $value) | nindent 6 }}
       {{- end }}
