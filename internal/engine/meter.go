@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
 const (
@@ -51,7 +52,7 @@ type Meter struct {
 	still float64
 
 	// These are recent means, in tokens: a request's prompt, the part of it that no cache held, its output, and one stream's context.
-	prompt, uncached, output, length mean
+	prompt, uncached, output, length stat.EWMA
 	lastHitRatio                     float64
 	// prefillCost is the seconds that a prompt token takes, if knowsPrefill.
 	prefillCost  float64
@@ -64,13 +65,11 @@ type Meter struct {
 	interval Interval
 }
 
-// mean is a weighted mean whose past counts for little.
-type mean struct{ value, weight float64 }
-
-func (m *mean) add(sum, weight float64) {
-	if weight > 0 {
-		m.value = (m.value*m.weight + sum) / (m.weight + weight)
-		m.weight = min(m.weight+weight, memoryRequests)
+// addRecent adds a sum over some requests to a mean of the last memoryRequests.
+func addRecent(mean *stat.EWMA, sum, requests float64) {
+	if requests > 0 {
+		mean.Merge(stat.EWMA{Sum: sum, Weight: requests})
+		mean.Fade(min(memoryRequests/mean.Weight, 1))
 	}
 }
 
@@ -137,8 +136,8 @@ func (m *Meter) measure(c *change) {
 		Answered: ended, Failed: load.Failures{ServerError: c.increase[Errors], Throttled: c.increase[Throttled]},
 	}
 	in.Census = load.Census{
-		At: in.To, Running: running, Context: running * m.length.value, CacheShare: r.Value(CacheShare),
-		Arrived: arrived, ArrivedTokens: arrived * m.uncached.value, Models: in.model[:],
+		At: in.To, Running: running, Context: running * m.length.Or(0), CacheShare: r.Value(CacheShare),
+		Arrived: arrived, ArrivedTokens: arrived * m.uncached.Or(0), Models: in.model[:],
 	}
 	// Clients that wait for their replies keep the number in flight the same.
 	if r.Value(Running)+r.Value(Waiting) == c.before.Value(Running)+c.before.Value(Waiting) && running > 0 {
@@ -157,8 +156,8 @@ func (m *Meter) measure(c *change) {
 	in.Sample = m.sampler.next(c, stretch{
 		span: c.span, seconds: seconds, tokens: tokens, requests: ended, prefilled: prefilled,
 		prefillTime: m.prefillTime(c, prefilled), queuedTime: c.span * min(queued, 1), heldUp: m.heldUp(c, prefilled),
-	}, m.uncached.value)
-	in.Sample.Model, in.Sample.At, in.Sample.Context = r.Model, in.To, in.Sample.Streams*m.length.value
+	}, m.uncached.Or(0))
+	in.Sample.Model, in.Sample.At, in.Sample.Context = r.Model, in.To, in.Sample.Streams*m.length.Or(0)
 }
 
 // follow gives the running gauge, unless it has outlasted its requests, and the time in which nothing has moved.

@@ -17,34 +17,34 @@ func (m *Meter) prefilled(c *change, started, ended float64) load.Prompts {
 		prompts = ended
 	}
 	if r.Has(PromptTokens) {
-		m.prompt.add(up[PromptTokens], prompts)
-		m.uncached.add(computed, prompts)
+		addRecent(&m.prompt, up[PromptTokens], prompts)
+		addRecent(&m.uncached, computed, prompts)
 	} else {
-		m.prompt.add(up[PrefilledTokens], prompts)
+		addRecent(&m.prompt, up[PrefilledTokens], prompts)
 		m.uncached = m.prompt
 	}
-	m.output.add(up[OutputTokens], ended)
+	addRecent(&m.output, up[OutputTokens], ended)
 
 	// The cache shows the context of the streams that run now, and the counters that of those which came.
 	held, seen := 0.0, 0.0
 	if running := r.Value(Running); running > 0 && r.Has(CacheShare) && r.Has(CacheSize) {
 		held, seen = r.Value(CacheShare)*r.Value(CacheSize), running
 	}
-	if seen == 0 && m.length.weight > 0 {
+	if seen == 0 && m.length.Weight > 0 {
 		// Those that came before still run.
-		m.length.weight = max(m.length.weight, c.before.Value(Running))
+		m.length.Weight = max(m.length.Weight, c.before.Value(Running))
 	}
-	m.length.add(held+started*(m.prompt.value+m.output.value/2), seen+started)
+	addRecent(&m.length, held+started*(m.prompt.Or(0)+m.output.Or(0)/2), seen+started)
 
 	switch {
 	case r.Has(PrefilledTokens):
 		computed = up[PrefilledTokens]
 	case r.Engine.promptAtEnd:
-		computed = started * m.uncached.value
+		computed = started * m.uncached.Or(0)
 		fallthrough
 	default:
 		// A preempted request is prefilled again, which no counter of tokens shows.
-		computed, started = computed+up[Preemptions]*m.length.value, started+up[Preemptions]
+		computed, started = computed+up[Preemptions]*m.length.Or(0), started+up[Preemptions]
 	}
 	if computed == 0 {
 		return load.Prompts{}

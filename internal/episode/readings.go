@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/stat"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
@@ -65,24 +66,13 @@ func (r *readings) fill(e *Episode) {
 		}
 	}
 	e.Cause, e.OtherModel, e.Partial = main.cause, main.otherModel, main.partial
-	e.Streams, e.Queued, e.Wait, e.Bypassing = all.streams.value(), all.queued.value(), all.wait.value(), all.bypassing.value()
+	e.Streams, e.Queued, e.Wait, e.Bypassing = all.streams.Or(0), all.queued.Or(0), all.wait.Or(0), all.bypassing.Or(0)
 	e.PeakQueued, e.Silence = all.peakQueued, all.silence
 	if len(all.ratios) > 0 {
 		e.PeakRatio, e.SlowdownRatio = all.peakRatio, min(all.medianRatio(), all.peakRatio)
-		e.Reference, e.UsualPace = main.reference, all.expected.value()
+		e.Reference, e.UsualPace = main.reference, all.expected.Or(0)
 		e.Pace = e.UsualPace * e.SlowdownRatio
 	}
-}
-
-type mean struct{ sum, weight float64 }
-
-func (m *mean) add(value, weight float64) { m.sum, m.weight = m.sum+value*weight, m.weight+weight }
-
-func (m mean) value() float64 {
-	if m.weight == 0 {
-		return 0
-	}
-	return m.sum / m.weight
 }
 
 // sums adds up readings, each by the time that it stands for.
@@ -90,7 +80,7 @@ type sums struct {
 	// causes has the latest reading of each cause, with the seconds of all of them.
 	causes                                     []reading
 	ratios                                     map[int]float64
-	expected, streams, queued, wait, bypassing mean
+	expected, streams, queued, wait, bypassing stat.EWMA
 	peakRatio, peakQueued, silence             float64
 }
 
@@ -102,25 +92,25 @@ func (s *sums) add(r *reading) {
 		s.causes[i] = *r
 		s.causes[i].seconds += before
 	}
-	s.streams.add(r.streams, r.seconds)
-	s.queued.add(r.queued, r.seconds)
+	s.streams.Add(r.streams, r.seconds)
+	s.queued.Add(r.queued, r.seconds)
 	if r.wait > 0 {
-		s.wait.add(r.wait, r.seconds)
+		s.wait.Add(r.wait, r.seconds)
 	}
 	if r.bypassing > 0 {
-		s.bypassing.add(r.bypassing, r.seconds)
+		s.bypassing.Add(r.bypassing, r.seconds)
 	}
 	if r.ratio > 0 {
 		if s.ratios == nil {
 			s.ratios = map[int]float64{}
 		}
 		s.ratios[int(math.Round(math.Log(r.ratio)/ratioResolution))] += r.seconds
-		s.expected.add(r.expected, r.seconds)
+		s.expected.Add(r.expected, r.seconds)
 	}
 }
 
 func (s *sums) medianRatio() (ratio float64) {
-	left := s.expected.weight / 2
+	left := s.expected.Weight / 2
 	for _, bin := range slices.Sorted(maps.Keys(s.ratios)) {
 		ratio = math.Exp(float64(bin) * ratioResolution)
 		if left -= s.ratios[bin]; left < 0 {

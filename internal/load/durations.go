@@ -80,7 +80,7 @@ func (t *Tracker) sumEnds(m *model) {
 			served += one.seconds - one.waited
 			continue
 		}
-		first := m.usual.firstToken(one.prompt)
+		first := m.usual.FirstToken.Seconds(one.prompt)
 		blind.add(one.tokens, one.seconds-first)
 		served, prompts, inFlight = served+first, prompts+one.prompt, inFlight+one.inFlight
 	}
@@ -103,7 +103,7 @@ func (t *Tracker) findHiddenQueue(m *model, blind *moments, prompt, calls float6
 	tokens, seconds := blind.x/blind.n, blind.y/blind.n
 	slack := m.usual.Patience + t.tuning.SlowestPrefill*prompt
 	if m.usual.Trusted {
-		slack = (t.tuning.PrefillMargin-1)*m.usual.firstToken(prompt) + t.tuning.Late(m.usual.Pace)
+		slack = (t.tuning.PrefillMargin-1)*m.usual.FirstToken.Seconds(prompt) + t.tuning.Late(m.usual.Pace)
 	}
 	slope, doubt := blind.slope()
 	slowest := t.tuning.BatchMargin * best.pace * math.Sqrt(calls/best.calls)
@@ -130,7 +130,7 @@ func (t *Tracker) sampleDuration(r *Request, s Sample, waited float64, known boo
 	m := r.model
 	s.Seconds = t.now() - r.start - waited
 	// Until the time to a first token is known, its own prompt is one of those that stall it.
-	first := m.usual.firstToken(r.uncached)
+	first := m.usual.FirstToken.Seconds(r.uncached)
 	s.Seconds -= min(first, s.Seconds/2)
 	s.Unfinished = r.prefillAhead // it waited for those prompts, which were booked before it came
 	if pace := m.ends.pace; pace > 0 && !known {

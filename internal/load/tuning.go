@@ -1,10 +1,6 @@
 package load
 
-import (
-	"math"
-
-	"github.com/tokenpace/tokenpace/internal/stat"
-)
+import "github.com/tokenpace/tokenpace/internal/phase"
 
 // Tuning holds the constants by which the tracker reads requests.
 type Tuning struct {
@@ -65,48 +61,25 @@ type Usual struct {
 	Pace float64
 	// Patience is the TTFT objective, and Stall the silence from which a stream has stalled.
 	Patience, Stall float64
-	// FirstTokens is the usual time to the first token by uncached tokens, and Trusted says
+	// FirstToken is the usual time to the first token by uncached tokens, and Trusted says
 	// that it rests on enough prompts for a wait beyond it to count for sure.
-	FirstTokens stat.Line
-	Trusted     bool
+	FirstToken phase.Curve
+	Trusted    bool
 	// Steady means that independent clients ask for no more than they have been.
 	Steady bool
 }
 
-// overhead is the part of the time to the first token that does not grow with the prompt.
-func (u *Usual) overhead() float64 {
-	if len(u.FirstTokens) < 2 {
-		return 0
-	}
-	first, last := u.FirstTokens[0], u.FirstTokens.Last()
-	return max(0, first.Y-first.X*(last.Y-first.Y)/(last.X-first.X))
-}
-
-// firstToken is the usual time to a prompt's first token, or 0 if unknown. Beyond
-// the longest known prompt it grows faster than the prompt, as attention does.
-func (u *Usual) firstToken(tokens float64) float64 {
-	if len(u.FirstTokens) == 0 {
-		return 0
-	}
-	last := u.FirstTokens.Last()
-	if tokens <= last.X {
-		return u.FirstTokens.At(tokens)
-	}
-	times := tokens / last.X
-	return last.Y + max(last.Y-u.overhead(), last.Y/4)*(times*math.Sqrt(times)-1)
-}
-
 // prefill is the time for which a prompt keeps the engine from other work, or fallback if unknown.
 func (u *Usual) prefill(tokens, fallback float64) float64 {
-	if len(u.FirstTokens) == 0 {
+	if !u.FirstToken.Known() {
 		return fallback
 	}
-	return u.firstToken(tokens) - u.overhead()
+	return u.FirstToken.Seconds(tokens) - u.FirstToken.Overhead()
 }
 
 // allowed is the longest that a prompt takes to its first token without queueing.
 func (u *Usual) allowed(tokens float64, t *Tuning) float64 {
-	switch seconds := t.PrefillMargin * u.firstToken(tokens); {
+	switch seconds := t.PrefillMargin * u.FirstToken.Seconds(tokens); {
 	case u.Trusted:
 		return seconds
 	case seconds > 0:

@@ -56,7 +56,7 @@ func (t *Tracker) metSinceStart(r *Request) (met exposure) {
 func (t *Tracker) measureWait(r *Request) Wait {
 	met, m := t.metSinceStart(r), r.model
 	return Wait{
-		Model: m.name, Seconds: max(met.seconds-m.usual.firstToken(r.uncached), 0), Least: met.seconds - m.usual.allowed(r.mostUncached, &t.tuning),
+		Model: m.name, Seconds: max(met.seconds-m.usual.FirstToken.Seconds(r.uncached), 0), Least: met.seconds - m.usual.allowed(r.mostUncached, &t.tuning),
 		Ahead: r.prefillAhead + met.prefills.seconds, Prompt: max(r.prompt, m.queue.headPrompt.Or(0)), Behind: met.occupancy(),
 	}
 }
@@ -128,7 +128,7 @@ func (t *Tracker) endWait(r *Request, rec *request.Record) (waited float64, know
 	if r.waiting != nil {
 		w = r.wait
 	}
-	w.Seconds = max(firstToken-m.usual.firstToken(tokens), 0)
+	w.Seconds = max(firstToken-m.usual.FirstToken.Seconds(tokens), 0)
 	w.Least = firstToken - m.usual.allowed(tokens, &t.tuning) - t.tuning.HeldError*request.Value(rec.Held)
 	reported := rec.PhaseSource == request.PhasesFromServer && (rec.Queue != nil || rec.Prefill != nil)
 	switch {

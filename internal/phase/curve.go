@@ -1,87 +1,121 @@
 package phase
 
-const (
-	// fewestSamples make a curve.
-	fewestSamples = 3
-	// waitedRatio is how far above the curve a time must be to have a wait in it.
-	waitedRatio = 1.6
-	// nearRatio is the same for a request that had others ahead of it.
-	nearRatio = 1.3
+import (
+	"math"
+
+	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
-// curve is the time that a prompt of some size takes when nothing is in its way.
-type curve struct {
-	trusted fit
-	// trial holds the latest unbroken run of times that trusted does not explain, of
-	// requests with nobody ahead. They are waits behind load that we cannot see,
-	// unless their size explains them: then the server has changed.
-	trial fit
-	// crowd holds all times until there is a curve, as nobody may ever be alone.
-	crowd fit
+// Prefill is the time that a prompt of some uncached tokens took. Weight is how many prompts it stands for.
+type Prefill struct{ Tokens, Seconds, Weight float64 }
+
+// Curve is the time that a prompt takes when nothing is in its way: a fixed cost, a cost for each
+// token, and attention's cost for each token squared. The estimator fits it to the latest prompts,
+// and the verdict to those of its baseline. Its zero value knows nothing, and gives 0.
+type Curve struct {
+	// None is negative. Tokens are in units of large.
+	fixed, linear, square float64
+	// small and large are prompts near both ends of those that it was fitted to.
+	small, large float64
 }
 
-// seconds is not ok until there is a curve, or for a prompt of unknown size.
-func (c *curve) seconds(tokens float64) (seconds float64, ok bool) {
-	if c.trusted.added < fewestSamples || tokens <= 0 {
-		return 0, false
+// FitCurve is a robust regression: it aims at the least median of the relative errors.
+func FitCurve(prefills []Prefill) Curve {
+	// Fewer prompts than these bear out no slope, or no bend. The fit has settled after the rounds.
+	const forSlope, forBend, rounds = 3, 13, 8
+	if len(prefills) == 0 {
+		return Curve{}
 	}
-	return c.trusted.seconds(tokens), true
-}
-
-// erratic says that requests with nobody ahead took times that their size does not explain.
-func (c *curve) erratic() bool { return c.trial.added >= 2*fewestSamples && !c.trial.tight() }
-
-// learn takes a time that is known to be prefill alone.
-func (c *curve) learn(s sample) {
-	if s.tokens > 0 && s.seconds > 0 {
-		c.trusted.add(s)
-		c.trial.added, c.trial.fitted = 0, 0
+	tokens, seconds := make([]float64, len(prefills)), make([]float64, len(prefills))
+	prompts := 0.0
+	for i, p := range prefills {
+		tokens[i], seconds[i] = p.Tokens, p.Seconds
+		prompts += p.Weight
 	}
-}
-
-// consider takes a time that may hold a wait: one behind visible requests if
-// crowded, and otherwise only one behind load that we cannot see.
-func (c *curve) consider(s sample, crowded bool) {
-	if s.tokens <= 0 || s.seconds <= 0 {
-		return
-	}
-	expected, known := c.seconds(s.tokens)
-	if known && s.seconds < waitedRatio*expected {
-		if !crowded || s.seconds < nearRatio*expected {
-			c.learn(s)
+	c := Curve{fixed: stat.Median(seconds), small: stat.Quantile(tokens, 0.1), large: stat.Quantile(tokens, 0.9)}
+	if c.sizesVary() && prompts >= forSlope {
+		for range rounds {
+			c.improve(prefills, prompts >= forBend)
 		}
-		return
 	}
-	if !known {
-		c.crowd.add(s)
-		c.tryQuickest(&c.crowd)
-	}
-	if crowded {
-		return
-	}
-	c.trial.add(s)
-	if known {
-		c.tryQuickest(&c.trial)
-	} else if c.trial.added >= fewestSamples && c.trial.tight() {
-		*c = curve{trusted: c.trial}
-	}
+	return c
 }
 
-// tryQuickest adopts the quickest of some times if they grow with the size of
-// the prompt, which a queue does not.
-func (c *curve) tryQuickest(times *fit) {
-	const every, rounds, enough = 4, 2, 8
-	if times.added%every != 0 {
-		return
+// Known says whether the curve rests on any prompt.
+func (c *Curve) Known() bool { return c.large > 0 }
+
+func (c *Curve) sizesVary() bool { return c.large > 1.2*c.small }
+
+// Overhead is the part of the time that is known not to grow with the prompt.
+func (c *Curve) Overhead() float64 {
+	if !c.sizesVary() {
+		return 0
 	}
-	quickest := *times
-	for range rounds {
-		if quickest = quickest.lowerHalf(); quickest.added < enough {
+	return c.fixed
+}
+
+// Seconds is the time of a prompt.
+func (c *Curve) Seconds(tokens float64) float64 {
+	if !c.Known() {
+		return 0
+	}
+	// The terms hold this far past the prompts seen.
+	reach := 1.0
+	if c.sizesVary() {
+		reach = 2
+	}
+	x := min(tokens/c.large, reach)
+	seconds := c.fixed + x*(c.linear+x*c.square)
+	if times := tokens / c.large / reach; times > 1 {
+		// Further on, at least a quarter of the time grows faster than the prompt, as attention does.
+		growing := max(seconds-c.Overhead(), seconds/4)
+		seconds += growing * (times*math.Sqrt(times) - 1)
+	}
+	return seconds
+}
+
+// improve is one round of reweighted least squares.
+func (c *Curve) improve(prefills []Prefill, bent bool) {
+	// A relative error below this earns a prompt no more weight.
+	const closeEnough = 0.03
+	var x [5]float64  // weighted sums of the powers of tokens
+	var xy [3]float64 // and of those times seconds
+	for _, p := range prefills {
+		fitted := c.Seconds(p.Tokens)
+		weight := p.Weight / (fitted * max(closeEnough*fitted, math.Abs(p.Seconds-fitted)))
+		for power := range x {
+			x[power] += weight
+			if power < len(xy) {
+				xy[power] += weight * p.Seconds
+			}
+			weight *= p.Tokens / c.large
+		}
+	}
+	if bent {
+		// Eliminating the constant leaves two equations.
+		a, b, d := x[2]-x[1]*x[1]/x[0], x[3]-x[1]*x[2]/x[0], x[4]-x[2]*x[2]/x[0]
+		linear, square := solve(a, b, d, xy[1]-x[1]*xy[0]/x[0], xy[2]-x[2]*xy[0]/x[0])
+		fixed := (xy[0] - linear*x[1] - square*x[2]) / x[0]
+		if fixed > 0 && linear > 0 && square > 0 {
+			c.fixed, c.linear, c.square = fixed, linear, square
 			return
 		}
-		if quickest.tight() && quickest.seconds(quickest.large) > 2*quickest.seconds(quickest.small) {
-			*c = curve{trusted: quickest}
-			return
-		}
 	}
+	fixed, linear := solve(x[0], x[1], x[2], xy[0], xy[1])
+	switch {
+	case !(linear > 0):
+		fixed, linear = xy[0]/x[0], 0
+	case !(fixed > 0):
+		fixed, linear = 0, xy[1]/x[2]
+	}
+	c.fixed, c.linear, c.square = fixed, linear, 0
+}
+
+// solve gives u and v with a·u + b·v = p and b·u + c·v = q, or zeros if they are not determined.
+func solve(a, b, c, p, q float64) (u, v float64) {
+	determinant := a*c - b*b
+	if !(determinant > 1e-9*a*c) {
+		return 0, 0
+	}
+	return (p*c - q*b) / determinant, (a*q - b*p) / determinant
 }

@@ -16,7 +16,7 @@ const nearby = 5 * time.Millisecond
 // It watches the outputs of all streams for the engine's steps (timeline.go).
 // A prefill ends with the first token and begins on a step's boundary: the one
 // that other streams point to (witness.go), or else the one that fits the time
-// that such prompts take (unwatched.go, curve.go).
+// that such prompts take (unwatched.go, prefills.go).
 type Estimator struct {
 	origin   time.Time
 	timeline timeline

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
 const millisecond = time.Millisecond
@@ -60,7 +61,7 @@ func (l *live) expect(t *testing.T, jobs []*sim.Job, median, p90 float64) {
 	for _, j := range jobs {
 		errs = append(errs, l.error(j))
 	}
-	if m, p := quantile(errs, 0.5), quantile(errs, 0.9); len(jobs) == 0 || m > median || p > p90 {
+	if m, p := stat.Quantile(errs, 0.5), stat.Quantile(errs, 0.9); len(jobs) == 0 || m > median || p > p90 {
 		t.Errorf("%d requests have errors of %.3f (median) and %.3f (p90), want at most %v and %v", len(jobs), m, p, median, p90)
 	}
 }

@@ -84,14 +84,14 @@ func (q *inquiry) unsighted() (seconds float64, ok bool) {
 	if q.doubt < (nearRatio-1)*q.wait {
 		return q.fromCurve()
 	}
-	expected, ok := q.model.curve.seconds(q.tokens)
+	expected, ok := q.model.prefills.seconds(q.tokens)
 	return expected, ok && q.wait > expected/nearRatio && q.wait < expected*nearRatio+q.pace
 }
 
 // besideSilence serves a prompt that joined streams which were all holding their output. Its own
 // step is on the curve. It had to wait for the one under way, which may have taken any part of a step.
 func (q *inquiry) besideSilence() (seconds float64, ok bool) {
-	expected, known := q.model.curve.seconds(q.tokens)
+	expected, known := q.model.prefills.seconds(q.tokens)
 	if !known || !q.busy || !q.server.watched || q.ahead > 0 {
 		return 0, false
 	}

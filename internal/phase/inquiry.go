@@ -99,8 +99,8 @@ func (q *inquiry) fromCurve() (seconds float64, ok bool) {
 	if q.history[0].watched || q.ahead > 0 {
 		own = max(q.wait-q.pace/2, q.wait*2/3) // the step under way has to end first
 	}
-	q.model.curve.consider(sample{q.tokens, own}, q.ahead > 0)
-	expected, ok := q.model.curve.seconds(q.tokens)
+	q.model.prefills.consider(q.tokens, own, q.ahead > 0)
+	expected, ok := q.model.prefills.seconds(q.tokens)
 	if own < nearRatio*expected || own < waitedRatio*expected && q.ahead == 0 {
 		return own, ok
 	}

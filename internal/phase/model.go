@@ -6,7 +6,7 @@ const maxModels = 64
 
 // model is what has been learned of one model's prefills.
 type model struct {
-	curve curve
+	prefills prefills
 	// perStep holds the tokens per step of recent prompts. Its top is the engine's budget, or less.
 	perStep window
 	// split holds the sizes of prompts that seem to have needed several steps.

@@ -1,6 +1,6 @@
 package phase
 
-import "slices"
+import "github.com/tokenpace/tokenpace/internal/stat"
 
 const windowSize = 64
 
@@ -19,20 +19,7 @@ func (w *window) len() int { return min(w.added, windowSize) }
 
 // quantile is 0 for an empty window.
 func (w *window) quantile(q float64) float64 {
-	sorted := w.values
-	return quantile(sorted[:w.len()], q)
-}
-
-// quantile interpolates between the values, which it sorts. It is 0 if there are none.
-func quantile(values []float64, q float64) float64 {
-	if len(values) == 0 {
-		return 0
-	}
-	slices.Sort(values)
-	rank := q * float64(len(values)-1)
-	below := int(rank)
-	above := min(below+1, len(values)-1)
-	return values[below] + (rank-float64(below))*(values[above]-values[below])
+	return stat.Quantile(w.values[:w.len()], q)
 }
 
 // poll counts votes, of which each weighs a little more than the one before.

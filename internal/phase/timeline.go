@@ -1,5 +1,7 @@
 package phase
 
+import "github.com/tokenpace/tokenpace/internal/stat"
+
 // All times in this package's inference are seconds since the first arrival.
 
 const (
@@ -156,5 +158,5 @@ func (t *timeline) levels() levels {
 			}
 		}
 	}
-	return levels{quantile(watched, 0.2), quantile(prefilling, 0.5), quantile(prefilling, 0.9)}
+	return levels{stat.Quantile(watched, 0.2), stat.Quantile(prefilling, 0.5), stat.Quantile(prefilling, 0.9)}
 }

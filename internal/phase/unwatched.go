@@ -1,14 +1,18 @@
 package phase
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/tokenpace/tokenpace/internal/stat"
+)
 
 // unwatched finds a prefill that no stream saw token by token. The boundaries
 // that still show are first and last tokens. A request starts when it arrives,
 // when another frees a slot, or when the prompts before it are done, and the
 // curve chooses among those moments.
 func (q *inquiry) unwatched() (seconds float64, ok bool) {
-	curve, tokens := &q.model.curve, q.groupTokens()
-	expected, _ := curve.seconds(tokens)
+	prefills, tokens := &q.model.prefills, q.groupTokens()
+	expected, _ := prefills.seconds(tokens)
 	steps := 1
 	for q.head() && q.reaches(steps) && !q.history[steps].watched && q.since(steps) < expected/nearRatio &&
 		q.since(steps+1)/expected < expected/q.since(steps) {
@@ -17,9 +21,9 @@ func (q *inquiry) unwatched() (seconds float64, ok bool) {
 	seconds = q.since(steps)
 	if q.head() {
 		// The sample owes nothing to the curve, whose errors would feed on themselves.
-		curve.consider(sample{tokens, q.since(1)}, false)
+		prefills.consider(tokens, q.since(1), false)
 	}
-	expected, known := curve.seconds(tokens)
+	expected, known := prefills.seconds(tokens)
 	switch {
 	case !known && !q.plausible(seconds):
 		return 0, false
@@ -33,7 +37,7 @@ func (q *inquiry) unwatched() (seconds float64, ok bool) {
 // in it: more where times scatter, as when the server shares its processor.
 func (q *inquiry) longestUnhindered(expected float64) float64 {
 	const perScatter, mostRatio, steps = 6, 3, 4
-	return expected*min(waitedRatio+perScatter*q.model.curve.trusted.scatter, mostRatio) + steps*q.pace
+	return expected*min(waitedRatio+perScatter*q.model.prefills.trusted.scatter, mostRatio) + steps*q.pace
 }
 
 // withEarlierSteps adds the steps that a prefill shared with the prompts before it.
@@ -60,7 +64,7 @@ func (q *inquiry) withEarlierSteps(steps int, seconds float64) float64 {
 	case filled:
 		return seconds + min(length, full)
 	case q.followsPrompt(steps):
-		usual, _ := q.model.curve.seconds(float64(before.size))
+		usual, _ := q.model.prefills.seconds(float64(before.size))
 		if length > usual/4 {
 			return seconds + min(length, 2*usual)
 		}
@@ -115,11 +119,11 @@ func (q *inquiry) fullStep() float64 {
 		return 0
 	}
 	// Those far above the median are several steps.
-	limit := 1.5 * quantile(lengths, 0.5)
+	limit := 1.5 * stat.Quantile(lengths, 0.5)
 	lengths = slices.DeleteFunc(lengths, func(length float64) bool { return length > limit })
-	full := quantile(lengths, 0.75)
+	full := stat.Quantile(lengths, 0.75)
 	// Full steps are alike. Waits for slots that we cannot see are not.
-	if quantile(lengths, 0.25) < 0.8*full {
+	if stat.Quantile(lengths, 0.25) < 0.8*full {
 		return 0
 	}
 	return full
@@ -150,7 +154,7 @@ func (q *inquiry) plausible(seconds float64) bool {
 	// A long wait while others pile up looks like a queue from before we were watching.
 	const longWait = 1.0
 	piledUp := q.behind > fewWaiting && seconds > longWait
-	if !q.hadArrived(0) && (q.distant || piledUp || q.model.curve.erratic()) {
+	if !q.hadArrived(0) && (q.distant || piledUp || q.model.prefills.erratic()) {
 		return false
 	}
 	return seconds < q.pace*(fixedSteps+q.groupTokens()/tokensPerStep)

@@ -28,11 +28,11 @@ func (q *inquiry) witnessed() float64 {
 	default:
 		q.noteStart(steps)
 		if q.first.firstTokens == 1 && seconds > heavyRatio*q.server.restingPace {
-			q.model.curve.learn(sample{q.tokens, seconds})
+			q.model.prefills.learn(q.tokens, seconds)
 		}
 	}
 	// A prompt that was far quicker than its size was cached, whatever the server says.
-	if expected, _ := q.model.curve.seconds(q.tokens); q.head() && q.tokens > 0 && seconds > 0.7*expected {
+	if expected, _ := q.model.prefills.seconds(q.tokens); q.head() && q.tokens > 0 && seconds > 0.7*expected {
 		q.model.perStep.add(q.tokens / float64(steps))
 	}
 	if q.server.scheduler.plansAhead() && q.hadArrived(steps) && q.history[steps].watched {
@@ -54,7 +54,7 @@ func (q *inquiry) budget() float64 {
 // chunks counts the steps of the prefill.
 func (q *inquiry) chunks() (steps int, shared bool) {
 	l, budget := q.levels, q.budget()
-	expected, _ := q.model.curve.seconds(q.tokens)
+	expected, _ := q.model.prefills.seconds(q.tokens)
 	for steps = 1; q.hadArrived(steps) && q.history[steps].watched; steps++ {
 		step, length := q.history[steps], q.length(steps)
 		// The last chunk may be small, so the one before it is also held to the usual step.

@@ -25,11 +25,6 @@ const (
 	loadLabel     = "Requests in the engine"
 )
 
-type titledChart struct {
-	ui.Chart
-	Note string
-}
-
 // figure is one thing that charts can show, and where to find it.
 type figure struct {
 	label, name string
@@ -52,7 +47,7 @@ func (g *Group) figures() (all []figure) {
 }
 
 // charts draws what a group has, and no empty box.
-func (r *Report) charts(g *Group) (charts []titledChart) {
+func (r *Report) charts(g *Group) (charts []ui.Panel) {
 	steps := "In steps of " + ui.Span(r.step) + "."
 	for _, f := range g.figures() {
 		c := r.overTime(f.label, g)
@@ -60,20 +55,20 @@ func (r *Report) charts(g *Group) (charts []titledChart) {
 			r.line(g, ui.Series{Name: "p90", Kind: ui.Dashed, Colour: "tail"}, func(p *period) (float64, bool) { return quantile(f.inPeriod(p), 90) }),
 			r.line(g, ui.Series{Name: "p50", Kind: ui.Line, Colour: "observed"}, func(p *period) (float64, bool) { return quantile(f.inPeriod(p), 50) }),
 		)
-		charts = append(charts, titledChart{c, steps})
+		charts = append(charts, ui.Panel{Chart: c, Note: steps})
 	}
 	if len(g.Hours) >= minHoursCharted {
 		for _, f := range g.figures() {
-			charts = append(charts, titledChart{r.byHour(f, g), "The median over all days, with its 95% interval."})
+			charts = append(charts, ui.Panel{Chart: r.byHour(f, g), Note: "The median over all days, with its 95% interval."})
 		}
 	}
 	switch {
 	case g.Load == nil:
-		return append(charts, titledChart{r.engineLoad(g), "Means. " + steps})
+		return append(charts, ui.Panel{Chart: r.engineLoad(g), Note: "Means. " + steps})
 	case g.Probe && g.Outcomes[request.OK] == g.Requests && len(charts) > 0:
 		return charts // an even block would tell nothing
 	}
-	return append(charts, titledChart{r.outcomes(g), steps})
+	return append(charts, ui.Panel{Chart: r.outcomes(g), Note: steps})
 }
 
 func quantile(s *stat.Spread, percent int) (value float64, ok bool) {
@@ -201,7 +196,7 @@ func shareScales(sections []section) {
 }
 
 // leadChart picks the group and the chart that show the first finding best.
-func (r *Report) leadChart() (*Group, titledChart) {
+func (r *Report) leadChart() (*Group, ui.Panel) {
 	first := r.Findings[0]
 	if c := first.comparison; c != nil {
 		return c.part, r.comparisonChart(c)
@@ -218,10 +213,10 @@ func (r *Report) leadChart() (*Group, titledChart) {
 		wanted = waitLabel
 	}
 	charts := r.charts(g)
-	return g, charts[max(slices.IndexFunc(charts, func(c titledChart) bool { return c.Label == wanted }), 0)]
+	return g, charts[max(slices.IndexFunc(charts, func(c ui.Panel) bool { return c.Label == wanted }), 0)]
 }
 
-func (r *Report) comparisonChart(c *Comparison) titledChart {
+func (r *Report) comparisonChart(c *Comparison) ui.Panel {
 	name := c.contrasts()[0].name
 	figures := slices.Concat(c.part.figures(), c.reference.figures())
 	f := figures[max(slices.IndexFunc(figures, func(f figure) bool { return f.name == name }), 0)]
@@ -231,5 +226,5 @@ func (r *Report) comparisonChart(c *Comparison) titledChart {
 		r.line(c.reference, ui.Series{Name: c.reference.part(), Kind: ui.Line, Colour: "unsplit"}, median),
 		r.line(c.part, ui.Series{Name: c.part.part(), Kind: ui.Line, Colour: "observed"}, median),
 	}
-	return titledChart{both, "Medians, in steps of " + ui.Span(r.step) + "."}
+	return ui.Panel{Chart: both, Note: "Medians, in steps of " + ui.Span(r.step) + "."}
 }

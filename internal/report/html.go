@@ -16,7 +16,7 @@ type page struct {
 	Version string
 	Style   template.CSS
 	// Lead is the chart that the page opens with, and LeadGroup whose it is.
-	Lead         titledChart
+	Lead         ui.Panel
 	LeadGroup    *Group
 	EpisodeViews []episodeView
 	Sections     []section
@@ -24,7 +24,7 @@ type page struct {
 
 type section struct {
 	*Group
-	Charts []titledChart
+	Charts []ui.Panel
 }
 
 // styledTable is a table with the class that says how it narrows.

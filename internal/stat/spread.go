@@ -2,7 +2,6 @@ package stat
 
 import (
 	"math"
-	"slices"
 
 	"github.com/DataDog/sketches-go/ddsketch"
 )
@@ -110,7 +109,6 @@ func (s *Samples) Spread() *Spread {
 	if s.count == 0 {
 		return nil
 	}
-	slices.Sort(s.exact)
 	spread := &Spread{Count: s.count, P50: s.quantile(0.5), P90: s.quantile(0.9), P99: s.quantile(0.99)}
 	// Requests close in time share the server's condition, so each minute counts as one sample.
 	if s.minutes >= minIntervalMinutes {
@@ -130,7 +128,5 @@ func (s *Samples) quantile(q float64) float64 {
 		value, _ := s.sketch.GetValueAtQuantile(q) // fails only when empty
 		return min(max(value, s.lowest), s.highest)
 	}
-	whole, part := math.Modf(q * float64(len(s.exact)-1))
-	below, above := s.exact[int(whole)], s.exact[min(int(whole)+1, len(s.exact)-1)]
-	return below + part*(above-below)
+	return Quantile(s.exact, q)
 }

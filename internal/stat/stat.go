@@ -1,6 +1,11 @@
 // Package stat holds the estimators: means, quantiles, and a piecewise linear curve.
 package stat
 
+import (
+	"math"
+	"slices"
+)
+
 // EWMA is a weighted mean whose old terms fade exponentially. Its zero value has no terms.
 type EWMA struct{ Sum, Weight float64 }
 
@@ -8,6 +13,12 @@ type EWMA struct{ Sum, Weight float64 }
 func (m *EWMA) Add(value, weight float64) {
 	m.Sum += value * weight
 	m.Weight += weight
+}
+
+// Merge adds the terms of another mean.
+func (m *EWMA) Merge(other EWMA) {
+	m.Sum += other.Sum
+	m.Weight += other.Weight
 }
 
 // Fade multiplies the weight of every term so far.
@@ -88,3 +99,18 @@ func Indicator(condition bool) float64 {
 
 // Clamp bounds a value.
 func Clamp(value, low, high float64) float64 { return min(max(value, low), high) }
+
+// Quantile interpolates between the values. It is 0 if there are none.
+func Quantile(values []float64, q float64) float64 {
+	if len(values) == 0 {
+		return 0
+	}
+	values = slices.Clone(values)
+	slices.Sort(values)
+	whole, part := math.Modf(q * float64(len(values)-1))
+	below, above := values[int(whole)], values[min(int(whole)+1, len(values)-1)]
+	return below + part*(above-below)
+}
+
+// Median is the Quantile at one half.
+func Median(values []float64) float64 { return Quantile(values, 0.5) }

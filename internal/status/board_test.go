@@ -136,7 +136,7 @@ func TestMemoryIsBounded(t *testing.T) {
 	}
 	readers.Wait()
 	h := b.pastOf(&key{model: "m"}).history
-	if len(h.bins) != maxBins || h.step() != lastStep || h.bins[0].pace.count != lastStep.Seconds() || len(b.changes) != maxChanges || len(b.pastCap.Models) != maxPastCap {
+	if len(h.bins) != maxBins || h.step() != lastStep || h.bins[0].pace.Weight != lastStep.Seconds() || len(b.changes) != maxChanges || len(b.pastCap.Models) != maxPastCap {
 		t.Errorf("%d bins of %v, the first %+v; %d changes", len(h.bins), h.step(), h.bins[0], len(b.changes))
 	}
 	b.AddTick(at(8001), []verdict.Status{replica("gone:1", verdict.Healthy)}, nil)

@@ -21,12 +21,6 @@ func partLooks() [partCount]look {
 	}
 }
 
-// panel is a chart under its heading.
-type panel struct {
-	ID, Title, Note string
-	ui.Chart
-}
-
 // timeline draws one history against the clock of the reader's zone.
 type timeline struct {
 	history
@@ -115,48 +109,52 @@ func (t timeline) title(b *bin) string {
 	return clock
 }
 
-func (t timeline) pace() panel {
-	return panel{"pace", "Pace", "Time per token, and what this server has shown at the same load.", t.plot(
+func (t timeline) pace() ui.Panel {
+	c := t.plot(
 		ui.Chart{Label: "Observed and expected time per token", Empty: "No pace has been measured yet."}, ui.Seconds,
-		figure{look{"observed", "observed"}, ui.Line, func(b *bin) float64 { return b.pace.value() }},
-		figure{look{"expected at this load", "expected"}, ui.Dashed, func(b *bin) float64 { return b.expected.value() }},
-	)}
+		figure{look{"observed", "observed"}, ui.Line, func(b *bin) float64 { return b.pace.Or(0) }},
+		figure{look{"expected at this load", "expected"}, ui.Dashed, func(b *bin) float64 { return b.expected.Or(0) }},
+	)
+	return ui.Panel{ID: "pace", Title: "Pace", Note: "Time per token, and what this server has shown at the same load.", Chart: c}
 }
 
-func (t timeline) ttft() panel {
+func (t timeline) ttft() ui.Panel {
 	var figures []figure
 	for part, l := range partLooks() {
 		figures = append(figures, figure{l, ui.Bars, func(b *bin) float64 { return b.ttft[part] / b.timed }})
 	}
-	return panel{"ttft", "Time to first token", "The mean by phase, drawn where each request ended.", t.plot(
+	c := t.plot(
 		ui.Chart{Label: "Mean time to first token, by phase", Empty: "No streamed reply has ended yet."}, ui.Seconds, figures...,
-	)}
+	)
+	return ui.Panel{ID: "ttft", Title: "Time to first token", Note: "The mean by phase, drawn where each request ended.", Chart: c}
 }
 
-func (t timeline) inFlight(source episode.Source) panel {
+func (t timeline) inFlight(source episode.Source) ui.Panel {
 	note, running := "Waiting ones have had no output yet. Unstreamed ones show none until their end.", "decoding"
 	if source == episode.Engine {
 		note, running = "What the engine runs, and what waits in its queue.", "running"
 	}
-	return panel{"in-flight", "Requests in flight", note, t.plot(
+	c := t.plot(
 		ui.Chart{Label: "Requests in flight, by stage", Unit: ui.UnitCount, Empty: "None has been seen in flight."}, ui.Mean,
-		figure{look{running, "decoding"}, ui.Bars, func(b *bin) float64 { return b.decoding.value() }},
-		figure{look{"unstreamed", "unstreamed"}, ui.Bars, func(b *bin) float64 { return b.unstreamed.value() }},
-		figure{look{"waiting", "waiting"}, ui.Bars, func(b *bin) float64 { return b.waiting.value() }},
-	)}
+		figure{look{running, "decoding"}, ui.Bars, func(b *bin) float64 { return b.decoding.Or(0) }},
+		figure{look{"unstreamed", "unstreamed"}, ui.Bars, func(b *bin) float64 { return b.unstreamed.Or(0) }},
+		figure{look{"waiting", "waiting"}, ui.Bars, func(b *bin) float64 { return b.waiting.Or(0) }},
+	)
+	return ui.Panel{ID: "in-flight", Title: "Requests in flight", Note: note, Chart: c}
 }
 
-func (t timeline) outcomes() panel {
+func (t timeline) outcomes() ui.Panel {
 	var figures []figure
 	for i, outcome := range request.Outcomes() {
 		figures = append(figures, figure{look{string(outcome), string(outcome)}, ui.Bars, func(b *bin) float64 { return b.ended[i] }})
 	}
-	return panel{"outcomes", "Outcomes", "The requests that ended in each " + ui.Span(t.step()) + ".", t.plot(
+	c := t.plot(
 		ui.Chart{Label: "Requests ended, by outcome", Unit: ui.UnitCount, Empty: "No request has ended yet."}, ui.Mean, figures...,
-	)}
+	)
+	return ui.Panel{ID: "outcomes", Title: "Outcomes", Note: "The requests that ended in each " + ui.Span(t.step()) + ".", Chart: c}
 }
 
-func (t timeline) curve(status *verdict.Status) panel {
+func (t timeline) curve(status *verdict.Status) ui.Panel {
 	c := ui.Chart{Label: "Time per token against concurrency", Empty: "The curve is learned along with the pace.", Series: []ui.Series{
 		{Name: "observed", Kind: ui.Dots, Colour: "observed"},
 		{Name: "while contended", Kind: ui.Dots, Colour: "contended"},
@@ -176,8 +174,8 @@ func (t timeline) curve(status *verdict.Status) panel {
 		if t.stateAt(b) == verdict.Contended {
 			series = contended
 		}
-		if b.streams.count > 0 {
-			add(series, b.streams.value(), b.pace.value(), t.title(b))
+		if b.streams.Weight > 0 {
+			add(series, b.streams.Or(0), b.pace.Or(0), t.title(b))
 		}
 	}
 	for _, p := range status.Curve {
@@ -188,11 +186,11 @@ func (t timeline) curve(status *verdict.Status) panel {
 	if status.Headroom != nil {
 		note += " It meets the TPOT objective up to about " + ui.Mean(*status.Headroom) + " streams."
 	}
-	return panel{"curve", "Pace against concurrency", note, c}
+	return ui.Panel{ID: "curve", Title: "Pace against concurrency", Note: note, Chart: c}
 }
 
 // hours moves the detector's hours, which are those of UTC, to the reader's clock.
-func (t timeline) hours(status *verdict.Status) panel {
+func (t timeline) hours(status *verdict.Status) ui.Panel {
 	c := ui.Chart{Label: "Time per token by hour of the day", Empty: "Each hour appears once it has had enough traffic.", X: ui.HoursOfDay(zoneName(t.now))}
 	series := ui.Series{Name: "pace", Kind: ui.Bars, Colour: "observed"}
 	_, east := t.now.Zone()
@@ -213,7 +211,7 @@ func (t timeline) hours(status *verdict.Status) panel {
 	if status.Stability != nil {
 		note = "The slowest hour takes " + ui.Ratio(*status.Stability) + " as long as the fastest."
 	}
-	return panel{"hours", "Pace by hour of the day", note, c}
+	return ui.Panel{ID: "hours", Title: "Pace by hour of the day", Note: note, Chart: c}
 }
 
 // zoneName names the zone of an instant by its abbreviation or, failing that, its offset.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/stat"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
@@ -30,23 +31,11 @@ const (
 // outcomeCount is the length of request.Outcomes.
 const outcomeCount = 6
 
-type mean struct{ sum, count float64 }
-
-func (m *mean) add(value *float64) {
-	if value != nil {
-		m.merge(mean{*value, 1})
-	}
-}
-
-func (m *mean) merge(other mean) { m.sum, m.count = m.sum+other.sum, m.count+other.count }
-
-func (m mean) value() float64 { return m.sum / m.count }
-
 // bin sums up one step of time.
 type bin struct {
 	start                         time.Time
-	pace, expected, streams       mean
-	waiting, decoding, unstreamed mean
+	pace, expected, streams       stat.EWMA
+	waiting, decoding, unstreamed stat.EWMA
 	// ttft sums the parts of the waits of timed requests.
 	ttft  [partCount]float64
 	timed float64
@@ -54,12 +43,12 @@ type bin struct {
 }
 
 func (b *bin) merge(later *bin) {
-	b.pace.merge(later.pace)
-	b.expected.merge(later.expected)
-	b.streams.merge(later.streams)
-	b.waiting.merge(later.waiting)
-	b.decoding.merge(later.decoding)
-	b.unstreamed.merge(later.unstreamed)
+	b.pace.Merge(later.pace)
+	b.expected.Merge(later.expected)
+	b.streams.Merge(later.streams)
+	b.waiting.Merge(later.waiting)
+	b.decoding.Merge(later.decoding)
+	b.unstreamed.Merge(later.unstreamed)
 	b.timed += later.timed
 	for i := range b.ttft {
 		b.ttft[i] += later.ttft[i]
@@ -91,10 +80,14 @@ func (h *history) addRecord(rec *request.Record) {
 }
 
 func (h *history) addStatus(status *verdict.Status) {
-	h.open.pace.add(status.Pace)
-	h.open.expected.add(status.ExpectedPace)
+	if status.ExpectedPace != nil {
+		h.open.expected.Add(*status.ExpectedPace, 1)
+	}
 	if status.Pace != nil {
-		h.open.streams.add(status.Streams)
+		h.open.pace.Add(*status.Pace, 1)
+	}
+	if status.Pace != nil && status.Streams != nil {
+		h.open.streams.Add(*status.Streams, 1)
 	}
 }
 
@@ -104,9 +97,9 @@ func (h *history) tick(now time.Time, activity Activity) {
 		h.bins = h.bins[:len(h.bins)-1]
 	}
 	h.open.start = now
-	h.open.waiting.add(&activity.Waiting)
-	h.open.decoding.add(&activity.Decoding)
-	h.open.unstreamed.add(&activity.Unstreamed)
+	h.open.waiting.Add(activity.Waiting, 1)
+	h.open.decoding.Add(activity.Decoding, 1)
+	h.open.unstreamed.Add(activity.Unstreamed, 1)
 	h.append(h.open)
 	h.open = bin{}
 	if len(h.bins) > maxBins && h.step() < lastStep {

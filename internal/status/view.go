@@ -36,7 +36,7 @@ type view struct {
 	Chosen *key
 
 	// Lead comes before the episodes, and Panels after them.
-	Lead, Panels []panel
+	Lead, Panels []ui.Panel
 	Lists        requestView
 }
 
@@ -53,7 +53,7 @@ func (b *Board) view(w wish) *view {
 	t := timeline{history: listed.history, now: v.Time.In(w.zone)}
 	if v.Shown == nil {
 		if v.Chosen == nil && (v.Requests > 0 || v.InFlight != (Activity{})) {
-			v.Lead = []panel{t.inFlight(v.Source()), t.outcomes()}
+			v.Lead = []ui.Panel{t.inFlight(v.Source()), t.outcomes()}
 		}
 		return v
 	}
@@ -61,11 +61,11 @@ func (b *Board) view(w wish) *view {
 	t.history, t.episodes = b.pastOf(&v.Shown.key).history, v.episodesOf(v.Shown.key)
 	switch {
 	case v.Source() == episode.Engine:
-		v.Lead = []panel{t.pace(), t.inFlight(v.Source())}
+		v.Lead = []ui.Panel{t.pace(), t.inFlight(v.Source())}
 	case v.Problem != nil || status.State == verdict.Failing:
-		v.Lead, v.Panels = []panel{t.inFlight(v.Source()), t.outcomes()}, []panel{t.pace(), t.ttft()}
+		v.Lead, v.Panels = []ui.Panel{t.inFlight(v.Source()), t.outcomes()}, []ui.Panel{t.pace(), t.ttft()}
 	default:
-		v.Lead, v.Panels = []panel{t.pace(), t.ttft()}, []panel{t.inFlight(v.Source()), t.outcomes()}
+		v.Lead, v.Panels = []ui.Panel{t.pace(), t.ttft()}, []ui.Panel{t.inFlight(v.Source()), t.outcomes()}
 	}
 	v.Panels = append(v.Panels, t.curve(status), t.hours(status))
 	return v

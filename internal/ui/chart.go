@@ -58,6 +58,12 @@ type Stop struct {
 // StopRow is one figure at a Stop, with its series' colour.
 type StopRow struct{ Colour, Name, Value string }
 
+// Panel is a chart with the words above it. A page that links to its panels gives each an ID and a Title.
+type Panel struct {
+	ID, Title, Note string
+	Chart
+}
+
 // Chart shows figures of one unit against X.
 type Chart struct {
 	// Label says what the chart shows to those who cannot see it.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/tokenpace/tokenpace/internal/load"
-	"github.com/tokenpace/tokenpace/internal/stat"
+	"github.com/tokenpace/tokenpace/internal/phase"
 )
 
 const (
@@ -25,8 +25,8 @@ type FirstToken struct {
 // raise them, and only a lasting change lowers them, not a run of cache hits.
 type firstTokens struct {
 	classes [promptClasses]promptClass
-	// line is never changed in place, since the tracker reads it.
-	line    stat.Line
+	// curve is fitted to the classes.
+	curve   phase.Curve
 	samples int
 }
 
@@ -74,12 +74,13 @@ func (f *firstTokens) add(one *load.FirstToken, calm bool, at float64, by *Tunin
 }
 
 func (f *firstTokens) rebuild() {
-	f.line, f.samples = nil, 0
+	var prefills []phase.Prefill
+	f.samples = 0
 	for i := range f.classes {
 		if c := &f.classes[i]; c.Samples > 0 {
-			f.line = append(f.line, stat.Knot{X: c.Tokens, Y: c.Seconds, Weight: float64(c.Samples)})
+			prefills = append(prefills, phase.Prefill{Tokens: c.Tokens, Seconds: c.Seconds, Weight: float64(c.Samples)})
 			f.samples += c.Samples
 		}
 	}
-	f.line.Isotonic()
+	f.curve = phase.FitCurve(prefills)
 }

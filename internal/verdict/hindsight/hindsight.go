@@ -13,6 +13,7 @@ import (
 
 	"github.com/tokenpace/tokenpace/internal/load"
 	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/stat"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
@@ -176,7 +177,7 @@ func (r *Result) judgePace(requests []*call, limits verdict.Limits) {
 		values := s.values[at.first : at.last+1]
 		e := during(requests, s.parted, at)
 		e.State, e.Cause, e.Reference = verdict.Contended, cause, reference
-		e.UsualPace, e.Pace = r.Pace, math.Exp(median(values))
+		e.UsualPace, e.Pace = r.Pace, math.Exp(stat.Median(values))
 		e.PeakPace = math.Exp(s.peak(values))
 		r.Stretches = append(r.Stretches, e)
 	}
@@ -195,7 +196,7 @@ func (r *Result) judgeWaits(requests []*call) {
 	for _, at := range found {
 		e := during(requests, s.parted, at)
 		e.State, e.Cause = verdict.Contended, verdict.ForeignQueue
-		e.Wait = math.Exp(median(s.values[at.first:at.last+1])) - math.Exp(usual)
+		e.Wait = math.Exp(stat.Median(s.values[at.first:at.last+1])) - math.Exp(usual)
 		if !overlaps(&e, slow) {
 			r.Stretches = append(r.Stretches, e)
 		}

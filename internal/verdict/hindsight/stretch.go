@@ -3,6 +3,8 @@ package hindsight
 import (
 	"math"
 	"slices"
+
+	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
 const (
@@ -52,7 +54,7 @@ type series struct {
 
 // slowStretches finds the usual level, unless one is pinned, and the stretches whose median lies a margin above it.
 func (s *series) slowStretches(pinned *float64) (usual float64, found []run) {
-	usual = quantile(s.smoothed(s.values), usualShare)
+	usual = stat.Quantile(s.smoothed(s.values), usualShare)
 	if pinned != nil {
 		usual = *pinned
 	}
@@ -72,10 +74,10 @@ func (s *series) slowStretches(pinned *float64) (usual float64, found []run) {
 		}
 		height := significantHeight(calm, margin, limit, len(scores))
 		found = slices.DeleteFunc(scan(scores, s.parted, height, max(height, (minRun-0.5)*margin)), func(at run) bool {
-			return at.last-at.first+1 < minRun || median(s.values[at.first:at.last+1]) < usual+margin
+			return at.last-at.first+1 < minRun || stat.Median(s.values[at.first:at.last+1]) < usual+margin
 		})
 		if calm = s.outside(found); pinned == nil && len(calm) > 0 {
-			usual = median(calm)
+			usual = stat.Median(calm)
 		}
 	}
 	return usual, found
@@ -99,7 +101,7 @@ func significantHeight(calm []float64, margin, limit float64, length int) float6
 	// Scores are counted in bins, so that the search costs the same for any length.
 	const half = 32
 	var counts [2*half + 1]float64
-	level := median(calm)
+	level := stat.Median(calm)
 	for _, value := range calm {
 		counts[half+int(math.Round(half*min(max((value-level-margin)/limit, -1), 1)))]++
 	}
@@ -127,7 +129,7 @@ func noiseOf(values []float64) float64 {
 	for i := range steps {
 		steps[i] = math.Abs(values[i+1] - values[i])
 	}
-	return median(steps) / medianStep
+	return stat.Median(steps) / medianStep
 }
 
 // width is how many samples it takes to see a level through the noise.
@@ -137,7 +139,7 @@ func (s *series) width() int {
 
 // peak is the highest level among some of the values, or their median where noise alone would reach that high.
 func (s *series) peak(values []float64) float64 {
-	typical, highest := median(values), slices.Max(s.smoothed(values))
+	typical, highest := stat.Median(values), slices.Max(s.smoothed(values))
 	if highest-typical < math.Sqrt(2*math.Log(float64(len(values))/falseAlarms)/float64(s.width()))*medianError*s.noise {
 		return typical
 	}
@@ -148,16 +150,7 @@ func (s *series) peak(values []float64) float64 {
 func (s *series) smoothed(values []float64) (medians []float64) {
 	width := min(s.width(), len(values))
 	for from := 0; from+width <= len(values); from += max(width/4, 1) {
-		medians = append(medians, median(values[from:from+width]))
+		medians = append(medians, stat.Median(values[from:from+width]))
 	}
 	return medians
-}
-
-func median(values []float64) float64 { return quantile(values, 0.5) }
-
-func quantile(values []float64, share float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	whole, part := math.Modf(share * float64(len(sorted)-1))
-	below, above := sorted[int(whole)], sorted[min(int(whole)+1, len(sorted)-1)]
-	return below + part*(above-below)
 }
