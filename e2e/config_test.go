@@ -48,7 +48,8 @@ func TestConfigChangesObjectivesWithoutARestart(t *testing.T) {
 	// A request whose timing was disturbed is not judged, so this asks until one is.
 	isGood := func(model string) bool {
 		count := func(name string) float64 { return s.Scrape().Sum(name, modelLabel+"="+model) }
-		judged, good := count("tokenpace_slo_requests_total"), count("tokenpace_slo_good_requests_total")
+		judged := count("tokenpace_slo_requests_total")
+		good := count("tokenpace_slo_good_requests_total")
 		s.Await(func() error {
 			ended := count("tokenpace_requests_total")
 			harness.Chat{Model: model}.To(s.URL).OK(t)
@@ -78,7 +79,8 @@ func TestConfigChangesObjectivesWithoutARestart(t *testing.T) {
 
 func TestConfigTurnsMeasuringOffAndOn(t *testing.T) {
 	t.Parallel()
-	gate, link := make(chan struct{}), filepath.Join(t.TempDir(), "config.yaml")
+	gate := make(chan struct{})
+	link := filepath.Join(t.TempDir(), "config.yaml")
 	upstream := harness.StartUpstream(t, harness.ByModel(map[string]harness.Script{
 		"": harness.Completion(3, 0), "long": {harness.Tokens(1, 0), harness.Hold(gate), harness.Tokens(1, 0), harness.Finish()},
 	}))

@@ -48,7 +48,8 @@ func deployCheckInject(t *testing.T, cluster deployCluster) {
 			if got := get(".spec.template.spec.initContainers[0].ports[0]}{.spec.template.spec.containers[0].args[1]"); got != `{"containerPort":8000,"name":"http","protocol":"TCP"}--port=8481` {
 				t.Errorf("got %s", got)
 			}
-			if deployShell(t, add, kubeconfig); get(".spec") != once {
+			deployShell(t, add, kubeconfig)
+			if get(".spec") != once {
 				t.Errorf("once:\n%s\ntwice:\n%s", once, get(".spec"))
 			}
 			deployShell(t, "kubectl get deploy vllm -o yaml | tokenpace inject --remove - | kubectl apply -f -", kubeconfig)

@@ -22,13 +22,16 @@ func deployStartCluster(t *testing.T) deployCluster {
 	harness.Check(t, err)
 	keyFile := harness.WriteFile(t, "accounts.key", string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})))
 
-	store, peer := "http://"+harness.FreeAddr(t), "http://"+harness.FreeAddr(t)
+	store := "http://" + harness.FreeAddr(t)
+	peer := "http://" + harness.FreeAddr(t)
 	harness.Start(t, harness.Command{Name: "etcd", Args: []string{
 		"--data-dir", t.TempDir(), "--unsafe-no-fsync", "--listen-client-urls", store, "--advertise-client-urls", store,
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default=" + peer,
 	}}).AwaitOK(store + "/health")
 
-	addr, certs, token := harness.FreeAddr(t), t.TempDir(), rand.Text()
+	addr := harness.FreeAddr(t)
+	certs := t.TempDir()
+	token := rand.Text()
 	host, port, _ := net.SplitHostPort(addr)
 	server := harness.Start(t, harness.Command{Name: "kube-apiserver", Args: []string{
 		"--etcd-servers", store, "--bind-address", host, "--advertise-address", host, "--secure-port", port, "--cert-dir", certs,

@@ -255,7 +255,8 @@ func TestChartsPodsRun(t *testing.T) {
 				t.Errorf("%s: /metrics of %s gives %d", name, container.Args[0], reply.Status)
 			}
 		}
-		if slices.Sort(commands); strings.Join(commands, " ") != want {
+		slices.Sort(commands)
+		if strings.Join(commands, " ") != want {
 			t.Errorf("%s runs %v", name, commands)
 		}
 	}
@@ -277,7 +278,8 @@ func TestSidecarTakesOverTheEnginesPort(t *testing.T) {
 			}
 			pod := deployParse(t, manifests).deployments[0].Spec.Template.Spec
 			sidecar, engine := pod.InitContainers[0], pod.Containers[0]
-			env, moved := deployEnv(sidecar), fmt.Sprint(deployPort(engine, "engine"))
+			env := deployEnv(sidecar)
+			moved := fmt.Sprint(deployPort(engine, "engine"))
 			if sidecar.Ports[0] != port || env["TOKENPACE_LISTEN"] != fmt.Sprintf(":%d", port.ContainerPort) || len(engine.Ports) != 1 {
 				t.Errorf("the sidecar has %v and listens on %s, the engine has %v; want %v moved", sidecar.Ports, env["TOKENPACE_LISTEN"], engine.Ports, port)
 			}

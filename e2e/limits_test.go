@@ -94,7 +94,8 @@ func TestEventPastALimitIsForwardedAndSkipped(t *testing.T) {
 			upstream := harness.StartUpstream(t, harness.Script{harness.Tokens(5, 0), event, harness.Tokens(7, 0), harness.Finish()})
 			s := harness.Serve(t, upstream.URL)
 			before := s.Memory()
-			direct, proxied := harness.Chat{}.To(upstream.URL).OK(t), harness.Chat{}.To(s.URL).OK(t)
+			direct := harness.Chat{}.To(upstream.URL).OK(t)
+			proxied := harness.Chat{}.To(s.URL).OK(t)
 			if !bytes.Equal(direct.Body, proxied.Body) {
 				t.Errorf("got %d bytes that differ from the upstream's %d", len(proxied.Body), len(direct.Body))
 			}

@@ -68,7 +68,8 @@ func wantServerPace(t *testing.T, r request.Record, reply *harness.Reply) {
 
 // compatibleRoutes are those that both engines serve.
 func compatibleRoutes() []engineRoute {
-	prompt, usage := testmodel.Prompt(40, 1), map[string]bool{"include_usage": true}
+	prompt := testmodel.Prompt(40, 1)
+	usage := map[string]bool{"include_usage": true}
 	return []engineRoute{
 		{"chat", "/v1/chat/completions", request.Chat,
 			map[string]any{"messages": userMessage(prompt), "max_tokens": routeTokens, "stream": true, "stream_options": usage},
@@ -88,7 +89,8 @@ func compatibleRoutes() []engineRoute {
 func TestLlamaCppRoutes(t *testing.T) {
 	t.Parallel()
 	s := harness.Serve(t, harness.LlamaServer(t).URL)
-	prompt, timings := testmodel.Prompt(40, 1), []string{"timings.prompt_n", "timings.cache_n"}
+	prompt := testmodel.Prompt(40, 1)
+	timings := []string{"timings.prompt_n", "timings.cache_n"}
 	next := nextRecord(s)
 	for _, route := range append(compatibleRoutes(),
 		engineRoute{"chat without usage", "/v1/chat/completions", request.Chat,
@@ -154,7 +156,8 @@ func TestLlamaCppPaceUnderLoad(t *testing.T) {
 			wantServerPhases(t, r, timings.Get("prompt_ms").Float()/1000)
 			own := timings.Get("predicted_ms").Float() / 1000 / (tokens.Float() - 1)
 			errs = append(errs, math.Abs(request.Value(r.TPOT)/own-1))
-			queues, decodes = append(queues, request.Value(r.Queue)), append(decodes, request.Value(r.Decode))
+			queues = append(queues, request.Value(r.Queue))
+			decodes = append(decodes, request.Value(r.Decode))
 		}
 	}
 	if len(errs) < clients*each/2 {
@@ -236,7 +239,8 @@ func TestLlamaCppBatchOfPrompts(t *testing.T) {
 	input := request.Value(send(prompts[0], false).InputTokens) + request.Value(send(prompts[1], false).InputTokens)
 	for _, stream := range []bool{true, false} {
 		r := send(prompts, stream)
-		if wantUsage(t, r, input, 2*routeTokens); r.Choices != 2 || r.Outcome != request.OK {
+		wantUsage(t, r, input, 2*routeTokens)
+		if r.Choices != 2 || r.Outcome != request.OK {
 			t.Errorf("stream %v: %d choices, outcome %s", stream, r.Choices, r.Outcome)
 		}
 	}

@@ -26,7 +26,8 @@ func serveConfined(t *testing.T, upstream *harness.Upstream, flags ...string) *h
 	s := harness.StartSidecar(t, harness.Command{Args: append([]string{"--upstream", upstream.URL}, flags...), Env: []string{"GOMEMLIMIT=" + goLimit}})
 	t.Cleanup(func() {
 		peak := s.Memory().PeakAnonymous()
-		if t.Logf("peak memory: %.0f MiB", peak/harness.MiB); peak > containerLimit {
+		t.Logf("peak memory: %.0f MiB", peak/harness.MiB)
+		if peak > containerLimit {
 			t.Error("that is past the container's limit")
 		}
 	})
@@ -107,7 +108,8 @@ func TestMemoryStreamsPastTheBudgetAreRefused(t *testing.T) {
 	g := newGathering()
 	s := serveConfined(t, harness.StartUpstream(t, harness.Script{harness.Tokens(1, 0), g.wait, harness.Finish()}))
 	refused := g.send(t, harness.Chat{}.To(s.URL), requests)
-	if t.Logf("%d of %d were refused", refused, requests); refused == 0 || refused == requests {
+	t.Logf("%d of %d were refused", refused, requests)
+	if refused == 0 || refused == requests {
 		t.Fail()
 	}
 	s.AwaitSum(float64(refused), "tokenpace_shed_requests_total")

@@ -13,7 +13,8 @@ import (
 func TestOllamaRoutes(t *testing.T) {
 	t.Parallel()
 	s := harness.Serve(t, harness.Ollama(t).URL)
-	prompt, options := testmodel.Prompt(40, 1), map[string]int{"num_predict": routeTokens}
+	prompt := testmodel.Prompt(40, 1)
+	options := map[string]int{"num_predict": routeTokens}
 	counted := []string{"prompt_eval_count"}
 	next := nextRecord(s)
 	for i, route := range append([]engineRoute{
@@ -90,7 +91,8 @@ func TestOllamaHeldToolCall(t *testing.T) {
 
 	reply, r := call("/api/chat", map[string]any{"format": schema, "options": map[string]int{"num_predict": 900}})
 	wantServerPace(t, r, reply)
-	decode, held := reply.Last("eval_duration").Float()/1e9, request.Value(r.Held)
+	decode := reply.Last("eval_duration").Float() / 1e9
+	held := request.Value(r.Held)
 	t.Logf("held %.3f s of Ollama's %.3f s of decoding; queue %.3f s, transit %.3f s", held, decode, request.Value(r.Queue), request.Value(r.Transit))
 	if !r.TimingDisturbed && (held < 0.8*decode || request.Value(r.Transit) > decode/4) {
 		t.Error("the time in which the call was made is not booked as held")

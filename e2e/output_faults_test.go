@@ -149,7 +149,8 @@ func TestRequestLogOnABlockedPipe(t *testing.T) {
 	defer copied.Close()
 	go func() { _, _ = io.Copy(copied, reader) }()
 	s.Await(func() error {
-		written, lost := len(harness.ReadLog(t, s.LogPath)), s.Scrape().Sum("tokenpace_export_failures_total", "output=request_log")
+		written := len(harness.ReadLog(t, s.LogPath))
+		lost := s.Scrape().Sum("tokenpace_export_failures_total", "output=request_log")
 		return harness.Want(written+int(lost) == sent, "%d records written and %v counted as lost, of %d", written, lost, sent)
 	})
 }
@@ -180,7 +181,9 @@ func TestBlockedStderrHoldsNothingUp(t *testing.T) {
 	harness.Check(t, err)
 	_, err = writer.Write(make([]byte, capacity))
 	harness.Check(t, err)
-	upstream, proxy, web := harness.StartUpstream(t, harness.Completion(2, 0)), harness.FreeAddr(t), harness.FreeAddr(t)
+	upstream := harness.StartUpstream(t, harness.Completion(2, 0))
+	proxy := harness.FreeAddr(t)
+	web := harness.FreeAddr(t)
 	sidecar := harness.Start(t, harness.Command{Name: harness.Binary(t), Stderr: writer, Args: []string{
 		"--upstream", upstream.URL, "--listen", proxy, "--web.listen-address", web, "--log.level", "debug",
 	}})

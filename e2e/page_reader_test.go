@@ -205,7 +205,9 @@ func TestPageStartsWithAFleetOf200WorstFirst(t *testing.T) {
 		{Instance: name(199), Condition: engine.Up, Detail: "Its metrics give no pace."},
 	})
 	s.play(90, fleet...)
-	fleet[150].state, fleet[150].ratio, fleet[40].state = verdict.Contended, 1.45, verdict.Saturated
+	fleet[150].state = verdict.Contended
+	fleet[150].ratio = 1.45
+	fleet[40].state = verdict.Saturated
 	s.play(90, fleet...)
 	b := openBrowser(t, s.URL)
 	b.want(`document.querySelector("main > :first-child").id + " " + document.querySelectorAll("#fleet tbody tr").length`, "fleet 200")

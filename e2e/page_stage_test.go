@@ -83,8 +83,15 @@ func (r role) request(start time.Time) *request.Record {
 	}
 	rec := &request.Record{Start: request.Time{Time: start}, Model: r.model, Stream: true, RequestID: requestID(r.model, start), Status: 429, Outcome: request.Throttled, Duration: 0.003}
 	if r.state != verdict.Failing {
-		rec.Status, rec.Outcome, rec.PhaseSource, rec.Duration = 200, request.OK, request.PhasesEstimated, queue+0.1+10*pace
-		rec.Queue, rec.Prefill, rec.TTFT, rec.Decode, rec.TPOT = &queue, new(0.1), new(queue+0.1), new(10*pace), &pace
+		rec.Status = 200
+		rec.Outcome = request.OK
+		rec.PhaseSource = request.PhasesEstimated
+		rec.Duration = queue + 0.1 + 10*pace
+		rec.Queue = &queue
+		rec.Prefill = new(0.1)
+		rec.TTFT = new(queue + 0.1)
+		rec.Decode = new(10 * pace)
+		rec.TPOT = &pace
 	}
 	return rec
 }

@@ -44,7 +44,8 @@ func TestProbeThenReportOnLlamaCpp(t *testing.T) {
 		if *rec.CachedTokens > *rec.InputTokens/3 {
 			t.Errorf("%d of %d prompt tokens were cached", *rec.CachedTokens, *rec.InputTokens)
 		}
-		computed, generated = computed+float64(*rec.InputTokens-*rec.CachedTokens), generated+float64(*rec.OutputTokens)
+		computed += float64(*rec.InputTokens - *rec.CachedTokens)
+		generated += float64(*rec.OutputTokens)
 	}
 	engine := harness.Scrape(t, llama.URL+"/metrics")
 	if prompt, predicted := engine.Sum("llamacpp:prompt_tokens_total"), engine.Sum("llamacpp:tokens_predicted_total"); prompt != computed || predicted != generated {
@@ -64,7 +65,8 @@ func TestProbeThenReportOnLlamaCpp(t *testing.T) {
 func TestProbeAroundTheClockOutlastsAnOutage(t *testing.T) {
 	t.Parallel()
 	upstream := harness.StartUpstream(t, harness.Completion(10, time.Millisecond))
-	web, log := harness.FreeAddr(t), filepath.Join(t.TempDir(), "probes.jsonl")
+	web := harness.FreeAddr(t)
+	log := filepath.Join(t.TempDir(), "probes.jsonl")
 	s := &harness.Sidecar{WebURL: "http://" + web, Process: harness.Start(t, harness.Command{Name: harness.Binary(t), Args: []string{
 		"probe", "--upstream", upstream.URL, "--model", "m", "--every", "1s", "--web.listen-address", web, "--request-log", log,
 	}})}

@@ -26,7 +26,8 @@ func probedForWeeks(t *testing.T) (url string, result reportedEpisodes) {
 	var log strings.Builder
 	start := time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC)
 	for i := range reportDays * 24 * 6 * 2 {
-		at, pace := start.Add(time.Duration(i)*5*time.Minute), 0.02+float64(i%7)/10000
+		at := start.Add(time.Duration(i) * 5 * time.Minute)
+		pace := 0.02 + float64(i%7)/10000
 		afternoon := at.Hour() >= 13 && at.Hour() < 17
 		rec := request.Record{
 			V: 1, Start: request.Time{Time: at}, Model: "meta-llama/Llama-3.1-70B-Instruct", Upstream: []string{"api.alpha.example:443", "inference.eu-west.beta.example:443"}[i%2],
@@ -36,8 +37,14 @@ func probedForWeeks(t *testing.T) (url string, result reportedEpisodes) {
 			pace *= 1.6
 		}
 		if !afternoon || i%2 == 0 || at.Day() != 5 {
-			rec.Outcome, rec.Status, rec.InputTokens, rec.OutputTokens = request.OK, 200, new(int64(256)), new(int64(101))
-			rec.TTFT, rec.TPOT, rec.Decode, rec.Duration = new(0.3), &pace, new(100*pace), 0.3+100*pace
+			rec.Outcome = request.OK
+			rec.Status = 200
+			rec.InputTokens = new(int64(256))
+			rec.OutputTokens = new(int64(101))
+			rec.TTFT = new(0.3)
+			rec.TPOT = &pace
+			rec.Decode = new(100 * pace)
+			rec.Duration = 0.3 + 100*pace
 		}
 		harness.Check(t, json.NewEncoder(&log).Encode(rec))
 	}

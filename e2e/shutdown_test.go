@@ -39,7 +39,9 @@ func wantExit(t *testing.T, s *harness.Sidecar) request.Record {
 
 func TestShutdownLetsStreamsFinishAndFlushes(t *testing.T) {
 	t.Parallel()
-	gate, stateDir, collector := make(chan struct{}), t.TempDir(), startOTLPCapture(t)
+	gate := make(chan struct{})
+	stateDir := t.TempDir()
+	collector := startOTLPCapture(t)
 	upstream := harness.StartUpstream(t, harness.Script{harness.Tokens(5, 0), harness.Hold(gate), harness.Tokens(5, time.Millisecond), harness.Finish()})
 	s := harness.StartSidecar(t, harness.Command{
 		Args: []string{"--upstream", upstream.URL, "--state-dir", stateDir},

@@ -35,7 +35,8 @@ func BenchmarkScrape(b *testing.B) {
 	for i := range 32 * 32 {
 		set.AddRequest(Request{Record: ordinary(), Model: fmt.Sprint("model-", i%32), Tenants: []string{fmt.Sprint("tenant-", i/32)}})
 	}
-	handler, request := set.Handler(), httptest.NewRequest(http.MethodGet, "/metrics", nil)
+	handler := set.Handler()
+	request := httptest.NewRequest(http.MethodGet, "/metrics", nil)
 	b.ReportAllocs()
 	for b.Loop() {
 		handler.ServeHTTP(discard{io.Discard, http.Header{}}, request)

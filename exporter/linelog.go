@@ -78,7 +78,8 @@ func (l *LineLog) open() error {
 func (l *LineLog) Write(line []byte) (int, error) {
 	taken := false
 	l.update(func() {
-		if taken = !l.closed && len(l.backlog) < maxBacklog; taken {
+		taken = !l.closed && len(l.backlog) < maxBacklog
+		if taken {
 			l.backlog = append(l.backlog, line...)
 		}
 	})

@@ -66,7 +66,8 @@ func TestAFullDiskSpoilsNoLaterLine(t *testing.T) {
 		}
 		out.size = 100
 		writeLine(l, "four")
-		if _ = l.Close(context.Background()); out.String() != "one\ntw\nfour\n" || lost != 2 {
+		_ = l.Close(context.Background())
+		if out.String() != "one\ntw\nfour\n" || lost != 2 {
 			t.Errorf("wrote %q and lost %d", out.String(), lost)
 		}
 	})

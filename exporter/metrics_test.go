@@ -42,7 +42,8 @@ func bucketsOf(s *Metrics, name string) (bounds []float64) {
 }
 
 func scrape(s *Metrics, accept string) string {
-	recorder, req := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/metrics", nil)
+	recorder := httptest.NewRecorder()
+	req := httptest.NewRequest(http.MethodGet, "/metrics", nil)
 	req.Header.Set("Accept", accept)
 	s.Handler().ServeHTTP(recorder, req)
 	return recorder.Body.String()

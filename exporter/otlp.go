@@ -30,7 +30,8 @@ type OTLP struct {
 // A mistake in the environment is no error: see Warnings.
 func StartOTLP(ctx context.Context, m *Metrics, instance, version string) (*OTLP, error) {
 	o := &OTLP{}
-	metricsProtocol, tracesProtocol := o.protocolFor("METRICS"), o.protocolFor("TRACES")
+	metricsProtocol := o.protocolFor("METRICS")
+	tracesProtocol := o.protocolFor("TRACES")
 	if metricsProtocol == "" && tracesProtocol == "" {
 		return o, nil
 	}
@@ -43,12 +44,14 @@ func StartOTLP(ctx context.Context, m *Metrics, instance, version string) (*OTLP
 		o.warn("OTEL_RESOURCE_ATTRIBUTES has an entry that is not key=value, and the others are used: %w", err)
 	}
 	if metricsProtocol != "" {
-		if o.meters, err = startMetrics(ctx, metricsProtocol, m, service); err != nil {
+		o.meters, err = startMetrics(ctx, metricsProtocol, m, service)
+		if err != nil {
 			o.warn("OTLP metrics are off: %w", err)
 		}
 	}
 	if tracesProtocol != "" {
-		if o.tracers, err = startTraces(ctx, tracesProtocol, m, service); err != nil {
+		o.tracers, err = startTraces(ctx, tracesProtocol, m, service)
+		if err != nil {
 			o.warn("OTLP traces are off: %w", err)
 		}
 	}

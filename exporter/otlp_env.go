@@ -47,7 +47,8 @@ func (o *OTLP) isOn(signal string) bool {
 	name := "OTEL_" + signal + "_EXPORTER"
 	var asked, declined bool
 	for exporter := range strings.SplitSeq(enum(name), ",") {
-		switch exporter = strings.TrimSpace(exporter); exporter {
+		exporter = strings.TrimSpace(exporter)
+		switch exporter {
 		case "":
 		case "otlp":
 			asked = true

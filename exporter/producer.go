@@ -113,7 +113,9 @@ func (p *producer) explicitPoint(f *Metric, series *dto.Metric, now time.Time) m
 	t.buckets = append(t.buckets, h.GetSampleCount()-below)
 
 	t = p.since(f, point.Attributes, t)
-	point.StartTime, point.Sum, point.BucketCounts = t.start, t.sum, t.buckets
+	point.StartTime = t.start
+	point.Sum = t.sum
+	point.BucketCounts = t.buckets
 	for _, count := range t.buckets {
 		point.Count += count
 	}

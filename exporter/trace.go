@@ -35,7 +35,8 @@ func (t *Trace) parent() context.Context {
 
 // Open starts the span, and makes it the parent of the upstream's.
 func (t *Trace) Open(tracer trace.Tracer, header http.Header) {
-	if t.OpenAt(tracer, time.Now()); t.span != nil {
+	t.OpenAt(tracer, time.Now())
+	if t.span != nil {
 		propagation.TraceContext{}.Inject(t.parent(), propagation.HeaderCarrier(header))
 	}
 }
@@ -78,7 +79,8 @@ func (t *Trace) Close(tracer trace.Tracer, rec *request.Record, provider string)
 
 	at, phases := rec.Start.Time, phasesOf(rec)
 	if phases == nil && rec.TTFT != nil {
-		at, phases = at.Add(request.Span(*rec.TTFT)), []phase{{Name: "decode", Seconds: rec.Decode}}
+		at = at.Add(request.Span(*rec.TTFT))
+		phases = []phase{{Name: "decode", Seconds: rec.Decode}}
 	}
 	for _, phase := range phases {
 		if phase.Seconds != nil {

@@ -75,7 +75,9 @@ func lintVariables(variables []lintedVariable) (broken []string) {
 			})...)
 		}
 	}
-	source, job, instance := byName["datasource"], byName["job"], byName["instance"]
+	source := byName["datasource"]
+	job := byName["job"]
+	instance := byName["instance"]
 	return append(broken, failed(map[string]bool{
 		"template-datasource": source.Type == "datasource" && source.Query == "prometheus" && source.Label == "Data source",
 		"template-job":        job.Multi && job.AllValue == ".+" && job.Label == "Job",
@@ -91,7 +93,10 @@ func lintQuery(expr string) (broken []string) {
 	}
 	counter := regexp.MustCompile(`_(total|sum|count|bucket)$`)
 	for _, parts := range selectors {
-		inRate, metric, matchers, window := parts[1] != "", parts[2], parts[3], parts[4]
+		inRate := parts[1] != ""
+		metric := parts[2]
+		matchers := parts[3]
+		window := parts[4]
 		broken = append(broken, failed(map[string]bool{
 			"target-job":           strings.Contains(matchers, `job=~"$job"`),
 			"target-instance":      strings.Contains(matchers, `instance=~"$instance"`),

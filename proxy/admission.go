@@ -53,7 +53,8 @@ func (c *call) admit(req *http.Request) error {
 
 	a.pool = p.transports.pick(req)
 	multiplexed := a.pool.multiplexed.Load()
-	cost, uploadBuffer := requestCost+headerCost(req), int64(http1UploadBuffer)
+	cost := requestCost + headerCost(req)
+	uploadBuffer := int64(http1UploadBuffer)
 	switch {
 	case multiplexed:
 		cost, uploadBuffer = cost+narrowWindow, http2UploadBuffer

@@ -42,7 +42,8 @@ func TestAFullBudgetRefusesNewRequestsAndSparesOpenOnes(t *testing.T) {
 	memory, release := newTight(), make(chan bool)
 	bulk := strings.Repeat("x", 1<<20)
 	upstream := serve(t, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		if flush(w, "ok"); req.Method == http.MethodPost {
+		flush(w, "ok")
+		if req.Method == http.MethodPost {
 			<-release
 			flush(w, bulk)
 		}

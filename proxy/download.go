@@ -83,7 +83,8 @@ func (d *download) copyPiece(source io.Reader) (readErr, writeErr error) {
 	n, readErr := source.Read(*buffer)
 	if n > 0 {
 		d.claimWriter()
-		if _, writeErr = c.writer.Write((*buffer)[:n]); writeErr == nil {
+		_, writeErr = c.writer.Write((*buffer)[:n])
+		if writeErr == nil {
 			_ = c.control.Flush()
 		}
 	}
@@ -146,7 +147,8 @@ func (d *download) written() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.exchange.ReplyData(d.pending, now)
-	if d.pending = d.pending[:0]; !d.filtered || cap(d.pending) > smallBuffer {
+	d.pending = d.pending[:0]
+	if !d.filtered || cap(d.pending) > smallBuffer {
 		d.pending = nil
 	}
 }

@@ -17,12 +17,16 @@ func (c *call) fail(err error) {
 		c.abort() // a client that is only half closed would get an empty 200
 		return
 	}
-	ending, status, message := Unreachable, http.StatusServiceUnavailable, "the upstream cannot be reached"
+	ending := Unreachable
+	status := http.StatusServiceUnavailable
+	message := "the upstream cannot be reached"
 	switch {
 	case errors.Is(err, errTooMany), errors.Is(err, errNoMemory):
 		ending, message = Overloaded, "the request was not forwarded"
 	case c.link.reached || c.result.Status != 0:
-		ending, status, message = NoReply, http.StatusBadGateway, "the upstream gave no usable reply"
+		ending = NoReply
+		status = http.StatusBadGateway
+		message = "the upstream gave no usable reply"
 	}
 	c.result.Ending, c.result.Status = ending, status
 	reason := cause(err)

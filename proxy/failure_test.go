@@ -58,7 +58,8 @@ func TestAClientThatLeavesCancelsTheUpstream(t *testing.T) {
 			ctx, leave := context.WithCancel(context.Background())
 			cancelled := make(chan bool)
 			r := start(func(w http.ResponseWriter, req *http.Request) {
-				if readAll(t, req.Body); midStream {
+				readAll(t, req.Body)
+				if midStream {
 					flush(w, "token")
 				} else {
 					leave()
@@ -89,7 +90,8 @@ func TestAHalfClosedClientIsNotToldOfASuccess(t *testing.T) {
 func TestRequestsPastTheCapAreRefusedUnlessVital(t *testing.T) {
 	release := make(chan bool)
 	upstream := serve(t, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		if flush(w, "ok"); req.Method == http.MethodPost {
+		flush(w, "ok")
+		if req.Method == http.MethodPost {
 			<-release
 		}
 	}))
@@ -168,7 +170,8 @@ func TestAPausedUploadHoldsBackNoAnswer(t *testing.T) {
 				defer uploader.Close()
 				go func() { _, _ = io.WriteString(uploader, "start") }()
 				got := r.do(r.request(context.Background(), upload))
-				if r.expectEnding(ending); ending == NoReply {
+				r.expectEnding(ending)
+				if ending == NoReply {
 					expectOwnError(t, got, http.StatusBadGateway, NoReply)
 				} else if body := readAll(t, got.body); got.status != http.StatusTooManyRequests || body != "slow down" {
 					t.Errorf("got %d %q", got.status, body)

@@ -143,7 +143,8 @@ func TestALongQueueIsNoSilentConnection(t *testing.T) {
 	withPeers(t, nil, func(*peer, uint32) {}, func(t *testing.T, send func(shape) int) {
 		var ended atomic.Bool
 		go func() { ended.Store(send(shapes()[0]) > 0) }()
-		if time.Sleep(time.Hour); ended.Load() {
+		time.Sleep(time.Hour)
+		if ended.Load() {
 			t.Error("a request was cut although its upstream answers pings")
 		}
 	})

@@ -119,7 +119,8 @@ func (l *link) gotConn(info httptrace.GotConnInfo) {
 		l.tape.stop() // a new HTTP/1 connection cannot be stale
 	}
 	a := &attempt{conn: info.Conn, raw: rawconn.Under(info.Conn), reused: info.Reused}
-	if l.attempt = a; a.raw != nil {
+	l.attempt = a
+	if a.raw != nil {
 		a.offset = a.raw.Written()
 		if l.call.upload != nil {
 			a.unwatch = a.raw.OnClose(l.bodyClosed)
@@ -181,7 +182,8 @@ func (l *link) settle(err error) (stale bool) {
 	if a.unwatch != nil {
 		a.unwatch()
 	}
-	if a.answered = err == nil; a.answered {
+	a.answered = err == nil
+	if a.answered {
 		return false
 	}
 	l.reached, l.attempt = a.reached(), nil

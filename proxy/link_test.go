@@ -26,7 +26,9 @@ func shapes() []shape {
 
 func (s shape) request(r *rig, path, body string) *http.Request {
 	req := r.request(context.Background(), strings.NewReader(body))
-	req.Method, req.URL.Path, req.Header["Idempotency-Key"] = s.method, path, s.key
+	req.Method = s.method
+	req.URL.Path = path
+	req.Header["Idempotency-Key"] = s.key
 	return req
 }
 
@@ -46,7 +48,8 @@ func TestARequestThatMayHaveRunGives502AndIsNotSentAgain(t *testing.T) {
 			inBothSchemes(t, func(t *testing.T, upstream *httptest.Server, start func(Options) *rig) {
 				var runs atomic.Int64
 				upstream.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-					if readAll(t, req.Body); req.URL.Path == "/run" {
+					readAll(t, req.Body)
+					if req.URL.Path == "/run" {
 						runs.Add(1)
 						conn, _, _ := http.NewResponseController(w).Hijack()
 						fail(conn)
@@ -61,7 +64,8 @@ func TestARequestThatMayHaveRunGives502AndIsNotSentAgain(t *testing.T) {
 						r.expectEnding(Complete)
 					}
 					expectOwnError(t, r.do(shape.request(r, "/run", shape.body)), http.StatusBadGateway, NoReply)
-					if r.expectEnding(NoReply); runs.Swap(0) != 1 {
+					r.expectEnding(NoReply)
+					if runs.Swap(0) != 1 {
 						t.Errorf("%+v did not run exactly once", shape)
 					}
 				}

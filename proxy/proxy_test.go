@@ -52,7 +52,8 @@ func TestWhatGoesInComesOut(t *testing.T) {
 func TestTheRequestLineIsKept(t *testing.T) {
 	lines := make(chan string, 1)
 	upstream := serve(t, http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) { lines <- req.Method + " " + req.RequestURI }))
-	plain, prefixed := newRig(t, upstream.URL, Options{}, false), newRig(t, upstream.URL+"/pre%20fix/?key=1", Options{}, false)
+	plain := newRig(t, upstream.URL, Options{}, false)
+	prefixed := newRig(t, upstream.URL+"/pre%20fix/?key=1", Options{}, false)
 	for _, c := range []struct {
 		rig        *rig
 		sent, want string
@@ -182,7 +183,8 @@ func TestAnHTTP10ClientGetsOnlyTheFinalReply(t *testing.T) {
 func TestRepliesWithoutABodyKeepTheirShape(t *testing.T) {
 	inEveryProtocol(t, func(t *testing.T, start func(http.HandlerFunc) *rig) {
 		r := start(func(w http.ResponseWriter, req *http.Request) {
-			if w.Header().Set("Keep-Alive", "timeout=5"); req.Method == http.MethodHead {
+			w.Header().Set("Keep-Alive", "timeout=5")
+			if req.Method == http.MethodHead {
 				w.Header().Set("Content-Length", "42")
 			} else {
 				w.WriteHeader(http.StatusNoContent)
@@ -264,7 +266,8 @@ func TestAReplyCanEndBeforeTheUploadDoes(t *testing.T) {
 
 func TestTLSUpstream(t *testing.T) {
 	upstream := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { flush(w, req.Proto) }))
-	upstream.EnableHTTP2, upstream.TLS = true, &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
+	upstream.EnableHTTP2 = true
+	upstream.TLS = &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
 	upstream.StartTLS()
 	defer upstream.Close()
 	roots := x509.NewCertPool()

@@ -43,7 +43,8 @@ func (c *call) relay(resp *http.Response, filter func(io.Reader) io.Reader) {
 	case resp.ContentLength > 0:
 		d.stopWaiting = c.flushAfter(headerWait)
 	}
-	if c.result.Ending = d.copy(filter); c.result.Ending != Complete {
+	c.result.Ending = d.copy(filter)
+	if c.result.Ending != Complete {
 		c.abort()
 		return
 	}

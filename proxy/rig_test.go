@@ -62,7 +62,8 @@ func protocols(http1, h2c bool) *http.Protocols {
 func serve(t *testing.T, handler http.Handler) *httptest.Server {
 	server := httptest.NewUnstartedServer(handler)
 	server.Listener = rawconn.Listener{Listener: server.Listener}
-	server.Config.Protocols, server.Config.DisableGeneralOptionsHandler = protocols(true, true), true
+	server.Config.Protocols = protocols(true, true)
+	server.Config.DisableGeneralOptionsHandler = true
 	server.Start()
 	t.Cleanup(server.Close)
 	return server
@@ -76,7 +77,8 @@ func newRig(t *testing.T, upstream string, options Options, h2c bool) *rig {
 		options.Budget = budget.New(1<<30, func(use budget.Use) { t.Errorf("%s was given up", use) })
 	}
 	var err error
-	if r.proxy, err = New(options); err != nil {
+	r.proxy, err = New(options)
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {

@@ -61,7 +61,8 @@ func (t *tape) rewind() (io.ReadCloser, error) {
 func (t *tape) stop() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.stopped = true; !t.rewound {
+	t.stopped = true
+	if !t.rewound {
 		t.recorded = nil
 	}
 }

@@ -52,7 +52,8 @@ func (u *upload) Read(p []byte) (int, error) {
 	n, err := u.body.Read(p)
 	u.call.stall.reading.end()
 	now := time.Now()
-	if u.size += int64(n); u.size > promptBody || now.Sub(began) >= waitedRead {
+	u.size += int64(n)
+	if u.size > promptBody || now.Sub(began) >= waitedRead {
 		u.lastByte = now
 	}
 	last := errors.Is(err, io.EOF)

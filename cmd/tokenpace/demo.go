@@ -58,7 +58,9 @@ func (c *demoCommand) Run(ctx context.Context, con console) error {
 	}
 	options.Upstream = &url.URL{Scheme: "http", Host: listener.Addr().String()}
 	options.EngineMetrics = &url.URL{Scheme: "http", Host: options.Upstream.Host, Path: "/metrics"}
-	options.Stdout, options.Simulated, options.Pipeline.Detector.Window = con.stdout, true, demo.Window
+	options.Stdout = con.stdout
+	options.Simulated = true
+	options.Pipeline.Detector.Window = demo.Window
 	// On a terminal the story says all that the log would.
 	if isTerminal(con.stderr) && c.Output.LogLevel == slog.LevelInfo {
 		c.Output.LogLevel = slog.LevelWarn

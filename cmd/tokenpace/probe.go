@@ -90,7 +90,8 @@ func (c *probeCommand) Run(ctx context.Context, con console) error {
 	if err := cmp.Or(c.Upstream.apply(&options), c.validate(), configErr, verdictErr, c.Output.apply(&options)); err != nil {
 		return err
 	}
-	config.Objective, config.PromisedTPOT = options.Pipeline.Detector.Limits.Objective, c.Verdict.PinnedTPOT
+	config.Objective = options.Pipeline.Detector.Limits.Objective
+	config.PromisedTPOT = c.Verdict.PinnedTPOT
 	if c.Every == 0 {
 		return c.survey(ctx, con, options, config, shapes)
 	}
@@ -157,7 +158,8 @@ func (c *probeCommand) survey(ctx context.Context, con console, options sidecar.
 	for _, message := range survey.ServerMessages[:min(len(survey.ServerMessages), maxServerMessages)] {
 		warn(con, fmt.Sprintf("the server says: %q", message))
 	}
-	if err = cmp.Or(err, survey.Untimed()); c.JSON {
+	err = cmp.Or(err, survey.Untimed())
+	if c.JSON {
 		return cmp.Or(writeJSON(con.stdout, survey), err)
 	}
 	_, printErr := io.WriteString(c.Output.proseOut(con), survey.String())

@@ -35,7 +35,8 @@ func startLife(con console, options *daemon.Options, flags processFlags) *life {
 
 	var lostLines atomic.Int64
 	l.lines = exporter.NewLineLog(con.stderr, func(n int, _ error) { lostLines.Add(int64(n)) })
-	options.Logger, options.LostLogLines = flags.logger(l.lines), lostLines.Load
+	options.Logger = flags.logger(l.lines)
+	options.LostLogLines = lostLines.Load
 	routeTelemetryErrors(options.Logger)
 	routeStandardLog(options.Logger)
 	for _, warning := range con.ignoredFlags {

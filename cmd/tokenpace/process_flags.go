@@ -21,7 +21,10 @@ type webAccessFlags struct {
 }
 
 func (f webAccessFlags) apply(o *daemon.Options) {
-	o.WebConfigFile, o.HealthAddress, o.AdminAPI, o.Pprof = f.WebConfig, f.HealthAddress, f.AdminAPI, f.Pprof
+	o.WebConfigFile = f.WebConfig
+	o.HealthAddress = f.HealthAddress
+	o.AdminAPI = f.AdminAPI
+	o.Pprof = f.Pprof
 }
 
 type stateFlags struct {
@@ -53,13 +56,15 @@ func (f processFlags) apply(o *daemon.Options) (err error) {
 		return usagef("--notify.after must not be negative")
 	}
 	if f.Webhook != "" {
-		if o.Webhook, err = notify.ParseURL(f.Webhook); err != nil {
+		o.Webhook, err = notify.ParseURL(f.Webhook)
+		if err != nil {
 			return usagef("--notify.webhook: %w", err)
 		}
 	}
 	hostname, _ := os.Hostname()
 	o.Instance = labels.Clean(cmp.Or(f.Instance, hostname))
-	o.Metrics.Provider, o.Metrics.Minimal = labels.Clean(f.Provider), f.Profile == "minimal"
+	o.Metrics.Provider = labels.Clean(f.Provider)
+	o.Metrics.Minimal = f.Profile == "minimal"
 	o.Pipeline.MaxModels, o.Pipeline.ModelTTL = f.MaxModels, f.SeriesTTL
 	return cmp.Or(positive("--metrics.max-models", f.MaxModels), positive("--metrics.series-ttl", f.SeriesTTL))
 }

@@ -36,9 +36,11 @@ Examples:
 
 func (c *replayCommand) Run(ctx context.Context, con console) error {
 	config := verdict.DefaultPipelineConfig()
-	config.EstimateOnly, config.MaxModels = c.Phases == "estimate", requestlog.MaxModels
+	config.EstimateOnly = c.Phases == "estimate"
+	config.MaxModels = requestlog.MaxModels
 	var err error
-	if config.Detector, err = c.Judge.config(); err != nil {
+	config.Detector, err = c.Judge.config()
+	if err != nil {
 		return err
 	}
 	// `--verdicts *.jsonl` would otherwise make the first log the output.

@@ -24,7 +24,8 @@ func TestReplayWritesInOrderOfEnd(t *testing.T) {
 	if got := runTool(t, "", "replay", format1Log, "--request-log", out); got.code != 0 {
 		t.Fatalf("got %+v", got)
 	}
-	got, want := strings.Split(contentOf(t, out), "\n"), strings.Split(contentOf(t, format1Log), "\n")
+	got := strings.Split(contentOf(t, out), "\n")
+	want := strings.Split(contentOf(t, format1Log), "\n")
 	if len(got) != len(want) {
 		t.Fatalf("got %d lines, want %d", len(got), len(want))
 	}

@@ -126,16 +126,20 @@ func (c *reportCommand) inapplicable() (reasons map[string][]string) {
 
 func (c *reportCommand) options(now time.Time) (options report.Options, err error) {
 	options.By, options.ITLWithFirstToken = c.By, c.ITL
-	if options.Detector, err = c.Judge.config(); err != nil {
+	options.Detector, err = c.Judge.config()
+	if err != nil {
 		return options, err
 	}
-	if options.Zone, err = parseZone(c.Timezone); err != nil {
+	options.Zone, err = parseZone(c.Timezone)
+	if err != nil {
 		return options, err
 	}
-	if options.Since, err = parseWhen("--since", c.Since, now, options.Zone); err != nil {
+	options.Since, err = parseWhen("--since", c.Since, now, options.Zone)
+	if err != nil {
 		return options, err
 	}
-	if options.Until, err = parseWhen("--until", c.Until, now, options.Zone); err != nil {
+	options.Until, err = parseWhen("--until", c.Until, now, options.Zone)
+	if err != nil {
 		return options, err
 	}
 	if c.Until != "" && !options.Since.Before(options.Until) {

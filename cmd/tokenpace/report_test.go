@@ -13,7 +13,8 @@ func TestReportOfAMessyLogEqualsTheCleanOne(t *testing.T) {
 	lines := strings.Split(contentOf(t, format1Log), "\n")
 	slices.Reverse(lines)
 	messy := "\ufefflevel=INFO msg=up\r\n" + strings.Join(lines, "\r\n[pod/a/tokenpace] ") + "\r\n" + `{"v":1,"sta`
-	want, got := runTool(t, "", "report", format1Log), runTool(t, messy, "report", "-")
+	want := runTool(t, "", "report", format1Log)
+	got := runTool(t, messy, "report", "-")
 	if got.code != 0 || got.stdout != want.stdout || !strings.Contains(got.stdout, "25.0 ms") || !strings.Contains(got.stderr, "skipped 2 lines, the first at line 1 of stdin") {
 		t.Errorf("got %+v\nwant %+v", got, want)
 	}
@@ -53,7 +54,8 @@ func TestReportReplacesAPageButNeverALog(t *testing.T) {
 }
 
 func TestSinceAndUntilTakeATimeOrADuration(t *testing.T) {
-	now, zone := time.Date(2026, 3, 9, 12, 0, 0, 0, time.UTC), time.FixedZone("CET", 3600)
+	now := time.Date(2026, 3, 9, 12, 0, 0, 0, time.UTC)
+	zone := time.FixedZone("CET", 3600)
 	for text, want := range map[string]string{
 		"168h": "03-02 12:00", "7d": "03-02 12:00", "-1w": "03-02 12:00", "1.5h": "03-09 10:30", "now": "03-09 12:00",
 		"2026-03-02": "03-01 23:00", "2026-03-02 14:00": "03-02 13:00", "2026-03-02T14:00:00.5Z": "03-02 14:00", "2026-03-02t14:00:00+0530": "03-02 08:30",
@@ -98,7 +100,8 @@ func TestWindowFollowsTheDataUnlessItIsGiven(t *testing.T) {
 	if fitted, given := window(), window("--verdict.window", "1m"); fitted <= 0 || fitted >= 60 || given != 60 {
 		t.Errorf("got %v and %v", fitted, given)
 	}
-	if t.Setenv("TOKENPACE_VERDICT_WINDOW", "1m"); window() != 60 {
+	t.Setenv("TOKENPACE_VERDICT_WINDOW", "1m")
+	if window() != 60 {
 		t.Errorf("got %v", window())
 	}
 }

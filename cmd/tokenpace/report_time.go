@@ -11,7 +11,8 @@ import (
 
 // parseWhen reads a time, which is in zone unless it names another, or a duration before now. Empty text is the zero time.
 func parseWhen(flag, text string, now time.Time, zone *time.Location) (time.Time, error) {
-	switch text = strings.TrimSpace(text); text {
+	text = strings.TrimSpace(text)
+	switch text {
 	case "":
 		return time.Time{}, nil
 	case "now":

@@ -30,7 +30,8 @@ func (f upstreamFlags) apply(o *sidecar.Options) (err error) {
 	if f.URL == "" {
 		return usagef("--upstream is required, as in: tokenpace --upstream http://127.0.0.1:8080")
 	}
-	if o.Upstream, err = daemon.ParseURL(f.URL); err != nil {
+	o.Upstream, err = daemon.ParseURL(f.URL)
+	if err != nil {
 		return usagef("--upstream: %w", err)
 	}
 	if strings.ContainsAny(f.Host, " /") {
@@ -40,7 +41,8 @@ func (f upstreamFlags) apply(o *sidecar.Options) (err error) {
 		f.MetricsURL = (&url.URL{Scheme: o.Upstream.Scheme, User: o.Upstream.User, Host: o.Upstream.Host}).String() + f.MetricsURL
 	}
 	if f.MetricsURL != "" {
-		if o.EngineMetrics, err = daemon.ParseURL(f.MetricsURL); err != nil {
+		o.EngineMetrics, err = daemon.ParseURL(f.MetricsURL)
+		if err != nil {
 			return usagef("--upstream.metrics-url: %w", err)
 		}
 	}
@@ -90,7 +92,8 @@ func (f listenFlags) apply(o *sidecar.Options) (err error) {
 	case (f.TLSCert == "") != (f.TLSKey == ""):
 		return usagef("--listen.tls-cert and --listen.tls-key must be given together")
 	case f.TLSCert != "":
-		if o.ListenTLS, err = sidecar.ServingCertificate(f.TLSCert, f.TLSKey); err != nil {
+		o.ListenTLS, err = sidecar.ServingCertificate(f.TLSCert, f.TLSKey)
+		if err != nil {
 			return usagef("--listen.tls-cert, --listen.tls-key: %w", err)
 		}
 	}
@@ -106,7 +109,9 @@ type measureFlags struct {
 }
 
 func (f measureFlags) apply(o *sidecar.Options) error {
-	o.Pipeline.EstimateOnly, o.StallThreshold, o.ConfigFile = f.Phases == "estimate", f.StallThreshold, f.Config
+	o.Pipeline.EstimateOnly = f.Phases == "estimate"
+	o.StallThreshold = f.StallThreshold
+	o.ConfigFile = f.Config
 	o.InjectUsage, o.InjectMaxBody = f.InjectUsage, int64(f.InjectMaxBody)
 	return positive("--stall-threshold", f.StallThreshold)
 }
@@ -122,7 +127,9 @@ type outputFlags struct {
 }
 
 func (f outputFlags) apply(o *sidecar.Options) (err error) {
-	o.RequestLog, o.LogGaps, o.MaxLabelValues = f.RequestLog, f.Gaps, f.MaxLabelValues
+	o.RequestLog = f.RequestLog
+	o.LogGaps = f.Gaps
+	o.MaxLabelValues = f.MaxLabelValues
 	for _, label := range f.Labels {
 		name, header, ok := strings.Cut(label, "=")
 		if !ok {

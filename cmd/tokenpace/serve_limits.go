@@ -20,8 +20,13 @@ type limitFlags struct {
 }
 
 func (f limitFlags) apply(o *sidecar.Options) error {
-	o.MaxInFlight, o.MaxEvent, o.MaxHeader = f.InFlight, int(f.EventSize), int(f.HeaderSize)
-	o.HeaderTimeout, o.ClientStall, o.ShutdownDelay, o.ShutdownTimeout = f.HeaderTimeout, f.ClientStall, f.ShutdownDelay, f.ShutdownTimeout
+	o.MaxInFlight = f.InFlight
+	o.MaxEvent = int(f.EventSize)
+	o.MaxHeader = int(f.HeaderSize)
+	o.HeaderTimeout = f.HeaderTimeout
+	o.ClientStall = f.ClientStall
+	o.ShutdownDelay = f.ShutdownDelay
+	o.ShutdownTimeout = f.ShutdownTimeout
 	o.MaxMemory = cmp.Or(int64(f.Memory), budget.ProcessLimit())
 	if f.ShutdownDelay < 0 || f.ShutdownTimeout < 0 {
 		return usagef("--shutdown.delay and --shutdown.timeout must not be negative")

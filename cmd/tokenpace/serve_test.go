@@ -26,9 +26,12 @@ func serveOptions(t *testing.T, args ...string) sidecar.Options {
 }
 
 func TestTheFlagsDefaultsAreTheSidecars(t *testing.T) {
-	got, want := serveOptions(t, "--upstream", "engine:8000"), sidecar.DefaultOptions()
+	got := serveOptions(t, "--upstream", "engine:8000")
+	want := sidecar.DefaultOptions()
 	want.Listen, want.WebAddress = "127.0.0.1:8480", "127.0.0.1:9480"
-	want.Upstream, want.Instance, want.Metrics.Buckets = got.Upstream, got.Instance, map[string][]float64{}
+	want.Upstream = got.Upstream
+	want.Instance = got.Instance
+	want.Metrics.Buckets = map[string][]float64{}
 	if got.Upstream.String() != "http://engine:8000" || !reflect.DeepEqual(got, want) {
 		t.Errorf(" got %+v\nwant %+v", got, want)
 	}

@@ -52,7 +52,8 @@ func (p *progress) show(stage string, share float64) {
 	if p == nil || time.Since(p.drawn) < redrawEvery {
 		return
 	}
-	if p.drawn = time.Now(); share >= 0 {
+	p.drawn = time.Now()
+	if share >= 0 {
 		stage += fmt.Sprintf(", %.0f%%", 100*share)
 	}
 	_, _ = io.WriteString(p.out, clearLine+stage)
@@ -105,10 +106,12 @@ func openOutput(flag, path string, inputs []string, con console) (*output, error
 	}
 	_, err := os.Lstat(path)
 	o := &output{flag: flag, discard: errors.Is(err, fs.ErrNotExist)}
-	if o.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666); err != nil {
+	o.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", flag, err)
 	}
-	if o.info, err = o.file.Stat(); err != nil {
+	o.info, err = o.file.Stat()
+	if err != nil {
 		o.close()
 		return nil, fmt.Errorf("%s: %w", flag, err)
 	}
@@ -139,7 +142,8 @@ func (o *output) fill(write func(io.Writer) error) error {
 	var err error
 	target := o.stdout
 	if o.file != nil {
-		if target = o.file; o.info.Mode().IsRegular() {
+		target = o.file
+		if o.info.Mode().IsRegular() {
 			err = o.file.Truncate(0)
 		}
 	}

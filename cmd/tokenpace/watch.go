@@ -80,10 +80,12 @@ func (c *watchCommand) sources() (o watch.Sources, err error) {
 	}
 	const scrapesPerWindow = 12
 	o.Interval = cmp.Or(c.Interval, min(max(c.Verdict.Window/scrapesPerWindow, 500*time.Millisecond), 5*time.Second))
-	if o.Prometheus, err = c.Prometheus.client(); err != nil || o.Prometheus != nil {
+	o.Prometheus, err = c.Prometheus.client()
+	if err != nil || o.Prometheus != nil {
 		return o, err
 	}
-	if o.Pages, err = watch.ParsePages(c.Pages); err != nil {
+	o.Pages, err = watch.ParsePages(c.Pages)
+	if err != nil {
 		return o, usageError{err}
 	}
 	o.Transport = engine.NewTransport(nil)

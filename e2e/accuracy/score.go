@@ -75,10 +75,12 @@ func ScoreOf(trials []Trial, kinds ...Kind) (s Score) {
 			continue
 		}
 		rec, truth := trial.Record, trial.Truth
-		if s.Requests++; rec.Prefill == nil {
+		s.Requests++
+		if rec.Prefill == nil {
 			s.Unsplit++
 		}
-		queues, excesses = append(queues, truth.Queue), append(excesses, request.Value(rec.Queue)-truth.Queue)
+		queues = append(queues, truth.Queue)
+		excesses = append(excesses, request.Value(rec.Queue)-truth.Queue)
 		prefills = append(prefills, math.Abs(request.Value(rec.Prefill)/truth.Prefill-1))
 		tpots = append(tpots, math.Abs(request.Value(rec.TPOT)/truth.TPOT()-1))
 	}

@@ -34,7 +34,8 @@ func dial(addr string) (*connection, error) {
 	}
 	c := &connection{Conn: conn}
 	c.reader = bufio.NewReader(c)
-	if c.raw, err = conn.(*net.TCPConn).SyscallConn(); err != nil {
+	c.raw, err = conn.(*net.TCPConn).SyscallConn()
+	if err != nil {
 		return nil, err
 	}
 	var optionErr error
@@ -48,7 +49,8 @@ func (c *connection) Read(p []byte) (n int, err error) {
 		n, controlSize, _, _, err = unix.Recvmsg(int(fd), p, c.control[:], 0)
 		return !errors.Is(err, unix.EAGAIN)
 	})
-	if err = cmp.Or(waitErr, err); err != nil {
+	err = cmp.Or(waitErr, err)
+	if err != nil {
 		return 0, err
 	}
 	if n == 0 {

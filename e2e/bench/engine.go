@@ -113,7 +113,8 @@ func (e *engine) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		flusher.Flush()
-		if sent = s.count.Add(1); sent == int64(s.tokens) {
+		sent = s.count.Add(1)
+		if sent == int64(s.tokens) {
 			break
 		}
 		if resumed := e.resumed.Load(); resumed != nil {

@@ -120,7 +120,8 @@ func (l *load) streamFigures() figures {
 		f[cpuPerEvent] = microseconds(spent.proxy) / float64(len(delays))
 		memory := l.process.Memory()
 		f[memoryPerStream] = (memory.Anonymous - l.idle.Anonymous) / float64(l.streams) / harness.KiB
-		f[memoryIdle], f[memoryLoaded] = l.idle.Resident/harness.MiB, memory.Resident/harness.MiB
+		f[memoryIdle] = l.idle.Resident / harness.MiB
+		f[memoryLoaded] = memory.Resident / harness.MiB
 	}
 	return f
 }

@@ -141,8 +141,10 @@ func scale(o options, out *report) {
 	if !slices.Contains(o.targets, tokenpace) {
 		return
 	}
-	few, many := fmt.Sprint(o.few, " streams"), fmt.Sprint(o.many, " streams")
-	rows, streams := []string{few, many}, map[string]int{few: o.few, many: o.many}
+	few := fmt.Sprint(o.few, " streams")
+	many := fmt.Sprint(o.many, " streams")
+	rows := []string{few, many}
+	streams := map[string]int{few: o.few, many: o.many}
 	all := inRounds(o, rows, func(t harness.T, row string) figures {
 		l := startLoad(t, o, tokenpace, streams[row])
 		l.open(o.gap * time.Duration(streams[row]) / time.Duration(o.streams))

@@ -37,7 +37,8 @@ func overEachProtocol(t *testing.T, test func(*testing.T, *collector)) {
 				"OTEL_METRIC_EXPORT_INTERVAL=200", "OTEL_BSP_SCHEDULE_DELAY=50",
 			}}
 			factory := otlpreceiver.NewFactory()
-			config, settings := factory.CreateDefaultConfig(), receivertest.NewNopSettings(factory.Type())
+			config := factory.CreateDefaultConfig()
+			settings := receivertest.NewNopSettings(factory.Type())
 			harness.Check(t, confmap.NewFromStringMap(map[string]any{"protocols::" + protocol + "::endpoint": addr}).Unmarshal(config))
 			// Receivers made from one configuration are one server.
 			_, err := factory.CreateTraces(t.Context(), settings, config, &c.traces)

@@ -76,8 +76,10 @@ func TestSpansJoinTheCallersTrace(t *testing.T) {
 
 		previousEnd := root.StartTimestamp().AsTime()
 		for i, name := range []string{"queue", "prefill", "decode"} {
-			span, want := c.awaitSpan(t, name), request.Span(request.Value([]*float64{r.Queue, r.Prefill, r.Decode}[i]))
-			start, end := span.StartTimestamp().AsTime(), span.EndTimestamp().AsTime()
+			span := c.awaitSpan(t, name)
+			want := request.Span(request.Value([]*float64{r.Queue, r.Prefill, r.Decode}[i]))
+			start := span.StartTimestamp().AsTime()
+			end := span.EndTimestamp().AsTime()
 			if span.ParentSpanID() != root.SpanID() || (end.Sub(start)-want).Abs() > time.Microsecond {
 				t.Errorf("%s lasts %v under %s, want %v under %s", name, end.Sub(start), span.ParentSpanID(), want, root.SpanID())
 			}

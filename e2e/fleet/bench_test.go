@@ -68,7 +68,8 @@ func BenchmarkHistory(b *testing.B) {
 // The window is short, so that the replicas have their baselines and are compared.
 func BenchmarkWatch(b *testing.B) {
 	const targets, every, warmUp, measured = 200, 5 * second, 90 * second, 60 * second
-	recorded, start := record(lives(life{to: hour, every: second, seed: 1})), time.Now()
+	recorded := record(lives(life{to: hour, every: second, seed: 1}))
+	start := time.Now()
 	var buckets bytes.Buffer
 	for i := 0; buckets.Len() < 64*harness.KiB; i++ {
 		fmt.Fprintf(&buckets, "vllm:request_params_max_tokens_bucket{engine=\"0\",le=\"%d.0\",model_name=\"meta-llama/Llama-3.1-8B-Instruct\"} 12345.0\n", i)

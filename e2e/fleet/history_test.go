@@ -39,7 +39,8 @@ func TestHistory(t *testing.T) {
 	t.Parallel()
 	const length = 6 * hour
 	// The limit is a fifth of what one piece would hold.
-	store, start := startStore(t, "--query.max-samples=30000"), time.Now().Add(-length).Truncate(second)
+	store := startStore(t, "--query.max-samples=30000")
+	start := time.Now().Add(-length).Truncate(second)
 	whole := func(every time.Duration, seed uint64) scrapes {
 		return lives(life{to: length, every: every, seed: seed})
 	}
@@ -68,7 +69,8 @@ func TestHistory(t *testing.T) {
 		w := harness.Watch(t, "--prometheus", store.URL)
 		w.AwaitSum(1, "tokenpace_capacity_cause", "instance=born-slow", "cause=slower_than_peers")
 		m := w.Scrape()
-		ratio, healthy := m.Sum("tokenpace_peer_ratio", "instance=born-slow"), m.Sum("tokenpace_capacity_state", "state=healthy")
+		ratio := m.Sum("tokenpace_peer_ratio", "instance=born-slow")
+		healthy := m.Sum("tokenpace_capacity_state", "state=healthy")
 		instances := m.Select("tokenpace_capacity_state").LabelValues("instance")
 		if ratio < 1.3 || ratio > 1.5 || healthy != 10 || slices.Contains(instances, "leaves") || len(m.Select("tokenpace_baseline_info").LabelValues("baseline_id")) != 3 {
 			t.Errorf("a peer ratio of %v, and %v healthy among %v: %+v", ratio, healthy, instances, w.Status().Models)
@@ -84,8 +86,11 @@ func TestHistory(t *testing.T) {
 			"slowed": {"slow_decode", 4 * hour, 4*hour + 30*minute}, "overloaded": {"own_queue", 2 * hour, 2*hour + 17*minute}, "born-slow": {"slower_than_peers", 4 * hour, length},
 		}
 		for _, e := range report.Episodes {
-			w, from, to := want[e.Instance], e.From.Sub(start), e.To.Sub(start)
-			if delete(want, e.Instance); e.Cause != w.cause || (from-w.from).Abs() > 5*minute || (to-w.to).Abs() > 5*minute || e.Ongoing != (w.to == length) {
+			w := want[e.Instance]
+			from := e.From.Sub(start)
+			to := e.To.Sub(start)
+			delete(want, e.Instance)
+			if e.Cause != w.cause || (from-w.from).Abs() > 5*minute || (to-w.to).Abs() > 5*minute || e.Ongoing != (w.to == length) {
 				t.Errorf("%s: %s from %v to %v, want %+v", e.Instance, e.Cause, from, to, w)
 			}
 			if e.State == "contended" && (e.SlowdownRatio < 1.3 || e.SlowdownRatio > 1.5) {

@@ -18,7 +18,8 @@ func TestWatchOnLlamaCpp(t *testing.T) {
 	var seconds, tokens float64
 	for range 5 {
 		reply := harness.Chat{MaxTokens: 40}.To(engine.URL).OK(t)
-		seconds, tokens = seconds+reply.Last("timings.predicted_ms").Float()/1000, tokens+reply.Last("timings.predicted_n").Float()
+		seconds += reply.Last("timings.predicted_ms").Float() / 1000
+		tokens += reply.Last("timings.predicted_n").Float()
 	}
 	w.AwaitSum(tokens, "tokenpace_decode_tokens_total")
 	if got := w.Scrape().Sum("tokenpace_decode_seconds_total"); math.Abs(got/seconds-1) > 0.03 {

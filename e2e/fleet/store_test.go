@@ -78,7 +78,8 @@ func (r *replica) encode(samples map[string][]byte, at time.Time, c sim.Counters
 		}
 	}
 	values["vllm:request_success_total finished_reason=length"] = float64(c.Duration.Count)
-	values["vllm:request_success_total finished_reason=stop"], values["vllm:request_success_total finished_reason=abort"] = 0, 0
+	values["vllm:request_success_total finished_reason=stop"] = 0
+	values["vllm:request_success_total finished_reason=abort"] = 0
 	values["vllm:cache_config_info model_name= block_size=16 num_gpu_blocks="+r.blocks] = 1
 	for name, value := range values {
 		histogram, isSum := strings.CutSuffix(name, "_sum")

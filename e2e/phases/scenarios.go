@@ -97,7 +97,8 @@ func (v variant) scenario() scenario {
 
 // quickSteps makes the way to the scheduler longer than a step.
 func quickSteps(sc *scenario) {
-	sc.engine.Steps, sc.delay = sim.H100().AtPace(10*time.Millisecond), 12*time.Millisecond
+	sc.engine.Steps = sim.H100().AtPace(10 * time.Millisecond)
+	sc.delay = 12 * time.Millisecond
 }
 
 // sharePrefix puts one of a few system prompts before half of the requests.
@@ -113,6 +114,8 @@ func dropGaps(rec *request.Record, _ *rand.Rand) { rec.GapsMS = nil }
 
 // dropUsage leaves the request's bytes, which tell its tokens only roughly.
 func dropUsage(rec *request.Record, random *rand.Rand) {
-	rec.InputTokens, rec.CachedTokens, rec.TokenSource = nil, nil, request.TokensFromEvents
+	rec.InputTokens = nil
+	rec.CachedTokens = nil
+	rec.TokenSource = request.TokensFromEvents
 	rec.RequestBytes = int64(float64(rec.RequestBytes) * (0.7 + 0.6*random.Float64()))
 }

@@ -55,7 +55,9 @@ func judge(trials []trial) score {
 		} else {
 			s.unsplit++
 		}
-		errs, ofTTFT, queues = append(errs, err), append(ofTTFT, math.Abs(*t.rec.TTFT/t.prefill-1)), append(queues, t.queue)
+		errs = append(errs, err)
+		ofTTFT = append(ofTTFT, math.Abs(*t.rec.TTFT/t.prefill-1))
+		queues = append(queues, t.queue)
 	}
 	s.requests, s.median, s.p90 = len(errs), rank(errs, 0.5), rank(errs, 0.9)
 	within, _ := slices.BinarySearch(errs, 0.20) // rank has sorted them
@@ -89,7 +91,8 @@ type row struct {
 
 func (r row) score(ctx context.Context) (score, error) {
 	trials, err := r.trials()
-	if err = cmp.Or(ctx.Err(), err); err != nil {
+	err = cmp.Or(ctx.Err(), err)
+	if err != nil {
 		return score{}, fmt.Errorf("%s: %w", r.name, err)
 	}
 	return judge(trials), nil

@@ -89,7 +89,8 @@ func first(n int, load sim.Load) sim.Workload {
 	return func(yield func(sim.Request) bool) {
 		left := n
 		for r := range load.Requests {
-			if left--; left < 0 || !yield(r) {
+			left--
+			if left < 0 || !yield(r) {
 				return
 			}
 		}

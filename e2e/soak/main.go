@@ -49,7 +49,8 @@ func main() {
 			}
 		})
 	}
-	if sides.Wait(); failed.Load() {
+	sides.Wait()
+	if failed.Load() {
 		os.Exit(1)
 	}
 	fmt.Println("ok")
@@ -118,7 +119,9 @@ func (s *soak) run(duration time.Duration) {
 
 		size := s.rest()
 		sizes = append(sizes, size)
-		slowest, delay, peak := s.slowest.take(), ownDelay.take(), s.sidecar.Memory().PeakAnonymous()
+		slowest := s.slowest.take()
+		delay := ownDelay.take()
+		peak := s.sidecar.Memory().PeakAnonymous()
 		fmt.Printf("%8s  %5d  %8d  %8.1f  %8.0f  %10.0f  %10.0f  %17.1f  %18.1f\n",
 			s.protocol, stage, s.ledger.total(), size.heap, peak/harness.MiB, size.goroutines, size.files, slowest.Seconds(), delay.Seconds())
 		if peak > containerLimit {
@@ -185,7 +188,8 @@ func (s *soak) checkAccounts() {
 		s.t.Errorf("%s", problem)
 	}
 
-	all, ofSteady := map[request.Outcome]int{}, map[request.Outcome]float64{}
+	all := map[request.Outcome]int{}
+	ofSteady := map[request.Outcome]float64{}
 	for _, r := range records {
 		all[r.Outcome]++
 		if r.Model == steadyModel {

@@ -134,7 +134,8 @@ func (c *client) send(k *kind, mayMakeUp bool) {
 		c.t.Errorf("%s: no answer: %v", k.name, err)
 		return
 	}
-	if time.Sleep(k.pause); k.leaves {
+	time.Sleep(k.pause)
+	if k.leaves {
 		_, err = reply.Next()
 		reply.Close()
 	} else {

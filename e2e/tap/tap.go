@@ -94,11 +94,13 @@ func (r *Reply) Output(choice *sim.Job, o request.Output) {
 	finish := "length"
 	switch choice.Hold {
 	case sim.WholeCall:
-		if finish = "tool_calls"; done {
+		finish = "tool_calls"
+		if done {
 			r.delta(index, `"role":"assistant",`+callName, text(made), closeCall)
 		}
 	case sim.CallName:
-		if finish = "tool_calls"; shown > 0 && before <= held {
+		finish = "tool_calls"
+		if shown > 0 && before <= held {
 			r.delta(index, callName, text(shown-1), closeCall)
 		} else if shown > 0 {
 			r.delta(index, callText, text(shown), closeCall)

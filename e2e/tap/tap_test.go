@@ -39,7 +39,8 @@ func (s *sidecar) End(j *sim.Job) {
 	if j.Hold == sim.NotHeld {
 		return
 	}
-	if s.held++; rec.Prefill != nil {
+	s.held++
+	if rec.Prefill != nil {
 		if *rec.Queue > (j.Queue + j.Prefill).Seconds() {
 			s.heldAsQueue++
 		}
@@ -74,7 +75,8 @@ func TestHeldTimeIsNeitherQueueNorPrefill(t *testing.T) {
 	} {
 		load := sim.Load{Trace: sim.Synthetic(sim.Conversation), Rate: sim.Steady(1), To: 5 * time.Minute}
 		load.Edit = func(r *sim.Request, random *rand.Rand) {
-			if r.Output += 2 * c.held; random.Float64() < c.share {
+			r.Output += 2 * c.held
+			if random.Float64() < c.share {
 				r.Hold, r.Held = c.hold, c.held
 			}
 		}

@@ -103,7 +103,8 @@ func staysHealthy(h *history, judge int) outcome {
 // findsFailures wants failing with its cause within a window, for as long as requests fail and at most two windows more.
 func findsFailures(cause verdict.Cause) check {
 	return func(h *history, judge int) outcome {
-		o, spans := staysQuiet(h, judge), h.timelines[judge].spans(verdict.Failing)
+		o := staysQuiet(h, judge)
+		spans := h.timelines[judge].spans(verdict.Failing)
 		o.delay = delay(spans, cleanStart)
 		wrongCause := func(c verdict.Change) bool { return c.State == verdict.Failing && c.Cause != cause }
 		o.passed = o.passed && len(spans) == 1 && spans[0].from > cleanStart && o.delay <= time.Minute &&

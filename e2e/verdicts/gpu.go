@@ -87,7 +87,8 @@ func readLog(path string) (records []*request.Record, err error) {
 
 // score wants the expected state during the trouble, and contended at no other time.
 func (l *gpuLog) score() outcome {
-	contended, saturated := l.timeline.spans(verdict.Contended), l.timeline.spans(verdict.Saturated)
+	contended := l.timeline.spans(verdict.Contended)
+	saturated := l.timeline.spans(verdict.Saturated)
 	if l.Scenario == "provider-monitor" {
 		// Nothing is known of the provider but that a lone probe cannot saturate it.
 		return outcome{passed: len(saturated) == 0, falseAlarms: len(saturated)}

@@ -24,12 +24,15 @@ func TestChecksCanFail(t *testing.T) {
 	contended := func(spans ...span) *history { return said(verdict.Contended, "", spans...) }
 	counted := func(running, waiting float64) *history {
 		h := said(verdict.Saturated, "", span{cleanStart + time.Minute, tenantEnd})
-		h.queuedAt, h.engine, h.figures[live] = cleanStart, []load{{0, 4, 32}}, []load{{0, running, waiting}}
+		h.queuedAt = cleanStart
+		h.engine = []load{{0, 4, 32}}
+		h.figures[live] = []load{{0, running, waiting}}
 		return h
 	}
 	throttled := findsFailures(verdict.Throttled)
 	const minute = time.Minute
-	tenant, lasting := findsTenant(tenantEnd, 2*minute, 5*minute), keepsReporting(cleanStart, span{cleanStart, day})
+	tenant := findsTenant(tenantEnd, 2*minute, 5*minute)
+	lasting := keepsReporting(cleanStart, span{cleanStart, day})
 	for name, c := range map[string]struct {
 		check check
 		*history

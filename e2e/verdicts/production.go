@@ -14,7 +14,8 @@ import (
 func productionScenarios() []scenario {
 	const healthy, inFive = "`healthy`", "`contended` in 5 min"
 	const saturated = "`saturated` in 3 min, never `contended`"
-	slowed, slowedUnstreamed := findsTenant(tenantEnd, 2*time.Minute, 5*time.Minute), findsTenant(tenantEnd, 5*time.Minute, forever)
+	slowed := findsTenant(tenantEnd, 2*time.Minute, 5*time.Minute)
+	slowedUnstreamed := findsTenant(tenantEnd, 5*time.Minute, forever)
 	row := func(name, title, must string, build func(*rig) *world, check check) scenario {
 		return scenario{name: name, title: title, must: must, seeds: 10, group: production, plainOnly: true, build: build, check: check}
 	}
@@ -69,7 +70,8 @@ func hold(from time.Duration, holds ...sim.Hold) edit {
 		if random.Float64() >= 0.4 || request.At < from {
 			return
 		}
-		switch request.Hold = holds[random.IntN(len(holds))]; request.Hold {
+		request.Hold = holds[random.IntN(len(holds))]
+		switch request.Hold {
 		case sim.CallName:
 			request.Held = 15
 		case sim.StopString:
@@ -182,7 +184,8 @@ func cacheLuck(r *rig) *world {
 	r.engine.Steps.PerPrompt, r.engine.PrefixCache = 190e-6, true
 	lucky := 16 // the first fills the cache
 	w := r.poisson(sim.Steady(0.2), 2*time.Hour, func(request *sim.Request, _ *rand.Rand) {
-		if request.Input = 4000; request.At >= time.Hour && lucky > 0 {
+		request.Input = 4000
+		if request.At >= time.Hour && lucky > 0 {
 			request.PrefixTokens = 3800
 			lucky--
 		}

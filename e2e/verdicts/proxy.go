@@ -44,11 +44,14 @@ func newProxy(w *world, h *history) *proxy {
 func (p *proxy) Begin(j *sim.Job) {
 	p.advance(j.At)
 	s := &stream{index: len(p.log), slow: p.random.Float64() < p.world.slowClients}
-	j.Tag, p.log, p.queues = s, append(p.log, nil), append(p.queues, span{})
+	j.Tag = s
+	p.log = append(p.log, nil)
+	p.queues = append(p.queues, span{})
 	if p.pipeline == nil {
 		return
 	}
-	if s.flight = p.pipeline.Begin(j.Arrival()); p.world.server.Needed(j) {
+	s.flight = p.pipeline.Begin(j.Arrival())
+	if p.world.server.Needed(j) {
 		s.reply = p.world.server.Begin(j, s.flight)
 	}
 }
@@ -99,9 +102,12 @@ func (p *proxy) End(j *sim.Job) {
 	if p.world.server.HidesCache {
 		rec.CachedTokens = nil
 	}
-	if s.slow = s.slow && rec.Decode != nil; s.slow {
+	s.slow = s.slow && rec.Decode != nil
+	if s.slow {
 		rec.Duration += 2 * *rec.Decode
-		rec.Decode, rec.TPOT, rec.TimingDisturbed = new(3**rec.Decode), nil, true
+		rec.Decode = new(3 * *rec.Decode)
+		rec.TPOT = nil
+		rec.TimingDisturbed = true
 	}
 	p.log[s.index] = &request.Record{
 		Start: rec.Start, Model: rec.Model, Stream: rec.Stream, Status: j.Refusal, Outcome: rec.Outcome, Duration: rec.Duration,
@@ -127,7 +133,8 @@ func (p *proxy) readEngine(now time.Duration, g sim.Gauges) {
 		p.recent = p.recent[:0]
 		return
 	}
-	if p.recent = append(p.recent, g); len(p.recent) < readings {
+	p.recent = append(p.recent, g)
+	if len(p.recent) < readings {
 		return
 	}
 	mean := load{at: now}
@@ -135,7 +142,8 @@ func (p *proxy) readEngine(now time.Duration, g sim.Gauges) {
 		mean.running += float64(g.Running) / float64(readings)
 		mean.waiting += float64(g.Waiting) / float64(readings)
 	}
-	p.recent, p.history.engine = p.recent[:0], append(p.history.engine, mean)
+	p.recent = p.recent[:0]
+	p.history.engine = append(p.history.engine, mean)
 	if p.pipeline != nil {
 		p.history.figures[live] = append(p.history.figures[live], loadOf(p.pipeline.Status(), now))
 	}
@@ -144,7 +152,8 @@ func (p *proxy) readEngine(now time.Duration, g sim.Gauges) {
 // advance plays the ticks, and the ends of slow streams, up to now.
 func (p *proxy) advance(now time.Duration) {
 	for ; p.nextTick <= now; p.nextTick += time.Second {
-		if p.rivals.tick(p.nextTick); p.pipeline == nil {
+		p.rivals.tick(p.nextTick)
+		if p.pipeline == nil {
 			continue
 		}
 		p.endLagging(p.nextTick)

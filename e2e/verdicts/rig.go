@@ -58,7 +58,10 @@ func newRig(t traces, v variant, seed uint64) *rig {
 	// A wide engine, as with a small model on a large GPU, runs four times the batch.
 	width := pick(r, 1.0, 1, 4)
 	m := &r.engine.Steps
-	m.PerStream, m.PerContext, m.PerPrompt, m.PerPair = m.PerStream/width, m.PerContext/width, m.PerPrompt/width, m.PerPair/width
+	m.PerStream /= width
+	m.PerContext /= width
+	m.PerPrompt /= width
+	m.PerPair /= width
 	r.engine.Slots *= int(width)
 	r.setShape(pick(r, "straight", "straight", "convex", "stepwise"), width)
 	v.apply(r)
@@ -69,7 +72,8 @@ func newRig(t traces, v variant, seed uint64) *rig {
 func (r *rig) setPace(pace time.Duration) { r.pace, r.engine.Steps = pace, r.engine.Steps.AtPace(pace) }
 
 func (r *rig) setShape(name string, width float64) {
-	switch r.shapeName, r.shape = name, nil; name {
+	r.shapeName, r.shape = name, nil
+	switch name {
 	case "convex":
 		r.shape = func(running int) float64 {
 			x := float64(running) / 96 / width

@@ -120,7 +120,9 @@ func (t *paceTable) judge(now time.Duration, step totals) verdict.State {
 			t.slow.update(now, slow)
 		}
 		if !slow && !t.slow.firing(now) {
-			row.seconds, row.tokens, row.steps = row.seconds+step.seconds, row.tokens+step.tokens, row.steps+1
+			row.seconds += step.seconds
+			row.tokens += step.tokens
+			row.steps++
 		}
 	}
 	if step.firstTokens > 0 {

@@ -111,9 +111,11 @@ func cleanDay(r *rig) *world {
 // shift plays, token by token, ten minutes of code completion and ten of prompts four times as long.
 func shift(r *rig) *world {
 	const longFrom, end = cleanStart + 10*time.Minute, cleanStart + 20*time.Minute
-	code, lengthy := r.load(sim.Steady(r.rate/2), longFrom), r.load(sim.Steady(r.rate/3), end)
+	code := r.load(sim.Steady(r.rate/2), longFrom)
+	lengthy := r.load(sim.Steady(r.rate/3), end)
 	code.Trace, code.From = r.code, cleanStart
-	lengthy.From, lengthy.Edit = longFrom, func(request *sim.Request, _ *rand.Rand) { request.Input *= 4 }
+	lengthy.From = longFrom
+	lengthy.Edit = func(request *sim.Request, _ *rand.Rand) { request.Input *= 4 }
 	return r.world(sim.Merge(r.load(sim.Steady(r.rate), cleanStart).Requests, sim.Merge(code.Requests, lengthy.Requests)), end)
 }
 

@@ -31,7 +31,8 @@ func printRow(out io.Writer, s scenario, runs []run, sitting []int, explain bool
 		}
 		outcomes := make([]outcome, len(runs))
 		for i, r := range runs {
-			if outcomes[i] = check(r.history, judge); explain && judge < paceByLoad && !outcomes[i].passed {
+			outcomes[i] = check(r.history, judge)
+			if explain && judge < paceByLoad && !outcomes[i].passed {
 				fmt.Fprintf(&failed, "  seed %d, %s: %v; queued from %v\n", r.rig.seed, judgeNames[judge], r.rig, r.queuedAt)
 				printTimeline(&failed, r.timelines[judge])
 				for i, said := range r.figures[judge][:min(len(r.figures[judge]), 4)] {

@@ -28,7 +28,8 @@ func (t timeline) spans(state verdict.State) (spans []span) {
 	inState := map[string]bool{}
 	for _, change := range t {
 		at, before := change.Time.Sub(sim.Epoch()), len(inState)
-		if delete(inState, change.Model); change.State == state {
+		delete(inState, change.Model)
+		if change.State == state {
 			inState[change.Model] = true
 		}
 		if before == 0 && len(inState) > 0 {

@@ -72,7 +72,8 @@ type load struct {
 func loadOf(statuses []verdict.Status, at time.Duration) load {
 	l := load{at: at}
 	for _, status := range statuses {
-		l.running, l.waiting = max(l.running, request.Value(status.Streams)), max(l.waiting, request.Value(status.QueuePressure))
+		l.running = max(l.running, request.Value(status.Streams))
+		l.waiting = max(l.waiting, request.Value(status.QueuePressure))
 	}
 	return l
 }

@@ -56,7 +56,8 @@ func TestVerdicts(t *testing.T) {
 	s.Await(func() error {
 		const waiting, tolerance = clients + unstreamed - harness.VLLMSlots, 0.25
 		got := s.Verdict()
-		streams, queue := request.Value(got.Streams), request.Value(got.QueuePressure)
+		streams := request.Value(got.Streams)
+		queue := request.Value(got.QueuePressure)
 		return harness.Want(math.Abs(streams/harness.VLLMSlots-1) <= tolerance && math.Abs(queue/waiting-1) <= tolerance,
 			"%.1f streams and a queue of %.1f, want %d and %d", streams, queue, harness.VLLMSlots, waiting)
 	})

@@ -87,7 +87,8 @@ func (s *Set) Admit(value string, now time.Time) bool {
 	}
 	before := s.candidates[value]
 	if used := before.plusOne(now); len(s.members) >= s.limit && !s.displace(used.weight, now) {
-		if s.candidates[value] = used; len(s.candidates) > maxCandidates {
+		s.candidates[value] = used
+		if len(s.candidates) > maxCandidates {
 			s.thinCandidates(now)
 		}
 		return false

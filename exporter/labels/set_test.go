@@ -36,7 +36,8 @@ func TestOnlyAWeakValueLosesItsPlace(t *testing.T) {
 		t.Error("a value must come three times, and then displaces only one that came less than half as often")
 	}
 	now = now.Add(quietAfter)
-	if use("new", 1); use("another", 1) != "another" {
+	use("new", 1)
+	if use("another", 1) != "another" {
 		t.Error("a quiet value must make room")
 	}
 	use("new", 1)
@@ -77,7 +78,8 @@ func TestAFloodOfNamesDoesNotWipeOutACandidate(t *testing.T) {
 	var label string
 	for i := range 21 * 400 {
 		now = now.Add(time.Microsecond)
-		if useAt(s, fmt.Sprint(i), 1, now); i%400 == 0 {
+		useAt(s, fmt.Sprint(i), 1, now)
+		if i%400 == 0 {
 			label = useAt(s, "real", 1, now)
 		}
 	}

@@ -11,7 +11,8 @@ import (
 )
 
 func call(h http.Handler, method string, header http.Header) *httptest.ResponseRecorder {
-	w, r := httptest.NewRecorder(), httptest.NewRequest(method, "http://127.0.0.1:9480/", nil)
+	w := httptest.NewRecorder()
+	r := httptest.NewRequest(method, "http://127.0.0.1:9480/", nil)
 	r.Header = header
 	h.ServeHTTP(w, r)
 	return w

@@ -63,12 +63,14 @@ func Open(o Options, source Source, now time.Time) (*Keeper, error) {
 	var seed, stored contents
 	var err error
 	if o.SeedFile != "" {
-		if seed, err = k.readSeed(o.SeedFile); err != nil {
+		seed, err = k.readSeed(o.SeedFile)
+		if err != nil {
 			return nil, fmt.Errorf("--baseline.seed: %w", err)
 		}
 	}
 	if o.Dir != "" {
-		if stored, err = k.openState(o.Dir, now); err != nil {
+		stored, err = k.openState(o.Dir, now)
+		if err != nil {
 			return nil, fmt.Errorf("--state-dir: %w", err)
 		}
 	}
@@ -214,7 +216,8 @@ func (k *Keeper) write(path string, baselines verdict.Baselines) error {
 func (k *Keeper) reset(now time.Time) (old verdict.Baselines, keptAs string, err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if old = k.source.Baselines(); k.path != "" && len(old.Models) > 0 && k.own() {
+	old = k.source.Baselines()
+	if k.path != "" && len(old.Models) > 0 && k.own() {
 		keptAs = k.sidePath("reset", now)
 		if err := k.write(keptAs, old); err != nil {
 			return old, "", fmt.Errorf("nothing was reset: %w", err)
@@ -231,7 +234,8 @@ func (k *Keeper) reset(now time.Time) (old verdict.Baselines, keptAs string, err
 func (k *Keeper) Close() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.path = ""; k.lock == nil {
+	k.path = ""
+	if k.lock == nil {
 		return nil
 	}
 	return k.lock.Unlock()

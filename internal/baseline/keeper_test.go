@@ -32,7 +32,8 @@ type opened struct {
 
 func open(t *testing.T, o Options) opened {
 	t.Helper()
-	p, log := verdict.NewPipeline(verdict.DefaultPipelineConfig()), new(bytes.Buffer)
+	p := verdict.NewPipeline(verdict.DefaultPipelineConfig())
+	log := new(bytes.Buffer)
 	o.Logger = slog.New(slog.NewTextHandler(log, nil))
 	k, err := Open(o, p, sim.Epoch())
 	must(t, err)
@@ -94,7 +95,8 @@ func TestFormat1IsMigratedWhole(t *testing.T) {
 	must(t, open(t, Options{Dir: dir}).Save())
 	must(t, json.Unmarshal([]byte(read(t, path)), &migrated))
 	for i, cell := range migrated.Models[0]["cells"].([]any) {
-		named, placed := cell.(map[string]any), old.Models[0]["cells"].([]any)[i].(map[string]any)
+		named := cell.(map[string]any)
+		placed := old.Models[0]["cells"].([]any)[i].(map[string]any)
 		for key, c := range map[string]struct {
 			was   string
 			names []quantity
@@ -120,7 +122,8 @@ func TestFormat2HoldsWhatFormat1Did(t *testing.T) {
 	must(t, err)
 	second, err := readFile("testdata/format2.json")
 	must(t, err)
-	first.Models[0].Carried, first.Models[0].Ceiling = 3.5, verdict.Ceiling{Streams: 16, Limit: verdict.LimitSlots}
+	first.Models[0].Carried = 3.5
+	first.Models[0].Ceiling = verdict.Ceiling{Streams: 16, Limit: verdict.LimitSlots}
 	if !reflect.DeepEqual(first, second) {
 		t.Errorf("got %+v, want %+v", second, first)
 	}
@@ -128,7 +131,8 @@ func TestFormat2HoldsWhatFormat1Did(t *testing.T) {
 
 func TestASecondProcessDoesNotOverwriteTheFirst(t *testing.T) {
 	dir := t.TempDir()
-	first, second := open(t, Options{Dir: dir, SeedFile: fixture}), open(t, Options{Dir: dir})
+	first := open(t, Options{Dir: dir, SeedFile: fixture})
+	second := open(t, Options{Dir: dir})
 	stored := func() int {
 		all, err := readFile(filepath.Join(dir, "baseline.json"))
 		must(t, err)
@@ -140,7 +144,8 @@ func TestASecondProcessDoesNotOverwriteTheFirst(t *testing.T) {
 		t.Errorf("%d models stored, with the logs %s and %s", stored(), first.log, second.log)
 	}
 	must(t, first.Close())
-	if must(t, second.Save()); stored() != 0 {
+	must(t, second.Save())
+	if stored() != 0 {
 		t.Error("the second did not take the file over")
 	}
 }
@@ -151,7 +156,8 @@ func TestEachIDHasItsOwnBaseline(t *testing.T) {
 	must(t, first.Save())
 	for _, id := range []string{"", "../h100 vllm", strings.Repeat("x", 1000)} {
 		other := open(t, Options{Dir: dir, ID: id})
-		if must(t, other.Save()); other.models() != 0 {
+		must(t, other.Save())
+		if other.models() != 0 {
 			t.Errorf("id %q did not start afresh", id)
 		}
 	}

@@ -20,7 +20,9 @@ func TestFormat1(t *testing.T) {
 	const ms = time.Millisecond
 	defaults := Settings{true, verdict.Limits{Objective: request.Objective{TTFT: 1500 * ms, TPOT: 50 * ms}, UnexplainedRatio: 1.3}, 2 * time.Second}
 	llama, qwen := defaults, defaults
-	llama.Limits.Objective.TPOT, llama.Limits.PinnedTPOT, qwen.Measure = 20*ms, 12*ms, false
+	llama.Limits.Objective.TPOT = 20 * ms
+	llama.Limits.PinnedTPOT = 12 * ms
+	qwen.Measure = false
 	want := &Config{defaults, map[string]Settings{"meta-llama/Llama-3.1-8B": llama, "qwen3:8b": qwen}}
 
 	data, err := os.ReadFile("testdata/format1.yaml")

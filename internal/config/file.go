@@ -49,7 +49,8 @@ func (f *File) read() (c content) {
 }
 
 func (f *File) judge() (*Config, error) {
-	if f.judged = f.sighted; f.judged.err != nil {
+	f.judged = f.sighted
+	if f.judged.err != nil {
 		return nil, f.judged.err
 	}
 	cfg, err := Parse(f.judged.data, f.flags)

@@ -93,7 +93,9 @@ func (d *Daemon) Open(info status.Info) (err error) {
 	if err != nil {
 		return err
 	}
-	info.Version, info.BaselineID, info.Simulated = buildinfo.Read().Version, o.BaselineID, o.Simulated
+	info.Version = buildinfo.Read().Version
+	info.BaselineID = o.BaselineID
+	info.Simulated = o.Simulated
 	info.MaxModels = o.Pipeline.MaxModels
 	d.source = info.Source()
 	d.Episodes = episode.NewLog(o.Instance, info.Upstream, d.source)

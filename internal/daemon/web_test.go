@@ -33,7 +33,8 @@ func TestTheHealthPortNeedsNoPasswordAndShowsNothingElse(t *testing.T) {
 			return nil
 		})
 	}()
-	client, health := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}, AddressOf(s.healthListener)
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	health := AddressOf(s.healthListener)
 	for url, want := range map[string]int{
 		s.WebAddr() + "/readyz": http.StatusUnauthorized, health + "/readyz": http.StatusOK, health + "/healthz": http.StatusOK,
 		health + "/metrics": http.StatusNotFound, health + "/api/v1/status": http.StatusNotFound,
@@ -42,11 +43,13 @@ func TestTheHealthPortNeedsNoPasswordAndShowsNothingElse(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if resp.Body.Close(); resp.StatusCode != want {
+		resp.Body.Close()
+		if resp.StatusCode != want {
 			t.Errorf("%s: got %d, want %d", url, resp.StatusCode, want)
 		}
 	}
-	if stop(); <-stopped != nil {
+	stop()
+	if <-stopped != nil {
 		t.Error("the daemon did not stop cleanly")
 	}
 }

@@ -54,8 +54,10 @@ func TestEachSceneGetsItsVerdictWithinThreeMinutes(t *testing.T) {
 
 		changes := make(chan verdict.Change, 16)
 		options := sidecar.DefaultOptions()
-		options.Upstream, options.Dial = &url.URL{Scheme: "http", Host: "engine:80"}, listener.dial
-		options.Pipeline.Detector.Window, options.OnChange = Window, func(c verdict.Change) { changes <- c }
+		options.Upstream = &url.URL{Scheme: "http", Host: "engine:80"}
+		options.Dial = listener.dial
+		options.Pipeline.Detector.Window = Window
+		options.OnChange = func(c verdict.Change) { changes <- c }
 		s, err := sidecar.New(options)
 		if err != nil {
 			t.Fatal(err)

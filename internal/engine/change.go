@@ -38,7 +38,8 @@ func (c *change) decoded() (seconds, tokens float64) {
 			tokens = max(tokens, up[OutputTokens]-up[TTFTCount])
 		}
 	case r.Has(DecodeSeconds):
-		if seconds, tokens = up[DecodeSeconds], afterFirst; r.Engine.decodeHoldsPrefill {
+		seconds, tokens = up[DecodeSeconds], afterFirst
+		if r.Engine.decodeHoldsPrefill {
 			seconds -= min(up[PrefillSeconds], seconds/2)
 		}
 	case up[TPOTCount] > 0:

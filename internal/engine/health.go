@@ -52,13 +52,15 @@ func (h *Health) NoteReadings(at time.Time, readings []Reading) {
 	h.set(at, Up, readings[0].Engine.Note)
 	h.Engine = readings[0].Engine.Name
 	h.Running, h.Waiting, h.KVCacheUsage = total(readings, Running), total(readings, Waiting), total(readings, CacheShare)
-	preempted, paused := total(readings, Preemptions), total(readings, Paused)
+	preempted := total(readings, Preemptions)
+	paused := total(readings, Paused)
 	added := 0.0
 	switch {
 	case preempted == nil && paused == nil:
 		return
 	case preempted != nil && h.preempted != nil:
-		if added = *preempted - *h.preempted; added < 0 {
+		added = *preempted - *h.preempted
+		if added < 0 {
 			added = *preempted // the engine restarted
 		}
 	case paused != nil && h.paused != nil:
@@ -82,7 +84,8 @@ func (h *Health) NoteFailure(at time.Time, err error) {
 }
 
 func (h *Health) set(at time.Time, condition Condition, detail string) {
-	if h.Detail = detail; condition != h.Condition {
+	h.Detail = detail
+	if condition != h.Condition {
 		h.Condition, h.Since = condition, at
 	}
 }
@@ -104,7 +107,8 @@ func total(readings []Reading, figure Figure) *float64 {
 	sum, found := 0.0, false
 	for i := range readings {
 		r := &readings[i]
-		if found = found || r.Has(figure); figure == CacheShare {
+		found = found || r.Has(figure)
+		if figure == CacheShare {
 			sum = max(sum, r.Value(figure))
 		} else {
 			sum += r.Value(figure)

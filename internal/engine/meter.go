@@ -91,7 +91,9 @@ func (m *Meter) Next(at time.Time, r *Reading) *Interval {
 	c := change{before: &before, now: r, span: at.Sub(from).Seconds()}
 	m.lastSpan = c.span
 	if !c.compare() || usualSpan > 0 && c.span > gapRatio*usualSpan+1 {
-		m.still, m.waitingBefore, m.sampler = 0, 0, sampler{usualUneven: m.sampler.usualUneven}
+		m.still = 0
+		m.waitingBefore = 0
+		m.sampler = sampler{usualUneven: m.sampler.usualUneven}
 		return nil
 	}
 	m.interval = Interval{From: from, To: at, TTFTSeconds: c.increase[TTFTSum], TTFTCount: c.increase[TTFTCount]}

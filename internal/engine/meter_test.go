@@ -142,7 +142,8 @@ func TestAWaitingGaugeNeedsMoreThanAnInstant(t *testing.T) {
 		m, ttft := newMetering(t), 0.0
 		var in *Interval
 		for i, waiting := range c.waiting {
-			if ttft += 6; i == len(c.waiting)-1 {
+			ttft += 6
+			if i == len(c.waiting)-1 {
 				ttft += 100*c.lastTTFT - 6
 			}
 			in = m.after(10, steady(float64(i), fmt.Sprint(busy, rest, waiting, "; vllm:time_to_first_token_seconds_sum ", ttft)))
@@ -178,7 +179,8 @@ func TestRoundedCountersAreGatheredUntilTheyGiveAPace(t *testing.T) {
 		seconds := 200000 + 3.3*float64(i)
 		in := m.after(5, fmt.Sprintf("llamacpp:requests_processing 1\nllamacpp:tokens_predicted_seconds_total %.6g\nllamacpp:tokens_predicted_total %.6g", seconds, seconds/0.023))
 		if in != nil && in.Sample.Tokens > 0 {
-			if samples++; math.Abs(in.Sample.Pace()/0.023-1) > maxRoundingError {
+			samples++
+			if math.Abs(in.Sample.Pace()/0.023-1) > maxRoundingError {
 				t.Errorf("reading %d: a pace of %v", i, in.Sample.Pace())
 			}
 		}

@@ -35,7 +35,8 @@ func Identify(name string, of Labels) []Series {
 			s.copyOf = r.engine.copyOf(of)
 		}
 		if r.fromLabels != nil {
-			if s.fixed = r.fromLabels(of); !(s.fixed > 0) {
+			s.fixed = r.fromLabels(of)
+			if !(s.fixed > 0) {
 				continue
 			}
 		}
@@ -68,7 +69,8 @@ type pageValue struct {
 
 // Add notes a value. One that is negative or not finite is left out.
 func (p *Page) Add(s *Series, value float64) {
-	if value = cmp.Or(s.fixed, value); value >= 0 && !math.IsInf(value, 0) {
+	value = cmp.Or(s.fixed, value)
+	if value >= 0 && !math.IsInf(value, 0) {
 		p.values = append(p.values, pageValue{s, value})
 	}
 }
@@ -113,7 +115,8 @@ func (p *Page) fill(r *Reading, onlyModel bool) {
 		if v.copyOf != "" {
 			copies, added = beyondCopies(copies, v)
 		}
-		if r.series[f]++; f == CacheShare || f == CacheSize {
+		r.series[f]++
+		if f == CacheShare || f == CacheSize {
 			r.values[f] = max(r.values[f], v.value)
 		} else {
 			r.values[f] += added

@@ -44,7 +44,8 @@ func (m *Meter) prefilled(c *change, started, ended float64) load.Prompts {
 		fallthrough
 	default:
 		// A preempted request is prefilled again, which no counter of tokens shows.
-		computed, started = computed+up[Preemptions]*m.length.Or(0), started+up[Preemptions]
+		computed += up[Preemptions] * m.length.Or(0)
+		started += up[Preemptions]
 	}
 	if computed == 0 {
 		return load.Prompts{}
@@ -94,7 +95,9 @@ func (m *Meter) heldUp(c *change, prefilled load.Prompts) float64 {
 // queued is the waiting gauge, if more than one instant bears it out: on a busy engine a
 // request often waits for a step or two, and a scrape may stand for a minute.
 func (m *Meter) queued(c *change, started float64, prefilled load.Prompts) float64 {
-	r, up, waiting := c.now, &c.increase, c.now.Value(Waiting)
+	r := c.now
+	up := &c.increase
+	waiting := c.now.Value(Waiting)
 	beyondSteps := max(up[TTFTSum]-m.leastPace.value*up[TTFTCount], 0)
 	if up[TTFTCount] > 0 && prefilled.Tokens > 0 {
 		cost := beyondSteps / prefilled.Tokens
@@ -114,7 +117,8 @@ func (m *Meter) queued(c *change, started float64, prefilled load.Prompts) float
 	if r.Engine.waitingHoldsPrefill {
 		lasting -= prefill + 2*m.pace
 	}
-	wait, long := max(beyondSteps/started-prefill, up[QueueSum]/max(up[QueueCount], 1)), max(queueSeconds, queueSteps*m.pace)
+	wait := max(beyondSteps/started-prefill, up[QueueSum]/max(up[QueueCount], 1))
+	long := max(queueSeconds, queueSteps*m.pace)
 	if lasting >= long || wait >= long && wait*started >= standingQueue*c.span {
 		return waiting
 	}

@@ -43,7 +43,8 @@ func TestPreemptionsAreCountedAcrossAnEngineRestart(t *testing.T) {
 func TestAnAddressAloneFindsThePage(t *testing.T) {
 	var asked []string
 	_, u := serve(t, "", func(w http.ResponseWriter, r *http.Request) {
-		switch asked = append(asked, r.URL.Path); r.URL.Path {
+		asked = append(asked, r.URL.Path)
+		switch r.URL.Path {
 		case "/metrics":
 			_, _ = io.WriteString(w, `[{"iter": 1}]`)
 		case "/prometheus/metrics":

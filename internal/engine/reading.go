@@ -93,8 +93,10 @@ func (r *Reading) tpotIsPerToken() bool {
 // gapsFromTPOT is for engines whose TPOT histogram is of either kind, by version.
 func gapsFromTPOT(r *Reading) {
 	if !r.Has(DecodeSeconds) && r.Has(TPOTSum) && r.tpotIsPerToken() {
-		r.values[DecodeSeconds], r.series[DecodeSeconds] = r.values[TPOTSum], r.series[TPOTSum]
-		r.values[Gaps], r.series[Gaps] = r.values[TPOTCount], r.series[TPOTCount]
+		r.values[DecodeSeconds] = r.values[TPOTSum]
+		r.series[DecodeSeconds] = r.series[TPOTSum]
+		r.values[Gaps] = r.values[TPOTCount]
+		r.series[Gaps] = r.series[TPOTCount]
 	}
 }
 

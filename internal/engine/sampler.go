@@ -73,7 +73,8 @@ func (s *sampler) next(c *change, interval stretch, usualPrompt float64) load.Sa
 	r, open := c.now, &s.open
 	keep := math.Exp(-c.span / max(s.duration, c.span))
 	running := r.Value(Running)
-	s.gauge, s.gaugeSquared = keep*s.gauge+running, keep*s.gaugeSquared+running*running
+	s.gauge = keep*s.gauge + running
+	s.gaugeSquared = keep*s.gaugeSquared + running*running
 	inHand := s.hasPromptInHand(r)
 	if interval.tokens == 0 && interval.seconds == 0 && running == 0 {
 		return load.Sample{}
@@ -159,7 +160,8 @@ func (s *sampler) streamsOfInterval(done *stretch, engines float64) float64 {
 		// Data-parallel engines each take their own steps.
 		uneven := max(overTime/overSteps/engines, 1)
 		unusual := uneven > unevenRatio*(1+s.usualUneven)
-		if s.usualUneven += (uneven - 1 - s.usualUneven) / unevenMemory; unusual {
+		s.usualUneven += (uneven - 1 - s.usualUneven) / unevenMemory
+		if unusual {
 			return 0
 		}
 	}
@@ -183,7 +185,8 @@ func (s *sampler) streamsOfEnded(done *stretch) float64 {
 	}
 	streams = max(streams, 1)
 	dropped := farAbove(s.lastStreams, streams)
-	if s.lastStreams = streams; dropped {
+	s.lastStreams = streams
+	if dropped {
 		return 0
 	}
 	return streams

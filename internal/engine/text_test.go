@@ -93,7 +93,8 @@ dynamo_frontend_queued_requests{model="m"} 2`, Dynamo, "m", figures{Running: 3, 
 func TestModelsOnOnePageStayApart(t *testing.T) {
 	running := map[string]float64{}
 	for _, r := range parse(t, "vllm:num_requests_running{model_name=\"a\"} 1\nvllm:num_requests_running{model_name=\"b\\nc\"} 2\nvllm:num_requests_waiting 7") {
-		if running[r.Model] = r.Value(Running); r.Has(Waiting) {
+		running[r.Model] = r.Value(Running)
+		if r.Has(Waiting) {
 			t.Errorf("%s took a series that names no model", r.Model)
 		}
 	}

@@ -128,7 +128,8 @@ func OfStretch(model string, s *hindsight.Stretch) Episode {
 		Reference: s.Reference, Pace: s.Pace, UsualPace: s.UsualPace, Wait: s.Wait,
 	}
 	if s.UsualPace > 0 {
-		e.SlowdownRatio, e.PeakRatio = s.Pace/s.UsualPace, s.PeakPace/s.UsualPace
+		e.SlowdownRatio = s.Pace / s.UsualPace
+		e.PeakRatio = s.PeakPace / s.UsualPace
 	}
 	switch {
 	case s.Ongoing:

@@ -53,7 +53,8 @@ func (r *readings) add(now time.Time, seconds float64, step time.Duration, f *ve
 // a short episode may be over by the time of its verdict.
 func (r *readings) fill(e *Episode) {
 	all := r.settled
-	all.causes, all.ratios = slices.Clone(all.causes), maps.Clone(all.ratios)
+	all.causes = slices.Clone(all.causes)
+	all.ratios = maps.Clone(all.ratios)
 	for i := range r.recent {
 		if len(all.causes) == 0 || !r.recent[i].at.After(e.To) {
 			all.add(&r.recent[i])
@@ -65,7 +66,9 @@ func (r *readings) fill(e *Episode) {
 			main = c
 		}
 	}
-	e.Cause, e.OtherModel, e.Partial = main.cause, main.otherModel, main.partial
+	e.Cause = main.cause
+	e.OtherModel = main.otherModel
+	e.Partial = main.partial
 	e.Streams, e.Queued, e.Wait, e.Bypassing = all.streams.Or(0), all.queued.Or(0), all.wait.Or(0), all.bypassing.Or(0)
 	e.PeakQueued, e.Silence = all.peakQueued, all.silence
 	if len(all.ratios) > 0 {
@@ -113,7 +116,8 @@ func (s *sums) medianRatio() (ratio float64) {
 	left := s.expected.Weight / 2
 	for _, bin := range slices.Sorted(maps.Keys(s.ratios)) {
 		ratio = math.Exp(float64(bin) * ratioResolution)
-		if left -= s.ratios[bin]; left < 0 {
+		left -= s.ratios[bin]
+		if left < 0 {
 			break
 		}
 	}

@@ -213,7 +213,10 @@ func (tr *track) sliceFor(fared fate, start, end time.Time) *slice {
 		}
 		next.reset()
 	}
-	next.fate, next.firstStart, next.firstEnd, next.lastEnd = fared, start, end, end
+	next.fate = fared
+	next.firstStart = start
+	next.firstEnd = end
+	next.lastEnd = end
 	tr.slices = append(tr.slices, next)
 	return &tr.slices[len(tr.slices)-1]
 }

@@ -52,7 +52,8 @@ func TestAnEpisodeIsTheSlowdownAndNotTheVerdict(t *testing.T) {
 				ratio = 3.99
 			}
 			f := finding(verdict.Healthy, "", ratio)
-			if f.Recovered = at(to); second >= from+45 && second < to+90 {
+			f.Recovered = at(to)
+			if second >= from+45 && second < to+90 {
 				f.State, f.Cause, f.Onset = verdict.Contended, verdict.SlowDecode, at(from)
 			}
 			tracker.Observe(at(second), &f)
@@ -84,15 +85,20 @@ func TestSparseFailuresAreCountedByStatusFromTheFirst(t *testing.T) {
 	ended := collect(&tracker)
 	for probe, status := range []int{200, 429, 429, 503, 429, 0, 200, 200} {
 		rec, f := reply(600*probe, 0.02), finding(verdict.Healthy, "", 0)
-		switch rec.Probe, rec.Status = true, status; status {
+		rec.Probe, rec.Status = true, status
+		switch status {
 		case 429:
 			rec.Outcome = request.Throttled
 		case 503:
 			rec.Outcome = request.Error
 		case 0:
-			rec.Outcome, rec.Status, rec.ProxyError, rec.RequestID = request.Error, 503, "unreachable", ""
+			rec.Outcome = request.Error
+			rec.Status = 503
+			rec.ProxyError = "unreachable"
+			rec.RequestID = ""
 		}
-		if f.Recovered = at(3600); probe >= 3 && probe <= 6 {
+		f.Recovered = at(3600)
+		if probe >= 3 && probe <= 6 {
 			f.State, f.Cause, f.Onset = verdict.Failing, verdict.Throttled, at(600)
 		}
 		tracker.AddRecord(rec)
@@ -112,7 +118,8 @@ func TestSparseFailuresAreCountedByStatusFromTheFirst(t *testing.T) {
 func TestARequestThatAStallHeldCountsThoughItEndsLater(t *testing.T) {
 	var tracker Tracker
 	ended := collect(&tracker)
-	stalled, healthy := finding(verdict.Contended, verdict.Stalled, 0), finding(verdict.Healthy, "", 1)
+	stalled := finding(verdict.Contended, verdict.Stalled, 0)
+	healthy := finding(verdict.Healthy, "", 1)
 	stalled.Onset, stalled.Silence, healthy.Recovered = at(10), 50, at(60)
 	tracker.Observe(at(60), &stalled)
 	held := reply(5, 0.6)
@@ -206,7 +213,8 @@ func TestWhoIsHurt(t *testing.T) {
 
 func BenchmarkAddRecord(b *testing.B) {
 	var tracker Tracker
-	f, rec := finding(verdict.Contended, verdict.SlowDecode, 1.5), reply(0, 0.03)
+	f := finding(verdict.Contended, verdict.SlowDecode, 1.5)
+	rec := reply(0, 0.03)
 	tracker.Observe(at(0), &f)
 	for b.Loop() {
 		rec.Start.Time = rec.Start.Add(600 * time.Millisecond)

@@ -39,7 +39,10 @@ func (e *Episode) Headline() string {
 // When gives the time and length in a zone: "Mar 2, 14:05 to 14:17 CET (12 min)". A short episode's times have seconds.
 func (e *Episode) When(zone *time.Location) string {
 	const day = "Jan 2, "
-	from, to, clock, length := e.From.In(zone), e.To.In(zone), "15:04", " ("+ui.Span(e.Length())+")"
+	from := e.From.In(zone)
+	to := e.To.In(zone)
+	clock := "15:04"
+	length := " (" + ui.Span(e.Length()) + ")"
 	if e.Ongoing {
 		return "since " + from.Format(day) + ui.InZone(from, clock) + length
 	}

@@ -52,7 +52,8 @@ func TestEvidence(t *testing.T) {
 		{verdict.Failing, verdict.Unreachable, Engine, nil, "the engine's metrics page does not answer" + since},
 	} {
 		f := finding(c.state, c.cause, 1.6)
-		if f.Onset, f.Since = at(0), at(90); c.change != nil {
+		f.Onset, f.Since = at(0), at(90)
+		if c.change != nil {
 			c.change(&f)
 		}
 		if got := Evidence(&f, c.source, time.FixedZone("IST", 19800)); got != c.want {
@@ -107,7 +108,8 @@ func TestWhenNamesBothDaysInTheReadersZone(t *testing.T) {
 	if got := e.When(time.FixedZone("HST", -10*3600)); got != "Mar 1, 23:00 to Mar 2, 03:00 HST (4 h)" {
 		t.Errorf("got %s", got)
 	}
-	if e.To = at(32); e.When(time.UTC) != "Mar 2, 09:00:00 to 09:00:32 UTC (32 s)" {
+	e.To = at(32)
+	if e.When(time.UTC) != "Mar 2, 09:00:00 to 09:00:32 UTC (32 s)" {
 		t.Errorf("a short one: %s", e.When(time.UTC))
 	}
 }

@@ -150,7 +150,9 @@ func (a *audit) addEpisode(e episode.Episode) {
 // noteRetired keeps a model's last status. An episode that is open is lost with it.
 func (a *audit) noteRetired(status *verdict.Status, health *engine.Health) {
 	result := a.result(status.Instance, status.Model)
-	result.Status, result.Engine, result.Note = *status, health.Engine, health.Detail
+	result.Status = *status
+	result.Engine = health.Engine
+	result.Note = health.Detail
 	key := subject{status.Instance, status.Model}
 	if t := a.trackers[key]; t != nil {
 		t.Keep(func(string) bool { return false })

@@ -153,9 +153,14 @@ func TestOnlyLikeIsComparedWithLike(t *testing.T) {
 func TestEnginesThatNameNoModelAreComparedOnlyIfToldTo(t *testing.T) {
 	for hardware, want := range map[string]verdict.State{"": verdict.Healthy, "h100": verdict.Contended} {
 		r := newRig()
-		slow := r.add(func(s *server) { s.model, s.hardware, s.slowdown = engine.UnknownModel, hardware, 1.5 })
+		slow := r.add(func(s *server) {
+			s.model = engine.UnknownModel
+			s.hardware = hardware
+			s.slowdown = 1.5
+		})
 		r.add(func(s *server) { s.model, s.hardware = engine.UnknownModel, hardware })
-		if r.run(15 * time.Minute); slow.Status()[0].State != want {
+		r.run(15 * time.Minute)
+		if slow.Status()[0].State != want {
 			t.Errorf("with the label %q: %+v", hardware, slow.Status()[0])
 		}
 	}
@@ -212,7 +217,8 @@ func TestASlowdownIsFoundWhateverElseIsMissing(t *testing.T) {
 func TestABusyEngineIsNeverIdleAtTheStart(t *testing.T) {
 	r := newRig()
 	s := r.add(nil)
-	if r.run(time.Minute); len(s.changes) != 1 || s.changes[0].State != verdict.Learning {
+	r.run(time.Minute)
+	if len(s.changes) != 1 || s.changes[0].State != verdict.Learning {
 		t.Errorf("%+v", s.changes)
 	}
 }
@@ -253,7 +259,8 @@ func TestABaselineOutlastsItsReplicaButNotItsHardware(t *testing.T) {
 			t.Errorf("once retired: %+v", s.Status())
 		}
 		s.slowdown, s.cacheSize = 1.5, cacheSize
-		if r.run(10 * time.Minute); s.Status()[0].State != want {
+		r.run(10 * time.Minute)
+		if s.Status()[0].State != want {
 			t.Errorf("back with a cache of %v: %+v", cacheSize, s.Status()[0])
 		}
 	}

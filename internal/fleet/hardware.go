@@ -67,7 +67,8 @@ type peerGroup struct {
 func (f *Fleet) join(m *model, h hardware) {
 	i := slices.IndexFunc(f.groups, func(g *peerGroup) bool { return g.model == m.name && g.hardware.matches(h, sameCache) })
 	if i < 0 {
-		i, f.groups = len(f.groups), append(f.groups, &peerGroup{model: m.name, hardware: h})
+		i = len(f.groups)
+		f.groups = append(f.groups, &peerGroup{model: m.name, hardware: h})
 	}
 	m.group = f.groups[i]
 	m.group.members = append(m.group.members, m)

@@ -21,7 +21,9 @@ func (t *Tracker) Census(at time.Time, c *Census) {
 	blindQueued := t.placeBlind(anyBlind)
 	t.ledger.release(now-t.tuning.SampleWindows*t.window, &t.values.Samples)
 
-	c.At, c.Running, c.Context = at, u.streams, max(u.context, 0)
+	c.At = at
+	c.Running = u.streams
+	c.Context = max(u.context, 0)
 	c.Bypassing = t.gauge.bypassing(now, t.window)
 	c.Silence = t.measureSilence(dueSince)
 	t.waits.fill(&c.Due)
@@ -116,11 +118,13 @@ func (t *Tracker) countOverdue(r *Request, streams float64) {
 		q.overdue.Update(1, 1, 2*t.tuning.RecentReplies)
 	}
 	r.vetoed = t.gauge.clearSince(r.start) || q.promptStart > r.start && q.overdue.Or(0) < t.tuning.QueueShare
-	if r.blind = r.vetoed || q.misled > 0; r.blind || t.gauge.clear(t.now(), t.window) {
+	r.blind = r.vetoed || q.misled > 0
+	if r.blind || t.gauge.clear(t.now(), t.window) {
 		return
 	}
 	m.census.Queued += streams
-	if q.standing = true; q.head == nil {
+	q.standing = true
+	if q.head == nil {
 		q.head = r
 		q.headPrompt.Update(r.prompt, 1, t.window)
 	}
@@ -132,7 +136,8 @@ func (t *Tracker) countOverdue(r *Request, streams float64) {
 // placeBlind decides which blind requests run, first come, first served, and counts those that are queued.
 func (t *Tracker) placeBlind(present bool) (queued float64) {
 	for _, m := range t.busy {
-		if t.sumEnds(m); present {
+		t.sumEnds(m)
+		if present {
 			m.queue.slots, m.queue.guessed = t.slots(m)
 		}
 	}

@@ -45,12 +45,19 @@ func (e *ends) add(one end) {
 type moments struct{ n, x, y, xx, xy, yy float64 }
 
 func (m *moments) add(x, y float64) {
-	m.n, m.x, m.y, m.xx, m.xy, m.yy = m.n+1, m.x+x, m.y+y, m.xx+x*x, m.xy+x*y, m.yy+y*y
+	m.n++
+	m.x += x
+	m.y += y
+	m.xx += x * x
+	m.xy += x * y
+	m.yy += y * y
 }
 
 // slope is that of least squares, with its standard error: +Inf where x did not vary.
 func (m *moments) slope() (slope, standardError float64) {
-	xx, xy, yy := m.xx-m.x*m.x/m.n, m.xy-m.x*m.y/m.n, m.yy-m.y*m.y/m.n
+	xx := m.xx - m.x*m.x/m.n
+	xy := m.xy - m.x*m.y/m.n
+	yy := m.yy - m.y*m.y/m.n
 	if m.n < enoughEnds || xx < 1e-3*m.xx {
 		return 0, math.Inf(1)
 	}
@@ -70,7 +77,8 @@ func (t *Tracker) sumEnds(m *model) {
 	since := newest
 	for i := e.added - 1; i >= max(e.added-maxEnds, 0); i-- {
 		one := &e.ring[i%maxEnds]
-		if since = one.at; e.added-i == maxEnds || e.added-i > enoughEnds && newest-one.at > t.window {
+		since = one.at
+		if e.added-i == maxEnds || e.added-i > enoughEnds && newest-one.at > t.window {
 			break
 		}
 		if i == 0 {
@@ -82,10 +90,13 @@ func (t *Tracker) sumEnds(m *model) {
 		}
 		first := m.usual.FirstToken.Seconds(one.prompt)
 		blind.add(one.tokens, one.seconds-first)
-		served, prompts, inFlight = served+first, prompts+one.prompt, inFlight+one.inFlight
+		served += first
+		prompts += one.prompt
+		inFlight += one.inFlight
 	}
 	elapsed := max(newest-since, 1e-3)
-	if e.pace = 0; blind.n >= fewestEnds {
+	e.pace = 0
+	if blind.n >= fewestEnds {
 		t.findHiddenQueue(m, &blind, prompts/blind.n, min(blind.y/elapsed, inFlight/blind.n))
 	}
 	if e.pace > 0 {
@@ -111,7 +122,8 @@ func (t *Tracker) findHiddenQueue(m *model, blind *moments, prompt, calls float6
 	case seconds-tokens*max(slope+standardErrors*doubt, best.pace) > slack:
 		// A slope that is hardly known leans on the best pace.
 		trust := slope * slope / (slope*slope + 100*doubt*doubt + 1e-30)
-		e.pace, e.regressed = max(trust*slope+(1-trust)*best.pace, best.pace/2, fastestPace), true
+		e.pace = max(trust*slope+(1-trust)*best.pace, best.pace/2, fastestPace)
+		e.regressed = true
 	case calls > t.tuning.BatchMargin*best.calls && !m.usual.Steady && seconds-tokens*max(slowest, slope-standardErrors*doubt) > slack:
 		e.pace, e.regressed = best.pace, false
 	case best.pace == 0 || t.now()-best.at > t.tuning.ForgetBestWindows*t.window ||
@@ -138,7 +150,8 @@ func (t *Tracker) sampleDuration(r *Request, s Sample, waited float64, known boo
 		w.Seconds = max(s.Seconds-pace*s.Tokens, 0)
 		m.census.QueueSeconds += w.Seconds
 		m.census.Started++
-		if w.Least = w.Seconds / 2; !m.ends.regressed {
+		w.Least = w.Seconds / 2
+		if !m.ends.regressed {
 			return
 		}
 		t.emitWait(r, w)

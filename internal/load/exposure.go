@@ -117,7 +117,8 @@ func (u *upstream) advance(now float64) {
 	if u.abandoned > 0 {
 		gone := u.abandoned * -math.Expm1(-dt/u.linger)
 		t.unsure += gone * u.linger
-		if u.abandoned -= gone; u.abandoned < 0.01 {
+		u.abandoned -= gone
+		if u.abandoned < 0.01 {
 			u.abandoned = 0
 		}
 	}

@@ -30,7 +30,10 @@ func (t *Tracker) Engine(reading request.Gauges) {
 	g.extra.Add(extra, 1)
 	g.exceeded.Fade(keep)
 	g.exceeded.Add(min(extra, 1), 1)
-	g.peak, g.at, g.running, g.waiting = t.inFlight, now, reading.Running, reading.Waiting
+	g.peak = t.inFlight
+	g.at = now
+	g.running = reading.Running
+	g.waiting = reading.Waiting
 	if g.waiting > 0 {
 		g.queuedAt = now
 	}

@@ -73,7 +73,8 @@ func (t *Tracker) Begin(a request.Arrival, estimate float64) *Request {
 	}
 	t.newest = r
 	t.inFlight++
-	if t.gauge.peak = max(t.gauge.peak, t.inFlight); !request.Generates(a.Operation) {
+	t.gauge.peak = max(t.gauge.peak, t.inFlight)
+	if !request.Generates(a.Operation) {
 		t.gauge.peak = maxTokens // an array of inputs runs as many
 	}
 	m := t.resolve(r)
@@ -82,7 +83,8 @@ func (t *Tracker) Begin(a request.Arrival, estimate float64) *Request {
 	t.noteArrival(r, now)
 
 	u.waiting.add(onePrompt(r.uncached, 0), 1)
-	if r.blind = r.unstreamed || r.mayHold || m.queue.misled > 0; r.blind && !m.queue.standing {
+	r.blind = r.unstreamed || r.mayHold || m.queue.misled > 0
+	if r.blind && !m.queue.standing {
 		t.admit(r)
 	}
 	return r
@@ -148,7 +150,8 @@ func (t *Tracker) run(r *Request, choices float64) {
 		r.context = r.prompt
 		u.context += r.context
 	}
-	if r.running = choices; u.blind == 0 {
+	r.running = choices
+	if u.blind == 0 {
 		u.blindUntil = 0
 	}
 }
@@ -203,11 +206,16 @@ func (t *Tracker) End(r *Request, at time.Time, rec *request.Record) {
 	freed := r.running > 0
 	t.run(r, 0)
 	t.unlink(r)
-	if r.ended, u.lastEnd = true, now; freed && m.queue.standing {
+	r.ended, u.lastEnd = true, now
+	if freed && m.queue.standing {
 		t.admitNext(m)
 	}
 	if t.inFlight == 0 {
-		u.streams, u.blind, u.detached, u.context, u.waiting = 0, 0, 0, 0, prefills{} // drop rounding errors
+		u.streams = 0
+		u.blind = 0
+		u.detached = 0
+		u.context = 0
+		u.waiting = prefills{} // drop rounding errors
 	}
 }
 

@@ -98,7 +98,8 @@ func (t *Tracker) firstOutput(r *Request, o request.Output, now float64) {
 	t.book(r, now-r.start)
 	r.metered, r.quiet, r.holding, r.held = now, false, o.Holding, o.Held
 	t.read(r, &r.mark)
-	if t.openPiece(r); !r.overdue && !o.Held && !o.Holding {
+	t.openPiece(r)
+	if !r.overdue && !o.Held && !o.Holding {
 		r.waiting = nil
 	}
 	if t.fresh == nil {
@@ -110,7 +111,9 @@ func (t *Tracker) firstOutput(r *Request, o request.Output, now float64) {
 // settleFresh keeps prompts that were prefilled together from counting as each other's stalls.
 func (t *Tracker) settleFresh() {
 	for r := t.fresh; r != nil; r.nextFresh, r = nil, r.nextFresh {
-		r.mark.prefills, r.piece.from.prefills, r.piece.entry = t.up.total.prefills, t.up.total.prefills, t.ledger.next
+		r.mark.prefills = t.up.total.prefills
+		r.piece.from.prefills = t.up.total.prefills
+		r.piece.entry = t.ledger.next
 	}
 	t.fresh = nil
 }
@@ -128,7 +131,8 @@ func (t *Tracker) Progress(r *Request, p request.Progress) {
 
 // ClientLags says that a stream is waiting for its client, so that its silence until its next Output is not the server's.
 func (t *Tracker) ClientLags(r *Request) {
-	if r.quiet = true; r.decoding {
+	r.quiet = true
+	if r.decoding {
 		t.detach(r, true)
 	}
 }
@@ -220,7 +224,8 @@ func (t *Tracker) sample(r *Request, met *exposure, entry int, s Sample) bool {
 	s.BusyStreams = s.Streams + deviation/2 + met.unsure/met.seconds
 	s.OtherModels = stat.Clamp((ran.Streams-ran.ModelStreams)/s.Streams, 0, 1)
 	s.Prefilled, s.PrefillTime = met.prefills.Prompts, met.prefills.seconds
-	s.QueuedShare, s.PromptFree = met.queued/met.seconds, met.seconds-met.prompting
+	s.QueuedShare = met.queued / met.seconds
+	s.PromptFree = met.seconds - met.prompting
 	s.Unfinished += met.backlogged
 	s.Blurred = s.Blurred || met.blurred > met.seconds/2
 	if u.waiting.Tokens >= 1 {

@@ -82,7 +82,9 @@ type model struct {
 // NewTracker returns a tracker that has seen nothing. Its spans of time scale with window.
 func NewTracker(window time.Duration, tuning Tuning) *Tracker {
 	t := &Tracker{tuning: tuning, window: window.Seconds(), stranger: newModel("")}
-	t.up.linger, t.gauge.at, t.gauge.queuedAt = tuning.LingerSeconds, math.Inf(-1), math.Inf(-1)
+	t.up.linger = tuning.LingerSeconds
+	t.gauge.at = math.Inf(-1)
+	t.gauge.queuedAt = math.Inf(-1)
 	return t
 }
 

@@ -67,7 +67,8 @@ func TestASampleHasTheLoadThatItMetAndThePromptsThatWereComputed(t *testing.T) {
 	r.Output(second, request.Output{At: at(0.6), Events: 1})
 	r.decode(first, 0.61, 0.01, 49)
 	r.End(first, at(1.1), reply(101, 0.1, 1))
-	if r.count(2); len(r.Drain(Values{}).Samples) > 0 {
+	r.count(2)
+	if len(r.Drain(Values{}).Samples) > 0 {
 		t.Error("the sample did not wait for the usage of the prompt that it met")
 	}
 	cached := reply(1, 0, 0)

@@ -29,7 +29,8 @@ type queue struct {
 // note takes the news of whether a request that came at start had to wait.
 func (q *queue) note(start float64, waited bool) {
 	const few = 3
-	if q.lastStart = max(q.lastStart, start); start > q.promptStart {
+	q.lastStart = max(q.lastStart, start)
+	if start > q.promptStart {
 		q.waited.Update(stat.Indicator(waited), 1, few)
 	}
 	if !waited {
@@ -40,7 +41,8 @@ func (q *queue) note(start float64, waited bool) {
 // isOverdue says whether a request has been silent for longer than its prompt explains.
 func (t *Tracker) isOverdue(r *Request) bool {
 	u := &r.model.usual
-	silent, slack := t.now()-r.start-(t.starved-r.starvedBefore), t.tuning.Overdue(u.Pace)
+	silent := t.now() - r.start - (t.starved - r.starvedBefore)
+	slack := t.tuning.Overdue(u.Pace)
 	return silent > slack && silent > u.allowed(r.uncached, &t.tuning)+slack
 }
 
@@ -63,7 +65,8 @@ func (t *Tracker) measureWait(r *Request) Wait {
 
 // reportWait tells of a stream's wait up to now, at which it has started or not.
 func (t *Tracker) reportWait(r *Request, started bool) {
-	if r.waitJudged = t.now(); !started {
+	r.waitJudged = t.now()
+	if !started {
 		r.wait = t.measureWait(r)
 	}
 	if started || r.wait.Least > t.tuning.Late(r.model.usual.Pace) {
@@ -87,11 +90,13 @@ func (t *Tracker) noteStart(r *Request, o request.Output) {
 		t.admitOlder(r)
 	}
 	r.wait = t.measureWait(r)
-	if r.disturbed = o.Disturbed; r.disturbed {
+	r.disturbed = o.Disturbed
+	if r.disturbed {
 		return
 	}
 	overdue := t.isOverdue(r)
-	if r.blind = overdue && (r.blind || o.Held); r.blind {
+	r.blind = overdue && (r.blind || o.Held)
+	if r.blind {
 		q.lastStart = max(q.lastStart, r.start)
 		r.overdue = true
 		return
@@ -142,7 +147,8 @@ func (t *Tracker) endWait(r *Request, rec *request.Record) (waited float64, know
 	}
 	queued := known && w.Least > t.tuning.Overdue(m.usual.Pace)
 
-	if q.misled--; r.overdue && !queued && !r.mayHold && !r.unstreamed && w.Least < r.wait.Least-t.tuning.Late(m.usual.Pace) {
+	q.misled--
+	if r.overdue && !queued && !r.mayHold && !r.unstreamed && w.Least < r.wait.Least-t.tuning.Late(m.usual.Pace) {
 		q.misled, q.waited = t.tuning.HoldReplies, stat.EWMA{}
 	}
 	if known && r.blind {

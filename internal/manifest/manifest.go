@@ -81,7 +81,8 @@ func edit(text string, change func(workload, *Report) error) (Result, error) {
 	}
 	var objects []workload
 	for _, document := range stream.Documents {
-		if objects, err = appendObjects(objects, document.Content[0], ""); err != nil {
+		objects, err = appendObjects(objects, document.Content[0], "")
+		if err != nil {
 			return Result{}, err
 		}
 	}
@@ -123,7 +124,8 @@ func appendObjects(objects []workload, node *yaml.Node, listKind string) (_ []wo
 		return nil, fmt.Errorf("line %d: not a Kubernetes object, as it has no kind", node.Line)
 	case isList && yamledit.Get(node, "items") != nil:
 		for _, item := range yamledit.Items(node, "items") {
-			if objects, err = appendObjects(objects, item, itemKind); err != nil {
+			objects, err = appendObjects(objects, item, itemKind)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -191,7 +193,8 @@ func (w workload) inject(options Options, report *Report) (err error) {
 			return skip("it is annotated " + injectAnnotation + ": false")
 		}
 		p := &pod{workload: w, template: template, options: options, report: report, journal: journal{root: template}}
-		if err = p.inject(); !errors.As(err, new(skip)) {
+		err = p.inject()
+		if !errors.As(err, new(skip)) {
 			break
 		}
 	}

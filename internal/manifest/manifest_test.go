@@ -95,7 +95,8 @@ func TestStreamsRoundTripInEveryLayout(t *testing.T) {
 					t.Errorf("no longer JSON: %s", result.Text)
 				}
 				// As the API server does, which keeps neither order nor style.
-				asYAML, asJSON := must(Remove(rewritten(result.Text, yaml.Marshal))).Text, must(Remove(rewritten(result.Text, indentedJSON))).Text
+				asYAML := must(Remove(rewritten(result.Text, yaml.Marshal))).Text
+				asJSON := must(Remove(rewritten(result.Text, indentedJSON))).Text
 				if !reflect.DeepEqual(decoded(asYAML), decoded(text)) || !reflect.DeepEqual(decoded(asJSON), decoded(text)) || !isJSON(asJSON) {
 					t.Errorf("removal after sorting gives\n%s\n%s", asYAML, asJSON)
 				}

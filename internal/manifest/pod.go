@@ -126,7 +126,8 @@ func (p *pod) findEngine() (*launch, error) {
 	var doubt error
 	for _, container := range p.containers() {
 		l, err := findLaunch(container)
-		if doubt = cmp.Or(doubt, err); l != nil {
+		doubt = cmp.Or(doubt, err)
+		if l != nil {
 			found = append(found, l)
 		}
 	}
@@ -202,7 +203,8 @@ func (p *pod) setDrain(l *launch) (flags []string) {
 	case l.drains:
 		timeout = streams
 	case l.name == vLLM && !l.has(timeoutFlag) && hasShutdownTimeout(yamledit.Value(l.container, "image")):
-		timeout, flags = streams, []string{fmt.Sprint(timeoutFlag, "=", streams)}
+		timeout = streams
+		flags = []string{fmt.Sprint(timeoutFlag, "=", streams)}
 		p.changed("the engine gets %s", flags[0])
 	case l.name == vLLM && timeout == 0:
 		p.advise("on vLLM 0.18 or later, add %s=%d to the engine, then remove and add the sidecar: a pod then stops as soon as its streams end", timeoutFlag, streams)

@@ -79,7 +79,8 @@ func launchInScript(container, node *yaml.Node) (*launch, error) {
 				s.assigned[name] = true
 			}
 		}
-		found, s.end = &launch{engine: e, container: container, args: args, script: s}, words[len(words)-1].to
+		found = &launch{engine: e, container: container, args: args, script: s}
+		s.end = words[len(words)-1].to
 	}
 	return found, nil
 }

@@ -59,7 +59,8 @@ func (r *rig) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	r.mu.Lock()
-	r.posts, r.times = append(r.posts, m), append(r.times, time.Since(r.start))
+	r.posts = append(r.posts, m)
+	r.times = append(r.times, time.Since(r.start))
 	r.mu.Unlock()
 	w := httptest.NewRecorder()
 	if r.answer != nil {
@@ -112,7 +113,8 @@ func TestAnEpisodeIsPostedOnceItHasLastedAndAtItsEnd(t *testing.T) {
 				t.Errorf("got %+v, want the text %s", m, want)
 			}
 		}
-		if r.suffer(0, time.Hour); len(r.subjects) > 0 {
+		r.suffer(0, time.Hour)
+		if len(r.subjects) > 0 {
 			t.Error("a calm model is remembered")
 		}
 	})
@@ -128,7 +130,8 @@ func TestAFlappingServerDoesNotFloodAndNoEpisodeGoesUncounted(t *testing.T) {
 		r.suffer(0, repeatEvery)
 		counted := 0
 		for _, m := range r.posts {
-			if counted += m.Untold; m.Event == Ended {
+			counted += m.Untold
+			if m.Event == Ended {
 				counted++
 			}
 		}
@@ -168,7 +171,11 @@ func TestAFleetInTroubleIsOneDigest(t *testing.T) {
 func TestNamesCannotMentionLinkOrFormat(t *testing.T) {
 	const hostile = "` <!channel> <@U1> @here &lt; [x](https://evil.example)\n# @all"
 	e := slowdown(hostile, time.Now())
-	e.Instance, e.Upstream, e.OtherModel, e.Cause, e.Examples[0].RequestID = hostile, hostile, hostile, verdict.OwnOtherModel, hostile
+	e.Instance = hostile
+	e.Upstream = hostile
+	e.OtherModel = hostile
+	e.Cause = verdict.OwnOtherModel
+	e.Examples[0].RequestID = hostile
 	one := notice{Event: Started, Episode: e}
 	for _, notices := range [][]notice{{one}, {one, one}} {
 		m := compose(notices, episode.Traffic, time.UTC)
@@ -212,7 +219,8 @@ func TestRetriesAreBoundedAndErrorsKeepTheURLSecret(t *testing.T) {
 			time.Sleep(time.Minute)
 			r.Update(time.Now(), []episode.Episode{slowdown("llama", r.start)})
 			time.Sleep(time.Hour)
-			if r.stop(); fmt.Sprint(r.times, r.losses) != want {
+			r.stop()
+			if fmt.Sprint(r.times, r.losses) != want {
 				t.Errorf("got %v %v, want %s", r.times, r.losses, want)
 			}
 		})
@@ -238,7 +246,8 @@ func TestADeadReceiverHoldsUpNeitherTicksNorTheExit(t *testing.T) {
 		if time.Since(r.start) != 0 || len(r.waiting) != maxWaiting {
 			t.Errorf("%d wait after %v", len(r.waiting), time.Since(r.start))
 		}
-		if r.stop(); time.Since(r.start) != lastPostWithin {
+		r.stop()
+		if time.Since(r.start) != lastPostWithin {
 			t.Errorf("the exit took %v", time.Since(r.start))
 		}
 	})
@@ -251,7 +260,8 @@ func TestWhatWaitsIsPostedAtTheExit(t *testing.T) {
 			r.Update(time.Now(), []episode.Episode{slowdown(fmt.Sprint(i), r.start.Add(-time.Hour))})
 			synctest.Wait()
 		}
-		if r.stop(); len(r.posts) != postBurst+1 || len(r.posts[postBurst].Notices) != 2 {
+		r.stop()
+		if len(r.posts) != postBurst+1 || len(r.posts[postBurst].Notices) != 2 {
 			t.Errorf("got %d posts", len(r.posts))
 		}
 	})

@@ -26,7 +26,8 @@ func FitCurve(prefills []Prefill) Curve {
 	if len(prefills) == 0 {
 		return Curve{}
 	}
-	tokens, seconds := make([]float64, len(prefills)), make([]float64, len(prefills))
+	tokens := make([]float64, len(prefills))
+	seconds := make([]float64, len(prefills))
 	prompts := 0.0
 	for i, p := range prefills {
 		tokens[i], seconds[i] = p.Tokens, p.Seconds
@@ -93,7 +94,9 @@ func (c *Curve) improve(prefills []Prefill, bent bool) {
 	}
 	if bent {
 		// Eliminating the constant leaves two equations.
-		a, b, d := x[2]-x[1]*x[1]/x[0], x[3]-x[1]*x[2]/x[0], x[4]-x[2]*x[2]/x[0]
+		a := x[2] - x[1]*x[1]/x[0]
+		b := x[3] - x[1]*x[2]/x[0]
+		d := x[4] - x[2]*x[2]/x[0]
 		linear, square := solve(a, b, d, xy[1]-x[1]*xy[0]/x[0], xy[2]-x[2]*xy[0]/x[0])
 		fixed := (xy[0] - linear*x[1] - square*x[2]) / x[0]
 		if fixed > 0 && linear > 0 && square > 0 {

@@ -74,7 +74,8 @@ func (e *Estimator) Begin(a request.Arrival) *Request {
 		e.origin = a.At
 	}
 	r := &Request{t0: e.seconds(a.At), ahead: e.waiting, busy: e.timeline.decoding > 0, waiting: a.Stream}
-	if r.size = float64(a.InputTokens - a.CachedTokens); r.size <= 0 {
+	r.size = float64(a.InputTokens - a.CachedTokens)
+	if r.size <= 0 {
 		r.size = e.sizes.TokensIn(a.Model, a.Bytes)
 	}
 	if r.waiting {
@@ -128,7 +129,11 @@ func (e *Estimator) firstToken(r *Request, now float64, disturbed bool) {
 		e.settle(r)
 		r.atOpening = new(r.sighting)
 	}
-	r.t1, r.sighted, r.behind, r.disturbed, r.settled = now, true, e.waiting, disturbed, disturbed
+	r.t1 = now
+	r.sighted = true
+	r.behind = e.waiting
+	r.disturbed = disturbed
+	r.settled = disturbed
 	if disturbed {
 		return
 	}

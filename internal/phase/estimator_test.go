@@ -256,7 +256,8 @@ func newBatch(streams int) *batch {
 }
 
 func (b *batch) output() {
-	if b.turn = (b.turn + 1) % len(b.streams); b.turn == 0 {
+	b.turn = (b.turn + 1) % len(b.streams)
+	if b.turn == 0 {
 		b.now = b.now.Add(20 * millisecond)
 	}
 	b.Output(b.streams[b.turn], request.Output{At: b.now, Events: 1})
@@ -302,7 +303,8 @@ func BenchmarkEstimator(b *testing.B) {
 			rec := &request.Record{Outcome: request.OK, InputTokens: new(int64)}
 			for b.Loop() {
 				r := batch.Begin(request.Arrival{At: batch.now.Add(-millisecond), Stream: true})
-				batch.now, *rec.InputTokens = batch.now.Add(60*millisecond), 500+(*rec.InputTokens*7)%500
+				batch.now = batch.now.Add(60 * millisecond)
+				*rec.InputTokens = 500 + (*rec.InputTokens*7)%500
 				batch.Output(batch.streams[0], request.Output{At: batch.now, Events: 1})
 				batch.Output(r, request.Output{At: batch.now, Events: 1})
 				batch.End(r, batch.now, rec, 0)

@@ -15,7 +15,8 @@ func (e *Estimator) Progress(r *Request, p request.Progress) {
 	if p.Opened.IsZero() || r.opened != 0 || r.spoke {
 		return
 	}
-	if r.opened = e.seconds(p.Opened); !e.server.opensWithToken.below(0.5) {
+	r.opened = e.seconds(p.Opened)
+	if !e.server.opensWithToken.below(0.5) {
 		e.firstToken(r, r.opened, false)
 	}
 }
@@ -26,7 +27,8 @@ func (e *Estimator) release(r *Request, now float64, disturbed bool) {
 	e.setWatcher(r, false)
 	if t := &e.timeline; !disturbed && now-r.last >= sameRead {
 		s := t.place(now, false)
-		s.decoded, s.spanned = true, s.spanned || r.gap > 0 && r.lastNumber == t.newest-1
+		s.decoded = true
+		s.spanned = s.spanned || r.gap > 0 && r.lastNumber == t.newest-1
 		r.lastNumber = t.newest
 	}
 	r.gap = 0

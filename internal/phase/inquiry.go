@@ -31,7 +31,8 @@ func (q *inquiry) prefill() (seconds float64, ok bool) {
 	case q.history[0].watched && q.began(0) < q.wait:
 		seconds, ok = q.witnessed(), true
 	default:
-		if seconds, ok = q.besideSilence(); !ok {
+		seconds, ok = q.besideSilence()
+		if !ok {
 			seconds, ok = q.unwatched()
 		}
 	}

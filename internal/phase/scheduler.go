@@ -57,7 +57,9 @@ func (q *inquiry) noteStart(steps int) {
 	if !q.head() || steps+1 >= q.steps || !q.history[steps].watched {
 		return
 	}
-	s, before, earlier := &q.server.scheduler, q.history[steps], q.history[steps+1]
+	s := &q.server.scheduler
+	before := q.history[steps]
+	earlier := q.history[steps+1]
 	standsOut := q.length(steps-1) >= chunkRatio*q.length(steps)
 	if q.ahead > fewWaiting {
 		// It had waited long, and no other prompt was in its way.

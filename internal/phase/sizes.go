@@ -35,8 +35,10 @@ func (s *Sizes) Learn(rec *request.Record) {
 	}
 	const keep = 1 - 1.0/windowSize
 	d := s.models.get(rec.Model)
-	d.logSum, d.weight = d.logSum*keep+tokens*math.Log(tokens/float64(rec.RequestBytes)), d.weight*keep+tokens
-	d.tokensPerByte, d.longest = math.Exp(d.logSum/d.weight), max(d.longest, tokens)
+	d.logSum = d.logSum*keep + tokens*math.Log(tokens/float64(rec.RequestBytes))
+	d.weight = d.weight*keep + tokens
+	d.tokensPerByte = math.Exp(d.logSum / d.weight)
+	d.longest = max(d.longest, tokens)
 }
 
 // TokensIn estimates the prompt of a request of so many bytes, cached tokens included.

@@ -153,7 +153,8 @@ func (t *timeline) levels() levels {
 	for n := t.newest; n > max(0, t.newest-historySteps); n-- {
 		if s := t.at(n); s.whole() {
 			length := s.opened - t.at(n-1).opened
-			if watched = append(watched, length); s.firstTokens > 0 {
+			watched = append(watched, length)
+			if s.firstTokens > 0 {
 				prefilling = append(prefilling, length)
 			}
 		}

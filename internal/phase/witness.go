@@ -63,7 +63,8 @@ func (q *inquiry) chunks() (steps int, shared bool) {
 		room := float64(steps) * budget // tokens that fit into the later steps
 
 		if step.firstToken {
-			if shared = q.sharedStep(steps, l) && (!tooShort || heavy && q.tokens > 1.5*room); shared {
+			shared = q.sharedStep(steps, l) && (!tooShort || heavy && q.tokens > 1.5*room)
+			if shared {
 				steps++
 			}
 			return steps, shared

@@ -78,7 +78,8 @@ func (p *Prober) Search(ctx context.Context, inputTokens []int, rounds int, prog
 	s := p.newSurvey()
 	var err error
 	for _, shape := range Shapes(inputTokens, []int{1}) {
-		if err = p.searchSize(ctx, s, shape, rounds, progress); err != nil {
+		err = p.searchSize(ctx, s, shape, rounds, progress)
+		if err != nil {
 			break
 		}
 	}

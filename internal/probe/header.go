@@ -43,7 +43,8 @@ func (h Header) read() (value string, err error) {
 	default:
 		value = h.value
 	}
-	switch value = strings.TrimSpace(value); {
+	value = strings.TrimSpace(value)
+	switch {
 	case err != nil:
 		return "", fmt.Errorf("%s: %w", h.name, err)
 	case value == "":
@@ -61,7 +62,8 @@ const minSecret = 8
 func (p *Prober) header() (header http.Header, secrets []string, err error) {
 	header = http.Header{"Content-Type": {"application/json"}, "Accept": {"text/event-stream"}, "User-Agent": {"tokenpace-probe"}}
 	set := func(name, value string) {
-		if header.Set(name, value); len(value) >= minSecret {
+		header.Set(name, value)
+		if len(value) >= minSecret {
 			secrets = append(secrets, strings.TrimPrefix(value, "Bearer "))
 		}
 	}

@@ -25,7 +25,8 @@ func (k Key) Read() (string, error) {
 	key := os.Getenv(k.Variable)
 	if k.File != "" {
 		var err error
-		if key, err = readSecretFile(k.File); err != nil {
+		key, err = readSecretFile(k.File)
+		if err != nil {
 			return "", err
 		}
 	}

@@ -49,7 +49,8 @@ func (b *budget) charge(rec *request.Record, inputTokens, outputTokens int) {
 func retryAfter(header http.Header, now time.Time) (wait time.Duration, ok bool) {
 	number := func(name string, perSecond float64) bool {
 		n, err := strconv.ParseFloat(header.Get(name), 64)
-		if ok = err == nil && n >= 0; ok {
+		ok = err == nil && n >= 0
+		if ok {
 			wait = max(wait, request.Span(min(n/perSecond, budgetPeriod.Seconds())))
 		}
 		return ok

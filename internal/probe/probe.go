@@ -93,7 +93,8 @@ func (p *Prober) round(ctx context.Context, shape Shape) ([]Reply, error) {
 		if p.succeeded || p.notBefore.After(time.Now()) || (status != http.StatusBadRequest && status != http.StatusUnprocessableEntity) {
 			return results, nil
 		}
-		if p.wording = (p.wording + 1) % len(wordings()); p.wording == 0 {
+		p.wording = (p.wording + 1) % len(wordings())
+		if p.wording == 0 {
 			return results, nil
 		}
 	}
@@ -112,7 +113,8 @@ func (p *Prober) send(ctx context.Context, shape Shape) ([]Reply, error) {
 	defer cancel()
 	requests := make([]*http.Request, shape.Concurrency)
 	for i := range requests {
-		if requests[i], err = p.request(timed, shape.InputTokens, header); err != nil {
+		requests[i], err = p.request(timed, shape.InputTokens, header)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -121,7 +123,8 @@ func (p *Prober) send(ctx context.Context, shape Shape) ([]Reply, error) {
 	for i, req := range requests {
 		running.Go(func() {
 			r := &results[i]
-			if *r = p.sender.Probe(req); r.Record == nil {
+			*r = p.sender.Probe(req)
+			if r.Record == nil {
 				r.Record = &request.Record{Outcome: request.Error, Status: http.StatusBadGateway}
 			}
 			if r.Outcome != request.OK {
@@ -151,7 +154,8 @@ func (p *Prober) heedThrottling(results []Reply) {
 			p.notBefore = until
 		}
 	}
-	if p.backoff = 0; throttled {
+	p.backoff = 0
+	if throttled {
 		p.backoff = backoff
 	}
 }

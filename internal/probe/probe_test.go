@@ -197,7 +197,8 @@ func TestKeys(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "key")
 	inFakeTime(t, func(t *testing.T, server *fakeServer, p *Prober) {
 		for content, want := range map[string]string{"": "from-env", "sk-1\n": "sk-1", "\ufeffsk-2\r\n": "sk-2", "\xff\xfes\x00k\x00": "sk"} {
-			if p.Key = (Key{Variable: KeyVariable}); content != "" {
+			p.Key = (Key{Variable: KeyVariable})
+			if content != "" {
 				p.Key.File = file
 			}
 			_ = os.WriteFile(file, []byte(content), 0o600)

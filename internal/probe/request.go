@@ -21,7 +21,8 @@ var baseURL = regexp.MustCompile(`(^|[^/])/(v\d[a-z0-9]*(/|$)|deployments/[^/]+$
 func Endpoint(given string) (upstream, path string) {
 	address, query, hasQuery := strings.Cut(strings.TrimSpace(given), "?")
 	upstream, whole := strings.CutSuffix(strings.TrimRight(address, "/"), chatPath)
-	if path = chatPath; !whole && !baseURL.MatchString(upstream) {
+	path = chatPath
+	if !whole && !baseURL.MatchString(upstream) {
 		path = "/v1" + chatPath
 	}
 	if hasQuery {

@@ -120,7 +120,8 @@ func (p *Prober) surveyRound(ctx context.Context, s *Survey, row *Row, progress 
 		for _, r := range results {
 			addOnce(&s.Notes, r.note())
 			addOnce(&s.ServerMessages, r.message)
-			if row.Requests++; r.Outcome == request.OK {
+			row.Requests++
+			if r.Outcome == request.OK {
 				row.ok = append(row.ok, r.Record)
 			}
 			// A probe is left out of users' goodput, but here it stands for them.
@@ -188,7 +189,8 @@ func (row *Row) sumUp() {
 		}
 		return new(float64(*count))
 	}
-	row.OK, row.Goodput = len(row.ok), float64(row.good)/float64(row.Requests)
+	row.OK = len(row.ok)
+	row.Goodput = float64(row.good) / float64(row.Requests)
 	var output int64
 	for _, rec := range row.ok {
 		output += request.Value(rec.OutputTokens)

@@ -90,7 +90,8 @@ type exchange struct {
 
 func (e *exchange) Do(ctx context.Context, req *http.Request) (*http.Response, []byte, error) {
 	resp, body, err := e.Client.Do(ctx, req)
-	if e.status = 0; resp != nil {
+	e.status = 0
+	if resp != nil {
 		e.status, e.retryAfter = resp.StatusCode, resp.Header.Get("Retry-After")
 		// VictoriaMetrics says so, ahead of the data, where the others give a warning.
 		e.partial = bytes.Contains(body[:min(len(body), 100)], []byte(`"isPartial":true`))
@@ -136,7 +137,8 @@ func (e *exchange) classify(err error) *failure {
 		f.transient, f.retryAfter = true, time.Duration(seconds)*time.Second
 	default:
 		// Servers refuse too many samples, chunks, bytes or hours with 400, 413 or 422, and give up on them with 5xx.
-		f.tooMuch, f.transient = e.status >= http.StatusBadRequest, e.status >= http.StatusInternalServerError
+		f.tooMuch = e.status >= http.StatusBadRequest
+		f.transient = e.status >= http.StatusInternalServerError
 	}
 	return f
 }
@@ -174,7 +176,8 @@ type limitedBody struct {
 
 func (b *limitedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if b.left -= int64(n); b.left < 0 {
+	b.left -= int64(n)
+	if b.left < 0 {
 		return n, errTooLarge
 	}
 	return n, err

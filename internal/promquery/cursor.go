@@ -81,7 +81,8 @@ func (c *Cursor) Read(ctx context.Context, from, to time.Time, yield func(*engin
 		defer close(pieces)
 		for at := from; at.Before(to); {
 			var p piece
-			if p, err = c.fetcher.next(ctx, at, to, attempts); err != nil {
+			p, err = c.fetcher.next(ctx, at, to, attempts)
+			if err != nil {
 				return
 			}
 			select {
@@ -143,7 +144,8 @@ func (c *Cursor) take(s *source, at model.Time, arriving bool) bool {
 		return false
 	}
 	if s.key == r.key {
-		if r.interval = at.Sub(r.at); r.rival != nil {
+		r.interval = at.Sub(r.at)
+		if r.rival != nil {
 			c.warnOfRival(s.instance, r)
 		}
 	}

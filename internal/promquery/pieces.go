@@ -62,7 +62,8 @@ func (f *fetcher) next(ctx context.Context, from, limit time.Time, attempts int)
 		case ctx.Err() != nil:
 			return piece{}, fmt.Errorf("cannot query %s: %w", f.client, ctx.Err())
 		case failed.tooMuch && length > minPiece && (!failed.transient || attempt > 0):
-			f.length, f.ceiling = max(length/shrink, minPiece), max(length/2, minPiece)
+			f.length = max(length/shrink, minPiece)
+			f.ceiling = max(length/2, minPiece)
 		case again && failed.wait(ctx, attempt):
 			attempt++
 		default:

@@ -69,7 +69,8 @@ func (s *store) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func (s *store) cursor(t *testing.T, o Options) *Cursor {
-	o.URL, o.HTTP = &url.URL{Scheme: "http", Host: "store.invalid", User: url.UserPassword("me", "secret")}, &http.Client{Transport: s}
+	o.URL = &url.URL{Scheme: "http", Host: "store.invalid", User: url.UserPassword("me", "secret")}
+	o.HTTP = &http.Client{Transport: s}
 	client, err := NewClient(o)
 	if err != nil {
 		t.Fatal(err)
@@ -199,7 +200,8 @@ func TestSourcesThatShareAnInstance(t *testing.T) {
 	}
 
 	c = s.cursor(t, Options{ReplicaLabels: []string{"cluster", "instance"}})
-	if scrapes, _ = read(t, c, time.Hour); len(scrapes["x/both"]) != 121 || len(scrapes["y/both"]) != 120 || len(c.TakeWarnings()) > 0 {
+	scrapes, _ = read(t, c, time.Hour)
+	if len(scrapes["x/both"]) != 121 || len(scrapes["y/both"]) != 120 || len(c.TakeWarnings()) > 0 {
 		t.Errorf("with the label that tells them apart: %d replicas", len(scrapes))
 	}
 }

@@ -47,7 +47,8 @@ func parseSelector(text string) (selector, error) {
 			}
 			operator, value, s.needsModel = "=~", value+"|", true
 		}
-		s.matchers, rest = append(s.matchers, name+operator+strconv.Quote(value)), rest[len(parts[0]):]
+		s.matchers = append(s.matchers, name+operator+strconv.Quote(value))
+		rest = rest[len(parts[0]):]
 	}
 	return s, nil
 }

@@ -59,7 +59,9 @@ func (c *Client) sourcesOf(matrix model.Matrix) []*source {
 		i := slices.IndexFunc(byInstance[instance], func(s *source) bool { return s.labels.Equal(target) })
 		if i < 0 {
 			s := &source{instance: instance, hardware: joinLabels(set, c.options.HardwareLabels), labels: target, key: target.String()}
-			i, byInstance[instance], sources = len(byInstance[instance]), append(byInstance[instance], s), append(sources, s)
+			i = len(byInstance[instance])
+			byInstance[instance] = append(byInstance[instance], s)
+			sources = append(sources, s)
 		}
 		s := byInstance[instance][i]
 		for _, sample := range columns[0].samples {

@@ -145,7 +145,8 @@ func (r *Report) finish() {
 	instances := map[string]string{}
 	for _, s := range r.Servers {
 		other, seen := instances[s.Upstream]
-		r.severalInstances, instances[s.Upstream] = r.severalInstances || seen && other != s.Instance, s.Instance
+		r.severalInstances = r.severalInstances || seen && other != s.Instance
+		instances[s.Upstream] = s.Instance
 	}
 	slices.SortFunc(r.Episodes, func(a, b Episode) int {
 		return cmp.Or(a.From.Compare(b.From), a.at().compare(b.at()), cmp.Compare(a.State, b.State))
@@ -172,7 +173,9 @@ func (r *Report) addEpisode(e Episode, s *Server, options *Options) {
 	if !options.Until.IsZero() && e.To.After(options.Until) {
 		e.To, e.Ongoing, e.EndedBy = options.Until, true, ""
 	}
-	e.Instance, e.Upstream, e.BaselineID = s.Instance, s.Upstream, s.BaselineID
+	e.Instance = s.Instance
+	e.Upstream = s.Upstream
+	e.BaselineID = s.BaselineID
 	if usual := request.Value(s.UsualPace); usual > 0 && e.Pace > 0 {
 		e.DriftRatio = new(e.Pace / usual)
 	}

@@ -39,7 +39,10 @@ func (b *busiestHour) load() (most float64) {
 
 // setStatus takes the usual pace and the capacity from the detector's last status.
 func (s *Server) setStatus(status *verdict.Status, busiestLoad float64) {
-	s.UsualPace, s.Capacity, s.Limit, s.Carried = status.Baseline, status.Capacity, status.Limit, status.Carried
+	s.UsualPace = status.Baseline
+	s.Capacity = status.Capacity
+	s.Limit = status.Limit
+	s.Carried = status.Carried
 	used := 0.0
 	if s.Capacity != nil && *s.Capacity > 0 {
 		used = busiestLoad / *s.Capacity

@@ -112,10 +112,12 @@ func TestWhoMadeTheLoadAndWhoWasHurt(t *testing.T) {
 
 func TestBusiestHour(t *testing.T) {
 	var b busiestHour
-	if b.add(at(0), at(10*time.Minute), 6); b.load() != 6 {
+	b.add(at(0), at(10*time.Minute), 6)
+	if b.load() != 6 {
 		t.Errorf("less than an hour reads %v", b.load())
 	}
-	if b.add(at(45*time.Minute), at(110*time.Minute), 12); b.load() != 10 {
+	b.add(at(45*time.Minute), at(110*time.Minute), 12)
+	if b.load() != 10 {
 		t.Errorf("got %v", b.load())
 	}
 }

@@ -68,7 +68,8 @@ func (w *witness) addShare(label string, nanoseconds int64, hurt bool) {
 		share = &LabelShare{Label: label}
 		w.labels[label] = share
 	}
-	share.Share, share.Requests = share.Share+float64(nanoseconds)/1e9, share.Requests+1
+	share.Share += float64(nanoseconds) / 1e9
+	share.Requests++
 	if hurt {
 		share.Hurt++
 	}

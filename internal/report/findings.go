@@ -121,13 +121,16 @@ func together(episodes []Episode) Episode {
 	for _, all = range slices.SortedStableFunc(slices.Values(episodes), func(a, b Episode) int {
 		return cmp.Or(cmp.Compare(a.SlowdownRatio, b.SlowdownRatio), cmp.Compare(a.Wait, b.Wait))
 	}) {
-		if left -= all.Length(); left < 0 {
+		left -= all.Length()
+		if left < 0 {
 			break
 		}
 	}
 	all.Requests, all.Hurt, all.Failures = 0, 0, nil
 	for _, e := range episodes {
-		all.PeakRatio, all.PeakQueued, all.Silence = max(all.PeakRatio, e.PeakRatio), max(all.PeakQueued, e.PeakQueued), max(all.Silence, e.Silence)
+		all.PeakRatio = max(all.PeakRatio, e.PeakRatio)
+		all.PeakQueued = max(all.PeakQueued, e.PeakQueued)
+		all.Silence = max(all.Silence, e.Silence)
 		all.Requests, all.Hurt = all.Requests+e.Requests, all.Hurt+e.Hurt
 		for _, f := range e.Failures {
 			if i := slices.IndexFunc(all.Failures, func(known episode.Failure) bool { return known.Ending == f.Ending }); i >= 0 {

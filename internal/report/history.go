@@ -60,7 +60,8 @@ func (h *History) Add(step fleet.Step) {
 	// An increase need not be whole, so what is left over goes to the next step.
 	replica.requests += step.Requests
 	whole := int64(replica.requests + 0.5)
-	if replica.requests -= float64(whole); replica.tally != nil {
+	replica.requests -= float64(whole)
+	if replica.tally != nil {
 		replica.tally.addStep(&step, whole)
 	}
 }
@@ -72,7 +73,9 @@ func (t *tally) addStep(step *fleet.Step, requests int64) {
 		}
 		return new(sum / count)
 	}
-	start, pace, ttft := step.From.In(t.options.Zone), mean(step.DecodeSeconds, step.Tokens), mean(step.TTFTSeconds, step.TTFTCount)
+	start := step.From.In(t.options.Zone)
+	pace := mean(step.DecodeSeconds, step.Tokens)
+	ttft := mean(step.TTFTSeconds, step.TTFTCount)
 	if step.DecodeSeconds <= 0 {
 		pace = nil
 	}
@@ -87,7 +90,9 @@ func (t *tally) addStep(step *fleet.Step, requests int64) {
 		t.slow.add(Example{Start: start, TPOT: pace}, step.DecodeSeconds, requests)
 	}
 	p, seconds := &t.period, step.To.Sub(step.From).Seconds()
-	p.seconds, p.running, p.waiting = p.seconds+seconds, p.running+step.Running*seconds, p.waiting+step.Waiting*seconds
+	p.seconds += seconds
+	p.running += step.Running * seconds
+	p.waiting += step.Waiting * seconds
 }
 
 // Finish takes the audit's results.
@@ -98,7 +103,8 @@ func (h *History) Finish(audited []fleet.Audited, warnings []string) *Report {
 	}
 	r := h.report
 	r.setSpan(h.seen)
-	if r.Warnings = warnings; len(h.replicas) > maxReplicas {
+	r.Warnings = warnings
+	if len(h.replicas) > maxReplicas {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("only the first %d of %d replicas and models have tables; --selector or --model narrows them", maxReplicas, len(h.replicas)))
 	}
 	for _, a := range audited {
@@ -107,7 +113,8 @@ func (h *History) Finish(audited []fleet.Audited, warnings []string) *Report {
 		if replica == nil {
 			replica = &replicaHistory{}
 		}
-		if s.setStatus(&a.Status, replica.busiest.load()); s.UsualPace == nil || a.Status.State == verdict.Learning {
+		s.setStatus(&a.Status, replica.busiest.load())
+		if s.UsualPace == nil || a.Status.State == verdict.Learning {
 			s.NotJudged = "it decoded too little, or too often with a queue, to learn the usual pace; --baseline.tpot states it"
 			if a.Status.DecodeTokens == 0 || a.Status.DecodeSeconds == 0 {
 				s.NotJudged = "its metrics show no pace"

@@ -19,7 +19,10 @@ func TestHistoryGivesHoursEpisodesAndCapacity(t *testing.T) {
 		slowdown := slowAfternoon(9 + offset.Hours())
 		step := fleet.Step{Instance: "gpu-1:8000", Model: "m", From: at(offset), To: at(offset + scrape), Requests: 2.5, Running: 25 * slowdown}
 		h.Add(fleet.Step{Instance: "no-pace:8000", Model: "m", From: step.From, To: step.To, Waiting: 3})
-		step.Tokens, step.DecodeSeconds, step.TTFTCount, step.TTFTSeconds = 1000, 1000*usualPace*slowdown, 2, 0.5
+		step.Tokens = 1000
+		step.DecodeSeconds = 1000 * usualPace * slowdown
+		step.TTFTCount = 2
+		step.TTFTSeconds = 0.5
 		h.Add(step)
 	}
 	slow := episode.Episode{From: at(4 * time.Hour), To: at(8 * time.Hour), Model: "m", State: verdict.Contended, Cause: verdict.SlowDecode, SlowdownRatio: 1.6, UsualPace: usualPace}

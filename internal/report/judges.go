@@ -48,7 +48,8 @@ func (s *survey) judges() judges {
 		if !s.FixedWindow {
 			j.config.Window = c.window(s.Detector.Window)
 		}
-		probesOnly, load := c.probes == c.requests, c.seconds/max(c.active().Seconds(), 1)
+		probesOnly := c.probes == c.requests
+		load := c.seconds / max(c.active().Seconds(), 1)
 		if (probesOnly || load < sparseLoad) && c.requests <= room {
 			j.lone, room = &hindsight.Log{ModelsApart: probesOnly}, room-c.requests
 		}
@@ -67,7 +68,8 @@ func (c *originCount) active() time.Duration {
 
 // window fits the detector's window to the data, and keeps the usual one where that fits.
 func (c *originCount) window(usual time.Duration) time.Duration {
-	spacing, reply := c.active()/time.Duration(c.requests), request.Span(c.seconds/float64(c.requests))
+	spacing := c.active() / time.Duration(c.requests)
+	reply := request.Span(c.seconds / float64(c.requests))
 	if sparse := windowRequests * spacing; sparse > usual {
 		return min(sparse.Round(time.Minute), maxWindow)
 	}

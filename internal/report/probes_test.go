@@ -44,7 +44,9 @@ func (p probing) records() (records []*request.Record) {
 	for offset := p.from; offset < p.from+3*day; offset += p.every {
 		hour := math.Mod(9+offset.Hours(), 24)
 		rec := stream(offset, 0.3*math.Exp(p.noise*random.NormFloat64()), usualPace*p.slowdown(hour)*math.Exp(p.noise*random.NormFloat64()))
-		rec.Probe, rec.InputTokens, rec.Status = true, new(int64(256)), 200
+		rec.Probe = true
+		rec.InputTokens = new(int64(256))
+		rec.Status = 200
 		if p.change != nil {
 			p.change(rec, slowAfternoon(hour) > 1)
 		}
@@ -207,7 +209,8 @@ func TestQueueAtTheProviderIsAnEpisode(t *testing.T) {
 
 func TestSentencesFollowTheZoneAndThePromise(t *testing.T) {
 	options := defaults()
-	options.Zone, options.Detector.Limits.PinnedTPOT = time.FixedZone("CET", 3600), 25*time.Millisecond
+	options.Zone = time.FixedZone("CET", 3600)
+	options.Detector.Limits.PinnedTPOT = 25 * time.Millisecond
 	r := build(t, options, probing{every: 10 * time.Minute, slowdown: slowAfternoon}.records()...)
 	wantAfternoons(t, r, verdict.BelowPromise, 0)
 	for _, output := range []string{textOf(t, r), htmlOf(t, r)} {
@@ -252,7 +255,12 @@ func TestWhatCannotBeJudgedSaysWhy(t *testing.T) {
 func TestChartsShowWhatThereIs(t *testing.T) {
 	for want, change := range map[string]func(*request.Record, bool){
 		"[Duration of a request Duration of a request Duration by hour of the day Requests by outcome]": func(rec *request.Record, _ bool) {
-			rec.Probe, rec.Stream, rec.TTFT, rec.TPOT, rec.Decode, rec.OutputEvents = false, false, nil, nil, nil, 0
+			rec.Probe = false
+			rec.Stream = false
+			rec.TTFT = nil
+			rec.TPOT = nil
+			rec.Decode = nil
+			rec.OutputEvents = 0
 		},
 		"[Requests by outcome Requests by outcome]": func(rec *request.Record, _ bool) { fail(rec, request.Error, 500) },
 	} {
@@ -273,7 +281,12 @@ func TestControlsInNamesCannotReorderText(t *testing.T) {
 	options := defaults()
 	options.By = "tenant"
 	r := build(t, options, probing{every: time.Hour, slowdown: slowAfternoon, change: func(rec *request.Record, _ bool) {
-		rec.Model, rec.Upstream, rec.Instance, rec.BaselineID, rec.RequestID, rec.Labels = name, name, name, name, name, map[string]string{"tenant": name}
+		rec.Model = name
+		rec.Upstream = name
+		rec.Instance = name
+		rec.BaselineID = name
+		rec.RequestID = name
+		rec.Labels = map[string]string{"tenant": name}
 	}}.records()...)
 	wantNone(t, textOf(t, r)+htmlOf(t, r), "\u202e", "\u2066", "\x1b", "\u200f")
 }

@@ -27,7 +27,9 @@ type detectorRun struct {
 
 func newDetectorRun(detector verdict.Config) *detectorRun {
 	config := verdict.DefaultPipelineConfig()
-	config.Detector, config.VerdictsOnly, config.MaxModels = detector, true, requestlog.MaxModels
+	config.Detector = detector
+	config.VerdictsOnly = true
+	config.MaxModels = requestlog.MaxModels
 	d := &detectorRun{
 		pipeline: verdict.NewPipeline(config), episodes: map[string][]episode.Episode{},
 		firstBaselines: map[string]*verdict.ModelBaseline{}, statuses: map[string]verdict.Status{},

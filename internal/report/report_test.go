@@ -55,8 +55,12 @@ func TestPercentilesAndGoodput(t *testing.T) {
 	for i := range 101 {
 		records = append(records, stream(time.Duration(i)*time.Second, float64(i)/40, 0.01+float64(i)/10000))
 	}
-	failed, probe, elsewhere := stream(0, 99, 9), stream(0, 50, 5), stream(0, 1, 0.5)
-	failed.Outcome, probe.Probe, elsewhere.Upstream = request.Interrupted, true, "b:1"
+	failed := stream(0, 99, 9)
+	probe := stream(0, 50, 5)
+	elsewhere := stream(0, 1, 0.5)
+	failed.Outcome = request.Interrupted
+	probe.Probe = true
+	elsewhere.Upstream = "b:1"
 	options := defaults()
 	options.ITLWithFirstToken = true
 	r := build(t, options, append(records, failed, probe, elsewhere)...)
@@ -82,7 +86,8 @@ func TestPercentilesAndGoodput(t *testing.T) {
 func TestHoursFollowTheZoneThroughDaylightSaving(t *testing.T) {
 	options := defaults()
 	var err error
-	if options.Zone, err = time.LoadLocation("America/New_York"); err != nil {
+	options.Zone, err = time.LoadLocation("America/New_York")
+	if err != nil {
 		t.Skip("no zone files:", err)
 	}
 	hours := build(t, options, stream(0, 1, 0.01), stream(14*24*time.Hour, 1, 0.03)).Groups[0].Hours
@@ -132,7 +137,9 @@ func TestFilterThatMatchesNothingSaysWhatIsThere(t *testing.T) {
 
 func TestHTMLIsSelfContainedAndKeepsNamesAsText(t *testing.T) {
 	a, b := stream(0, 1, 0.2), stream(time.Hour, 1, 0.01)
-	a.Model, a.RequestID, b.Upstream = "<script>1</script>", "<img src=x>", "b:1"
+	a.Model = "<script>1</script>"
+	a.RequestID = "<img src=x>"
+	b.Upstream = "b:1"
 	var page strings.Builder
 	if err := build(t, defaults(), a, b).WriteHTML(&page, "v1"); err != nil {
 		t.Fatal(err)
@@ -154,14 +161,20 @@ func TestSortedEntriesKeepWhatIsUsed(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		want.BaselineID, want.TPOTSource, want.ProxyError, want.Held = "v2", request.TPOTFromServer, "no_reply", new(0.0)
+		want.BaselineID = "v2"
+		want.TPOTSource = request.TPOTFromServer
+		want.ProxyError = "no_reply"
+		want.Held = new(0.0)
 		kept, err := appendEntry(nil, &entry{Record: *want, label: "search"})
 		if err != nil {
 			t.Fatal(err)
 		}
 		got, err := readEntry(kept)
 		want.TraceID, want.Labels, want.GapsMS = "", nil, nil
-		want.FirstAnswer, want.MaxGap, want.Jitter, want.Stalls = nil, nil, nil, nil
+		want.FirstAnswer = nil
+		want.MaxGap = nil
+		want.Jitter = nil
+		want.Stalls = nil
 		want.StallTime, want.Fluidity, want.SlowdownRatio = nil, nil, nil
 		if err != nil || got.label != "search" || !reflect.DeepEqual(&got.Record, want) {
 			t.Errorf("got  %+v\nwant %+v", got, want)
@@ -171,7 +184,11 @@ func TestSortedEntriesKeepWhatIsUsed(t *testing.T) {
 
 func TestAProbeThatTimedOutIsAMissAndOneThatWasStoppedIsNot(t *testing.T) {
 	stopped, hung := stream(0, 0.1, 0.01), stream(time.Second, 0.1, 0.01)
-	stopped.Probe, stopped.Outcome, hung.Probe, hung.Outcome, hung.Duration = true, request.Cancelled, true, request.Cancelled, 120
+	stopped.Probe = true
+	stopped.Outcome = request.Cancelled
+	hung.Probe = true
+	hung.Outcome = request.Cancelled
+	hung.Duration = 120
 	if got := build(t, defaults(), stopped, hung).Groups[0].Goodput; got.Counted != 1 || got.Good != 0 {
 		t.Errorf("got %+v", got)
 	}

@@ -29,8 +29,14 @@ func (simulatedLog) Output(*sim.Job, request.Output) {}
 func (l simulatedLog) End(job *sim.Job) {
 	rec := job.Record()
 	rec.Upstream, rec.Instance, rec.RequestID = "10.0.0.7:8000", "vllm-5d8f7c9b64-x2x7q", fmt.Sprintf("chatcmpl-%032x", int64(job.At))
-	rec.Transit, rec.Queue, rec.Prefill, rec.PhaseSource = new(0.0), request.Seconds(job.Queue), request.Seconds(job.Prefill), request.PhasesEstimated
-	rec.FirstAnswer, rec.MaxGap, rec.Jitter, rec.SlowdownRatio = rec.TTFT, rec.TPOT, rec.TPOT, rec.TPOT
+	rec.Transit = new(0.0)
+	rec.Queue = request.Seconds(job.Queue)
+	rec.Prefill = request.Seconds(job.Prefill)
+	rec.PhaseSource = request.PhasesEstimated
+	rec.FirstAnswer = rec.TTFT
+	rec.MaxGap = rec.TPOT
+	rec.Jitter = rec.TPOT
+	rec.SlowdownRatio = rec.TPOT
 	_ = l.out.Encode(rec)
 }
 

@@ -19,7 +19,9 @@ func (r *run) merge(later run) {
 	if *later.Example.TPOT > *r.Example.TPOT {
 		r.Example = later.Example
 	}
-	r.To, r.Requests, r.Minutes = later.To, r.Requests+later.Requests, r.Minutes+later.Minutes
+	r.To = later.To
+	r.Requests += later.Requests
+	r.Minutes += later.Minutes
 	r.seconds, r.tokens = r.seconds+later.seconds, r.tokens+later.tokens
 }
 

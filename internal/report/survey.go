@@ -34,7 +34,8 @@ type count struct {
 func (c *count) add(rec *request.Record) {
 	one := count{Interval: Interval{rec.Start.Time, rec.End()}, requests: 1, seconds: rec.Duration}
 	if rec.Outcome == request.OK {
-		if one.ok = 1; rec.TPOT != nil {
+		one.ok = 1
+		if rec.TPOT != nil {
 			one.paced = 1
 		}
 	} else if rec.Failed() {
@@ -51,7 +52,10 @@ func (c *count) merge(other *count) {
 		c.Interval = other.Interval
 	}
 	c.widen(other.Interval)
-	c.requests, c.ok, c.failed, c.paced = c.requests+other.requests, c.ok+other.ok, c.failed+other.failed, c.paced+other.paced
+	c.requests += other.requests
+	c.ok += other.ok
+	c.failed += other.failed
+	c.paced += other.paced
 	c.probes, c.seconds = c.probes+other.probes, c.seconds+other.seconds
 }
 
@@ -113,7 +117,8 @@ func (s *survey) keep(buffer []byte, rec *request.Record, _ string) ([]byte, err
 	s.all.add(rec)
 	s.countOrigin(rec)
 	if key := (Key{Model: rec.Model, Upstream: rec.Upstream, Probe: rec.Probe}); s.keepsServer(rec.Model, rec.Upstream) {
-		if s.sawServer = true; s.keepsTime(rec.Start.Time) {
+		s.sawServer = true
+		if s.keepsTime(rec.Start.Time) {
 			s.countKept(e)
 		}
 	} else if len(s.passedOver) < maxListed && !slices.Contains(s.passedOver, key) {
@@ -178,7 +183,8 @@ func (s *survey) check() error {
 		}
 	}
 	message := fmt.Sprintf("--by %s: no record has ", labels.Clean(s.By))
-	switch slices.Sort(s.labelNames); {
+	slices.Sort(s.labelNames)
+	switch {
 	case s.By == ByInstance:
 		message += "an instance"
 	case s.By == ByBaselineID:
@@ -270,7 +276,8 @@ func (c *count) gap() time.Duration {
 func (g *groups) tallyOf(e *entry) *tally {
 	key := cellOf(e).key(g.report.By)
 	if g.tallies[key] == nil {
-		if key = (Key{Model: labels.Other, Probe: e.Probe}); g.tallies[key] == nil {
+		key = (Key{Model: labels.Other, Probe: e.Probe})
+		if g.tallies[key] == nil {
 			g.tallies[key] = newTally(key, g.options, g.report, minGap)
 		}
 	}

@@ -77,7 +77,8 @@ func (t *tally) begin(start, end time.Time) [3]*slice {
 		t.noteGap(Interval{g.To, start})
 		t.spacing.Add(new(start.Sub(t.lastStart).Seconds()), 0)
 	}
-	if t.lastStart = start; end.After(g.To) {
+	t.lastStart = start
+	if end.After(g.To) {
 		g.To = end.In(t.options.Zone)
 	}
 	if start.Sub(t.period.start) >= t.report.step {
@@ -199,7 +200,8 @@ func (t *tally) finish() *Group {
 	}
 	slices.SortFunc(g.Coverage.Longest, func(a, b Interval) int { return a.From.Compare(b.From) })
 	g.Requests, g.Goodput = t.all.requests, t.all.goodput.withRatio()
-	if g.covered = span.Seconds() - g.Coverage.GapSeconds; g.covered > 0 && g.Goodput.Counted > 0 {
+	g.covered = span.Seconds() - g.Coverage.GapSeconds
+	if g.covered > 0 && g.Goodput.Counted > 0 {
 		g.Goodput.PerSecond = new(float64(g.Goodput.Good) / g.covered)
 	}
 	var failed episode.Episode

@@ -62,7 +62,8 @@ func (b *batch) read(in *bufio.Reader) error {
 		if errors.Is(err, io.ErrUnexpectedEOF) {
 			line.fault, err = errors.New("the gzip data is cut short"), io.EOF
 		}
-		if b.lines, size = append(b.lines, line), size+len(text); err != nil {
+		b.lines, size = append(b.lines, line), size+len(text)
+		if err != nil {
 			return err
 		}
 	}

@@ -265,7 +265,8 @@ func (d *decoder) instant() time.Time {
 	if err != nil {
 		// RFC 3339 also allows a space and lower case, and strftime writes a zone with no colon.
 		loose := strings.ToUpper(strings.Replace(text, " ", "T", 1))
-		if t, err = time.Parse(time.RFC3339Nano, loose); err != nil {
+		t, err = time.Parse(time.RFC3339Nano, loose)
+		if err != nil {
 			t, err = time.Parse("2006-01-02T15:04:05Z0700", loose)
 		}
 	}

@@ -62,7 +62,8 @@ func TestTPOTIsDerivedOnlyForConvertedLogs(t *testing.T) {
 	if err != nil || request.Value(rec.TPOT) != 0.02 || !rec.Stream || rec.Start.Hour() != 9 || strings.Contains(rec.Model, "\x1b") {
 		t.Errorf("got %+v, %v", rec, err)
 	}
-	if rec, err = Decode(stream + `,"output_events":3}`); err != nil || rec.TPOT != nil {
+	rec, err = Decode(stream + `,"output_events":3}`)
+	if err != nil || rec.TPOT != nil {
 		t.Errorf("a TPOT that the sidecar withheld came back: %+v, %v", rec, err)
 	}
 }

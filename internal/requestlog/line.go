@@ -26,7 +26,8 @@ type entry struct {
 // parseLine appends the records in a line to found. The error says why some or
 // all of the line was not used; a prefix, as kubectl and journald add, is no fault.
 func parseLine(found []entry, line string) ([]entry, error) {
-	open, end := strings.IndexByte(line, '{'), strings.LastIndexByte(line, '}')
+	open := strings.IndexByte(line, '{')
+	end := strings.LastIndexByte(line, '}')
 	switch {
 	case line == "{" || line == "[":
 		return found, errIndented
@@ -76,7 +77,8 @@ func salvage(found []entry, line string) ([]entry, error) {
 			continue
 		}
 		var err error
-		if found, err = parseObject(found, line[:len(object)]); fault == nil && !errors.Is(err, errOtherJSON) {
+		found, err = parseObject(found, line[:len(object)])
+		if fault == nil && !errors.Is(err, errOtherJSON) {
 			fault = err
 		}
 		line = line[len(object):]

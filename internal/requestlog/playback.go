@@ -42,7 +42,8 @@ func newPlayback(rec *request.Record, flight *verdict.Flight, stretch int64) *pl
 		p.shown, p.pending.Textless = p.due, true
 		p.due = max(p.due-int64(request.Span(held)), rec.Start.UnixNano())
 	}
-	p.pending.At, p.pending.Holding = instant(p.due), p.shown > 0 || rec.HiddenWork
+	p.pending.At = instant(p.due)
+	p.pending.Holding = p.shown > 0 || rec.HiddenWork
 	return p
 }
 
@@ -96,7 +97,8 @@ func (p *playback) play() bool {
 		next.Coarse = true
 	default:
 		// A reply that has said all is not stalled, however late it ends.
-		if at = p.rec.End().UnixNano(); p.rec.Outcome == request.OK && p.rec.Choices <= 1 && at-p.due >= second/10 {
+		at = p.rec.End().UnixNano()
+		if p.rec.Outcome == request.OK && p.rec.Choices <= 1 && at-p.due >= second/10 {
 			p.flight.Held()
 		}
 	}

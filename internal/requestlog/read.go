@@ -86,7 +86,8 @@ func (s Source) Sort(ctx context.Context, keep Keep) (*Sorted, error) {
 func (s *Sorted) Each(ctx context.Context, stage string, visit func(key Key, kept []byte) error) (err error) {
 	var visited int64
 	s.Summary.Duplicates, err = s.sorter.Each(func(key Key, kept []byte) error {
-		if visited++; visited%progressEvery == 0 {
+		visited++
+		if visited%progressEvery == 0 {
 			s.source.progress(stage, visited, float64(visited)/float64(s.Summary.Records))
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
@@ -209,7 +210,8 @@ func (r *reading) lines(ctx context.Context, index int, name string, raw io.Read
 	var here Summary
 	number := 0
 	for line := range parsedLines(in, &err) {
-		if number++; line.fault != nil {
+		number++
+		if line.fault != nil {
 			here.skip(name, number, line.fault)
 			r.summary.skip(name, number, line.fault)
 		}
@@ -244,7 +246,8 @@ func (s *Summary) whyNoRecords(name string) error {
 }
 
 func (r *reading) keep(file int, e entry) error {
-	if r.summary.Records++; r.summary.Records%progressEvery == 0 {
+	r.summary.Records++
+	if r.summary.Records%progressEvery == 0 {
 		share := -1.0
 		if r.bytesInAll > 0 {
 			share = min(1, float64(r.bytesRead)/float64(r.bytesInAll))
@@ -261,7 +264,8 @@ func (r *reading) keep(file int, e entry) error {
 
 func (s *Summary) skip(name string, line int, fault error) {
 	damaged := !errors.Is(fault, errNoJSON) && !errors.Is(fault, errOtherJSON)
-	if s.SkippedLines++; s.SkippedLines > 1 && (s.sawDamage || !damaged) {
+	s.SkippedLines++
+	if s.SkippedLines > 1 && (s.sawDamage || !damaged) {
 		return
 	}
 	place := fmt.Sprintf("line %d of %s: %v", line, labels.Clean(name), fault)

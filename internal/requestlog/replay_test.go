@@ -20,16 +20,32 @@ func stream(id string, after time.Duration, duration float64) *request.Record {
 
 func TestEveryFormOfRecordPlaysAllItsTokens(t *testing.T) {
 	for name, change := range map[string]func(*request.Record){
-		"no gaps":                    func(*request.Record) {},
-		"a gap for each token":       func(r *request.Record) { r.GapsMS = slices.Repeat([]float64{50}, 100) },
-		"four tokens an event":       func(r *request.Record) { r.GapsMS = slices.Repeat([]float64{200}, 25) },
-		"a stop string":              func(r *request.Record) { r.Held, r.TPOT, r.OutputTokens = new(.1), new(.05), new(int64(103)) },
-		"a second, longer choice":    func(r *request.Record) { r.Choices, r.TPOT, r.OutputTokens = 2, new(.05), new(int64(480)) },
+		"no gaps":              func(*request.Record) {},
+		"a gap for each token": func(r *request.Record) { r.GapsMS = slices.Repeat([]float64{50}, 100) },
+		"four tokens an event": func(r *request.Record) { r.GapsMS = slices.Repeat([]float64{200}, 25) },
+		"a stop string": func(r *request.Record) {
+			r.Held = new(.1)
+			r.TPOT = new(.05)
+			r.OutputTokens = new(int64(103))
+		},
+		"a second, longer choice": func(r *request.Record) {
+			r.Choices = 2
+			r.TPOT = new(.05)
+			r.OutputTokens = new(int64(480))
+		},
 		"a pause that was caught up": func(r *request.Record) { r.TimingDisturbed, r.TPOT, r.GapsMS = true, new(.05), []float64{50} },
 		"a call held until whole": func(r *request.Record) {
-			r.HiddenWork, r.TTFT, r.Held, r.Decode, r.TPOT = true, new(5.25), new(5.0), new(0.0), new(.05)
+			r.HiddenWork = true
+			r.TTFT = new(5.25)
+			r.Held = new(5.0)
+			r.Decode = new(0.0)
+			r.TPOT = new(.05)
 		},
-		"hidden reasoning": func(r *request.Record) { r.HiddenWork, r.OutputTokens, r.TPOT = true, new(int64(900)), new(.05) },
+		"hidden reasoning": func(r *request.Record) {
+			r.HiddenWork = true
+			r.OutputTokens = new(int64(900))
+			r.TPOT = new(.05)
+		},
 	} {
 		p := verdict.NewPipeline(verdict.DefaultPipelineConfig())
 		r, rec := NewReplayer(p), stream("a", 0, 20)

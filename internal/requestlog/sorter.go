@@ -78,7 +78,8 @@ func (s *Sorter) sort() {
 
 func (s *Sorter) flush() (err error) {
 	if s.spill == nil {
-		if s.spill, err = os.CreateTemp("", "tokenpace-sort-"); err != nil {
+		s.spill, err = os.CreateTemp("", "tokenpace-sort-")
+		if err != nil {
 			return err
 		}
 		// Where the system allows it, this leaves nothing behind even after a kill.
@@ -110,12 +111,15 @@ func (s *Sorter) Each(visit func(key Key, value []byte) error) (duplicates int64
 	var most, inThisFile int
 	unique := func(key Key, value []byte) error {
 		if key.First != last.First || key.Second != last.Second || !bytes.Equal(value, lastValue) {
-			most, inThisFile, lastValue = 0, 0, append(lastValue[:0], value...)
+			most = 0
+			inThisFile = 0
+			lastValue = append(lastValue[:0], value...)
 		} else if key.File != last.File {
 			inThisFile = 0
 		}
 		last = key
-		if inThisFile++; inThisFile <= most {
+		inThisFile++
+		if inThisFile <= most {
 			duplicates++
 			return nil
 		}

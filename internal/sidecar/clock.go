@@ -31,7 +31,8 @@ func (s *Sidecar) keepTime(ctx context.Context) {
 		}
 		if !now.Before(nextTick) {
 			s.tick(now)
-			if nextTick = nextTick.Add(time.Second); nextTick.Before(now) {
+			nextTick = nextTick.Add(time.Second)
+			if nextTick.Before(now) {
 				nextTick = now.Add(time.Second)
 			}
 		}

@@ -55,7 +55,9 @@ func (e *exchange) measure(result proxy.Result, rec *request.Record) (evidence v
 		return evidence, false
 	}
 	asked := e.request()
-	rec.Stream, rec.Choices, rec.Operation = asked.Stream, asked.Choices, asked.Operation
+	rec.Stream = asked.Stream
+	rec.Choices = asked.Choices
+	rec.Operation = asked.Operation
 	if e.meter != nil || e.status != 0 && !e.ignored {
 		e.startMeter().Finish(e.sidecar.endingOf(result.Ending), rec)
 		reply := e.meter.Reply()

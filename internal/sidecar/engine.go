@@ -46,7 +46,8 @@ func (n *engineNotice) show(s *Sidecar) {
 	case s.pipeline.InFlight() > 0 || len(s.pipeline.Status()) > 0:
 		n.unseen = 0
 	case request.Value(health.Running) > 0:
-		if n.unseen++; n.unseen == unseenReadings {
+		n.unseen++
+		if n.unseen == unseenReadings {
 			s.options.Logger.Warn(watchHint)
 		}
 	}

@@ -120,7 +120,8 @@ func (e *exchange) model() string { return cmp.Or(e.request().Model, e.replyMode
 // begin makes the request count as load. On an unknown path, it needs the operation to be set.
 func (e *exchange) begin() {
 	s, asked := e.sidecar, e.request()
-	if e.streamed = true; e.route.Known() {
+	e.streamed = true
+	if e.route.Known() {
 		e.operation, e.streamed = asked.Operation, asked.Stream
 	} else {
 		e.trace.OpenAt(s.Tracer, e.start)
@@ -191,7 +192,8 @@ func (e *exchange) startMeter() *measure.Meter {
 
 // Named runs inside ReplyData or End.
 func (e *exchange) Named(model string) {
-	if e.replyModel = model; e.flight != nil {
+	e.replyModel = model
+	if e.flight != nil {
 		e.followSettings()
 		e.flight.Rename(e.model())
 		e.label = e.flight.Label()

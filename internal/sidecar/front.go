@@ -87,7 +87,8 @@ func (s *Sidecar) openProxy() (err error) {
 			},
 		}).Edit
 	}
-	if s.proxy, err = proxy.New(options); err != nil {
+	s.proxy, err = proxy.New(options)
+	if err != nil {
 		return daemon.BadOption("--upstream.protocol", err)
 	}
 	s.Metrics.Starved.Add(0)
@@ -123,7 +124,8 @@ func isVital(r *http.Request) bool {
 
 func (s *Sidecar) listenFront() (err error) {
 	o := &s.options
-	if s.proxyListener, err = daemon.Bind("--listen", o.Listen); err != nil {
+	s.proxyListener, err = daemon.Bind("--listen", o.Listen)
+	if err != nil {
 		return err
 	}
 	if s.proxyListener != nil && o.isOwnListener(s.proxyListener.Addr().(*net.TCPAddr)) {

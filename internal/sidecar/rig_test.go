@@ -93,13 +93,17 @@ func withRig(t *testing.T, upstream http.HandlerFunc, adjust func(*Options), tes
 
 		options := DefaultOptions()
 		options.Upstream, _ = daemon.ParseURL("engine:8000")
-		options.Dial, options.RequestLog, options.Stdout, options.Instance = r.upstreamPipes.dial, "-", &r.requests, "pod"
+		options.Dial = r.upstreamPipes.dial
+		options.RequestLog = "-"
+		options.Stdout = &r.requests
+		options.Instance = "pod"
 		options.Logger = slog.New(slog.NewTextHandler(&r.notes, nil))
 		if adjust != nil {
 			adjust(&options)
 		}
 		var err error
-		if r.Sidecar, err = New(options); err != nil {
+		r.Sidecar, err = New(options)
+		if err != nil {
 			t.Fatal(err)
 		}
 		front := newPipes()

@@ -28,7 +28,9 @@ func fillEverySeries(r *rig) {
 				Transit: one, ModelLoad: one, Queue: one, Prefill: one, Held: one,
 			}
 			if i == 0 {
-				rec.TokenSource, rec.PhaseSource, rec.ModelLoad = request.TokensFromEvents, request.PhasesEstimated, nil
+				rec.TokenSource = request.TokensFromEvents
+				rec.PhaseSource = request.PhasesEstimated
+				rec.ModelLoad = nil
 			}
 			r.Metrics.AddRequest(exporter.Request{Record: rec, Model: "m", EstimateError: one})
 			r.Metrics.AddProbe(rec, "m")
@@ -37,7 +39,11 @@ func fillEverySeries(r *rig) {
 	r.Metrics.InterTokenLatency("m", request.Chat)
 	r.active.remember("m", request.Chat)
 	status := verdict.Status{Model: "m", Pace: one, ExpectedPace: one, Baseline: one, DriftRatio: one, UnexplainedRatio: one, QueuePressure: one, Headroom: one, Stability: one}
-	status.Cause, status.Limit, status.Capacity, status.Utilization, status.Streams = verdict.OwnQueue, "slots", one, one, one
+	status.Cause = verdict.OwnQueue
+	status.Limit = "slots"
+	status.Capacity = one
+	status.Utilization = one
+	status.Streams = one
 	status.PeerRatio = one
 	for hour := range status.Hours {
 		status.Hours[hour] = one
@@ -57,7 +63,8 @@ func TestTheSeriesBudget(t *testing.T) {
 				}
 			}
 			model, all := len(r.series(`"m"`)), len(r.series())
-			if t.Logf("minimal %v: %d series for the model, %d in all", minimal, model, all); model > budget || all-model > 40 {
+			t.Logf("minimal %v: %d series for the model, %d in all", minimal, model, all)
+			if model > budget || all-model > 40 {
 				t.Errorf("the budget is %d for a model, and 40 for the process", budget)
 			}
 			if problems, err := promlint.New(strings.NewReader(page)).Lint(); err != nil || len(problems) > 0 {
@@ -76,7 +83,10 @@ func TestMadeUpNamesDoNotKeepARealModelOut(t *testing.T) {
 				}
 				send(w, token+terminator)
 			}, func(o *Options) {
-				o.RequestLog, o.Pipeline.MaxModels, o.MaxLabelValues, o.HeaderLabels = "", 4, 4, []HeaderLabel{{"tenant", "X-Tenant"}}
+				o.RequestLog = ""
+				o.Pipeline.MaxModels = 4
+				o.MaxLabelValues = 4
+				o.HeaderLabels = []HeaderLabel{{"tenant", "X-Tenant"}}
 			}, func(t *testing.T, r *rig) {
 				flood := func(from, to int) int {
 					for i := from; i < to; i++ {
@@ -102,7 +112,8 @@ func TestMadeUpNamesDoNotKeepARealModelOut(t *testing.T) {
 
 func TestUnusedSeriesExpire(t *testing.T) {
 	withRig(t, usual(), func(o *Options) {
-		o.Pipeline.ModelTTL, o.HeaderLabels = time.Minute, []HeaderLabel{{"tenant", "X-Tenant"}}
+		o.Pipeline.ModelTTL = time.Minute
+		o.HeaderLabels = []HeaderLabel{{"tenant", "X-Tenant"}}
 	}, func(t *testing.T, r *rig) {
 		r.post(chatPath, chat("old"))
 		r.post(chatPath, chat("busy"), "X-Tenant", "gone")
@@ -134,7 +145,9 @@ func TestTextFromClientsStaysText(t *testing.T) {
 
 func TestCombinationsOfLabelsAreBounded(t *testing.T) {
 	withRig(t, usual(), func(o *Options) {
-		o.RequestLog, o.MaxLabelValues, o.HeaderLabels = "", 4, []HeaderLabel{{"team", "A"}, {"app", "B"}, {"region", "C"}}
+		o.RequestLog = ""
+		o.MaxLabelValues = 4
+		o.HeaderLabels = []HeaderLabel{{"team", "A"}, {"app", "B"}, {"region", "C"}}
 	}, func(t *testing.T, r *rig) {
 		for i := range 64 {
 			r.post(chatPath, chat("m"), "A", fmt.Sprint(i%4), "B", fmt.Sprint(i/4%4), "C", fmt.Sprint(i/16))

@@ -78,7 +78,8 @@ func (s *Sidecar) openRequestLog() (err error) {
 	case "-":
 		s.requestLog = exporter.NewLineLog(s.options.Stdout, onLoss)
 	default:
-		if s.requestLog, err = exporter.OpenLineLog(path, onLoss); err != nil {
+		s.requestLog, err = exporter.OpenLineLog(path, onLoss)
+		if err != nil {
 			return daemon.BadOption("--request-log", err)
 		}
 	}

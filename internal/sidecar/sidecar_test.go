@@ -159,7 +159,8 @@ func TestASlowClientIsNoStallAndLeavesThePaceAlone(t *testing.T) {
 		drain(reply)
 		rec := r.records(1)[0]
 		expectSeconds(t, "TPOT", rec.TPOT, 10*ms)
-		if expectSeconds(t, "the longest gap", rec.MaxGap, 10*ms); !rec.TimingDisturbed || rec.Outcome != request.OK {
+		expectSeconds(t, "the longest gap", rec.MaxGap, 10*ms)
+		if !rec.TimingDisturbed || rec.Outcome != request.OK {
 			t.Errorf("record %+v", rec)
 		}
 	})

@@ -63,7 +63,8 @@ func TestOnlyAWriteThatBlocksHoldsAStream(t *testing.T) {
 		if held(measure.BlockedAfter-1) || !held(1) {
 			t.Error("a write must hold its stream from the threshold on")
 		}
-		if _, _ = reply.Read(make([]byte, 1<<10)); held(measure.BlockedAfter) {
+		_, _ = reply.Read(make([]byte, 1<<10))
+		if held(measure.BlockedAfter) {
 			t.Error("a stream that waits for the server is not held")
 		}
 	})

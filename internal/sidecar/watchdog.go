@@ -39,7 +39,8 @@ func (w *watchdog) rouse() {
 // beat says whether the process has been paused, and since when. Unless busy, the watchdog then sleeps.
 func (w *watchdog) beat(now time.Time, busy bool) (from time.Time, starved bool) {
 	elapsed := now.Sub(w.origin)
-	if starved = w.overdue(elapsed); starved {
+	starved = w.overdue(elapsed)
+	if starved {
 		from = w.origin.Add(time.Duration(w.lastBeat.Load()))
 		w.resumed.Store(int64(elapsed))
 	}

@@ -40,7 +40,9 @@ func NewCluster(observer Observer, engines ...Config) *Cluster {
 // Submit advances to the request's time, which must not have passed, and starts it.
 func (c *Cluster) Submit(r Request) *Job {
 	c.AdvanceTo(r.At)
-	r.Model, r.Input, r.Output = cmp.Or(r.Model, DefaultModel), max(r.Input, 1), max(r.Output, 1)
+	r.Model = cmp.Or(r.Model, DefaultModel)
+	r.Input = max(r.Input, 1)
+	r.Output = max(r.Output, 1)
 	j := &Job{Request: r, unfinished: 1 + len(r.Others)}
 	j.Lead = j
 	if c.Route != nil {
@@ -52,7 +54,8 @@ func (c *Cluster) Submit(r Request) *Job {
 		c.observer.Begin(j)
 	}
 	if r.Refusal != 0 {
-		if j.Last = r.At; !r.Hidden {
+		j.Last = r.At
+		if !r.Hidden {
 			c.observer.End(j)
 		}
 		return j

@@ -81,7 +81,8 @@ func TestCoarseAgreesWithExact(t *testing.T) {
 	totals := func(cfg Config) (duration, events float64) {
 		for _, j := range Run(chat(1, 10*time.Minute).Requests, cfg) {
 			rec := j.Record()
-			duration, events = duration+rec.Duration, events+float64(rec.OutputEvents)
+			duration += rec.Duration
+			events += float64(rec.OutputEvents)
 		}
 		return duration, events
 	}

@@ -22,7 +22,8 @@ func TestCountersAgreeWithTheJobs(t *testing.T) {
 			var last Counters
 			var scrapes time.Duration
 			for at, counters := range NewCluster(&jobs, cfg).Scrapes(chat(1, 3*time.Minute).Requests, 15*time.Second) {
-				if scrapes++; at != scrapes*15*time.Second || counters[0].OutputTokens < last.OutputTokens {
+				scrapes++
+				if at != scrapes*15*time.Second || counters[0].OutputTokens < last.OutputTokens {
 					t.Fatalf("%s: scrape %d is at %v, with %+v", name, scrapes, at, counters[0])
 				}
 				last = counters[0]

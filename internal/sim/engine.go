@@ -131,7 +131,9 @@ func (e *engine) plan(now, horizon time.Duration) {
 	}
 	admitted := !preempted && e.admit(now, budget, freeKV, &w)
 
-	e.start, e.steps, e.decoding = now, 1, e.cfg.Prefill != Whole || w.prompt == 0
+	e.start = now
+	e.steps = 1
+	e.decoding = e.cfg.Prefill != Whole || w.prompt == 0
 	switch {
 	case len(e.running) == 0 && len(e.waiting) > 0:
 		e.steps, e.end = 0, now+heldSlotsPoll

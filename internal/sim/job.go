@@ -119,14 +119,18 @@ func (j *Job) Record() *request.Record {
 		if j.Refusal == http.StatusTooManyRequests {
 			rec.Outcome = request.Throttled
 		}
-		rec.InputTokens, rec.CachedTokens, rec.OutputTokens, rec.TokenSource = nil, nil, nil, ""
+		rec.InputTokens = nil
+		rec.CachedTokens = nil
+		rec.OutputTokens = nil
+		rec.TokenSource = ""
 		return rec
 	}
 	if j.Unstreamed {
 		return rec
 	}
 	rec.OutputEvents, rec.GapsMS = int64(j.events+0.5), j.GapsMS
-	rec.TTFT, rec.Decode = request.Seconds(j.First-j.At), request.Seconds(j.Last-j.First)
+	rec.TTFT = request.Seconds(j.First - j.At)
+	rec.Decode = request.Seconds(j.Last - j.First)
 	if rec.OutputEvents > 1 {
 		rec.TPOT = new(*rec.Decode / float64(j.Output-1))
 	}

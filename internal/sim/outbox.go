@@ -81,7 +81,8 @@ func (o *outbox) send(j *Job, now time.Duration) {
 	if !j.done() {
 		return
 	}
-	if j.Lead.unfinished--; j.Lead.unfinished == 0 {
+	j.Lead.unfinished--
+	if j.Lead.unfinished == 0 {
 		j.Lead.Last = now
 		o.observer.End(j.Lead)
 	}

@@ -75,7 +75,9 @@ func parseAzure(rows [][]string) (Trace, error) {
 		if i > 1 {
 			entry.Gap = max(0, at.Sub(previous).Seconds())
 		}
-		trace, previous, total = append(trace, entry), at, total+entry.Gap
+		trace = append(trace, entry)
+		previous = at
+		total += entry.Gap
 	}
 	if total == 0 {
 		return nil, errors.New("a trace needs requests at two different times")

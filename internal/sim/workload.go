@@ -39,7 +39,8 @@ func (l Load) Requests(yield func(Request) bool) {
 		if l.Poisson {
 			entry.Gap = random.ExpFloat64()
 		}
-		if at = l.after(at, entry.Gap); at >= l.To {
+		at = l.after(at, entry.Gap)
+		if at >= l.To {
 			return
 		}
 		r = Request{At: at, Input: entry.Input, Output: entry.Output}

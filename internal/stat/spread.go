@@ -80,7 +80,9 @@ func (s *Samples) Add(figure *float64, minute int64) {
 	if s.count == 0 || minute != s.lastMinute {
 		s.minutes, s.lastMinute = s.minutes+1, minute
 	}
-	s.count, s.lowest, s.highest = s.count+1, min(s.lowest, value), max(s.highest, value)
+	s.count++
+	s.lowest = min(s.lowest, value)
+	s.highest = max(s.highest, value)
 	if s.count <= exactSamples {
 		s.exact = append(s.exact, value)
 		return

@@ -108,7 +108,8 @@ func Quantile(values []float64, q float64) float64 {
 	values = slices.Clone(values)
 	slices.Sort(values)
 	whole, part := math.Modf(q * float64(len(values)-1))
-	below, above := values[int(whole)], values[min(int(whole)+1, len(values)-1)]
+	below := values[int(whole)]
+	above := values[min(int(whole)+1, len(values)-1)]
 	return below + part*(above-below)
 }
 

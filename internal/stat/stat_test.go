@@ -18,7 +18,8 @@ func TestEWMAFadesOldTerms(t *testing.T) {
 	var m EWMA
 	before := m.Or(7)
 	m.Update(3, 1, 2)
-	if m.Update(6, 1, 2); before != 7 || m.Or(7) != 5 {
+	m.Update(6, 1, 2)
+	if before != 7 || m.Or(7) != 5 {
 		t.Errorf("%g without terms, and %g with them", before, m.Or(7))
 	}
 }

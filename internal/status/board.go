@@ -200,7 +200,8 @@ func (b *Board) pastOf(k *key) past {
 	defer b.mu.Unlock()
 	p := &b.all
 	if k != nil {
-		if p = b.pasts[*k]; p == nil {
+		p = b.pasts[*k]
+		if p == nil {
 			return past{}
 		}
 	}

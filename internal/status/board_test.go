@@ -87,7 +87,8 @@ func TestSlowestRequestsAreCopiedAndExpire(t *testing.T) {
 	if len(got.Slowest) != maxRequests || *got.Slowest[0].Queue != 99 || *got.Slowest[1].Queue != 98.5 || *got.Recent[1].Queue != 63 || got.Recent[0].GapsMS != nil || got.Requests != 101 {
 		t.Errorf("got %+v", got)
 	}
-	if b.AddTick(at(3600), nil, nil); len(b.Snapshot().Slowest) != 1 {
+	b.AddTick(at(3600), nil, nil)
+	if len(b.Snapshot().Slowest) != 1 {
 		t.Errorf("after an hour: %d requests", len(b.Snapshot().Slowest))
 	}
 }
@@ -140,7 +141,8 @@ func TestMemoryIsBounded(t *testing.T) {
 		t.Errorf("%d bins of %v, the first %+v; %d changes", len(h.bins), h.step(), h.bins[0], len(b.changes))
 	}
 	b.AddTick(at(8001), []verdict.Status{replica("gone:1", verdict.Healthy)}, nil)
-	if b.AddTick(at(8002), nil, nil); len(b.pasts) > 0 {
+	b.AddTick(at(8002), nil, nil)
+	if len(b.pasts) > 0 {
 		t.Error("a model or a replica that is no longer listed was kept")
 	}
 }

@@ -46,7 +46,8 @@ func (t timeline) plot(c ui.Chart, format func(float64) string, figures ...figur
 	c.Stops = make([]ui.Stop, 0, len(t.bins))
 	for i := range t.bins {
 		b := &t.bins[i]
-		stop, below := ui.Stop{X: ui.Unix(b.start) + step/2, Title: t.title(b)}, 0.0
+		stop := ui.Stop{X: ui.Unix(b.start) + step/2, Title: t.title(b)}
+		below := 0.0
 		for j, f := range figures {
 			value, points := f.value(b), c.Series[j].Points
 			if !(value > 0) {
@@ -130,9 +131,11 @@ func (t timeline) ttft() ui.Panel {
 }
 
 func (t timeline) inFlight(source episode.Source) ui.Panel {
-	note, running := "Waiting ones have had no output yet. Unstreamed ones show none until their end.", "decoding"
+	note := "Waiting ones have had no output yet. Unstreamed ones show none until their end."
+	running := "decoding"
 	if source == episode.Engine {
-		note, running = "What the engine runs, and what waits in its queue.", "running"
+		note = "What the engine runs, and what waits in its queue."
+		running = "running"
 	}
 	c := t.plot(
 		ui.Chart{Label: "Requests in flight, by stage", Unit: ui.UnitCount, Empty: "None has been seen in flight."}, ui.Mean,

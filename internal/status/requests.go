@@ -69,7 +69,9 @@ func (l *requestLists) tick(now time.Time) {
 	if l.halfSince.IsZero() {
 		l.halfSince = now
 	} else if now.Sub(l.halfSince) >= slowestFor/2 {
-		l.slowestBefore, l.slowest, l.halfSince = l.slowest, [rankingCount][]*request.Record{}, now
+		l.slowestBefore = l.slowest
+		l.slowest = [rankingCount][]*request.Record{}
+		l.halfSince = now
 	}
 }
 

@@ -48,7 +48,8 @@ type upstreamWatch struct {
 
 func (u *upstreamWatch) failed(at time.Time, unreachable bool, reason string) {
 	u.firstFailure, u.lastFailure = cmp.Or(u.firstFailure, at), at
-	u.unreachable, u.reason = unreachable, strings.TrimPrefix(reason, "connect: ")
+	u.unreachable = unreachable
+	u.reason = strings.TrimPrefix(reason, "connect: ")
 }
 
 func (u *upstreamWatch) addRecord(rec *request.Record) {

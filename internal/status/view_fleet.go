@@ -52,7 +52,9 @@ func (v *view) rows() []row {
 			Running: m.Streams, Queued: m.QueuePressure, urgency: urgencyOf(m.State),
 		}
 		if v.Problem != nil && !episode.IsTrouble(m.State) {
-			r.Label, r.Class, r.Stale = v.Problem.label(), classUnknown, true
+			r.Label = v.Problem.label()
+			r.Class = classUnknown
+			r.Stale = true
 			r.Text = "The server gives no answers, so nothing can be judged."
 		}
 		r.takeHealth(health[m.Instance])
@@ -62,7 +64,8 @@ func (v *view) rows() []row {
 		if !hasModel[instance] {
 			r := row{key: key{instance: instance}, Label: "no verdict", Class: classPending, Running: h.Running, Queued: h.Waiting, urgency: urgencyOf(verdict.Idle)}
 			r.takeHealth(h)
-			r.Text, r.Note = cmp.Or(r.Text, r.Note, "It has shown no model yet."), ""
+			r.Text = cmp.Or(r.Text, r.Note, "It has shown no model yet.")
+			r.Note = ""
 			rows = append(rows, r)
 		}
 	}
@@ -82,9 +85,14 @@ func (r *row) takeHealth(h *engine.Health) {
 	case h.Condition == engine.Up:
 		r.Note = h.Detail
 	case h.Condition == engine.Pending:
-		r.Label, r.Class, r.Text = string(h.Condition), classPending, "Its metrics have not been read yet."
+		r.Label = string(h.Condition)
+		r.Class = classPending
+		r.Text = "Its metrics have not been read yet."
 	default:
-		r.Label, r.Class, r.Text, r.Stale = string(h.Condition), string(verdict.Failing), h.Detail, true
+		r.Label = string(h.Condition)
+		r.Class = string(verdict.Failing)
+		r.Text = h.Detail
+		r.Stale = true
 		r.Running, r.Queued, r.urgency = nil, nil, urgencyOf(verdict.Failing)+1
 	}
 }
@@ -139,7 +147,8 @@ func (v *view) Tallies() (all []tally) {
 		r := &v.Rows[i]
 		place := slices.IndexFunc(all, func(t tally) bool { return t.Label == r.Label })
 		if place < 0 {
-			place, all = len(all), append(all, tally{Label: r.Label, Class: r.Class})
+			place = len(all)
+			all = append(all, tally{Label: r.Label, Class: r.Class})
 		}
 		all[place].Count++
 	}

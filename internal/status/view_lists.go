@@ -102,7 +102,8 @@ func (v *view) EpisodeRows() (parts struct{ First, Rest []episodeRow }) {
 	for i, e := range v.Episodes {
 		rows[i] = episodeRow{e, v, i == 0}
 	}
-	parts.First, parts.Rest = rows[:min(len(rows), firstEpisodes)], rows[min(len(rows), firstEpisodes):]
+	parts.First = rows[:min(len(rows), firstEpisodes)]
+	parts.Rest = rows[min(len(rows), firstEpisodes):]
 	return parts
 }
 

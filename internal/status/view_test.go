@@ -163,7 +163,9 @@ func TestRowsTellWaitingFromWork(t *testing.T) {
 func TestTheSlowestPacesAreListedThoughTheyDidNotWait(t *testing.T) {
 	b := sidecarBoard()
 	slow, short := stream("slow", 0), stream("short", 0)
-	slow.TPOT, short.TPOT, short.OutputTokens = new(0.08), new(0.5), new(int64(2))
+	slow.TPOT = new(0.08)
+	short.TPOT = new(0.5)
+	short.OutputTokens = new(int64(2))
 	b.AddRecord(slow)
 	b.AddRecord(short)
 	for range 2 * maxRequests {
@@ -187,7 +189,9 @@ func TestFailingAndCapacityAreShown(t *testing.T) {
 	b := sidecarBoard()
 	s := judged("m", verdict.Failing)
 	s.Finding.Ended, s.Finding.Failed = 10, load.Failures{Throttled: 4}
-	s.Capacity, s.Limit, s.Utilization = new(48.0), verdict.LimitSlots, new(0.83)
+	s.Capacity = new(48.0)
+	s.Limit = verdict.LimitSlots
+	s.Utilization = new(0.83)
 	b.AddTick(at(0), []verdict.Status{s}, nil)
 	wantText(t, b, "/", "failing · tokenpace", "failing throttled m", "40% of requests fail", "quota", "Failed 40%", "Carries 48 streams", "83% is in use", "Outcomes", "Episodes")
 	wantMarkup(t, b, "/api/v1/status", `"cause":"throttled"`, `"capacity_streams":48`, `"utilization_ratio":0.83`, `"capacity":"carries 48 streams`)

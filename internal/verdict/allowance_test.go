@@ -61,7 +61,8 @@ func TestEachAllowanceIsNeeded(t *testing.T) {
 					c.before(f)
 				}
 				c.after(f.run(40))
-				if f.run(6); partial {
+				f.run(6)
+				if partial {
 					f.run(40)
 				}
 				if slices.Contains(f.states, Contended) != (without != nil) {

@@ -156,7 +156,8 @@ func (m *model) restore(b *ModelBaseline) {
 	m.promise = slowdown{rules: m.rules, windows: 1}
 	m.peers = slowdown{rules: m.rules, windows: peerWindows}
 	m.slowShare = slowShare{proven: b.SlowShare}
-	m.queue, m.firstTokens = foreignQueue{rules: m.rules, usual: b.Lateness}, firstTokens{}
+	m.queue = foreignQueue{rules: m.rules, usual: b.Lateness}
+	m.firstTokens = firstTokens{}
 	solid := func(level float64) peak { return peakOf(level, b.Windows, int(m.SolidSteps)) }
 	m.room = room{solid(b.Room.Streams), solid(b.Room.ModelStreams), solid(b.Room.Context)}
 	m.capacity = capacity{ceiling: b.Ceiling, carried: peakOf(b.Carried, b.Windows, carriedWindows)}

@@ -48,7 +48,8 @@ func TestOneBurstDoesNotSetTheRoom(t *testing.T) {
 	f := newFeed(nil)
 	start := func(streams float64) { f.Wait(&load.Wait{Model: "m", Beside: load.Occupancy{Streams: streams}}) }
 	for i := range 20 {
-		if start(8); i == 10 {
+		start(8)
+		if i == 10 {
 			start(44)
 		}
 		f.run(0.25)

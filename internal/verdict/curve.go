@@ -78,7 +78,11 @@ func (c *curve) offer(o *observation, r reading, normal bool) {
 }
 
 // distrust drops what has not been learned yet.
-func (c *curve) distrust() { c.quarantine, c.admitted, c.fasterFor = c.quarantine[:0], 0, 0 }
+func (c *curve) distrust() {
+	c.quarantine = c.quarantine[:0]
+	c.admitted = 0
+	c.fasterFor = 0
+}
 
 // learn ends a step that read normal. Elapsed is its length in windows, or 0 if the model was idle.
 func (c *curve) learn(now, elapsed float64) {
@@ -169,12 +173,14 @@ func (c *curve) lower(elapsed, threshold float64) float64 {
 		return 1
 	}
 	// The first half gives the level time to arrive.
-	if c.fasterFor += elapsed; c.fasterFor <= c.FasterWindows/2 {
+	c.fasterFor += elapsed
+	if c.fasterFor <= c.FasterWindows/2 {
 		c.faster, c.fasterPeak = stat.EWMA{}, 0
 		return 1
 	}
 	c.faster.Add(c.level.Or(1), elapsed)
-	if c.fasterPeak = max(c.fasterPeak, c.level.Or(1)); c.fasterFor < c.FasterWindows {
+	c.fasterPeak = max(c.fasterPeak, c.level.Or(1))
+	if c.fasterFor < c.FasterWindows {
 		return 1
 	}
 	// Not so far that the slowest of that time would be suspect.
@@ -189,7 +195,8 @@ func (c *curve) lower(elapsed, threshold float64) float64 {
 }
 
 func (c *curve) refit() {
-	if c.fit, c.stale = nil, false; len(c.cells) > 0 {
+	c.fit, c.stale = nil, false
+	if len(c.cells) > 0 {
 		c.fit = newFit(c.cells, &c.Tuning)
 	}
 }

@@ -34,7 +34,8 @@ func (f *flow) step(elapsed float64, queued bool, by *Tuning) {
 	}
 	update(&f.instant, 0.5)
 	update(&f.recent, 1)
-	if update(&f.trend, by.TrendWindows); !queued {
+	update(&f.trend, by.TrendWindows)
+	if !queued {
 		update(&f.long, by.LongWindows)
 	}
 	f.arrived = 0

@@ -199,7 +199,9 @@ func (d *Detector) Stepped() bool { return d.lastStep == d.now }
 // usual gives what a tracker needs to know of a model.
 func (d *Detector) usual(m *model) load.Usual {
 	u := m.limits.Usual()
-	u.Pace, u.FirstToken, u.Trusted = m.usualPace(), m.firstTokens.curve, m.firstTokens.samples >= trustedPrompts
+	u.Pace = m.usualPace()
+	u.FirstToken = m.firstTokens.curve
+	u.Trusted = m.firstTokens.samples >= trustedPrompts
 	u.Steady = d.demand.steady && !m.surging(d.now) && m.curve.ready()
 	return u
 }

@@ -40,7 +40,8 @@ func TestAnEnginesTotalsAreEnough(t *testing.T) {
 		}
 		s := f.Status()[0]
 		between(t, "capacity", s.Capacity, 16, 16)
-		if between(t, "utilization", s.Utilization, 1.99, 2.01); s.Limit != LimitKVMemory {
+		between(t, "utilization", s.Utilization, 1.99, 2.01)
+		if s.Limit != LimitKVMemory {
 			t.Errorf("each %v: limit %q", every, s.Limit)
 		}
 	}

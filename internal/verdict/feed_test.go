@@ -49,8 +49,11 @@ func (f *feed) about(mean, spread float64) float64 {
 
 func (f *feed) sample() *load.Sample {
 	const tokens = 200
-	streams, rate, prompt := f.about(f.streams, 1), f.about(f.promptRate, 1), f.about(f.prompt, f.promptSpread)
-	step, stalled := (0.01+0.001*streams)*(1+f.noise*f.random.NormFloat64()), 40e-6*prompt*rate
+	streams := f.about(f.streams, 1)
+	rate := f.about(f.promptRate, 1)
+	prompt := f.about(f.prompt, f.promptSpread)
+	step := (0.01 + 0.001*streams) * (1 + f.noise*f.random.NormFloat64())
+	stalled := 40e-6 * prompt * rate
 	pace := step / (1 - stalled)
 	span := tokens * pace
 	s := &load.Sample{

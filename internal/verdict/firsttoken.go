@@ -46,7 +46,8 @@ func (f *firstTokens) add(one *load.FirstToken, calm bool, at float64, by *Tunin
 		c.tokens, c.seconds = c.tokens[:0], c.seconds[:0]
 		return
 	}
-	c.tokens, c.seconds = append(c.tokens, max(one.Tokens, 1)), append(c.seconds, one.Seconds)
+	c.tokens = append(c.tokens, max(one.Tokens, 1))
+	c.seconds = append(c.seconds, one.Seconds)
 	n := len(c.seconds)
 	if n <= c.Samples && n < promptBatch {
 		return

@@ -83,11 +83,15 @@ func (f *fit) fitSteps(bins []Cell, by *Tuning) {
 		return t[TermPace] - f.stalls(t) - f.carried(t[TermContext], t[TermOtherModels])
 	}
 	usual := f.means[TermStreams]
-	f.fastest, f.familiarStreams, f.fewestStreams, f.mostStreams = math.Inf(1), usual, usual, usual
+	f.fastest = math.Inf(1)
+	f.familiarStreams = usual
+	f.fewestStreams = usual
+	f.mostStreams = usual
 	for i := range bins {
 		bin := &bins[i]
 		t, streams := &bin.Means, bin.Means[TermStreams]
-		own, straight := bare(t), bare(&f.means)+f.costs[TermStreams]*(streams-usual)
+		own := bare(t)
+		straight := bare(&f.means) + f.costs[TermStreams]*(streams-usual)
 		// A curve that is too low breeds false alarms, so a bin above the line is believed.
 		step := max(own, straight+(own-straight)*bin.Requests/(bin.Requests+priorRequests))
 		f.steps = append(f.steps, stat.Knot{X: streams, Y: step, Weight: bin.Weight})
@@ -104,7 +108,8 @@ func (f *fit) fitSteps(bins []Cell, by *Tuning) {
 	f.paces.Isotonic()
 	// Sparse traffic spreads its few overlaps over several bins.
 	for i, steps := len(bins)-1, 0; i >= 0; i-- {
-		if steps += bins[i].Steps; float64(steps) >= by.SolidSteps {
+		steps += bins[i].Steps
+		if float64(steps) >= by.SolidSteps {
 			f.mostStreams = max(usual, bins[i].Means[TermStreams])
 			break
 		}
@@ -114,7 +119,8 @@ func (f *fit) fitSteps(bins []Cell, by *Tuning) {
 func (f *fit) fitCells(cells []Cell, all *Cell, by *Tuning) {
 	const priorRequests = 10
 	f.leastContext, f.mostContext = f.means[TermContext], f.means[TermContext]+all.deviation(TermContext)
-	f.longest, f.mostOtherModels = length(&f.means), f.means[TermOtherModels]
+	f.longest = length(&f.means)
+	f.mostOtherModels = f.means[TermOtherModels]
 	var squares, weight float64
 	for i := range cells {
 		c, t := &cells[i], &cells[i].Means

@@ -168,7 +168,11 @@ func (f *Flight) noteFailure(now time.Time, rec *request.Record) {
 
 func (f *Flight) split(at time.Time, rec *request.Record, evidence PhaseEvidence) FlightResult {
 	p := f.pipeline
-	rec.Transit, rec.ModelLoad, rec.Queue, rec.Prefill, rec.PhaseSource = nil, nil, nil, nil, ""
+	rec.Transit = nil
+	rec.ModelLoad = nil
+	rec.Queue = nil
+	rec.Prefill = nil
+	rec.PhaseSource = ""
 	reported, whole := evidence.Reported.Check(rec)
 	result := FlightResult{ReportInvalid: !whole}
 	transit := evidence.RoundTrip

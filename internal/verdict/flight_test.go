@@ -74,7 +74,8 @@ func TestAnyCallsGiveUsableFigures(t *testing.T) {
 				}))
 			},
 			"outputs": func(rt *rapid.T) {
-				r, gap := some(rt), rapid.SampledFrom([]time.Duration{-time.Millisecond, 0, 1, time.Second, time.Hour}).Draw(rt, "gap")
+				r := some(rt)
+				gap := rapid.SampledFrom([]time.Duration{-time.Millisecond, 0, 1, time.Second, time.Hour}).Draw(rt, "gap")
 				for range 6 {
 					now = now.Add(gap)
 					r.Output(request.Output{At: now, Events: 1, Tokens: float64(sizes.Draw(rt, "tokens")), Held: rapid.Bool().Draw(rt, "held")})

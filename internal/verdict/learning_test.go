@@ -163,7 +163,10 @@ func TestFirstRequestsAfterAnIdleSpellDecide(t *testing.T) {
 
 func TestSlowdownUnderRegularArrivalsIsContended(t *testing.T) {
 	s := newServer(t)
-	s.regular, s.rate, s.slots, s.step = true, 10, 64, func(int) float64 { return 0.01 }
+	s.regular = true
+	s.rate = 10
+	s.slots = 64
+	s.step = func(int) float64 { return 0.01 }
 	s.run(30)
 	s.step = func(int) float64 { return 0.0135 }
 	s.run(3)
@@ -172,7 +175,9 @@ func TestSlowdownUnderRegularArrivalsIsContended(t *testing.T) {
 
 func TestMoreClientsOnAServerThatCannotBatchAreNotContended(t *testing.T) {
 	s := newServer(t, func(c *verdict.Config) { c.Limits.Objective.TPOT = time.Second })
-	s.rate, s.clients, s.step = 0, 2, func(streams int) float64 { return 0.005 * float64(max(streams, 1)) }
+	s.rate = 0
+	s.clients = 2
+	s.step = func(streams int) float64 { return 0.005 * float64(max(streams, 1)) }
 	s.run(30)
 	s.clients = 4
 	s.run(10)
@@ -201,7 +206,8 @@ func TestResetLearnsTheNewPace(t *testing.T) {
 	s.run(3)
 	s.want(verdict.Contended)
 	s.pipeline.Reset(s.now)
-	if s.want(verdict.Learning); len(s.pipeline.Baselines().Models) > 0 {
+	s.want(verdict.Learning)
+	if len(s.pipeline.Baselines().Models) > 0 {
 		t.Error("a baseline outlived the reset")
 	}
 	s.changes = nil

@@ -144,7 +144,8 @@ func (m *model) againstPromise(o *observation, r reading) reading {
 	if o.Source == load.FromDuration {
 		scale *= 1 - min(m.curve.fit.stalls(&m.curve.fit.means)/m.usualPace(), 1)
 	}
-	r.ratio, r.cautious = min(plain, r.ratio*scale), min(plain, r.cautious*scale)
+	r.ratio = min(plain, r.ratio*scale)
+	r.cautious = min(plain, r.cautious*scale)
 	return r
 }
 
@@ -239,7 +240,8 @@ func (m *model) learnUsual(decoded Decoding, now float64) {
 		if m.curve.settled() {
 			decoded.Seconds /= max(1, m.curve.steadyLevel())
 		}
-		if m.unproven[0].add(decoded); now-m.provenAt < m.paceWindow {
+		m.unproven[0].add(decoded)
+		if now-m.provenAt < m.paceWindow {
 			return
 		}
 		if m.unproven[1].Tokens > 0 {

@@ -58,11 +58,13 @@ func TestALabelIsEarnedAndKeptUntilItsRelease(t *testing.T) {
 		t.Errorf("a refused model has the label %q; concurrency %d", label, served.Concurrency)
 	}
 	label := served.Finish(start(), &request.Record{Outcome: request.OK}, verdict.PhaseEvidence{}).Label
-	if p.Tick(start().Add(cfg.ModelTTL)); label != "m" || dropped != "" || len(p.Status()) != 1 {
+	p.Tick(start().Add(cfg.ModelTTL))
+	if label != "m" || dropped != "" || len(p.Status()) != 1 {
 		t.Errorf("label %q, dropped %q", label, dropped)
 	}
 	served.Release(start())
-	if p.Tick(start().Add(cfg.ModelTTL)); dropped != "m" || len(p.Status()) != 0 {
+	p.Tick(start().Add(cfg.ModelTTL))
+	if dropped != "m" || len(p.Status()) != 0 {
 		t.Errorf("dropped %q, and still judging %v", dropped, p.Status())
 	}
 }

@@ -9,7 +9,8 @@ func (b *ModelBaseline) SlowerThan(reference *ModelBaseline, cfg Config) bool {
 		return false
 	}
 	by := newRules(cfg)
-	f, threshold := newFit(reference.Cells, &by.Tuning), cfg.Limits.UnexplainedRatio
+	f := newFit(reference.Cells, &by.Tuning)
+	threshold := cfg.Limits.UnexplainedRatio
 	test := slowdown{rules: &by}
 	for i := range b.Cells {
 		o := b.Cells[i].observation()

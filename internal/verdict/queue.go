@@ -44,7 +44,8 @@ type foreignQueue struct {
 func (m *model) weighWait(w *load.Wait, surging bool) {
 	const maxLateness, prefillMargin, mostSlowness = 4, 1.25, 4
 	q, late := &m.queue, m.Late(m.usualPace())
-	if q.open.requests++; w.Least <= late {
+	q.open.requests++
+	if w.Least <= late {
 		// In a queue of our own, streams that seem to run may have been preempted.
 		if recent := &m.meter.window; recent.queuedSeconds <= recent.seconds/2 {
 			m.room.note(w.Beside)
@@ -54,7 +55,9 @@ func (m *model) weighWait(w *load.Wait, surging bool) {
 	q.open.late++
 	// A prompt that is prefilled in chunks slows down with the steps.
 	ahead := w.Ahead * stat.Clamp(m.meter.window.pace()/(m.usualPace()+1e-9), 1, mostSlowness)
-	excess, prefilling, full := w.Least-prefillMargin*ahead, ahead/w.Seconds, m.RoomShare
+	excess := w.Least - prefillMargin*ahead
+	prefilling := ahead / w.Seconds
+	full := m.RoomShare
 	if surging {
 		full = m.SurgeRoomShare
 	}
@@ -80,7 +83,9 @@ func (q *foreignQueue) judge(now float64, ready bool) {
 	}
 	// Both halves of the time must show it, so that one pause is not a verdict.
 	var newer, older waits
-	first, span, enough := len(q.closed), q.ForeignWindows*q.window, q.StepRequests/2
+	first := len(q.closed)
+	span := q.ForeignWindows * q.window
+	enough := q.StepRequests / 2
 	onset, recovered := now, now
 	for ; first > 0 && now-q.closed[first-1].at < q.MemoryWindows*q.window; first-- {
 		w := &q.closed[first-1]

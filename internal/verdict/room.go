@@ -45,7 +45,9 @@ func peakOf(level, at float64, occasions int) peak {
 type room struct{ streams, modelStreams, context peak }
 
 func (r *room) note(o load.Occupancy) {
-	r.streams.open, r.modelStreams.open, r.context.open = max(r.streams.open, o.Streams), max(r.modelStreams.open, o.ModelStreams), max(r.context.open, o.Context)
+	r.streams.open = max(r.streams.open, o.Streams)
+	r.modelStreams.open = max(r.modelStreams.open, o.ModelStreams)
+	r.context.open = max(r.context.open, o.Context)
 }
 
 func (r *room) known() load.Occupancy {

@@ -99,7 +99,8 @@ func (s *server) run(windows float64) {
 
 func (s *server) decode(c *call) (done bool) {
 	c.sent++
-	if done = c.sent == c.tokens; !c.unstreamed && (done || c.sent%s.perEvent == 0) {
+	done = c.sent == c.tokens
+	if !c.unstreamed && (done || c.sent%s.perEvent == 0) {
 		c.flight.Output(request.Output{At: s.now, Events: 1, Disturbed: s.disturbed})
 	}
 	if done {

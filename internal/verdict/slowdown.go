@@ -71,7 +71,8 @@ type slowShare struct {
 
 func (s *slowShare) add(slow bool, requests, enough float64) {
 	const memory = 2000 // requests
-	if s.newer.Add(stat.Indicator(slow), requests); s.newer.Weight >= enough {
+	s.newer.Add(stat.Indicator(slow), requests)
+	if s.newer.Weight >= enough {
 		s.proven.Fade(1 - s.older.Weight/memory)
 		s.proven.Add(s.older.Or(0), s.older.Weight)
 		s.newer, s.older = stat.EWMA{}, s.newer
@@ -229,7 +230,8 @@ func (s *slowdown) changePoint(now, level, sign float64) float64 {
 	var sum, best float64
 	for i := len(s.closed) - 1; i >= 0; i-- {
 		t := &s.closed[i]
-		if sum += sign * t.requests * (t.mean(t.bounded) - level); sum > best {
+		sum += sign * t.requests * (t.mean(t.bounded) - level)
+		if sum > best {
 			best, now = sum, t.from
 		}
 	}
@@ -308,7 +310,8 @@ func (s *slowdown) ratio(threshold float64) float64 {
 	if t.requests < s.EnoughRequests/2 {
 		return 0
 	}
-	ratio, guess := t.mean(t.ratio), t.mean(t.novelty) >= s.Extrapolated || t.mean(t.cautious) < 1
+	ratio := t.mean(t.ratio)
+	guess := t.mean(t.novelty) >= s.Extrapolated || t.mean(t.cautious) < 1
 	if guess && !s.on && ratio >= threshold {
 		return 0
 	}

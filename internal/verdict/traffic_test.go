@@ -26,7 +26,8 @@ func TestFailuresAreReportedWithTheirCauseAndClear(t *testing.T) {
 		s.run(10)
 		s.refusal = nil
 		s.run(1.2)
-		if s.want(verdict.Healthy); len(s.changes) != 2 {
+		s.want(verdict.Healthy)
+		if len(s.changes) != 2 {
 			t.Errorf("%s: changes %+v", cause, s.changes)
 		}
 	}
@@ -60,9 +61,12 @@ func TestAFewFailuresAreNoVerdict(t *testing.T) {
 
 func TestSparseFailuresHoldBetweenRequests(t *testing.T) {
 	s := newServer(t)
-	s.regular, s.rate, s.refusal = true, 0.01, &request.Record{Outcome: request.Throttled}
+	s.regular = true
+	s.rate = 0.01
+	s.refusal = &request.Record{Outcome: request.Throttled}
 	s.run(60)
-	if s.want(verdict.Failing); len(s.changes) != 1 {
+	s.want(verdict.Failing)
+	if len(s.changes) != 1 {
 		t.Errorf("changes: %+v", s.changes)
 	}
 	s.rate = 0
@@ -102,7 +106,8 @@ func TestUnstreamedOverloadIsSaturated(t *testing.T) {
 			}
 			s.rate, s.clients = 0, 65
 			for i := range 40 {
-				if s.run(0.2); c.gauge {
+				s.run(0.2)
+				if c.gauge {
 					s.pipeline.Engine(request.Gauges{At: s.now, Running: float64(len(s.running)), Waiting: float64(len(s.waiting))})
 				}
 				if i >= 14 {
@@ -125,7 +130,8 @@ func TestUnstreamedSlowdownIsContended(t *testing.T) {
 		s.slowdown = 1.5
 		s.run(4)
 		status := s.want(verdict.Contended)
-		if between(t, "unexplained ratio", status.UnexplainedRatio, 1.35, 1.8); !status.Finding.FromDurations {
+		between(t, "unexplained ratio", status.UnexplainedRatio, 1.35, 1.8)
+		if !status.Finding.FromDurations {
 			t.Error("the finding does not say what it rests on")
 		}
 	}
@@ -133,7 +139,9 @@ func TestUnstreamedSlowdownIsContended(t *testing.T) {
 
 func TestFullerBatchOfUnstreamedCallsIsHealthy(t *testing.T) {
 	s := newServer(t)
-	s.unstreamed, s.slots, s.step = 1, 64, func(streams int) float64 { return 0.03 + 0.0005*float64(streams) }
+	s.unstreamed = 1
+	s.slots = 64
+	s.step = func(streams int) float64 { return 0.03 + 0.0005*float64(streams) }
 	s.rate = 1
 	s.run(20)
 	s.rate = 8
@@ -149,7 +157,8 @@ func TestAServerThatHangsOnUnstreamedCallsHasStalled(t *testing.T) {
 	s.run(20)
 	s.pass(15)
 	s.never(verdict.Contended)
-	if s.pass(15); s.want(verdict.Contended).Cause != verdict.Stalled {
+	s.pass(15)
+	if s.want(verdict.Contended).Cause != verdict.Stalled {
 		t.Errorf("cause %s", s.status().Cause)
 	}
 }
@@ -161,11 +170,13 @@ func TestOnlyTimedRepliesKeepTheProbeAway(t *testing.T) {
 		t.Error("streams are nothing to judge by")
 	}
 	s.unstreamed = 1
-	if s.run(2); !unjudged() {
+	s.run(2)
+	if !unjudged() {
 		t.Error("unstreamed calls keep the probe away")
 	}
 	s.unstreamed, s.probe = 0, true
-	if s.run(2); !unjudged() {
+	s.run(2)
+	if !unjudged() {
 		t.Error("a probe keeps the next away")
 	}
 }
@@ -173,14 +184,16 @@ func TestOnlyTimedRepliesKeepTheProbeAway(t *testing.T) {
 func TestCapacityIsWhereAQueueHasFormed(t *testing.T) {
 	s := learned(t)
 	status := s.status()
-	if between(t, "carried", status.Carried, 1.5, 4); status.Capacity != nil || status.Utilization != nil {
+	between(t, "carried", status.Carried, 1.5, 4)
+	if status.Capacity != nil || status.Utilization != nil {
 		t.Errorf("a capacity before any limit was met: %+v", status)
 	}
 	s.rate, s.clients = 0, 24
 	s.run(4)
 	status = s.want(verdict.Saturated)
 	between(t, "capacity", status.Capacity, 8, 8)
-	if between(t, "utilization", status.Utilization, 2.9, 3.1); status.Limit != verdict.LimitSlots {
+	between(t, "utilization", status.Utilization, 2.9, 3.1)
+	if status.Limit != verdict.LimitSlots {
 		t.Errorf("limit %q", status.Limit)
 	}
 	s.clients = 4
@@ -189,12 +202,14 @@ func TestCapacityIsWhereAQueueHasFormed(t *testing.T) {
 
 	stated := verdict.DefaultConfig().Limits
 	stated.CapacityStreams = 5
-	if s.pipeline.SetLimits(stated, nil); s.status().Limit != verdict.LimitStated || *s.status().Capacity != 5 {
+	s.pipeline.SetLimits(stated, nil)
+	if s.status().Limit != verdict.LimitStated || *s.status().Capacity != 5 {
 		t.Errorf("the lesser, stated limit is not given: %+v", s.status())
 	}
 	s.pipeline.SetLimits(verdict.DefaultConfig().Limits, nil)
 	s.slots, s.clients = 64, 12
-	if s.run(6); s.status().Capacity != nil {
+	s.run(6)
+	if s.status().Capacity != nil {
 		t.Errorf("a capacity of %g outlived 12 streams without a queue", *s.status().Capacity)
 	}
 }
@@ -202,7 +217,8 @@ func TestCapacityIsWhereAQueueHasFormed(t *testing.T) {
 func TestAQueueOfOthersSetsNoCapacity(t *testing.T) {
 	s := learned(t)
 	s.delay = 3 * time.Second
-	if s.run(10); s.want(verdict.Contended).Capacity != nil {
+	s.run(10)
+	if s.want(verdict.Contended).Capacity != nil {
 		t.Errorf("capacity %g", *s.status().Capacity)
 	}
 }
@@ -214,7 +230,8 @@ func TestTheEngineVetoesAQueue(t *testing.T) {
 		s.pipeline.Engine(request.Gauges{At: s.now, Running: float64(len(s.running) + len(s.waiting))})
 		s.run(0.5)
 	}
-	if s.want(verdict.Healthy); len(s.changes) > 0 {
+	s.want(verdict.Healthy)
+	if len(s.changes) > 0 {
 		t.Errorf("changes: %+v", s.changes)
 	}
 }

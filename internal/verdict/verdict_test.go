@@ -56,7 +56,8 @@ func TestSlowdownIsReportedWhileItOverloadsTheServer(t *testing.T) {
 	s.run(2)
 	s.changes = nil
 	s.run(20)
-	if between(t, "streams", s.want(verdict.Contended).Streams, 25, 64); len(s.changes) > 0 {
+	between(t, "streams", s.want(verdict.Contended).Streams, 25, 64)
+	if len(s.changes) > 0 {
 		t.Errorf("changes: %+v", s.changes)
 	}
 }
@@ -144,7 +145,8 @@ func TestServerThatStartsNothingIsContended(t *testing.T) {
 
 func TestHiddenThinkingIsNoQueue(t *testing.T) {
 	s := learned(t)
-	s.delay, s.edit = 3*time.Second, func(r *request.Record) { r.HiddenWork = true }
+	s.delay = 3 * time.Second
+	s.edit = func(r *request.Record) { r.HiddenWork = true }
 	s.run(10)
 	between(t, "queue pressure", s.want(verdict.Healthy).QueuePressure, 0, 0)
 	s.never(verdict.Contended)

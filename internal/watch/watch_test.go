@@ -126,7 +126,8 @@ func TestBadTargetsAreShownAndHoldUpNoOther(t *testing.T) {
 				t.Errorf("/metrics lacks %s", want)
 			}
 		}
-		if stop(); scrapes.Load() != 120 {
+		stop()
+		if scrapes.Load() != 120 {
 			t.Errorf("%d scrapes in ten minutes", scrapes.Load())
 		}
 

@@ -27,7 +27,8 @@ type compressedBody struct {
 
 // newCompressedBody returns nil for a body that is not compressed.
 func newCompressedBody(encoding string, budget Budget) *compressedBody {
-	if encoding = strings.ToLower(strings.TrimSpace(encoding)); encoding == "" || encoding == "identity" {
+	encoding = strings.ToLower(strings.TrimSpace(encoding))
+	if encoding == "" || encoding == "identity" {
 		return nil
 	}
 	return &compressedBody{encoding: encoding, held: buffer{limit: maxCompressedRequest, budget: budget}}

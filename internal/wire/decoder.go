@@ -229,7 +229,8 @@ func (d *Decoder) skim(piece []byte) {
 	if d.inLines && d.pastRatio(piece) {
 		large.invalid = true
 	}
-	if large.write(piece); large.complete {
+	large.write(piece)
+	if large.complete {
 		d.large, d.skimmed = nil, true
 		d.dispatch(large.out)
 		d.skimmed = false
@@ -242,11 +243,13 @@ func (d *Decoder) emit(delta Delta) {
 		delta = Delta{Choice: delta.Choice, Finish: delta.Finish}
 	}
 	if delta.Finish != Unfinished {
-		d.lastFinished, d.Aborted = delta.Choice, d.Aborted || delta.Finish == Aborted
+		d.lastFinished = delta.Choice
+		d.Aborted = d.Aborted || delta.Finish == Aborted
 	}
 	says := delta.Kind != NoText || delta.Finish != Unfinished || delta.Tokens > 0 || delta.Opens || delta.Blank
 	if says && d.Streamed && delta.Choice < MaxChoices {
-		d.emitted, d.answered = d.emitted || delta.Kind != NoText, d.answered || delta.Kind == Answer
+		d.emitted = d.emitted || delta.Kind != NoText
+		d.answered = d.answered || delta.Kind == Answer
 		d.sink.Delta(delta)
 	}
 }

@@ -59,7 +59,9 @@ type Size struct {
 
 // Add adds another size.
 func (s *Size) Add(other Size) {
-	s.Bytes, s.Words, s.Dense = s.Bytes+other.Bytes, s.Words+other.Words, s.Dense+other.Dense
+	s.Bytes += other.Bytes
+	s.Words += other.Words
+	s.Dense += other.Dense
 }
 
 // addText adds a JSON string; any other value adds nothing.
@@ -122,7 +124,8 @@ func sizeOf(raw []byte) Size {
 			size.Dense++
 		case c == '\\':
 			const hexDigits = 4
-			if i++; i+hexDigits < len(raw) && raw[i] == 'u' {
+			i++
+			if i+hexDigits < len(raw) && raw[i] == 'u' {
 				if string(raw[i+1:i+3]) != "00" || raw[i+3] >= '8' {
 					letter, size.Dense = inWord, size.Dense+3
 				}

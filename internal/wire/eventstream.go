@@ -44,7 +44,8 @@ func (f *eventStreamFramer) write(p []byte) {
 			f.toSkip = missing
 			continue
 		}
-		if p = p[n:]; f.length() == int64(len(f.message.bytes)) {
+		p = p[n:]
+		if f.length() == int64(len(f.message.bytes)) {
 			f.read()
 		}
 	}

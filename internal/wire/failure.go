@@ -26,7 +26,8 @@ func (d *Decoder) fail(fields value) {
 
 // failWith keeps the first status that is not 0.
 func (d *Decoder) failWith(status int) {
-	if d.Failed = true; d.FailureStatus == 0 {
+	d.Failed = true
+	if d.FailureStatus == 0 {
 		d.FailureStatus = status
 	}
 }

@@ -39,7 +39,8 @@ func (f *formScanner) write(p []byte) {
 	for len(p) > 0 {
 		piece, rest, ended := bytes.Cut(p, []byte("\n"))
 		f.line = append(f.line, piece[:min(len(piece), maxFormLine-len(f.line))]...)
-		if p = rest; ended {
+		p = rest
+		if ended {
 			f.readLine(bytes.TrimRight(f.line, " \t\r"))
 			f.line = f.line[:0]
 		}

@@ -102,7 +102,8 @@ func (z *inflater) Read(p []byte) (n int, err error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
-	if p[0], err = z.ReadByte(); err != nil {
+	p[0], err = z.ReadByte()
+	if err != nil {
 		return 0, err
 	}
 	n = copy(p[1:], z.input)

@@ -78,14 +78,16 @@ func containerEnd(b []byte, i int) (end, deepest int) {
 		// Setting this bit turns square brackets into braces.
 		switch c := b[i]; {
 		case c == '"':
-			if i = stringEnd(b, i) - 1; i < 0 {
+			i = stringEnd(b, i) - 1
+			if i < 0 {
 				return -1, deepest
 			}
 		case c|0x20 == '{':
 			depth++
 			deepest = max(deepest, depth)
 		case c|0x20 == '}':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i + 1, deepest
 			}
 		}
@@ -102,7 +104,8 @@ func (v value) membersFrom(offset int) iter.Seq2[[]byte, value] {
 		for i := offset; v.isObject(); {
 			var key []byte
 			var member value
-			if key, member, i = v.memberAt(i); member == nil || !yield(key, member) {
+			key, member, i = v.memberAt(i)
+			if member == nil || !yield(key, member) {
 				return
 			}
 		}
@@ -110,7 +113,8 @@ func (v value) membersFrom(offset int) iter.Seq2[[]byte, value] {
 }
 
 func (v value) memberAt(i int) (key []byte, member value, next int) {
-	if i = skipSpace(v, i); i >= len(v) || v[i] != '"' {
+	i = skipSpace(v, i)
+	if i >= len(v) || v[i] != '"' {
 		return nil, nil, i
 	}
 	end := stringEnd(v, i)
@@ -135,7 +139,8 @@ func (v value) elements() iter.Seq[value] {
 	return func(yield func(value) bool) {
 		for i := 1; v.isArray(); {
 			var element value
-			if element, i = v.itemAt(i); element == nil || !yield(element) {
+			element, i = v.itemAt(i)
+			if element == nil || !yield(element) {
 				return
 			}
 		}

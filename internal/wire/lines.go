@@ -62,7 +62,8 @@ func (s *lineSplitter) finish(rest []byte) {
 		s.reader.readLine(rest)
 		return
 	}
-	if s.hold(rest); !s.overflow {
+	s.hold(rest)
+	if !s.overflow {
 		s.reader.readLine(s.partial.bytes)
 	}
 	s.partial.reset()

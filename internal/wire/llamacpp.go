@@ -38,7 +38,8 @@ func readLlamaCpp(d *Decoder, event value) {
 			d.noteError(v)
 		}
 	}
-	if d.noteChoiceUsage(delta.Choice, usage); timings.isObject() {
+	d.noteChoiceUsage(delta.Choice, usage)
+	if timings.isObject() {
 		d.readLlamaCppTimings(delta.Choice, timings, usage.Input)
 	}
 	d.emit(delta)
@@ -47,7 +48,8 @@ func readLlamaCpp(d *Decoder, event value) {
 // readLlamaCppTimings notes the timings of one choice, which llama.cpp also adds
 // to its OpenAI-style replies. Input is the prompt's length if the event gives it.
 func (d *Decoder) readLlamaCppTimings(choice int, timings value, input int64) {
-	cached, output := timings.get("cache_n").count(), timings.get("predicted_n").count()
+	cached := timings.get("cache_n").count()
+	output := timings.get("predicted_n").count()
 	// Builds without cache_n leave the cached part out of prompt_n.
 	if cached != Unknown || input == Unknown {
 		input = sum(timings.get("prompt_n").count(), cached)

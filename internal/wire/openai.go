@@ -230,7 +230,8 @@ func (d *Decoder) readOpenAIDelta(fields value, delta *Delta) {
 	for key, v := range fields.members() {
 		switch string(key) {
 		case "content":
-			if delta.addText(Answer, v); v.isArray() {
+			delta.addText(Answer, v)
+			if v.isArray() {
 				readContentParts(v, Answer, delta)
 			}
 		case "role":

@@ -38,7 +38,8 @@ type RequestScanner struct {
 // ScanRequest returns a scanner for a request to route, given its headers by name.
 func ScanRequest(route Route, header func(name string) string, budget Budget) *RequestScanner {
 	s := &RequestScanner{route: route, skim: skimmer{wanted: wantedOfRequest, budget: budget}}
-	if s.compressed = newCompressedBody(header("Content-Encoding"), budget); s.compressed == nil {
+	s.compressed = newCompressedBody(header("Content-Encoding"), budget)
+	if s.compressed == nil {
 		s.form = newFormScanner(header("Content-Type"))
 	}
 	return s

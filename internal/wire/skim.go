@@ -67,7 +67,8 @@ func (s *skimmer) write(p []byte) {
 		switch s.token {
 		case keyToken, stringToken:
 			if s.kept < 0 && !s.escaped {
-				if i = s.skipString(p, i); i == len(p) {
+				i = s.skipString(p, i)
+				if i == len(p) {
 					return
 				}
 				c = p[i]
@@ -204,7 +205,8 @@ func (s *skimmer) admit(c byte) detail {
 	if kept == nothing || (c == '{' || c == '[') && s.depth == maxSkimDepth || !s.hasRoom() {
 		return nothing
 	}
-	if parent.items++; parent.items > 1 {
+	parent.items++
+	if parent.items > 1 {
 		s.out = append(s.out, ',')
 	}
 	if parent.object {

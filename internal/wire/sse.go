@@ -58,7 +58,8 @@ func (f *sseFramer) readLongLine(piece []byte, first bool) {
 		}
 	}
 	for ; len(piece) > 0 && f.fieldRead >= 0 && f.fieldRead < len(dataField); piece = piece[1:] {
-		if f.fieldRead++; piece[0] != dataField[f.fieldRead-1] {
+		f.fieldRead++
+		if piece[0] != dataField[f.fieldRead-1] {
 			f.fieldRead = -1
 		}
 	}

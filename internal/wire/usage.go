@@ -13,7 +13,8 @@ func noUsage() Usage { return Usage{Unknown, Unknown, Unknown, Unknown} }
 // update takes the counts that are known. No prompt is empty, so an input of 0 is a placeholder.
 func (u *Usage) update(next Usage) {
 	if next.Input == 0 {
-		if next.Input, next.Cached = Unknown, Unknown; next.Output <= 0 {
+		next.Input, next.Cached = Unknown, Unknown
+		if next.Output <= 0 {
 			return
 		}
 	}
@@ -76,7 +77,8 @@ func (d *Decoder) noteChoiceUsage(index int, usage Usage) {
 	d.choiceAt(index).usage.update(usage)
 	total, counted := noUsage(), int64(0)
 	for i := range d.perChoice {
-		if total = total.plus(d.perChoice[i].usage); d.perChoice[i].usage.Input != Unknown {
+		total = total.plus(d.perChoice[i].usage)
+		if d.perChoice[i].usage.Input != Unknown {
 			counted++
 		}
 	}

@@ -38,7 +38,8 @@ func lookUp(mapping *yaml.Node, key string) (found *yaml.Node) {
 
 // Value is the text of the scalar under keys, or "".
 func Value(node *yaml.Node, keys ...string) string {
-	if node = Get(node, keys...); IsNull(node) || node.Kind != yaml.ScalarNode {
+	node = Get(node, keys...)
+	if IsNull(node) || node.Kind != yaml.ScalarNode {
 		return ""
 	}
 	return node.Value
@@ -46,7 +47,8 @@ func Value(node *yaml.Node, keys ...string) string {
 
 // Items is the content of the sequence under keys, or nil.
 func Items(node *yaml.Node, keys ...string) []*yaml.Node {
-	if node = Get(node, keys...); node == nil || node.Kind != yaml.SequenceNode {
+	node = Get(node, keys...)
+	if node == nil || node.Kind != yaml.SequenceNode {
 		return nil
 	}
 	return node.Content
@@ -77,7 +79,11 @@ func Sequence(items ...*yaml.Node) *yaml.Node {
 
 // Assign gives node another value, and keeps its comments.
 func Assign(node, value *yaml.Node) {
-	node.Kind, node.Tag, node.Style, node.Value, node.Content = value.Kind, value.Tag, value.Style, value.Value, value.Content
+	node.Kind = value.Kind
+	node.Tag = value.Tag
+	node.Style = value.Style
+	node.Value = value.Value
+	node.Content = value.Content
 }
 
 // Delete takes child out of a sequence, or out of a mapping together with its key.

@@ -175,7 +175,8 @@ func (s *splicer) blockEntries(origin *yaml.Node, kept []int, added map[int][]*y
 	}
 	insert(s.lineStart(first), added[-1])
 	for i := 0; i < len(origin.Content); i += size {
-		start, end := s.entryStart(origin, i), s.linesEnd(origin.Content[i+size-1], indent)
+		start := s.entryStart(origin, i)
+		end := s.linesEnd(origin.Content[i+size-1], indent)
 		switch {
 		case slices.Contains(kept, i):
 			insert(end, added[i])

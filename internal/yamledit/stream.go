@@ -56,7 +56,8 @@ func (s *Stream) expand(node *yaml.Node, aliased bool) *yaml.Node {
 	case node.Kind == yaml.AliasNode:
 		copied = *s.expand(node.Alias, true)
 	default:
-		copied.Anchor, copied.Content = "", make([]*yaml.Node, len(node.Content))
+		copied.Anchor = ""
+		copied.Content = make([]*yaml.Node, len(node.Content))
 		for i, child := range node.Content {
 			copied.Content[i] = s.expand(child, aliased)
 		}

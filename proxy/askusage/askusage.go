@@ -110,7 +110,8 @@ type gunzipper struct {
 
 func (g *gunzipper) Read(p []byte) (n int, err error) {
 	if g.decoded == nil {
-		if g.decoded, err = gzip.NewReader(g.ReadCloser); err != nil {
+		g.decoded, err = gzip.NewReader(g.ReadCloser)
+		if err != nil {
 			return 0, err
 		}
 	}

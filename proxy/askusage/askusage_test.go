@@ -74,7 +74,8 @@ func TestARefusedEditIsSentAgainAsItCame(t *testing.T) {
 			}
 			return reply.Result(), nil
 		})
-		if _ = resp.Body.Close(); resp.StatusCode != http.StatusOK {
+		_ = resp.Body.Close()
+		if resp.StatusCode != http.StatusOK {
 			t.Errorf("status %d", resp.StatusCode)
 		}
 	}

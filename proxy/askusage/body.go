@@ -49,7 +49,8 @@ func (h *heldBody) fill(req *http.Request, limit int64) (whole bool) {
 		h.memory.Give(outgrown)
 		for len(data) < cap(data) {
 			n, err := req.Body.Read(data[len(data):cap(data)])
-			if data = data[:len(data)+n]; err != nil {
+			data = data[:len(data)+n]
+			if err != nil {
 				return errors.Is(err, io.EOF) && int64(len(data)) <= limit
 			}
 		}
@@ -74,7 +75,9 @@ func (h *heldBody) askForUsage() (change *splice, model string) {
 	if edited == nil {
 		return nil, ""
 	}
-	start, tail, shorter := 0, 0, min(len(original), len(edited))
+	start := 0
+	tail := 0
+	shorter := min(len(original), len(edited))
 	for start < shorter && original[start] == edited[start] {
 		start++
 	}

@@ -152,7 +152,8 @@ func (b *Budget) TakeVital(n int64) bool {
 	}
 	b.mu.Lock()
 	defer b.unlock()
-	if b.reclaim(n); b.used()+n > b.size+int64(vitalOverdraft*float64(b.size)) {
+	b.reclaim(n)
+	if b.used()+n > b.size+int64(vitalOverdraft*float64(b.size)) {
 		b.unreported = append(b.unreported, Request)
 		return false
 	}

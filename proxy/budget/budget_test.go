@@ -96,7 +96,8 @@ func TestAnAccountReturnsExactlyWhatItHolds(t *testing.T) {
 	}
 	account.Give(4)
 	account.Close()
-	if account.Give(4); b.inUse() != 100 {
+	account.Give(4)
+	if b.inUse() != 100 {
 		t.Errorf("%d bytes are in use, want 100", b.inUse())
 	}
 }
@@ -110,7 +111,8 @@ func TestMemoryThatNobodyBookedLeavesLessForTraffic(t *testing.T) {
 		{45, 5}, {45, 5}, // a burst that has ended, whose buffers linger in pools
 		{30, 30}, {900, 60}, {2, 2},
 	} {
-		if b.reconcile(uint64(cycle+1), step.live*mib); b.inUse() != step.want*mib {
+		b.reconcile(uint64(cycle+1), step.live*mib)
+		if b.inUse() != step.want*mib {
 			t.Errorf("cycle %d: %d MiB in use, want %d", cycle+1, b.inUse()/mib, step.want)
 		}
 		if b.Take(Edit, 20*mib) != (step.want <= 20) {

@@ -58,7 +58,8 @@ func withServer(t *testing.T, test func(*testing.T, *ledger, pipes)) {
 		go func() { _ = server.Serve(listener) }()
 		test(t, b, front)
 		_ = server.Close()
-		if time.Sleep(time.Minute); b.inUse() != 0 {
+		time.Sleep(time.Minute)
+		if b.inUse() != 0 {
 			t.Errorf("%d bytes were not returned", b.inUse())
 		}
 	})
@@ -123,7 +124,8 @@ func TestARequestWaitsForAnIdleConnectionRatherThanBeRefused(t *testing.T) {
 			t.Errorf("waited %v, and %v was counted", time.Since(began), b.shed)
 		}
 		b.Give(1)
-		if began = time.Now(); b.TakeRequest(b.size) || time.Since(began) != 0 || b.count(Request) != 1 {
+		began = time.Now()
+		if b.TakeRequest(b.size) || time.Since(began) != 0 || b.count(Request) != 1 {
 			t.Errorf("a request that cannot fit waited %v, and %v was counted", time.Since(began), b.shed)
 		}
 	})
@@ -136,7 +138,8 @@ func TestADroppedConnectionServesARequestThatHasComeAndAnswersNoHalfOfOne(t *tes
 		time.Sleep(newGrace)
 		b.TakeVital(b.size)
 		defer b.Give(b.size)
-		if synctest.Wait(); b.count(IdleConnection) != 2 || !get(whole, "") {
+		synctest.Wait()
+		if b.count(IdleConnection) != 2 || !get(whole, "") {
 			t.Errorf("the request was lost, or %v was counted", b.shed)
 		}
 		if got, _ := io.ReadAll(half); len(got) > 0 {
@@ -178,7 +181,8 @@ func TestTheUploadsOfAnHTTP2ConnectionShareItsWindow(t *testing.T) {
 		for _, want := range []int64{size, 2 * size, UploadWindow, UploadWindow} {
 			req, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://h/wait", strings.NewReader(strings.Repeat("x", size)))
 			go func() { _, _ = transport.RoundTrip(req) }() //nolint:bodyclose // it is cancelled
-			if synctest.Wait(); b.inUse() != connCost+http2Cost+want {
+			synctest.Wait()
+			if b.inUse() != connCost+http2Cost+want {
 				t.Errorf("%d bytes are booked for uploads, want %d", b.inUse()-connCost-http2Cost, want)
 			}
 		}

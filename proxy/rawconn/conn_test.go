@@ -68,7 +68,8 @@ func TestOnCloseIsCalledOnceUnlessStopped(t *testing.T) {
 		calls := 0
 		stopEarlier := near.OnClose(func() { t.Error("a replaced function was called") })
 		stop := near.OnClose(func() { calls++ })
-		if stopEarlier(); stopped {
+		stopEarlier()
+		if stopped {
 			stop()
 		}
 		_, _ = near.Close(), near.Close()

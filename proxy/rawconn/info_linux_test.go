@@ -31,7 +31,8 @@ func TestOnlyAnOrderlyCloseOrAnUnwrittenRequestIsProof(t *testing.T) {
 		for _, step := range steps {
 			switch step {
 			case 'w':
-				if _, _ = near.Write([]byte("request")); hungUp {
+				_, _ = near.Write([]byte("request"))
+				if hungUp {
 					awaitHangUp(near, 0)
 				}
 			case 'r':
@@ -46,7 +47,8 @@ func TestOnlyAnOrderlyCloseOrAnUnwrittenRequestIsProof(t *testing.T) {
 				awaitHangUp(near, unix.POLLRDHUP)
 			}
 		}
-		if _ = near.Close(); near.ClosedBefore(offset) != want {
+		_ = near.Close()
+		if near.ClosedBefore(offset) != want {
 			t.Errorf("%s: ClosedBefore is not %v", steps, want)
 		}
 	}

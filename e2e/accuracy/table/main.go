@@ -26,7 +26,8 @@ func main() {
 		if !only.MatchString(name) {
 			return
 		}
-		if rows++; rows == 1 {
+		rows++
+		if rows == 1 {
 			fmt.Println("| Engine and load | Replies | Requests | Unsplit | Median queue | Queue, median excess | Prefill, median error | p90 | TPOT, median error |")
 			fmt.Println("|---|---|--:|--:|--:|--:|--:|--:|--:|")
 		}
@@ -62,7 +63,8 @@ func main() {
 // onLlama offers a share of what llama.cpp can serve on this machine.
 func onLlama(t harness.T, share float64, load accuracy.Load) []accuracy.Trial {
 	llama := harness.LlamaServer(t)
-	burst, start := accuracy.Load{Requests: 12, PerSecond: 1000, Kinds: load.Kinds}, time.Now()
+	burst := accuracy.Load{Requests: 12, PerSecond: 1000, Kinds: load.Kinds}
+	start := time.Now()
 	burst.Offer(t, llama.URL)
 	load.PerSecond = share * float64(burst.Requests) / time.Since(start).Seconds()
 	return accuracy.Measure(t, harness.Serve(t, llama.URL, "--phases", "estimate"), load, accuracy.OfLlama)

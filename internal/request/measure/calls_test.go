@@ -103,13 +103,15 @@ func TestWholeRepliesOnOtherRoutes(t *testing.T) {
 		"Ollama's cache": {script{path: "/api/chat"}, `{"done":true,"prompt_eval_count":3,"prompt_eval_cached_count":2,"eval_count":4}`, fields{"cached_tokens": 2}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if c.reads = at(10, c.body); c.request == "" {
+			c.reads = at(10, c.body)
+			if c.request == "" {
 				c.request = `{"stream":false}`
 			}
 			rec, _, reply := c.play()
 			want := fields{"outcome": "ok", "stream": false, "input_tokens": 3, "output_tokens": 4}
 			maps.Copy(want, c.want)
-			if expect(t, rec, want); reply.Failures != nil {
+			expect(t, rec, want)
+			if reply.Failures != nil {
 				t.Errorf("failures: %v", reply.Failures)
 			}
 		})
@@ -172,7 +174,8 @@ func TestEachPromptOfABatchCountsOnce(t *testing.T) {
 }
 
 func TestErrorsInsideASuccess(t *testing.T) {
-	responses, bedrock := script{path: "/v1/responses"}, script{path: "/model/m/converse-stream"}
+	responses := script{path: "/v1/responses"}
+	bedrock := script{path: "/model/m/converse-stream"}
 	whole := func(path string) script { return script{path: path, request: `{"stream":false}`} }
 	output := sse(`{"type":"response.output_text.delta","delta":"a"}`)
 	for name, c := range map[string]struct {
@@ -220,7 +223,8 @@ func TestWhatAReplySaysOfItself(t *testing.T) {
 		t.Errorf("response %+v, request id %q, names %q", rec.Response, reply.ID, h.names)
 	}
 	s.request = `{"model":"asked","stream":true}`
-	if _, h, _ = s.play(); h.names != nil {
+	_, h, _ = s.play()
+	if h.names != nil {
 		t.Errorf("the reply renamed the request's model to %q", h.names)
 	}
 }
@@ -228,10 +232,12 @@ func TestWhatAReplySaysOfItself(t *testing.T) {
 func TestFailuresAreRecordedWhereSuccessesAre(t *testing.T) {
 	habits := &Habits{}
 	operation := func(path, sent string, status int, body string) string {
-		s, rec := script{path: path, request: sent}, &request.Record{Status: status}
+		s := script{path: path, request: sent}
+		rec := &request.Record{Status: status}
 		meter := s.meter(&heard{})
 		asked := *meter.request
-		if pass(meter, []byte(body), clock(1)); status != http.StatusOK {
+		pass(meter, []byte(body), clock(1))
+		if status != http.StatusOK {
 			meter = nil
 		}
 		return habits.Operation(path, asked, meter, rec)

@@ -127,7 +127,8 @@ func (c *choice) classify(delta *wire.Delta) wire.Kind {
 			kind = wire.Reasoning
 		}
 	default:
-		if c.thinking.stage = pastTags; !c.shown {
+		c.thinking.stage = pastTags
+		if !c.shown {
 			c.answer = &window{}
 		}
 	}
@@ -148,14 +149,18 @@ func (c *choice) time(e *event) {
 	e.gap = e.at - c.all.last
 	e.opensRelease = !c.started() || e.gap >= releaseGap || e.at-c.release >= longestRelease
 	if !e.opensRelease {
-		if e.held, e.batched = c.lastHeld, c.lastBatched; e.seen && e.gap < waitedAfter {
+		e.held, e.batched = c.lastHeld, c.lastBatched
+		if e.seen && e.gap < waitedAfter {
 			c.together++
 		}
 		return
 	}
 	sinceRelease := e.at - c.release
 	e.batched = e.gap >= slowestTick && e.gap <= c.nextBatchWithin()
-	c.release, c.together, c.lastHeld, c.lastBatched = e.at, 1, false, e.batched
+	c.release = e.at
+	c.together = 1
+	c.lastHeld = false
+	c.lastBatched = e.batched
 	if !e.gapSeen {
 		return
 	}
@@ -164,11 +169,13 @@ func (c *choice) time(e *event) {
 		holds := e.call || c.inCall || piece && step > 0 && c.all.single()
 		// No token is shorter than a byte. Past that, the silence was a stall.
 		fits := step == 0 || int64(e.gap/step) <= e.size.Bytes+wrapperTokens
-		if e.held = holds && fits && (e.tokens == 0 || e.tokens > c.all.lastTokens+1); step > 0 {
+		e.held = holds && fits && (e.tokens == 0 || e.tokens > c.all.lastTokens+1)
+		if step > 0 {
 			e.spare = sinceRelease - step
 		}
 	}
-	if c.lastHeld = e.held; !e.held || !piece {
+	c.lastHeld = e.held
+	if !e.held || !piece {
 		c.cadence.add(sinceRelease)
 	}
 }
@@ -187,7 +194,8 @@ func (c *choice) add(e *event, kind wire.Kind) {
 	if c.answer != nil && kind == wire.Answer {
 		c.answer.add(e)
 	}
-	if c.lastKind = kind; !e.tick {
+	c.lastKind = kind
+	if !e.tick {
 		c.lastShown, c.inCall = e.at, e.call
 	}
 }

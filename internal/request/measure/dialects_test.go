@@ -250,7 +250,8 @@ func gzipped(reads []read) []read {
 	writer, _ := gzip.NewWriterLevel(&buffer, gzip.DefaultCompression)
 	for i := range reads {
 		_, _ = writer.Write([]byte(reads[i].data))
-		if _ = writer.Flush(); i == len(reads)-1 {
+		_ = writer.Flush()
+		if i == len(reads)-1 {
 			_ = writer.Close()
 		}
 		reads[i].data = string(buffer.Next(buffer.Len()))

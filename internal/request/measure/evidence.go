@@ -61,9 +61,12 @@ func (m *Meter) gather(answerOnly bool, tokens int64) evidence {
 		e.merge(&w.tally)
 		e.choices++
 		e.wait, e.span = e.wait+w.first.Seconds(), e.span+(w.last-w.first).Seconds()
-		e.greeting, e.opened = e.greeting+c.opened.at.Seconds(), e.opened && c.opened.seen && w.first == c.all.first
-		e.counted, e.timed = e.counted && w.firstTokens > 0, e.timed && w.firstSeen && w.lastSeen
-		e.calls, e.skipped = e.calls || c.inCall, e.skipped || c.skippedBefore < m.skipped
+		e.greeting += c.opened.at.Seconds()
+		e.opened = e.opened && c.opened.seen && w.first == c.all.first
+		e.counted = e.counted && w.firstTokens > 0
+		e.timed = e.timed && w.firstSeen && w.lastSeen
+		e.calls = e.calls || c.inCall
+		e.skipped = e.skipped || c.skippedBefore < m.skipped
 		if c.ended.seen && c.ended.at-w.last >= releaseGap {
 			e.tail += (c.ended.at - w.last).Seconds()
 		}
@@ -75,14 +78,18 @@ func (m *Meter) gather(answerOnly bool, tokens int64) evidence {
 			afterShown += w.last - max(c.lastShown, w.first)
 		}
 		if p := c.prelude; p.ticks > 0 && w.first == c.all.first {
-			ticks.ticks, ticks.firstTokens = ticks.ticks+p.ticks, ticks.firstTokens+p.firstTokens
-			ticking, tickWait, e.ticksUnseen = ticking+w.first-p.first.at, tickWait+p.first.at, e.ticksUnseen || !p.first.seen
+			ticks.ticks += p.ticks
+			ticks.firstTokens += p.firstTokens
+			ticking = ticking + w.first - p.first.at
+			tickWait += p.first.at
+			e.ticksUnseen = e.ticksUnseen || !p.first.seen
 		}
 	}
 	e.unbatch()
 	if e.tokens != wire.Unknown && e.tokens < e.events()+ticks.ticks && e.ticks <= e.plain.events {
 		// Usage says that the empty events after the first output were no tokens.
-		e.plain.events, e.plain.time = e.plain.events-e.ticks, e.plain.time-afterShown
+		e.plain.events -= e.ticks
+		e.plain.time -= afterShown
 		e.span, e.ticks = e.span-afterShown.Seconds(), 0
 	}
 	if e.bearsOut(ticks, ticking.Seconds(), tickWait.Seconds()) {
@@ -146,7 +153,9 @@ func (e *evidence) addPrelude(p prelude, ticking time.Duration) {
 	} else {
 		e.plain.add(steps)
 	}
-	e.opening, e.releases, e.ticks = stretch{events: firsts}, e.releases+p.ticks, e.ticks+p.ticks
+	e.opening = stretch{events: firsts}
+	e.releases += p.ticks
+	e.ticks += p.ticks
 	e.firstTokens, e.counted = p.firstTokens, e.counted && p.firstTokens > 0
 }
 

@@ -86,7 +86,8 @@ func (m *Meter) fillTokens(rec *request.Record, events int64) {
 	if tokens := m.outputTokens(); tokens != wire.Unknown && request.Generates(m.request.Operation) {
 		rec.OutputTokens, rec.ReasoningTokens, rec.TokenSource = new(tokens), optional(reply.Usage.Reasoning), request.TokensFromUsage
 	} else if m.events+int64(m.progress.Seen) > 0 && !reply.Unreadable {
-		rec.OutputTokens, rec.TokenSource = new(events), request.TokensFromEvents
+		rec.OutputTokens = new(events)
+		rec.TokenSource = request.TokensFromEvents
 	} else if rec.InputTokens != nil {
 		rec.TokenSource = request.TokensFromUsage
 	}
@@ -105,7 +106,8 @@ func (m *Meter) fillTimes(rec *request.Record) {
 		if c := &m.choices[i]; c.shown || m.events == 0 && c.all.firstTokens > 0 {
 			earliest(&first, &c.all)
 			earliest(&answer, c.answerWindow())
-			rec.OutputEvents, last = rec.OutputEvents+c.all.events(), max(last, c.all.last)
+			rec.OutputEvents += c.all.events()
+			last = max(last, c.all.last)
 		}
 	}
 	if !first.seen || m.firstUnseen {

@@ -33,7 +33,8 @@ func (g *gapStats) keep(gap time.Duration, budget wire.Budget) {
 	if room := cap(g.rawMS); len(g.rawMS) == room && !g.full {
 		const fewest, bytesEach = 64, 8
 		more := max(room, fewest)
-		if g.full = room >= request.MaxGaps || room > 0 && !budget.Take(more*bytesEach); !g.full {
+		g.full = room >= request.MaxGaps || room > 0 && !budget.Take(more*bytesEach)
+		if !g.full {
 			g.rawMS = append(make([]float64, 0, room+more), g.rawMS...)
 		}
 	}
@@ -136,11 +137,13 @@ type milestone struct{ seconds, tokens float32 }
 
 func (p *progress) add(gap time.Duration, tokens int64) {
 	p.elapsed, p.tokens = p.elapsed+gap, p.tokens+tokens
-	if p.gaps++; p.gaps&(1<<p.doublings-1) != 0 {
+	p.gaps++
+	if p.gaps&(1<<p.doublings-1) != 0 {
 		return
 	}
 	p.marks[p.used] = milestone{float32(p.elapsed.Seconds()), float32(p.tokens)}
-	if p.used++; p.used == maxMarks {
+	p.used++
+	if p.used == maxMarks {
 		for i := range maxMarks / 2 {
 			p.marks[i] = p.marks[2*i+1]
 		}

@@ -63,7 +63,8 @@ func (e *evidence) read(habits *Habits) reading {
 		e.bySize(&r)
 	}
 	if e.tooFewBatches() {
-		if r.pace, r.leftOver = 0, math.NaN(); float64(e.opening.events) > fewTokens*e.choices || e.perRelease() >= batchEvents {
+		r.pace, r.leftOver = 0, math.NaN()
+		if float64(e.opening.events) > fewTokens*e.choices || e.perRelease() >= batchEvents {
 			r.head = math.NaN()
 		}
 	}
@@ -83,9 +84,11 @@ func (e *evidence) byRunningCount(r *reading) {
 	inside := float64(e.lastTokens - e.firstTokens)
 	r.pace, r.exact = e.span/inside, e.paused
 	r.head = float64(e.firstTokens) - e.choices
-	r.leftOver, r.regular = r.head, float64(e.firstTokens)/e.choices <= 2*inside/math.Max(float64(e.releases)-e.choices, 1)
+	r.leftOver = r.head
+	r.regular = float64(e.firstTokens)/e.choices <= 2*inside/math.Max(float64(e.releases)-e.choices, 1)
 	if last := float64(e.tokens - e.lastTokens); last > 0 && e.tail > 0 {
-		r.tail, r.silentLater = last*r.pace, r.silentLater || last > fewTokens*e.choices
+		r.tail = last * r.pace
+		r.silentLater = r.silentLater || last > fewTokens*e.choices
 	}
 }
 
@@ -141,7 +144,8 @@ func (e *evidence) bySteps(r *reading) {
 		return
 	case left <= inText+e.mostSpare.Seconds()/step && !startsHeld:
 		// One silence in the middle could have made them all, unless it was a stall and they came first.
-		if r.silentLater = true; cameFirst {
+		r.silentLater = true
+		if cameFirst {
 			r.head = math.NaN()
 			return
 		}
@@ -172,7 +176,8 @@ func (e *evidence) bySize(r *reading) {
 		return
 	case float64(e.opening.size.Words) > e.choices || float64(e.opening.events) > e.choices || e.startsWithPiece():
 		share := float64(e.opening.size.Bytes) / float64(e.bytes())
-		r.head, r.regular = math.Max(0, share*float64(e.tokens)-e.choices), share*float64(e.releases) <= 2*e.choices
+		r.head = math.Max(0, share*float64(e.tokens)-e.choices)
+		r.regular = share*float64(e.releases) <= 2*e.choices
 	}
 	if !few && !longTail {
 		e.spread(r)

@@ -281,7 +281,9 @@ func TestJitterIsNotHeldOutput(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 500 {
 		first := 60 + 5000*random.Float64()
-		reads, now, tokens := join(at(first*random.Float64(), role()), at(first, words(1))), first, 1
+		reads := join(at(first*random.Float64(), role()), at(first, words(1)))
+		now := first
+		tokens := 1
 		for range 20 + random.IntN(100) {
 			steps, event := 1, words(1)
 			if random.IntN(30) == 0 { // a character of two tokens

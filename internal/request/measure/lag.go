@@ -43,7 +43,8 @@ func (l *lag) received(at time.Duration, size int, late bool) {
 	case l.behind() && size >= max(backlogBytes, 2*l.usualSize):
 		l.fallBehind()
 	case waited >= waitedAfter:
-		if l.busy, l.readsOwed = 0, max(l.readsOwed-1, 0); !l.behind() {
+		l.busy, l.readsOwed = 0, max(l.readsOwed-1, 0)
+		if !l.behind() {
 			l.usualSize = size
 		}
 	}
@@ -51,7 +52,8 @@ func (l *lag) received(at time.Duration, size int, late bool) {
 
 func (l *lag) sent(arrived, at time.Duration) {
 	l.lastSent = at
-	if l.busy += at - arrived; l.busy >= BlockedAfter {
+	l.busy += at - arrived
+	if l.busy >= BlockedAfter {
 		l.fallBehind()
 		l.blocked = true
 	}

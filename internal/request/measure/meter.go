@@ -117,7 +117,8 @@ func (m *Meter) Stalled(at time.Time) bool {
 	}
 	for i := range m.choices {
 		c := &m.choices[i]
-		since, allowed := c.all.last, max(m.options.StallThreshold, c.nextBatchWithin())
+		since := c.all.last
+		allowed := max(m.options.StallThreshold, c.nextBatchWithin())
 		if m.lag.behind() {
 			since = m.lag.lastSent
 		}
@@ -162,7 +163,11 @@ func (s *sink) Delta(given wire.Delta) {
 	c := &m.choices[position]
 	if c.anonymous && !delta.Anonymous && m.Reply().Response.ID != "" {
 		// That was a gateway's own text, such as llama-swap's while it loads the model.
-		*c, m.events, m.gaps, m.lead, m.firstUnseen = choice{index: c.index}, 0, gapStats{}, -1, false
+		*c = choice{index: c.index}
+		m.events = 0
+		m.gaps = gapStats{}
+		m.lead = -1
+		m.firstUnseen = false
 	}
 	m.counts.note(delta)
 	c.forgetLoneTick(m.now)
@@ -175,7 +180,9 @@ func (s *sink) Delta(given wire.Delta) {
 	if c.finish == wire.Unfinished && delta.Finish != wire.Unfinished {
 		m.end(position)
 	}
-	c.finish, c.counted, c.lastChunk = max(c.finish, delta.Finish), max(c.counted, delta.Tokens), max(m.now, 1)
+	c.finish = max(c.finish, delta.Finish)
+	c.counted = max(c.counted, delta.Tokens)
+	c.lastChunk = max(m.now, 1)
 }
 
 // find gives the position of a choice, or -1 if there is no memory for another.
@@ -202,7 +209,8 @@ func (m *Meter) open(c *choice) {
 
 func (m *Meter) end(position int) {
 	c := &m.choices[position]
-	if c.ended = (mark{m.now, !m.lag.behind()}); c.announced {
+	c.ended = (mark{m.now, !m.lag.behind()})
+	if c.announced {
 		m.progress.Ended++
 		m.progress.FirstEnded = m.progress.FirstEnded || position == m.lead
 		m.tellChoices()
@@ -260,7 +268,8 @@ func (m *Meter) token(position int, delta *wire.Delta) {
 	}
 	output := request.Output{At: m.arrival(), Events: 1, Tokens: float64(added), Textless: e.tick, Holding: m.holding(c) || c.nextBatchWithin() > 0}
 	if announced {
-		output.Held, output.Disturbed = e.held || e.batched || unstreamed, !e.gapSeen
+		output.Held = e.held || e.batched || unstreamed
+		output.Disturbed = !e.gapSeen
 	} else {
 		output.Held = unstreamed || e.call || isPiece(e.size) || added > 2 || m.request.HidesReasoning || started && (e.tick || shown)
 		output.Disturbed = !e.seen || m.skipped > 0
@@ -283,7 +292,8 @@ func (m *Meter) announce(c *choice, e *event) bool {
 
 // noteGap counts an event as the client sees it, which is from a choice's first output on.
 func (m *Meter) noteGap(position int, e *event, follows bool, tokens int64, unstreamed bool) {
-	if m.events++; m.events == 1 {
+	m.events++
+	if m.events == 1 {
 		m.firstUnseen = m.firstUnseen || !e.seen
 		m.gaps.first(e.at, m.options.Objective)
 	}

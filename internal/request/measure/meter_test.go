@@ -289,7 +289,8 @@ func TestAMillionTokensTakeConstantMemory(t *testing.T) {
 		t.Errorf("the heap grew by %d bytes", grown)
 	}
 	var rec request.Record
-	if m.Finish(Complete, &rec); len(rec.GapsMS) != request.MaxGaps || rec.OutputEvents != 1_000_000 {
+	m.Finish(Complete, &rec)
+	if len(rec.GapsMS) != request.MaxGaps || rec.OutputEvents != 1_000_000 {
 		t.Errorf("%d gaps of %d events", len(rec.GapsMS), rec.OutputEvents)
 	}
 }

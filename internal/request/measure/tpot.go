@@ -50,7 +50,9 @@ func (m *Meter) readWire(e *evidence, reasoningHidden bool) reading {
 	if !reasoningHidden {
 		return e.read(m.options.Habits)
 	}
-	reasoning, tokens, wait := max(m.Reply().Usage.Reasoning, 0), e.tokens, e.wait
+	reasoning := max(m.Reply().Usage.Reasoning, 0)
+	tokens := e.tokens
+	wait := e.wait
 	if tokens != wire.Unknown {
 		tokens = max(tokens-reasoning, 0)
 	}

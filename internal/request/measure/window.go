@@ -86,12 +86,17 @@ func (t *tally) merge(other *tally) {
 	t.plain.add(other.plain)
 	t.held.add(other.held)
 	t.lost.add(other.lost)
-	t.spare, t.releases, t.ticks = t.spare+other.spare, t.releases+other.releases, t.ticks+other.ticks
+	t.spare += other.spare
+	t.releases += other.releases
+	t.ticks += other.ticks
 	t.longest += other.longest
 	t.inner, t.mostSpare = t.inner+other.inner, t.mostSpare+other.mostSpare
-	t.several, t.extraWords = t.several+other.several, t.extraWords+other.extraWords
-	t.firstTokens, t.lastTokens = t.firstTokens+other.firstTokens, t.lastTokens+other.lastTokens
-	t.firstCall, t.batched = t.firstCall || other.firstCall, t.batched || other.batched
+	t.several += other.several
+	t.extraWords += other.extraWords
+	t.firstTokens += other.firstTokens
+	t.lastTokens += other.lastTokens
+	t.firstCall = t.firstCall || other.firstCall
+	t.batched = t.batched || other.batched
 }
 
 // window is the events of one choice from some event on.
@@ -105,7 +110,12 @@ func (w *window) add(e *event) {
 	step := stretch{e.gap, 1, e.size}
 	switch {
 	case w.releases == 0:
-		w.first, w.firstSeen, w.firstCall, w.firstTokens, w.releases, step.time = e.at, e.seen, e.call, e.tokens, 1, 0
+		w.first = e.at
+		w.firstSeen = e.seen
+		w.firstCall = e.call
+		w.firstTokens = e.tokens
+		w.releases = 1
+		step.time = 0
 	case e.opensRelease:
 		w.releases++
 	default:
@@ -114,7 +124,8 @@ func (w *window) add(e *event) {
 	switch {
 	case w.releases == 1:
 		// The running count at the first instant.
-		if w.opening.add(step); w.opening.time < waitedAfter {
+		w.opening.add(step)
+		if w.opening.time < waitedAfter {
 			w.firstTokens = max(w.firstTokens, e.tokens)
 		}
 	case !e.gapSeen:
@@ -123,7 +134,9 @@ func (w *window) add(e *event) {
 		w.held.add(step)
 	default:
 		w.plain.add(step)
-		w.spare, w.mostSpare, w.longest = w.spare+e.spare, max(w.mostSpare, e.spare), max(w.longest, e.gap)
+		w.spare += e.spare
+		w.mostSpare = max(w.mostSpare, e.spare)
+		w.longest = max(w.longest, e.gap)
 		if e.size.Words > 1 {
 			w.several, w.extraWords = w.several+1, w.extraWords+e.size.Words-1
 		}
@@ -132,7 +145,9 @@ func (w *window) add(e *event) {
 		w.ticks++
 	}
 	w.batched = w.batched || e.batched
-	w.last, w.lastSeen, w.lastTokens = e.at, e.seen, max(w.lastTokens, e.tokens)
+	w.last = e.at
+	w.lastSeen = e.seen
+	w.lastTokens = max(w.lastTokens, e.tokens)
 }
 
 // cadence follows the usual gap between a stream's releases: the median of the latest few.

@@ -165,9 +165,13 @@ func (r *Result) judgePace(requests []*call, limits verdict.Limits) {
 	var pinned *float64
 	cause, reference := verdict.SlowDecode, verdict.Usual
 	if limits.PinnedTPOT > 0 {
-		pinned, cause, reference, r.Needed = new(math.Log(limits.PinnedTPOT.Seconds())), verdict.BelowPromise, verdict.Promised, minRun
+		pinned = new(math.Log(limits.PinnedTPOT.Seconds()))
+		cause = verdict.BelowPromise
+		reference = verdict.Promised
+		r.Needed = minRun
 	}
-	if r.Compared = len(requests); r.Compared < r.Needed {
+	r.Compared = len(requests)
+	if r.Compared < r.Needed {
 		return
 	}
 	s := newSeries(requests, func(r *call) float32 { return r.pace }, func(float64) float64 { return math.Log(limits.UnexplainedRatio) })
@@ -176,7 +180,9 @@ func (r *Result) judgePace(requests []*call, limits verdict.Limits) {
 	for _, at := range found {
 		values := s.values[at.first : at.last+1]
 		e := during(requests, s.parted, at)
-		e.State, e.Cause, e.Reference = verdict.Contended, cause, reference
+		e.State = verdict.Contended
+		e.Cause = cause
+		e.Reference = reference
 		e.UsualPace, e.Pace = r.Pace, math.Exp(stat.Median(values))
 		e.PeakPace = math.Exp(s.peak(values))
 		r.Stretches = append(r.Stretches, e)
@@ -207,7 +213,8 @@ func (r *Result) judgeWaits(requests []*call) {
 func (r *Result) judgeFailures(requests []*call) {
 	scores := make([]float64, len(requests))
 	for i, call := range requests {
-		if scores[i] = 1; call.ok {
+		scores[i] = 1
+		if call.ok {
 			scores[i] = -failingShare / (1 - failingShare)
 		}
 	}
@@ -259,7 +266,8 @@ func partings(requests []*call) []bool {
 	silences := make([]float64, len(requests))
 	var between []float64 // rounds
 	for i := 1; i < len(requests); i++ {
-		if silences[i] = float64(requests[i].start - requests[i-1].end); silences[i] > 0 {
+		silences[i] = float64(requests[i].start - requests[i-1].end)
+		if silences[i] > 0 {
 			between = append(between, silences[i])
 		}
 	}

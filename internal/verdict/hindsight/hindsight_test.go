@@ -46,7 +46,8 @@ func TestNoiseAloneSeldomMakesAnEpisode(t *testing.T) {
 			for range logs {
 				alarms += min(len(judgePaces(length, noise).Stretches), 1)
 			}
-			if t.Logf("%s, %d probes: %d of %d", name, length, alarms, logs); alarms > 3*falseAlarms*logs {
+			t.Logf("%s, %d probes: %d of %d", name, length, alarms, logs)
+			if alarms > 3*falseAlarms*logs {
 				t.Fail()
 			}
 		}

@@ -31,7 +31,8 @@ func scan(scores []float64, parted []bool, height, fall float64) (found []run) {
 	for first := 0; first < len(scores); {
 		sum, peak, last, next := 0.0, 0.0, first, first
 		for ; next < len(scores) && (next == first || !parted[next] && sum > 0 && peak-sum < fall); next++ {
-			if sum += scores[next]; sum > peak {
+			sum += scores[next]
+			if sum > peak {
 				peak, last = sum, next
 			}
 		}
@@ -76,7 +77,8 @@ func (s *series) slowStretches(pinned *float64) (usual float64, found []run) {
 		found = slices.DeleteFunc(scan(scores, s.parted, height, max(height, (minRun-0.5)*margin)), func(at run) bool {
 			return at.last-at.first+1 < minRun || stat.Median(s.values[at.first:at.last+1]) < usual+margin
 		})
-		if calm = s.outside(found); pinned == nil && len(calm) > 0 {
+		calm = s.outside(found)
+		if pinned == nil && len(calm) > 0 {
 			usual = stat.Median(calm)
 		}
 	}
