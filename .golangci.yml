@@ -76,6 +76,8 @@ linters:
     rules:
       # A case of a test's table reads best on one line.
       - {path: _test\.go, linters: [lll]}
+      # Go cannot break a struct tag, and a flag's help is one.
+      - {source: 'help:"', linters: [lll]}
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -113,7 +113,8 @@ func startTraces(ctx context.Context, protocol string, m *Metrics, service *reso
 		return nil, err
 	}
 	m.ExportFailures.Add(0, "otlp_traces")
-	return sdktrace.NewTracerProvider(sdktrace.WithResource(service), sdktrace.WithSpanProcessor(newCountedSpans(client, m.ExportFailures))), nil
+	return sdktrace.NewTracerProvider(sdktrace.WithResource(service),
+		sdktrace.WithSpanProcessor(newCountedSpans(client, m.ExportFailures))), nil
 }
 
 // Tracer returns nil if traces are off.

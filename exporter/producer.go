@@ -70,7 +70,9 @@ func (p *producer) points(f *Metric, series []*dto.Metric, now time.Time) metric
 	case f.Kind == KindGauge:
 		var gauge metricdata.Gauge[float64]
 		for _, s := range series {
-			gauge.DataPoints = append(gauge.DataPoints, metricdata.DataPoint[float64]{Attributes: attributes(s), Time: now, Value: s.GetGauge().GetValue()})
+			gauge.DataPoints = append(gauge.DataPoints, metricdata.DataPoint[float64]{
+				Attributes: attributes(s), Time: now, Value: s.GetGauge().GetValue(),
+			})
 		}
 		return gauge
 	case f.Kind == KindCounter:
@@ -79,7 +81,9 @@ func (p *producer) points(f *Metric, series []*dto.Metric, now time.Time) metric
 		for _, s := range series {
 			set := attributes(s)
 			t := p.since(f, set, totals{start: p.startOf(s.GetCounter().GetCreatedTimestamp()), sum: s.GetCounter().GetValue()})
-			sum.DataPoints = append(sum.DataPoints, metricdata.DataPoint[float64]{Attributes: set, StartTime: t.start, Time: now, Value: t.sum})
+			sum.DataPoints = append(sum.DataPoints, metricdata.DataPoint[float64]{
+				Attributes: set, StartTime: t.start, Time: now, Value: t.sum,
+			})
 		}
 		return sum
 	case p.exponential:

@@ -25,7 +25,8 @@ type Trace struct {
 // Inherit takes the client's place in its trace.
 func (t *Trace) Inherit(header http.Header) {
 	if header["Traceparent"] != nil {
-		t.context = trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), propagation.HeaderCarrier(header)))
+		t.context = trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(),
+			propagation.HeaderCarrier(header)))
 	}
 }
 

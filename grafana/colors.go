@@ -44,7 +44,9 @@ func colored(colors map[string]string) (overrides []cog.Builder[dashboard.Dashbo
 	for _, name := range slices.Sorted(maps.Keys(colors)) {
 		overrides = append(overrides, dashboard.NewDashboardFieldConfigSourceOverridesBuilder().
 			Matcher(dashboard.MatcherConfig{Id: "byRegexp", Options: "/^" + name + `\b/`}).
-			Properties([]dashboard.DynamicConfigValue{{Id: "color", Value: map[string]string{"fixedColor": colors[name], "mode": "fixed"}}}))
+			Properties([]dashboard.DynamicConfigValue{
+				{Id: "color", Value: map[string]string{"fixedColor": colors[name], "mode": "fixed"}},
+			}))
 	}
 	return overrides
 }

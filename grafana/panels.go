@@ -46,9 +46,12 @@ func newDashboard(uid, title, description, from string) *boardBuilder {
 			Tags([]string{"tokenpace"}).IncludeVars(true).KeepTime(true)).
 		WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus")).
 		WithVariable(variable("job", "Job", "label_values(tokenpace_build_info, job)")).
-		WithVariable(variable("instance", "Instance", `label_values({__name__=~"tokenpace_(build_info|engine_up)", job=~"$job"}, instance)`)).
-		WithVariable(variable("replica", "Watched replica", "label_values("+ofProcess("tokenpace_engine_up")+", exported_instance)").AllValue(".*")).
-		WithVariable(variable("model", "Model", "label_values("+ofReplica("", `__name__=~"tokenpace_(requests_total|capacity_state)"`)+", "+model+")").AllValue(".*"))
+		WithVariable(variable("instance", "Instance",
+			`label_values({__name__=~"tokenpace_(build_info|engine_up)", job=~"$job"}, instance)`)).
+		WithVariable(variable("replica", "Watched replica", "label_values("+ofProcess("tokenpace_engine_up")+", exported_instance)").
+			AllValue(".*")).
+		WithVariable(variable("model", "Model",
+			"label_values("+ofReplica("", `__name__=~"tokenpace_(requests_total|capacity_state)"`)+", "+model+")").AllValue(".*"))
 }
 
 func variable(name, label, query string) *dashboard.QueryVariableBuilder {
@@ -106,7 +109,8 @@ func stacked(panel *timeseries.PanelBuilder) *timeseries.PanelBuilder {
 
 // ranked gives a graph with a line for each replica or tenant a legend that stays readable, the highest first.
 func ranked(panel *timeseries.PanelBuilder) *timeseries.PanelBuilder {
-	return panel.Height(10).Legend(legend().DisplayMode(common.LegendDisplayModeTable).Calcs([]string{"mean", "max"}).SortBy("Mean").SortDesc(true))
+	return panel.Height(10).
+		Legend(legend().DisplayMode(common.LegendDisplayModeTable).Calcs([]string{"mean", "max"}).SortBy("Mean").SortDesc(true))
 }
 
 // number shows the value at the end of the time range, and never an older one.

@@ -16,7 +16,8 @@ const (
 )
 
 // fromEngines matches a query that reads a metric which watch also gives.
-var fromEngines = regexp.MustCompile(`tokenpace_(capacity_|engine_|decode_|queue_pressure|streams|peer_ratio|itl_(pace|expected|baseline|drift|unexplained|hourly|stability))|\bup\{`)
+var fromEngines = regexp.MustCompile(`tokenpace_(capacity_|engine_|decode_|queue_pressure|streams|peer_ratio|` +
+	`itl_(pace|expected|baseline|drift|unexplained|hourly|stability))|\bup\{`)
 
 // markSidecarPanels makes each panel that stays empty under watch say why, in its description and in place of its data.
 func markSidecarPanels(panels []dashboard.PanelOrRowPanel) {

@@ -62,7 +62,9 @@ type linkKey struct{}
 // send tries again only where the upstream had closed an idle connection and
 // so provably never received the request: nothing can run twice.
 func (l *link) send(transport *http.Transport, req *http.Request) (*http.Response, error) {
-	trace := &httptrace.ClientTrace{GotConn: l.gotConn, WroteHeaders: l.wroteHeader, WroteRequest: l.wroteRequest, Got1xxResponse: l.informed}
+	trace := &httptrace.ClientTrace{
+		GotConn: l.gotConn, WroteHeaders: l.wroteHeader, WroteRequest: l.wroteRequest, Got1xxResponse: l.informed,
+	}
 	req = req.WithContext(httptrace.WithClientTrace(context.WithValue(req.Context(), linkKey{}, l), trace))
 	var recording *tape
 	// An editor that holds the whole body gives a GetBody of its own.

@@ -12,7 +12,11 @@ import (
 func (o *Options) rewrite(in *http.Request) *http.Request {
 	// The copy shares the map of trailers, whose values arrive later.
 	out := in.WithContext(in.Context())
-	out.URL, out.Header, out.Body, out.GetBody, out.Close = o.target(in), in.Header.Clone(), nil, nil, false
+	out.URL = o.target(in)
+	out.Header = in.Header.Clone()
+	out.Body = nil
+	out.GetBody = nil
+	out.Close = false
 	if out.Header == nil {
 		out.Header = http.Header{}
 	}
@@ -24,7 +28,8 @@ func (o *Options) rewrite(in *http.Request) *http.Request {
 		out.Header.Set("Te", "trailers")
 	}
 	// An offer of h2c is for this hop. Passed on, it would turn the connection into a tunnel.
-	if to := in.Header.Get("Upgrade"); to != "" && !strings.EqualFold(to, "h2c") && httpguts.HeaderValuesContainsToken(in.Header["Connection"], "Upgrade") {
+	to := in.Header.Get("Upgrade")
+	if to != "" && !strings.EqualFold(to, "h2c") && httpguts.HeaderValuesContainsToken(in.Header["Connection"], "Upgrade") {
 		out.Header.Set("Connection", "Upgrade")
 		out.Header.Set("Upgrade", to)
 	}
@@ -46,7 +51,8 @@ func removeHopHeaders(header http.Header) {
 		}
 	}
 	for _, name := range [...]string{
-		"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade",
+		"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization",
+		"Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade",
 	} {
 		delete(header, name)
 	}

@@ -21,7 +21,8 @@ type demoCommand struct {
 }
 
 func (*demoCommand) Help() string {
-	return `Runs the real sidecar in front of a simulated engine and its clients, through healthy, own overload, recovery and a hidden tenant. The scenes repeat until it is stopped.
+	return "Runs the real sidecar in front of a simulated engine and its clients, through healthy, own overload, recovery and a " +
+		"hidden tenant. The scenes repeat until it is stopped." + `
 
 Examples:
 
@@ -67,13 +68,16 @@ func (c *demoCommand) Run(ctx context.Context, con console) error {
 	}
 	out := c.Output.proseOut(con)
 	return runSidecar(ctx, con, options, c.Output, func(ctx context.Context, s *sidecar.Sidecar, _ *slog.Logger) error {
-		_, _ = fmt.Fprintf(out, "The sidecar is real. The engine and its clients are simulated, and the detector\njudges over %s in place of the usual minute.\n", ui.Span(demo.Window))
+		_, _ = fmt.Fprintf(out, "The sidecar is real. The engine and its clients are simulated, "+
+			"and the detector\njudges over %s in place of the usual minute.\n", ui.Span(demo.Window))
 		if s.WebAddr() != "" {
 			_, _ = fmt.Fprintf(out, "\n  Status page  %s/\n  Metrics      %[1]s/metrics\n", status.LocalURL(s.WebAddr()))
 		}
 		transport := &http.Transport{MaxIdleConnsPerHost: 64}
 		defer transport.CloseIdleConnections()
-		show := demo.Show{Engine: engine, ProxyURL: "http://" + s.ProxyAddr(), Client: &http.Client{Transport: transport}, Changes: changes, Out: out}
+		show := demo.Show{
+			Engine: engine, ProxyURL: "http://" + s.ProxyAddr(), Client: &http.Client{Transport: transport}, Changes: changes, Out: out,
+		}
 		show.Run(ctx)
 		return nil
 	})

@@ -108,7 +108,9 @@ func (c *estimateCommand) Run(ctx context.Context, con console) error {
 
 // measure fills in the figures of the one group in the logs that has a pace.
 func (c *estimateCommand) measure(ctx context.Context, con console, e *estimate) error {
-	result, err := c.Only.build(ctx, con, c.From, report.Options{Detector: verdict.DefaultConfig(), Zone: time.UTC, By: report.ByUpstream, GroupsOnly: true})
+	result, err := c.Only.build(ctx, con, c.From, report.Options{
+		Detector: verdict.DefaultConfig(), Zone: time.UTC, By: report.ByUpstream, GroupsOnly: true,
+	})
 	if err != nil {
 		return err
 	}

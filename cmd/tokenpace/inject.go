@@ -24,7 +24,9 @@ type injectCommand struct {
 }
 
 func (*injectCommand) Help() string {
-	return `It edits each Deployment, StatefulSet, DaemonSet and LeaderWorkerSet that runs vLLM, SGLang, llama.cpp, Ollama, TGI or TensorRT-LLM, and passes all else on as it came. Standard error lists the changes. It exits with 1 if it had to refuse every engine that it found.
+	return "It edits each Deployment, StatefulSet, DaemonSet and LeaderWorkerSet that runs vLLM, SGLang, llama.cpp, Ollama, TGI or " +
+		"TensorRT-LLM, and passes all else on as it came. Standard error lists the changes. It exits with 1 if it had to " +
+		"refuse every engine that it found." + `
 
 Examples:
 

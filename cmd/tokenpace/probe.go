@@ -39,7 +39,8 @@ type probeCommand struct {
 }
 
 func (*probeCommand) Help() string {
-	return `Sends streamed chat completions that no prompt cache can hold, and measures them as the sidecar would. The API key comes from TOKENPACE_API_KEY or --api-key-file.
+	return "Sends streamed chat completions that no prompt cache can hold, and measures them as the sidecar would. The API key " +
+		"comes from TOKENPACE_API_KEY or --api-key-file." + `
 
 Examples:
 
@@ -101,7 +102,9 @@ func (c *probeCommand) Run(ctx context.Context, con console) error {
 	options.Pipeline.Detector.Window = max(options.Pipeline.Detector.Window, c.Every)
 	return runSidecar(ctx, con, options, c.Output, func(ctx context.Context, s *sidecar.Sidecar, log *slog.Logger) error {
 		c.announce(s, log, shapes)
-		return probe.New(s, config).Watch(ctx, probe.Watch{Every: c.Every, Shapes: shapes, Strict: true, Log: log, Terminal: isTerminal(con.stderr)})
+		return probe.New(s, config).Watch(ctx, probe.Watch{
+			Every: c.Every, Shapes: shapes, Strict: true, Log: log, Terminal: isTerminal(con.stderr),
+		})
 	})
 }
 
@@ -122,7 +125,8 @@ func (c *probeCommand) announce(s *sidecar.Sidecar, log *slog.Logger, shapes []p
 	}
 	log.Info("probing", "every", c.Every, "tokens_a_day", int64(daily), "status_page", status.LocalURL(s.WebAddr()))
 	if daily > float64(c.Request.TokenBudget) {
-		log.Warn("--token-budget will not last the day: raise it, or probe less often", "lasts", ui.Span(time.Duration(float64(24*time.Hour)*float64(c.Request.TokenBudget)/daily)))
+		log.Warn("--token-budget will not last the day: raise it, or probe less often",
+			"lasts", ui.Span(time.Duration(float64(24*time.Hour)*float64(c.Request.TokenBudget)/daily)))
 	}
 	if c.Output.RequestLog == "" {
 		log.Warn("no log is kept for `tokenpace report`: add --request-log FILE")

@@ -101,6 +101,8 @@ func (f idleProbeFlags) work(upstream *url.URL) (sidecarWork, error) {
 			span := f.Every * 9 / 10
 			return time.Since(started) >= span && s.Unjudged(config.Model, span)
 		}
-		return probe.New(s, config).Watch(ctx, probe.Watch{Every: f.Every, Shapes: shapes, Wanted: unjudged, Log: log, SuccessLevel: slog.LevelDebug})
+		return probe.New(s, config).Watch(ctx, probe.Watch{
+			Every: f.Every, Shapes: shapes, Wanted: unjudged, Log: log, SuccessLevel: slog.LevelDebug,
+		})
 	}, err
 }

@@ -61,7 +61,9 @@ func (c *replayCommand) Run(ctx context.Context, con console) error {
 		return usagef("--request-log and --verdicts name the same file")
 	}
 
-	run := &replayRun{keepRecords: recordsOut != nil, objects: map[*request.Record]string{}, byEnd: requestlog.NewSorter(), sources: map[string]int{}}
+	run := &replayRun{
+		keepRecords: recordsOut != nil, objects: map[*request.Record]string{}, byEnd: requestlog.NewSorter(), sources: map[string]int{},
+	}
 	defer run.byEnd.Close()
 	source, done := logSource(c.Logs, con)
 	err = run.play(ctx, source, config)
@@ -162,7 +164,8 @@ func (r *replayRun) print(w io.Writer, listChanges bool) error {
 	if listChanges {
 		for _, v := range r.verdicts {
 			origin := strings.TrimSpace(v.Instance + " " + v.Upstream + " " + v.BaselineID)
-			_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", v.Time.Format(time.RFC3339), cmp.Or(origin, "-"), v.Model, v.State, cmp.Or(v.Cause, "-"), v.Evidence)
+			_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n",
+				v.Time.Format(time.RFC3339), cmp.Or(origin, "-"), v.Model, v.State, cmp.Or(v.Cause, "-"), v.Evidence)
 		}
 	}
 	_, _ = fmt.Fprintf(table, "Records replayed: %d (phases from the server: %d, estimated: %d, none: %d). Changes of state: %d.\n",

@@ -59,7 +59,8 @@ type reportCommand struct {
 }
 
 func (*reportCommand) Help() string {
-	return `What happened, and the evidence: episodes with their causes, percentiles, the hours of the day and capacity. It reads request logs, or the engines' own metrics from a Prometheus.
+	return "What happened, and the evidence: episodes with their causes, percentiles, the hours of the day and capacity. It reads " +
+		"request logs, or the engines' own metrics from a Prometheus." + `
 
 Examples:
 

@@ -26,12 +26,14 @@ func parseWhen(flag, text string, now time.Time, zone *time.Location) (time.Time
 	}
 	for _, clock := range []string{"", "T15:04", "T15:04:05"} {
 		for _, offset := range []string{"", "Z07:00", "Z0700"} {
-			if t, err := time.ParseInLocation(time.DateOnly+clock+offset, strings.ToUpper(strings.Replace(text, " ", "T", 1)), zone); err == nil {
+			t, err := time.ParseInLocation(time.DateOnly+clock+offset, strings.ToUpper(strings.Replace(text, " ", "T", 1)), zone)
+			if err == nil {
 				return t, nil
 			}
 		}
 	}
-	return time.Time{}, usagef("%s %q is neither a time, such as 2026-03-02 or 2026-03-02T14:00, nor a duration, such as 168h or 7d", flag, text)
+	return time.Time{}, usagef("%s %q is neither a time, such as 2026-03-02 or 2026-03-02T14:00, nor a duration, such as 168h or 7d",
+		flag, text)
 }
 
 func parseZone(name string) (*time.Location, error) {

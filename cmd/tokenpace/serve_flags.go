@@ -46,7 +46,10 @@ func (f upstreamFlags) apply(o *sidecar.Options) (err error) {
 			return usagef("--upstream.metrics-url: %w", err)
 		}
 	}
-	o.Host, o.Protocol, o.IdleTimeout, o.EngineInterval = f.Host, proxy.Protocol(f.Protocol), f.IdleTimeout, f.MetricsInterval
+	o.Host = f.Host
+	o.Protocol = proxy.Protocol(f.Protocol)
+	o.IdleTimeout = f.IdleTimeout
+	o.EngineInterval = f.MetricsInterval
 	o.UpstreamTLS, err = trusting(f.CAFile)
 	return cmp.Or(err, positive("--upstream.idle-timeout", f.IdleTimeout), positive("--upstream.metrics-interval", f.MetricsInterval))
 }

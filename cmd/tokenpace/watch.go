@@ -34,7 +34,9 @@ type watchCommand struct {
 }
 
 func (*watchCommand) Help() string {
-	return `Gives the sidecar's verdicts, status page and metrics from the metrics of vLLM, SGLang, TensorRT-LLM, TGI, llama.cpp, NIM or Dynamo. No traffic passes through it. Reading llama.cpp's metrics keeps it from sleeping, and in router mode loads the model.
+	return "Gives the sidecar's verdicts, status page and metrics from the metrics of vLLM, SGLang, TensorRT-LLM, TGI, llama.cpp, " +
+		"NIM or Dynamo. No traffic passes through it. Reading llama.cpp's metrics keeps it from sleeping, and in router mode " +
+		"loads the model." + `
 
 Examples:
 

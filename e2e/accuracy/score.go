@@ -85,7 +85,9 @@ func ScoreOf(trials []Trial, kinds ...Kind) (s Score) {
 		tpots = append(tpots, math.Abs(request.Value(rec.TPOT)/truth.TPOT()-1))
 	}
 	s.Queue, s.QueueExcess = harness.Quantile(queues, 0.5), harness.Quantile(excesses, 0.5)
-	s.Prefill, s.PrefillP90, s.TPOT = harness.Quantile(prefills, 0.5), harness.Quantile(prefills, 0.9), harness.Quantile(tpots, 0.5)
+	s.Prefill = harness.Quantile(prefills, 0.5)
+	s.PrefillP90 = harness.Quantile(prefills, 0.9)
+	s.TPOT = harness.Quantile(tpots, 0.5)
 	return s
 }
 

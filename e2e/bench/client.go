@@ -67,7 +67,8 @@ func (c *connection) Read(p []byte) (n int, err error) {
 
 // post sends a chat request with more header lines, and returns with the reply's header and the time of asking.
 func (c *connection) post(header, body string) (response *http.Response, asked int64, err error) {
-	request := fmt.Appendf(nil, "POST /v1/chat/completions HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\n%sContent-Length: %d\r\n\r\n%s",
+	request := fmt.Appendf(nil,
+		"POST /v1/chat/completions HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\n%sContent-Length: %d\r\n\r\n%s",
 		c.RemoteAddr(), header, len(body), body)
 	asked = time.Now().UnixNano()
 	if _, err := c.Write(request); err != nil {
@@ -79,7 +80,8 @@ func (c *connection) post(header, body string) (response *http.Response, asked i
 
 // ask makes a short unstreamed request, and returns the time to its last byte.
 func (c *connection) ask() (time.Duration, error) {
-	response, asked, err := c.post("", fmt.Sprintf(`{"model":"bench","messages":[{"role":"user","content":%q}]}`, strings.Repeat("bad ", 25)))
+	response, asked, err := c.post("",
+		fmt.Sprintf(`{"model":"bench","messages":[{"role":"user","content":%q}]}`, strings.Repeat("bad ", 25)))
 	if err != nil {
 		return 0, err
 	}
@@ -94,7 +96,8 @@ func (c *connection) ask() (time.Duration, error) {
 // chat requests a stream and reads it to its end. For each output event it calls
 // seen with the time since the engine sent it and the time since the request was sent.
 func (c *connection) chat(s *stream, seen func(delay, sinceRequest time.Duration)) error {
-	body := fmt.Sprintf(`{"model":%q,"messages":[{"role":"user","content":%q}],"stream":true,"stream_options":{"include_usage":true},"user":%q}`,
+	body := fmt.Sprintf(`{"model":%q,"messages":[{"role":"user","content":%q}],`+
+		`"stream":true,"stream_options":{"include_usage":true},"user":%q}`,
 		cmp.Or(s.model, "bench"), strings.Repeat("bad ", 250), s.id)
 	response, asked, err := c.post(s.header, body)
 	if err != nil {

@@ -72,7 +72,8 @@ func (e *engine) plan(tokens int, gap, offset time.Duration) *stream {
 }
 
 func chunk(id, fingerprint, fields string) string {
-	return fmt.Sprintf(`data: {"id":%q,"object":"chat.completion.chunk","created":1790000000,"model":"bench","system_fingerprint":%q,%s}`+"\n\n", id, fingerprint, fields)
+	return fmt.Sprintf(`data: {"id":%q,"object":"chat.completion.chunk","created":1790000000,"model":"bench","system_fingerprint":%q,%s}`+
+		"\n\n", id, fingerprint, fields)
 }
 
 // outputEvents gives a few events whose words differ in length.

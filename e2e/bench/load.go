@@ -187,7 +187,8 @@ func (l *load) requests(duration time.Duration) {
 func (l *load) requestFigures() figures {
 	took, spent := l.takeClocked()
 	f := figures{
-		requests: float64(len(took)), requestP50: harness.Quantile(took, .5), requestP99: harness.Quantile(took, .99), otherLoad: spent.otherLoad(),
+		requests: float64(len(took)), requestP50: harness.Quantile(took, .5),
+		requestP99: harness.Quantile(took, .99), otherLoad: spent.otherLoad(),
 	}
 	if l.process != nil {
 		f[cpuPerRequest] = microseconds(spent.proxy) / float64(len(took))

@@ -60,7 +60,8 @@ func parse(args []string) (options, error) {
 	set.IntVar(&o.many, "scale.many", 5000, "the larger number of streams in the scale part")
 	set.Func("env", "`NAME=value` for tokenpace's environment; may be repeated", repeated(&o.env))
 	set.Func("flag", "`--name=value` for tokenpace; may be repeated", repeated(&o.flags))
-	set.StringVar(&o.cpuProfile, "cpuprofile", "", "write tokenpace's CPU profile to `file`: under the requests part's load if that part comes first, else under the overhead part's")
+	set.StringVar(&o.cpuProfile, "cpuprofile", "",
+		"write tokenpace's CPU profile to `file`: under the requests part's load if that part comes first, else under the overhead part's")
 	set.StringVar(&o.heapProfile, "heapprofile", "", "write its heap profile under that load to `file`")
 	set.BoolVar(&o.strict, "strict", false, "exit with 1 if a bar is missed")
 	_ = set.Parse(args) // exits on an error

@@ -65,8 +65,10 @@ func overhead(o options, out *report) {
 	all := sideBySide(o, rows, o.streams, func(loads []*load) []figures { return overheadRound(o, loads) })
 	all.subtract(direct, delayP50, delayP99, firstP50, firstP99)
 
-	out.heading("Overhead: %d streams of %d-byte events every %v. A proxy's delays are what it adds to direct's.", o.streams, eventSize, o.gap)
-	out.table(all, rows, cpuPerEvent, delayP50, delayP99, firstP50, firstP99, memoryPerStream, memoryIdle, memoryLoaded, eventRate, series, otherLoad, lostStreams)
+	out.heading("Overhead: %d streams of %d-byte events every %v. A proxy's delays are what it adds to direct's.",
+		o.streams, eventSize, o.gap)
+	out.table(all, rows, cpuPerEvent, delayP50, delayP99, firstP50, firstP99, memoryPerStream,
+		memoryIdle, memoryLoaded, eventRate, series, otherLoad, lostStreams)
 	out.ratioBar("CPU per event over the stock proxy's", all.ratios(cpuPerEvent, tokenpace, stock), 0.95)
 	out.ratioBar("added delay at p50 over nginx's", all.ratios(delayP50, tokenpace, nginx), 1.2)
 	out.ratioBar("an event's added delay at p99 over the stock proxy's", all.ratios(delayP99, tokenpace, stock), 1.1)
@@ -132,7 +134,8 @@ func accuracy(o options, out *report) {
 			requests: float64(len(records)), withoutTPOT: float64(len(records) - len(errs)),
 		}
 	})
-	out.heading("Accuracy: %d streams of %d tokens, one every %v. Each request's TPOT against the engine's own send times.", streams, tokens, gap)
+	out.heading("Accuracy: %d streams of %d tokens, one every %v. Each request's TPOT against the engine's own send times.",
+		streams, tokens, gap)
 	out.table(all, []string{tokenpace}, errorP50, errorP99, requests, withoutTPOT, lostStreams)
 	out.bar("median TPOT error, %", all.figure(tokenpace, errorP50), 1)
 }

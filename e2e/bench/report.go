@@ -31,7 +31,8 @@ func (r *report) machine(o options) {
 	if match := regexp.MustCompile(`model name\s*: (.*)`).FindSubmatch(info); match != nil {
 		model = string(match[1])
 	}
-	_, _ = fmt.Fprintf(r.to, "%d CPUs (%s), %s; medians of %d rounds of %v\n", runtime.NumCPU(), model, runtime.Version(), o.rounds, o.duration)
+	_, _ = fmt.Fprintf(r.to, "%d CPUs (%s), %s; medians of %d rounds of %v\n",
+		runtime.NumCPU(), model, runtime.Version(), o.rounds, o.duration)
 }
 
 // number keeps three digits, and all of a whole part.
@@ -75,7 +76,8 @@ func (r *report) bar(what string, value, limit float64) { r.judge(what, value, l
 func (r *report) ratioBar(what string, ratios []float64, limit float64) {
 	spread := ""
 	if len(ratios) > 2 {
-		spread = fmt.Sprintf("; the middle half of the rounds gave %s–%s", number(harness.Quantile(ratios, .25)), number(harness.Quantile(ratios, .75)))
+		spread = fmt.Sprintf("; the middle half of the rounds gave %s–%s",
+			number(harness.Quantile(ratios, .25)), number(harness.Quantile(ratios, .75)))
 	}
 	r.judge(what, median(ratios), limit, spread)
 }

@@ -111,7 +111,9 @@ func (r Request) Open(ctx context.Context) (*Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Reply{Sent: sent, Status: response.StatusCode, Header: response.Header, source: response.Body, lines: bufio.NewReader(response.Body)}, nil
+	return &Reply{
+		Sent: sent, Status: response.StatusCode, Header: response.Header, source: response.Body, lines: bufio.NewReader(response.Body),
+	}, nil
 }
 
 // Do sends the request and reads the whole reply. A broken stream gives both what came and an error.

@@ -43,7 +43,9 @@ func LlamaServer(t T, flags ...string) *Server {
 func Ollama(t T, env ...string) *Server {
 	t.Helper()
 	addr, home := FreeAddr(t), t.TempDir()
-	env = append([]string{"OLLAMA_HOST=" + addr, "OLLAMA_NO_CLOUD=1", "HOME=" + home, "OLLAMA_MODELS=" + filepath.Join(home, "models")}, env...)
+	env = append([]string{
+		"OLLAMA_HOST=" + addr, "OLLAMA_NO_CLOUD=1", "HOME=" + home, "OLLAMA_MODELS=" + filepath.Join(home, "models"),
+	}, env...)
 	s := &Server{URL: "http://" + addr, Process: Start(t, Command{Name: "ollama", Args: []string{"serve"}, Env: env})}
 	s.AwaitOK(s.URL + "/api/version")
 	modelfile := WriteFile(t, "Modelfile", "FROM "+Model(t)+"\nPARAMETER num_thread 1\n")

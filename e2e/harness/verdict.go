@@ -28,7 +28,8 @@ func (s *Sidecar) AwaitVerdict(state verdict.State, cause verdict.Cause) (got st
 	s.t.Helper()
 	s.Await(func() error {
 		got = s.Verdict()
-		return Want(got.State == state && (cause == "" || got.Cause == cause), "want %s %s, got %s %s: %s", state, cause, got.State, got.Cause, got.Evidence)
+		return Want(got.State == state && (cause == "" || got.Cause == cause), "want %s %s, got %s %s: %s",
+			state, cause, got.State, got.Cause, got.Evidence)
 	})
 	s.t.Logf("%s: %s", strings.TrimSpace(string(got.State)+" "+string(got.Cause)), got.Evidence)
 	return got

@@ -190,7 +190,9 @@ func (c Chat) Saying(text string) Chat {
 // CallingTool has a VLLM answer with a call whose argument has so many tokens. About 50 more frame it.
 func (c Chat) CallingTool(tokens int) Chat {
 	query := testmodel.Prompt(tokens, uint64(tokens))
-	tool := map[string]any{"type": "function", "function": map[string]any{"name": "lookup", "parameters": map[string]string{"type": "object"}}}
+	tool := map[string]any{
+		"type": "function", "function": map[string]any{"name": "lookup", "parameters": map[string]string{"type": "object"}},
+	}
 	call := `{"name": "lookup", "arguments": {"q": "` + strings.TrimSpace(query) + `"}}`
 	return c.Saying("<tool_call>\n"+call+"\n</tool_call>").With("tools", []any{tool})
 }

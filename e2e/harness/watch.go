@@ -13,7 +13,11 @@ import (
 func Watch(t T, args ...string) *Sidecar {
 	t.Helper()
 	addr := FreeAddr(t)
-	s := &Sidecar{WebURL: "http://" + addr, Process: Start(t, Command{Name: Binary(t), Args: append([]string{"watch", "--web.listen-address", addr}, args...)})}
+	s := &Sidecar{
+		WebURL: "http://" + addr, Process: Start(t, Command{
+			Name: Binary(t), Args: append([]string{"watch", "--web.listen-address", addr}, args...),
+		}),
+	}
 	s.AwaitOK(s.WebURL + "/readyz")
 	return s
 }

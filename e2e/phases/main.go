@@ -33,7 +33,8 @@ func main() {
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	flags := flag.NewFlagSet("phases", flag.ContinueOnError)
 	flags.SetOutput(stderr)
-	dataDir := flags.String("data", os.Getenv(sim.DataVariable), "directory that holds traces/ and vllm-logs/; the default is $"+sim.DataVariable)
+	dataDir := flags.String("data", os.Getenv(sim.DataVariable),
+		"directory that holds traces/ and vllm-logs/; the default is $"+sim.DataVariable)
 	only := flags.String("only", "", "regular expression that chooses rows by name")
 	others := flags.Bool("variants", false, "print the table of other simulated servers instead")
 	firstSeed := flags.Uint64("seed", 101, "first seed")
@@ -64,7 +65,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 }
 
 func printRows(ctx context.Context, w io.Writer, rows []row, chosen *regexp.Regexp) error {
-	fmt.Fprintln(w, "| Data | Requests | Unsplit | Median queue | Median error | p90 error | Off by over 20% | Bar | All of TTFT, median error |")
+	fmt.Fprintln(w,
+		"| Data | Requests | Unsplit | Median queue | Median error | p90 error | Off by over 20% | Bar | All of TTFT, median error |")
 	fmt.Fprintln(w, "|---|--:|--:|--:|--:|--:|--:|---|--:|")
 	var missed []error
 	printed := 0
@@ -87,7 +89,8 @@ func printRows(ctx context.Context, w io.Writer, rows []row, chosen *regexp.Rege
 			missed = append(missed, fmt.Errorf("%s misses its bar", r.name))
 		}
 		fmt.Fprintf(w, "| %s | %d | %d | %.3g s | %s | %s | %s | %s | %s |\n",
-			r.name, s.requests, s.unsplit, math.Round(s.medianQueue*1000)/1000, percent(s.median), percent(s.p90), percent(s.farOff), limits, percent(s.medianOfTTFT))
+			r.name, s.requests, s.unsplit, math.Round(s.medianQueue*1000)/1000, percent(s.median),
+			percent(s.p90), percent(s.farOff), limits, percent(s.medianOfTTFT))
 		printed++
 	}
 	if printed == 0 {

@@ -79,10 +79,15 @@ func start(t harness.T, protocol string, duration time.Duration, clients int, se
 	s.collector = harness.StartUpstream(t, harness.Script{})
 	s.sidecar = harness.StartSidecar(t, harness.Command{
 		Args: []string{
-			"--upstream", s.upstream.URL, "--upstream.protocol", protocol, "--config", s.config, "--state-dir", t.TempDir(), "--label", "tenant=X-Tenant",
-			"--inject-usage", "--request-log.gaps", "--web.enable-pprof", "--limits.event-size", "64KiB", "--metrics.series-ttl", seriesTTL.String(),
+			"--upstream", s.upstream.URL, "--upstream.protocol", protocol, "--config", s.config,
+			"--state-dir", t.TempDir(), "--label", "tenant=X-Tenant",
+			"--inject-usage", "--request-log.gaps", "--web.enable-pprof", "--limits.event-size", "64KiB",
+			"--metrics.series-ttl", seriesTTL.String(),
 		},
-		Env: append([]string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + s.collector.URL, "OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf", "OTEL_METRIC_EXPORT_INTERVAL=2000"}, shipped...),
+		Env: append([]string{
+			"OTEL_EXPORTER_OTLP_ENDPOINT=" + s.collector.URL,
+			"OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf", "OTEL_METRIC_EXPORT_INTERVAL=2000",
+		}, shipped...),
 	})
 	for i := range clients {
 		s.clients = append(s.clients, newClient(s, seed, uint64(i)))
@@ -123,7 +128,8 @@ func (s *soak) run(duration time.Duration) {
 		delay := ownDelay.take()
 		peak := s.sidecar.Memory().PeakAnonymous()
 		fmt.Printf("%8s  %5d  %8d  %8.1f  %8.0f  %10.0f  %10.0f  %17.1f  %18.1f\n",
-			s.protocol, stage, s.ledger.total(), size.heap, peak/harness.MiB, size.goroutines, size.files, slowest.Seconds(), delay.Seconds())
+			s.protocol, stage, s.ledger.total(), size.heap, peak/harness.MiB,
+			size.goroutines, size.files, slowest.Seconds(), delay.Seconds())
 		if peak > containerLimit {
 			s.t.Errorf("the kernel would have killed the sidecar")
 		}
@@ -197,8 +203,10 @@ func (s *soak) checkAccounts() {
 		}
 	}
 	for _, outcome := range request.Outcomes() {
-		if counted := metrics.Sum("tokenpace_requests_total", steady, "outcome="+string(outcome)); counted != ofSteady[outcome] || all[outcome] == 0 {
-			s.t.Errorf("%s: %v counted and %v logged for the steady model, %d logged in all", outcome, counted, ofSteady[outcome], all[outcome])
+		counted := metrics.Sum("tokenpace_requests_total", steady, "outcome="+string(outcome))
+		if counted != ofSteady[outcome] || all[outcome] == 0 {
+			s.t.Errorf("%s: %v counted and %v logged for the steady model, %d logged in all",
+				outcome, counted, ofSteady[outcome], all[outcome])
 		}
 	}
 	summary := fmt.Sprintf("%s: %d requests, %d records in %d files:", s.protocol, s.ledger.total(), len(records), len(logs))

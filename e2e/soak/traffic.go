@@ -48,32 +48,60 @@ func kinds() []kind {
 	}
 	few, pause := harness.Tokens(5, gap), harness.Sleep(gap)
 	ollama := harness.Raw(`{"message":{"content":" bad"},"done":false}` + "\n")
-	anthropic := harness.Raw("event: content_block_delta\n" + `data: {"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":" bad"}}` + "\n\n")
+	anthropic := harness.Raw("event: content_block_delta\n" +
+		`data: {"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":" bad"}}` + "\n\n")
 	return []kind{
 		{name: "short", weight: 40, path: chatPath, script: harness.Completion(20, gap), status: 200, outcome: request.OK, tokens: 20},
 		{name: "long", weight: 4, path: chatPath, script: harness.Completion(200, gap), status: 200, outcome: request.OK, tokens: 200},
 		{name: "huge event", weight: 2, path: chatPath, status: 200, outcome: request.OK, tokens: 11, unread: 1,
 			script: harness.Script{few, harness.Text(strings.Repeat("x", 200*harness.KiB)), few, harness.Finish()}},
 		{name: "Ollama", weight: 8, path: "/api/chat", status: 200, outcome: request.OK, tokens: 2,
-			script: harness.Script{as("application/x-ndjson"), ollama, pause, ollama, harness.Raw(`{"done":true,"done_reason":"length","prompt_eval_count":7,"eval_count":2}` + "\n")}},
+			script: harness.Script{
+				as("application/x-ndjson"), ollama, pause, ollama,
+				harness.Raw(`{"done":true,"done_reason":"length","prompt_eval_count":7,"eval_count":2}` + "\n"),
+			}},
 		{name: "Messages", weight: 8, path: "/v1/messages", status: 200, outcome: request.OK, tokens: 2,
-			script: harness.Script{anthropic, pause, anthropic, harness.Raw(`data: {"type":"message_delta","delta":{"stop_reason":"max_tokens"},"usage":{"output_tokens":2}}` +
-				"\n\n" + `data: {"type":"message_stop"}` + "\n\n")}},
+			script: harness.Script{anthropic, pause, anthropic,
+				harness.Raw(`data: {"type":"message_delta","delta":{"stop_reason":"max_tokens"},"usage":{"output_tokens":2}}` +
+					"\n\n" + `data: {"type":"message_stop"}` + "\n\n")}},
 		{name: "embeddings", weight: 8, path: "/v1/embeddings", status: 200, outcome: request.OK,
-			script: harness.Script{as("application/json"), pause, harness.Raw(`{"data":[{"embedding":[0.5]}],"usage":{"prompt_tokens":7}}`)}},
-		{name: "long prompt", weight: 4, path: chatPath, script: harness.Completion(5, gap), status: 200, outcome: request.OK, tokens: 5, prompt: 200e3},
+			script: harness.Script{
+				as("application/json"), pause, harness.Raw(`{"data":[{"embedding":[0.5]}],"usage":{"prompt_tokens":7}}`),
+			}},
+		{
+			name: "long prompt", weight: 4, path: chatPath, script: harness.Completion(5, gap),
+			status: 200, outcome: request.OK, tokens: 5, prompt: 200e3,
+		},
 		{name: image, path: chatPath, status: 200, outcome: request.OK, tokens: 5, prompt: 3e6,
 			script: harness.Script{harness.Sleep(2 * time.Second), few, harness.Finish()}},
 		{name: slowReader, path: "/v1/embeddings", status: 200, outcome: request.OK, pause: 2 * time.Second,
-			script: harness.Script{as("application/json"), harness.Raw(`{"data":[{"embedding":"` + strings.Repeat("A", 8e6) + `"}],"usage":{"prompt_tokens":7}}`)}},
-		{name: "rejected", weight: 3, path: chatPath, script: harness.Script{harness.Refuse(404, "no such model")}, status: 404, outcome: request.Rejected},
-		{name: "throttled", weight: 3, path: chatPath, script: harness.Script{harness.Refuse(429, "slow down")}, status: 429, outcome: request.Throttled},
-		{name: "failed", weight: 3, path: chatPath, script: harness.Script{harness.Refuse(500, "out of memory")}, status: 500, outcome: request.Error},
+			script: harness.Script{
+				as("application/json"),
+				harness.Raw(`{"data":[{"embedding":"` + strings.Repeat("A", 8e6) + `"}],"usage":{"prompt_tokens":7}}`),
+			}},
+		{
+			name: "rejected", weight: 3, path: chatPath, script: harness.Script{harness.Refuse(404, "no such model")},
+			status: 404, outcome: request.Rejected,
+		},
+		{
+			name: "throttled", weight: 3, path: chatPath, script: harness.Script{harness.Refuse(429, "slow down")},
+			status: 429, outcome: request.Throttled,
+		},
+		{
+			name: "failed", weight: 3, path: chatPath, script: harness.Script{harness.Refuse(500, "out of memory")},
+			status: 500, outcome: request.Error,
+		},
 		{name: "error in a 200", weight: 3, path: chatPath, status: 200, outcome: request.Error, tokens: 5,
 			script: harness.Script{few, harness.Raw(`data: {"error":{"message":"out of memory"}}` + "\n\n")}},
 		{name: "no reply", weight: 3, path: chatPath, script: harness.Script{harness.Reset()}, status: 502, outcome: request.Error},
-		{name: "reset", weight: 4, path: chatPath, script: harness.Script{few, pause, harness.Reset()}, status: 200, outcome: request.Interrupted, breaks: true},
-		{name: "client leaves", weight: 6, path: chatPath, script: harness.Script{few, harness.Hold(nil)}, status: 200, outcome: request.Cancelled, leaves: true},
+		{
+			name: "reset", weight: 4, path: chatPath, script: harness.Script{few, pause, harness.Reset()},
+			status: 200, outcome: request.Interrupted, breaks: true,
+		},
+		{
+			name: "client leaves", weight: 6, path: chatPath, script: harness.Script{few, harness.Hold(nil)},
+			status: 200, outcome: request.Cancelled, leaves: true,
+		},
 	}
 }
 

@@ -48,7 +48,8 @@ func (s *Server) Begin(j *sim.Job, flight *verdict.Flight) *Reply {
 	head := wire.Head{
 		Route: wire.MatchRoute("/v1/chat/completions"),
 		Request: wire.Request{
-			Model: arrival.Model, Stream: arrival.Stream, Choices: arrival.Choices, Operation: arrival.Operation, Prompts: 1, OffersTools: arrival.MayHold,
+			Model: arrival.Model, Stream: arrival.Stream, Choices: arrival.Choices,
+			Operation: arrival.Operation, Prompts: 1, OffersTools: arrival.MayHold,
 		},
 		Header: func(string) string { return "" },
 	}
@@ -153,7 +154,8 @@ func (r *Reply) End() (*request.Record, verdict.PhaseEvidence) {
 			j.Input-j.Cached, 1000*j.Prefill.Seconds(), j.Output, 1000*(j.Last-j.First).Seconds())
 	}
 	if j.Unstreamed {
-		r.buffer = fmt.Appendf(r.buffer, `{"object":"chat.completion","choices":[{"index":0,"message":{"content":%q},"finish_reason":"length"}],%s}`,
+		r.buffer = fmt.Appendf(r.buffer,
+			`{"object":"chat.completion","choices":[{"index":0,"message":{"content":%q},"finish_reason":"length"}],%s}`,
 			strings.Repeat(tokenText, j.Output), usage)
 	} else {
 		r.buffer = fmt.Appendf(r.buffer, `data: {"object":"chat.completion.chunk","choices":[],%s}`+"\n\ndata: [DONE]\n\n", usage)
@@ -162,7 +164,8 @@ func (r *Reply) End() (*request.Record, verdict.PhaseEvidence) {
 
 	arrival := j.Arrival()
 	rec := &request.Record{
-		V: request.Version, Start: request.Time{Time: arrival.At}, Model: arrival.Model, Operation: arrival.Operation, Stream: arrival.Stream,
+		V: request.Version, Start: request.Time{Time: arrival.At}, Model: arrival.Model,
+		Operation: arrival.Operation, Stream: arrival.Stream,
 		Status: 200, Choices: arrival.Choices, RequestBytes: arrival.Bytes, Duration: (j.Last - j.At).Seconds(),
 	}
 	r.meter.Finish(measure.Complete, rec)

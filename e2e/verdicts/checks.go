@@ -125,7 +125,8 @@ func countsTheQueue(h *history, judge int) outcome {
 	const tolerance = 0.25
 	o, near := findsOverload(h, judge), 0
 	for i, said := range h.figures[judge] {
-		if truth := h.engine[i]; math.Abs(said.running/truth.running-1) <= tolerance && math.Abs(said.waiting/truth.waiting-1) <= tolerance {
+		truth := h.engine[i]
+		if math.Abs(said.running/truth.running-1) <= tolerance && math.Abs(said.waiting/truth.waiting-1) <= tolerance {
 			near++
 		}
 	}

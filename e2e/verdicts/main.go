@@ -75,7 +75,10 @@ func evaluate(out io.Writer, o options, dataDir string) error {
 	var logs []*gpuLog
 	if dataDir == "" {
 		fmt.Fprintf(out, "%s is not set, so the traffic is synthetic and there are no recorded logs.\n\n", sim.DataVariable)
-	} else if logs, err = openGPULogs(dataDir); err != nil {
+	} else {
+		logs, err = openGPULogs(dataDir)
+	}
+	if err != nil {
 		return err
 	}
 	logs = slices.DeleteFunc(logs, func(l *gpuLog) bool { return !chosen(o.scenario, gpuScenario, l.Name) })

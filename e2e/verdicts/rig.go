@@ -48,7 +48,9 @@ type rig struct {
 }
 
 func newRig(t traces, v variant, seed uint64) *rig {
-	paces := []time.Duration{1400 * time.Microsecond, 6 * time.Millisecond, 15 * time.Millisecond, 30 * time.Millisecond, 80 * time.Millisecond}
+	paces := []time.Duration{
+		1400 * time.Microsecond, 6 * time.Millisecond, 15 * time.Millisecond, 30 * time.Millisecond, 80 * time.Millisecond,
+	}
 	r := &rig{traces: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), pace: paces[seed%uint64(len(paces))]}
 	r.engine = sim.Config{
 		Steps:   pick(r, sim.H100(), sim.A100()).AtPace(r.pace),

@@ -45,9 +45,15 @@ func scenarios() []scenario {
 		{"remote", "Remote prefill", none, 5, long, true, remotePrefill, staysQuiet},
 		{"backends", "Several backends", none, 5, long, true, backends, staysQuiet},
 		{"partial", "One of two gateways", none, 5, long, true, twoGateways, staysQuiet},
-		{"overload", "Own load rises until it queues", "`saturated` in 3 min, never `contended`", 20, short, false, overload, findsOverload},
+		{
+			"overload", "Own load rises until it queues", "`saturated` in 3 min, never `contended`",
+			20, short, false, overload, findsOverload,
+		},
 		{"slowed", "Every step 30% slower", found, 20, short, false, slowedSteps, tenant},
-		{"tenant", "A tenant's requests slow decode by 40%", found, 20, short, false, tenantRequests, findsQueuedTenant(2*time.Minute, 5*time.Minute)},
+		{
+			"tenant", "A tenant's requests slow decode by 40%", found, 20, short,
+			false, tenantRequests, findsQueuedTenant(2*time.Minute, 5*time.Minute),
+		},
 		{
 			"sparse", "30% slower, one request a minute", "`contended` in 15 min", 20, short, false,
 			sparse, findsTenant(2*cleanStart, 15*time.Minute, forever),

@@ -83,7 +83,8 @@ func printTimeline(out io.Writer, t timeline) {
 		if printed < most && (len(t) <= most || contended) {
 			printed++
 			fmt.Fprintf(out, "    %s %s %s %s, unexplained %.2f: %s\n",
-				c.Time.Format("Jan 2 15:04:05"), c.Model, c.State, c.Cause, request.Value(c.UnexplainedRatio), episode.Evidence(&c.Finding, episode.Traffic, time.UTC))
+				c.Time.Format("Jan 2 15:04:05"), c.Model, c.State, c.Cause, request.Value(c.UnexplainedRatio),
+				episode.Evidence(&c.Finding, episode.Traffic, time.UTC))
 		}
 	}
 	if printed < len(t) {

@@ -26,7 +26,9 @@ const (
 // judgeNames are as the -judges flag takes them, and judgeTitles head the table.
 var (
 	judgeNames  = [judges]string{"live", "replayed", "watch", "history", "table", "fixed", "hour"}
-	judgeTitles = [judges]string{"Live", "Replayed", "Metrics each 5 s", "Metrics each 30 s", "Table of pace by load", "Fixed threshold", "Against the last hour"}
+	judgeTitles = [judges]string{
+		"Live", "Replayed", "Metrics each 5 s", "Metrics each 30 s", "Table of pace by load", "Fixed threshold", "Against the last hour",
+	}
 )
 
 // gaugeEvery is how often the engine's own figures are read.

@@ -126,7 +126,9 @@ func (s *Set) thinCandidates(now time.Time) {
 	for value, used := range s.candidates {
 		weights[value] = used.at(now)
 	}
-	byUse := slices.SortedFunc(maps.Keys(weights), func(a, b string) int { return cmp.Or(cmp.Compare(weights[a], weights[b]), cmp.Compare(a, b)) })
+	byUse := slices.SortedFunc(maps.Keys(weights), func(a, b string) int {
+		return cmp.Or(cmp.Compare(weights[a], weights[b]), cmp.Compare(a, b))
+	})
 	for _, value := range byUse[:len(byUse)/2] {
 		delete(s.candidates, value)
 	}

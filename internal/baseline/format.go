@@ -77,9 +77,11 @@ type quantity struct {
 func quantities() []quantity {
 	return []quantity{
 		{"streams", verdict.TermStreams}, {"context_tokens", verdict.TermContext}, {"other_models_share", verdict.TermOtherModels},
-		{"prompts_per_token", verdict.TermPrompts}, {"prompt_tokens_per_token", verdict.TermPromptTokens}, {"prompt_squares_per_token", verdict.TermPromptSquares},
+		{"prompts_per_token", verdict.TermPrompts}, {"prompt_tokens_per_token", verdict.TermPromptTokens},
+		{"prompt_squares_per_token", verdict.TermPromptSquares},
 		{"pace_seconds", verdict.TermPace},
-		{"prompts_per_second", verdict.TermPromptRate}, {"prompt_tokens_per_second", verdict.TermPromptTokenRate}, {"prompt_squares_per_second", verdict.TermPromptSquareRate},
+		{"prompts_per_second", verdict.TermPromptRate}, {"prompt_tokens_per_second", verdict.TermPromptTokenRate},
+		{"prompt_squares_per_second", verdict.TermPromptSquareRate},
 	}
 }
 

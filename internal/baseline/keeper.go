@@ -138,7 +138,8 @@ func (k *Keeper) own() bool {
 	locked, err := k.lock.TryLock()
 	taken := !locked && err == nil // not every file system has locks
 	if taken && !k.taken {
-		k.log.Warn("another tokenpace keeps its baselines in this file, so ours are not saved while it runs: give each its own --state-dir or --baseline.id", "file", k.path)
+		k.log.Warn("another tokenpace keeps its baselines in this file, so ours are not saved while it runs: "+
+			"give each its own --state-dir or --baseline.id", "file", k.path)
 	} else if k.taken && !taken {
 		k.log.Info("the baseline file is free, and is now saved by this process", "file", k.path)
 	}

@@ -168,7 +168,8 @@ func (s *Settings) set(e entry, otherKeys string) error {
 	case "stall_threshold":
 		return e.duration(&s.StallThreshold, time.Nanosecond)
 	}
-	return e.errorf("unknown key; the keys here are measure, slo, unexplained_ratio, baseline_tpot, capacity_streams, stall_threshold%s", otherKeys)
+	return e.errorf("unknown key; the keys here are measure, slo, unexplained_ratio, baseline_tpot, capacity_streams, stall_threshold%s",
+		otherKeys)
 }
 
 // entry is a key of a mapping, with its value.

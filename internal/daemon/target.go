@@ -50,7 +50,8 @@ func (d *Daemon) AddTarget(t Target) error {
 	d.targetsMu.Lock()
 	defer d.targetsMu.Unlock()
 	t.configure(d.config.Load())
-	keeper, err := baseline.Open(baseline.Options{Dir: dir, ID: o.BaselineID, SeedFile: o.BaselineSeed, Logger: o.Logger}, t.Judge, time.Now())
+	keeper, err := baseline.Open(baseline.Options{Dir: dir, ID: o.BaselineID, SeedFile: o.BaselineSeed, Logger: o.Logger},
+		t.Judge, time.Now())
 	if err != nil {
 		return err
 	}

@@ -36,7 +36,8 @@ type scene struct {
 
 func scenes() []scene {
 	return []scene{
-		{"Healthy", fmt.Sprintf("%d clients chat with an engine of %d slots, and the detector learns its pace at each load.", usualClients, slots),
+		{"Healthy", fmt.Sprintf("%d clients chat with an engine of %d slots, and the detector learns its pace at each load.",
+			usualClients, slots),
 			usualClients, 0, 30 * time.Second},
 		{"Own overload", fmt.Sprintf("Now there are %d clients. The batch fills, decode slows down and a queue forms.", rushClients),
 			rushClients, 0, 20 * time.Second},
@@ -83,7 +84,8 @@ func (s *Show) Run(ctx context.Context) {
 				}
 			}
 		}
-		s.say(start, "\n", "That was all of it. The scenes now repeat, more slowly, until Ctrl-C. To watch a real server: tokenpace --upstream URL")
+		s.say(start, "\n",
+			"That was all of it. The scenes now repeat, more slowly, until Ctrl-C. To watch a real server: tokenpace --upstream URL")
 	}
 }
 

@@ -53,7 +53,8 @@ func (c *crowd) run(ctx context.Context, size int) {
 
 // ask ignores failures, which the sidecar counts and shows.
 func (c *crowd) ask(ctx context.Context) {
-	body := fmt.Sprintf(`{"model":%q,"stream":true,"stream_options":{"include_usage":true},"max_tokens":%d,"messages":[{"role":"user","content":%q}]}`,
+	body := fmt.Sprintf(`{"model":%q,"stream":true,"stream_options":{"include_usage":true},`+
+		`"max_tokens":%d,"messages":[{"role":"user","content":%q}]}`,
 		model, 50+rand.IntN(100), strings.Repeat("why ", 100+rand.IntN(600)))
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url+"/v1/chat/completions", strings.NewReader(body))
 	if err != nil {

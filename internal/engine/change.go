@@ -16,10 +16,13 @@ func (c *change) compare() bool {
 	for f := firstCounter; f < figureCount; f++ {
 		if c.now.series[f] != c.before.series[f] {
 			c.partial = true
-		} else if c.increase[f] = c.now.values[f] - c.before.values[f]; c.increase[f] < -1e-9*c.now.values[f] {
+			continue
+		}
+		increase := c.now.values[f] - c.before.values[f]
+		if increase < -1e-9*c.now.values[f] {
 			return false
 		}
-		c.increase[f] = max(c.increase[f], 0)
+		c.increase[f] = max(increase, 0)
 	}
 	return true
 }
@@ -29,8 +32,9 @@ func (c *change) decoded() (seconds, tokens float64) {
 	r, up := c.now, &c.increase
 	// A request's first token comes from its prefill.
 	afterFirst := up[OutputTokens] - up[Ended]
+	otherSeries := r.series[DecodeSeconds] != c.before.series[DecodeSeconds] || r.series[OutputTokens] != c.before.series[OutputTokens]
 	switch {
-	case c.partial && (r.series[DecodeSeconds] != c.before.series[DecodeSeconds] || r.series[OutputTokens] != c.before.series[OutputTokens]), r.Role == "prefill":
+	case c.partial && otherSeries, r.Role == "prefill":
 	case r.Has(DecodeSeconds) && r.Has(Gaps):
 		seconds, tokens = up[DecodeSeconds], up[Gaps]
 		if r.Engine.gapPerStep && r.Has(TTFTCount) && tokens > 0 && !c.partial {

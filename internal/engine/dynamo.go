@@ -3,7 +3,8 @@ package engine
 // Dynamo is the frontend of a pool of workers. A worker's own page has its engine's metrics.
 var Dynamo = &Engine{
 	Name: "Dynamo",
-	Note: "A Dynamo frontend stands for all its workers, so taking one away reads as a slowdown. Watch the workers' own pages to judge each GPU.",
+	Note: "A Dynamo frontend stands for all its workers, so taking one away reads as a slowdown. " +
+		"Watch the workers' own pages to judge each GPU.",
 	rules: []rule{
 		{name: "dynamo_frontend_active_requests", figure: Running},
 		{name: "dynamo_frontend_inflight_requests", figure: Running},
@@ -16,7 +17,10 @@ var Dynamo = &Engine{
 		{name: "dynamo_frontend_time_to_first_token_seconds_sum", figure: TTFTSum},
 		{name: "dynamo_frontend_time_to_first_token_seconds_count", figure: TTFTCount},
 		{name: "dynamo_frontend_requests_total", figure: Ended, when: labelIs("status", "success")},
-		{name: "dynamo_frontend_requests_total", figure: Errors, when: labelIs("error_type", "internal", "unavailable", "response_timeout")},
+		{
+			name: "dynamo_frontend_requests_total", figure: Errors,
+			when: labelIs("error_type", "internal", "unavailable", "response_timeout"),
+		},
 		{name: "dynamo_frontend_requests_total", figure: Throttled, when: labelIs("error_type", "overload")},
 	},
 	// The frontend counts waiting requests as active too.

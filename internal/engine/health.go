@@ -51,7 +51,9 @@ type Health struct {
 func (h *Health) NoteReadings(at time.Time, readings []Reading) {
 	h.set(at, Up, readings[0].Engine.Note)
 	h.Engine = readings[0].Engine.Name
-	h.Running, h.Waiting, h.KVCacheUsage = total(readings, Running), total(readings, Waiting), total(readings, CacheShare)
+	h.Running = total(readings, Running)
+	h.Waiting = total(readings, Waiting)
+	h.KVCacheUsage = total(readings, CacheShare)
 	preempted := total(readings, Preemptions)
 	paused := total(readings, Paused)
 	added := 0.0
@@ -96,7 +98,8 @@ func conditionOf(err error) Condition {
 		return Slow
 	case errors.Is(err, errHuge):
 		return Huge
-	case errors.Is(err, errNoEngine), errors.Is(err, statusError(http.StatusNotFound)), errors.Is(err, statusError(http.StatusNotImplemented)):
+	case errors.Is(err, errNoEngine), errors.Is(err, statusError(http.StatusNotFound)),
+		errors.Is(err, statusError(http.StatusNotImplemented)):
 		return Unknown
 	}
 	return Down

@@ -159,7 +159,9 @@ func (m *Meter) measure(c *change) {
 		span: c.span, seconds: seconds, tokens: tokens, requests: ended, prefilled: prefilled,
 		prefillTime: m.prefillTime(c, prefilled), queuedTime: c.span * min(queued, 1), heldUp: m.heldUp(c, prefilled),
 	}, m.uncached.Or(0))
-	in.Sample.Model, in.Sample.At, in.Sample.Context = r.Model, in.To, in.Sample.Streams*m.length.Or(0)
+	in.Sample.Model = r.Model
+	in.Sample.At = in.To
+	in.Sample.Context = in.Sample.Streams * m.length.Or(0)
 }
 
 // follow gives the running gauge, unless it has outlasted its requests, and the time in which nothing has moved.

@@ -79,7 +79,9 @@ func (s *sampler) next(c *change, interval stretch, usualPrompt float64) load.Sa
 	if interval.tokens == 0 && interval.seconds == 0 && running == 0 {
 		return load.Sample{}
 	}
-	interval.gaps, interval.steps, interval.peak = c.increase[Gaps], c.increase[Steps], max(c.before.Value(Running), running)
+	interval.gaps = c.increase[Gaps]
+	interval.steps = c.increase[Steps]
+	interval.peak = max(c.before.Value(Running), running)
 	if c.before.Value(Waiting) > 0 && interval.queuedTime > 0 {
 		interval.backlogged = 1
 	}

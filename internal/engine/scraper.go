@@ -22,7 +22,9 @@ type Scraper struct {
 
 // NewScraper returns a scraper of the page at u. Without a path, it tries those that the engines use.
 func NewScraper(u *url.URL, transport http.RoundTripper, timeout time.Duration) *Scraper {
-	s := &Scraper{client: &http.Client{Transport: transport, CheckRedirect: redirectWithinHost}, timeout: timeout, pages: []string{u.String()}}
+	s := &Scraper{
+		client: &http.Client{Transport: transport, CheckRedirect: redirectWithinHost}, timeout: timeout, pages: []string{u.String()},
+	}
 	if u.Path == "" || u.Path == "/" {
 		s.pages = nil
 		for _, path := range []string{"metrics", "v1/metrics", "prometheus/metrics"} {

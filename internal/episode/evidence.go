@@ -39,7 +39,8 @@ func calm(f *verdict.Finding, source Source) string {
 	case f.State == verdict.Learning && source == Engine:
 		return fmt.Sprintf("learning the usual pace: %s of %s seen", seconds(p.Seconds), seconds(p.SecondsNeeded))
 	case f.State == verdict.Learning:
-		return fmt.Sprintf("learning the usual pace: %.0f of %.0f replies and %s of %s seen", p.Replies, p.RepliesNeeded, seconds(p.Seconds), seconds(p.SecondsNeeded))
+		return fmt.Sprintf("learning the usual pace: %.0f of %.0f replies and %s of %s seen",
+			p.Replies, p.RepliesNeeded, seconds(p.Seconds), seconds(p.SecondsNeeded))
 	case f.Pace == 0 && f.Baseline == 0:
 		return "no pace has been measured yet"
 	case f.Pace == 0:
@@ -47,7 +48,8 @@ func calm(f *verdict.Finding, source Source) string {
 	case f.Expected == 0:
 		return fmt.Sprintf("decode takes %s a token, against a baseline of %s%s", seconds(f.Pace), seconds(f.Baseline), inferred(f))
 	}
-	return fmt.Sprintf("decode takes %s a token at %s, where %s is expected%s", seconds(f.Pace), streams(f.Streams), seconds(f.Expected), inferred(f))
+	return fmt.Sprintf("decode takes %s a token at %s, where %s is expected%s",
+		seconds(f.Pace), streams(f.Streams), seconds(f.Expected), inferred(f))
 }
 
 func inferred(f *verdict.Finding) string {
@@ -80,7 +82,8 @@ func symptom(f *verdict.Finding, source Source) string {
 	// Which unstreamed calls run shows only as they end. With few streams among them, only their total is sure at first.
 	const nearlyAll = 0.8
 	if f.InFlight > 0 && f.Unstreamed >= nearlyAll*f.InFlight {
-		return fmt.Sprintf("%s requests are in flight, more than the server runs at once; an estimated %s wait behind %s, which for unstreamed calls can be far off at first",
+		return fmt.Sprintf("%s requests are in flight, more than the server runs at once; "+
+			"an estimated %s wait behind %s, which for unstreamed calls can be far off at first",
 			ui.Mean(f.InFlight), ui.Mean(f.Queued), streams(f.Streams))
 	}
 	return fmt.Sprintf("a queue of %s waits behind %s", ui.Mean(f.Queued), streams(f.Streams))

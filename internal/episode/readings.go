@@ -69,7 +69,10 @@ func (r *readings) fill(e *Episode) {
 	e.Cause = main.cause
 	e.OtherModel = main.otherModel
 	e.Partial = main.partial
-	e.Streams, e.Queued, e.Wait, e.Bypassing = all.streams.Or(0), all.queued.Or(0), all.wait.Or(0), all.bypassing.Or(0)
+	e.Streams = all.streams.Or(0)
+	e.Queued = all.queued.Or(0)
+	e.Wait = all.wait.Or(0)
+	e.Bypassing = all.bypassing.Or(0)
 	e.PeakQueued, e.Silence = all.peakQueued, all.silence
 	if len(all.ratios) > 0 {
 		e.PeakRatio, e.SlowdownRatio = all.peakRatio, min(all.medianRatio(), all.peakRatio)

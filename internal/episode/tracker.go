@@ -177,7 +177,9 @@ func (t *Tracker) end(model string, tr *track, at time.Time, by EndedBy) {
 
 func (t *Tracker) build(model string, tr *track, to time.Time, ongoing bool) Episode {
 	o := tr.open
-	e := Episode{From: o.from, To: latest(to, o.from), Ongoing: ongoing, Instance: t.Instance, Upstream: t.Upstream, Model: model, State: o.state}
+	e := Episode{
+		From: o.from, To: latest(to, o.from), Ongoing: ongoing, Instance: t.Instance, Upstream: t.Upstream, Model: model, State: o.state,
+	}
 	o.readings.fill(&e)
 	var all Tally
 	all.merge(&o.settled)

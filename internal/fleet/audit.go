@@ -72,7 +72,8 @@ func Audit(ctx context.Context, client *promquery.Client, o AuditOptions) (repli
 	a.finish()
 	switch {
 	case len(a.results) == 0 && len(a.others) > 0:
-		return nil, nil, fmt.Errorf("no engine serves the model %q; there are: %s", o.Model, strings.Join(slices.Sorted(maps.Keys(a.others)), ", "))
+		return nil, nil, fmt.Errorf("no engine serves the model %q; there are: %s",
+			o.Model, strings.Join(slices.Sorted(maps.Keys(a.others)), ", "))
 	case len(a.results) == 0:
 		return nil, nil, cursor.NothingFound(o.From.In(a.Zone), o.To.In(a.Zone))
 	}
@@ -127,7 +128,8 @@ func (a *audit) noteInterval(f *verdict.Finding, in *engine.Interval) {
 	a.trackers[key].Observe(in.To, f)
 	if a.OnStep != nil {
 		a.OnStep(Step{
-			Instance: f.Instance, Model: f.Model, From: in.From, To: in.To, DecodeSeconds: counts.DecodeSeconds, Tokens: counts.DecodeTokens,
+			Instance: f.Instance, Model: f.Model, From: in.From, To: in.To,
+			DecodeSeconds: counts.DecodeSeconds, Tokens: counts.DecodeTokens,
 			Requests: in.Requests, TTFTSeconds: in.TTFTSeconds, TTFTCount: in.TTFTCount,
 			QueueSeconds: counts.QueueSeconds, QueueCount: counts.Started, Running: in.Running, Waiting: in.Waiting,
 		})

@@ -76,7 +76,8 @@ func (f *Fleet) join(m *model, h hardware) {
 
 func (f *Fleet) leave(m *model) {
 	g := m.group
-	if g.members = slices.DeleteFunc(g.members, func(member *model) bool { return member == m }); len(g.members) == 0 {
+	g.members = slices.DeleteFunc(g.members, func(member *model) bool { return member == m })
+	if len(g.members) == 0 {
 		f.groups = slices.DeleteFunc(f.groups, func(other *peerGroup) bool { return other == g })
 	}
 	m.group = nil

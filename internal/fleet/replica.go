@@ -59,7 +59,8 @@ func (r *Replica) Observe(scrape *engine.Scrape) {
 	}
 }
 
-const noPace = "Its metrics have given no pace, so only its queue is judged. A pace takes a time per output token, and a count of those tokens."
+const noPace = "Its metrics have given no pace, so only its queue is judged. " +
+	"A pace takes a time per output token, and a count of those tokens."
 
 // Miss takes a scrape that failed.
 func (r *Replica) Miss(at time.Time, err error) {

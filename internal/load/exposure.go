@@ -111,7 +111,9 @@ func (u *upstream) advance(now float64) {
 	}
 	if u.queued {
 		t.queued += dt
-		t.blurred += stat.Indicator(u.blurred) * dt
+		if u.blurred {
+			t.blurred += dt
+		}
 		t.unsure += u.guessed * dt
 	}
 	if u.abandoned > 0 {

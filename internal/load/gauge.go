@@ -57,5 +57,8 @@ func (g *gauge) clearSince(start float64) bool {
 
 // bypassing is the mean number of requests that run without having passed here, or 0.
 func (g *gauge) bypassing(now, window float64) float64 {
-	return g.extra.Or(0) * stat.Indicator(now-g.at <= 2*window && g.exceeded.Or(0) >= 0.5)
+	if now-g.at > 2*window || g.exceeded.Or(0) < 0.5 {
+		return 0
+	}
+	return g.extra.Or(0)
 }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/request"
-	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
 // Request is the tracker's state for one request in flight.
@@ -62,9 +61,12 @@ func (t *Tracker) Begin(a request.Arrival, estimate float64) *Request {
 	now, u := t.advance(a.At), &t.up
 	r := &Request{
 		name: a.Model, model: &t.stranger, roster: -1, older: t.newest,
-		unstreamed: !a.Stream || a.Unmeasured || !request.Generates(a.Operation), mayHold: a.MayHold, probe: a.Probe, unmeasured: a.Unmeasured,
+		unstreamed: !a.Stream || a.Unmeasured || !request.Generates(a.Operation),
+		mayHold:    a.MayHold, probe: a.Probe, unmeasured: a.Unmeasured,
 		alone: u.waiting.Count == 0, asked: float64(max(a.Choices, 1)), prompt: estimate, exact: a.InputTokens > 0,
-		start: now, waiting: &waiting{starvedBefore: t.starved, waitJudged: now, blindAhead: u.blind, prefillAhead: max(u.blindUntil-now, 0)},
+		start: now, waiting: &waiting{
+			starvedBefore: t.starved, waitJudged: now, blindAhead: u.blind, prefillAhead: max(u.blindUntil-now, 0),
+		},
 	}
 	if t.newest == nil {
 		t.oldest = r
@@ -96,7 +98,9 @@ func (t *Tracker) noteArrival(r *Request, now float64) {
 	a.ArrivedTokens += r.uncached
 	t.gap.Update(min(now-t.lastArrival, t.window), 1, 2*t.tuning.RecentReplies)
 	// A quarter of the usual gap: by chance that is true of one arrival in five.
-	a.Chained += stat.Indicator(now-t.up.lastEnd < t.gap.Or(0)/4)
+	if now-t.up.lastEnd < t.gap.Or(0)/4 {
+		a.Chained++
+	}
 	t.lastArrival = now
 }
 
@@ -175,7 +179,8 @@ func (t *Tracker) book(r *Request, atMost float64) {
 	if r.decoding {
 		fallback = atMost
 	}
-	r.booked, r.work = true, onePrompt(r.uncached, min(r.model.usual.prefill(r.mostUncached, fallback), atMost))
+	r.booked = true
+	r.work = onePrompt(r.uncached, min(r.model.usual.prefill(r.mostUncached, fallback), atMost))
 	t.up.waiting.add(onePrompt(r.uncached, 0), -1)
 	t.up.total.prefills.add(r.work, 1)
 	r.entry = t.ledger.enter(t.now(), !r.exact && r.model.sizes.mayReportCache())

@@ -54,7 +54,10 @@ func (s *sizes) learnReply(r *Request, rec *request.Record, replies float64) flo
 	tokens := float64(request.Value(rec.OutputTokens)) - 1
 	if rec.Choices > 1 {
 		// Usage counts every choice, so the first has its share by events.
-		tokens = r.events * float64(request.Value(rec.OutputTokens)) / float64(max(rec.OutputEvents, 1)) * stat.Indicator(rec.OutputEvents > 0)
+		tokens = 0
+		if rec.OutputEvents > 0 {
+			tokens = r.events * float64(request.Value(rec.OutputTokens)) / float64(rec.OutputEvents)
+		}
 	}
 	counted := tokens > 0 && tokens <= maxTokens && rec.TokenSource != request.TokensFromEvents
 	switch {

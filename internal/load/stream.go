@@ -186,7 +186,7 @@ func (t *Tracker) endStream(r *Request, rec *request.Record, waited float64, kno
 	}
 	timed := r.counted > 0 && whole.Source != FromDuration
 	if timed || !shown {
-		m.timed.Update(stat.Indicator(timed), 1, 2*t.tuning.RecentReplies)
+		m.timed.Vote(timed, 2*t.tuning.RecentReplies)
 	}
 	if timed && !r.probe {
 		m.timedAt = t.now()

@@ -31,7 +31,7 @@ func (q *queue) note(start float64, waited bool) {
 	const few = 3
 	q.lastStart = max(q.lastStart, start)
 	if start > q.promptStart {
-		q.waited.Update(stat.Indicator(waited), 1, few)
+		q.waited.Vote(waited, few)
 	}
 	if !waited {
 		q.promptStart = max(q.promptStart, start)
@@ -58,7 +58,8 @@ func (t *Tracker) metSinceStart(r *Request) (met exposure) {
 func (t *Tracker) measureWait(r *Request) Wait {
 	met, m := t.metSinceStart(r), r.model
 	return Wait{
-		Model: m.name, Seconds: max(met.seconds-m.usual.FirstToken.Seconds(r.uncached), 0), Least: met.seconds - m.usual.allowed(r.mostUncached, &t.tuning),
+		Model: m.name, Seconds: max(met.seconds-m.usual.FirstToken.Seconds(r.uncached), 0),
+		Least: met.seconds - m.usual.allowed(r.mostUncached, &t.tuning),
 		Ahead: r.prefillAhead + met.prefills.seconds, Prompt: max(r.prompt, m.queue.headPrompt.Or(0)), Behind: met.occupancy(),
 	}
 }
@@ -102,7 +103,7 @@ func (t *Tracker) noteStart(r *Request, o request.Output) {
 		return
 	}
 	if !r.overdue {
-		q.overdue.Update(stat.Indicator(overdue), 1, 2*t.tuning.RecentReplies)
+		q.overdue.Vote(overdue, 2*t.tuning.RecentReplies)
 	}
 	r.overdue = overdue
 	q.note(r.start, overdue)
@@ -166,7 +167,10 @@ func (t *Tracker) endWait(r *Request, rec *request.Record) (waited float64, know
 		m.census.QueueSeconds += w.Seconds
 		m.census.Started++
 	}
-	return w.Seconds * stat.Indicator(queued), known
+	if !queued {
+		return 0, known
+	}
+	return w.Seconds, known
 }
 
 // engineFirstToken gives the time from t0 to the engine's first token, if the record tells it.

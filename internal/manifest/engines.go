@@ -43,7 +43,9 @@ const (
 func engines() []*engine {
 	return []*engine{
 		{
-			name: vLLM, commands: [][]string{{"vllm", "serve"}, {"vllm.entrypoints.openai.api_server"}, {"vllm.entrypoints.cli.main", "serve"}},
+			name: vLLM, commands: [][]string{
+				{"vllm", "serve"}, {"vllm.entrypoints.openai.api_server"}, {"vllm.entrypoints.cli.main", "serve"},
+			},
 			image: regexp.MustCompile(`(^|/)[^/]*vllm[^/]*$`), entrypoint: regexp.MustCompile(`(^|/)vllm-openai[^/]*$`),
 			defaultPort: 8000, portFlags: []string{"--port"}, hostFlag: "--host",
 			metricsPath: "/metrics", cacheFlag: "--enable-prompt-tokens-details",
@@ -57,7 +59,8 @@ func engines() []*engine {
 		{
 			name: llamaCpp, commands: [][]string{{"llama-server"}},
 			image: regexp.MustCompile(`(^|/)llama[.-]?cpp(-server)?$`), entrypoint: regexp.MustCompile(`(^|/)llama\.cpp$`),
-			defaultPort: 8080, portFlags: []string{"--port"}, portVariable: "LLAMA_ARG_PORT", hostFlag: "--host", hostVariable: "LLAMA_ARG_HOST",
+			defaultPort: 8080, portFlags: []string{"--port"}, portVariable: "LLAMA_ARG_PORT",
+			hostFlag: "--host", hostVariable: "LLAMA_ARG_HOST",
 			metricsPath: "/metrics", metricsFlag: "--metrics",
 		},
 		{
@@ -67,7 +70,8 @@ func engines() []*engine {
 		},
 		{
 			name: "TGI", commands: [][]string{{"text-generation-launcher"}},
-			image: regexp.MustCompile(`(^|/)[^/]*text-generation-inference[^/]*$`), entrypoint: regexp.MustCompile(`(^|/)text-generation-inference$`),
+			image:      regexp.MustCompile(`(^|/)[^/]*text-generation-inference[^/]*$`),
+			entrypoint: regexp.MustCompile(`(^|/)text-generation-inference$`),
 			// The default is the image's: the program's own is 3000.
 			defaultPort: 80, portFlags: []string{"--port", "-p"}, portVariable: "PORT", hostFlag: "--hostname",
 			metricsPath: "/metrics",
@@ -115,7 +119,8 @@ func engineOfWords(words []word) (*engine, []word) {
 		for _, e := range engines() {
 			for _, command := range e.commands {
 				end := i + len(command)
-				if end <= len(words) && path.Base(words[i].text) == command[0] && (len(command) == 1 || words[i+1].text == command[1]) && startsProgram(words[:i]) {
+				if end <= len(words) && path.Base(words[i].text) == command[0] &&
+					(len(command) == 1 || words[i+1].text == command[1]) && startsProgram(words[:i]) {
 					return e, words[end:]
 				}
 			}
@@ -130,7 +135,8 @@ func startsProgram(before []word) bool {
 		return true
 	}
 	return !endsInFlag(before) && !slices.Contains([]string{
-		"echo", "printf", "which", "command", "test", "[", "ls", "cp", "mv", "ln", "chmod", "pgrep", "pkill", "grep", "pip", "cmake", "make",
+		"echo", "printf", "which", "command", "test", "[", "ls", "cp", "mv",
+		"ln", "chmod", "pgrep", "pkill", "grep", "pip", "cmake", "make",
 	}, path.Base(before[0].text))
 }
 

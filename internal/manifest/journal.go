@@ -210,7 +210,8 @@ func (w workload) remove(report *Report) error {
 		text := yamledit.Value(template, "metadata", "annotations", undoAnnotation)
 		if text == "" {
 			if named(yamledit.Items(template, "spec", "initContainers"), sidecarName) != nil {
-				return errors.New("its sidecar was not added by inject, so what the pod was before is not known; apply the manifests that you had")
+				return errors.New("its sidecar was not added by inject, so what the pod was before is not known; " +
+					"apply the manifests that you had")
 			}
 			continue
 		}

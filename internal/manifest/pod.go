@@ -101,7 +101,8 @@ func (p *pod) inject() error {
 		p.advise("add %s to the engine: without cached-token counts, a fall in cache hits can read as contention", l.cacheFlag)
 	}
 	if publicName != "" && entry != nil {
-		p.advise("give Services the numeric targetPort %d, not the name %s: Kubernetes before 1.33 and some load balancer controllers miss named ports on a native sidecar", public, publicName)
+		p.advise("give Services the numeric targetPort %d, not the name %s: "+
+			"Kubernetes before 1.33 and some load balancer controllers miss named ports on a native sidecar", public, publicName)
 	}
 	return p.addSidecar(l, env, entry, web, health)
 }
@@ -133,7 +134,8 @@ func (p *pod) findEngine() (*launch, error) {
 	}
 	switch len(found) {
 	case 0:
-		return nil, cmp.Or(doubt, error(skip("no container runs a known engine; --container or the annotation "+containerAnnotation+" can name one")))
+		return nil, cmp.Or(doubt,
+			error(skip("no container runs a known engine; --container or the annotation "+containerAnnotation+" can name one")))
 	case 1:
 		return found[0], found[0].checkServesPlainHTTP()
 	}
@@ -207,7 +209,8 @@ func (p *pod) setDrain(l *launch) (flags []string) {
 		flags = []string{fmt.Sprint(timeoutFlag, "=", streams)}
 		p.changed("the engine gets %s", flags[0])
 	case l.name == vLLM && timeout == 0:
-		p.advise("on vLLM 0.18 or later, add %s=%d to the engine, then remove and add the sidecar: a pod then stops as soon as its streams end", timeoutFlag, streams)
+		p.advise("on vLLM 0.18 or later, add %s=%d to the engine, then remove and add the sidecar: "+
+			"a pod then stops as soon as its streams end", timeoutFlag, streams)
 	}
 	wait := notice
 	if timeout == 0 {

@@ -19,7 +19,9 @@ type address struct{ host, port string }
 
 func (l *launch) address() address {
 	if !l.isAddress {
-		return address{cmp.Or(l.value(l.hostFlag), l.variableValue(l.hostVariable)), cmp.Or(l.value(l.portFlags...), l.variableValue(l.portVariable))}
+		return address{
+			cmp.Or(l.value(l.hostFlag), l.variableValue(l.hostVariable)), cmp.Or(l.value(l.portFlags...), l.variableValue(l.portVariable)),
+		}
 	}
 	value := l.variableValue(l.portVariable)
 	bare, hasScheme := strings.CutPrefix(strings.TrimSuffix(value, "/"), "http://")
@@ -41,7 +43,8 @@ func (l *launch) publicPort(stated string) (int, error) {
 		return 0, fmt.Errorf("the port is hidden in a script, which sets %s", l.portVariable)
 	}
 	for _, arg := range l.args {
-		if fields := strings.Fields(arg.text); len(fields) > 1 && slices.ContainsFunc(fields, func(f string) bool { return f == "--port" || strings.HasPrefix(f, "--port=") }) {
+		fields := strings.Fields(arg.text)
+		if len(fields) > 1 && slices.ContainsFunc(fields, func(f string) bool { return f == "--port" || strings.HasPrefix(f, "--port=") }) {
 			return 0, fmt.Errorf("the port is hidden among the words of the argument %s", arg.raw())
 		}
 	}
@@ -61,13 +64,15 @@ func (l *launch) publicPort(stated string) (int, error) {
 			return 0, fmt.Errorf("the port %q is not a number from 1 to 65535", given)
 		}
 		// A file that the script reads may set the variable otherwise.
-		if holder, _ := l.flag(l.portFlags...); holder != nil && l.script != nil && strings.Contains(holder.raw(), "$") && l.listsOnlyOtherPorts(int(port)) {
+		holder, _ := l.flag(l.portFlags...)
+		if holder != nil && l.script != nil && strings.Contains(holder.raw(), "$") && l.listsOnlyOtherPorts(int(port)) {
 			return 0, fmt.Errorf("the port is hidden in a script: %s seems to be %d, which the container does not list", holder.raw(), port)
 		}
 		return int(port), nil
 	}
 	if l.listsOnlyOtherPorts(l.defaultPort) || l.declaredPort(l.defaultPort) == nil && l.hasHiddenSettings() {
-		return 0, fmt.Errorf("no flag gives the port and the container does not list the default, %d, so it may be set in a file, a script or the image%s", l.defaultPort, hint)
+		return 0, fmt.Errorf("no flag gives the port and the container does not list the default, "+
+			"%d, so it may be set in a file, a script or the image%s", l.defaultPort, hint)
 	}
 	return l.defaultPort, nil
 }
@@ -240,7 +245,9 @@ func (p *pod) handOverPort(l *launch, public, private int) (entry *yaml.Node, en
 
 // repointProbes keeps the engine's checks working. None may name a port of another container.
 func (p *pod) repointProbes(l *launch, publicName string, public int, engineName string) error {
-	for _, check := range [][]string{{"startupProbe"}, {"readinessProbe"}, {"livenessProbe"}, {"lifecycle", "postStart"}, {"lifecycle", "preStop"}} {
+	for _, check := range [][]string{
+		{"startupProbe"}, {"readinessProbe"}, {"livenessProbe"}, {"lifecycle", "postStart"}, {"lifecycle", "preStop"},
+	} {
 		for _, kind := range []string{"httpGet", "tcpSocket"} {
 			action := yamledit.Get(l.container, append(check, kind)...)
 			port := yamledit.Value(action, "port")
@@ -248,7 +255,8 @@ func (p *pod) repointProbes(l *launch, publicName string, public int, engineName
 				continue
 			}
 			if yamledit.Value(action, "scheme") == "HTTPS" {
-				return fmt.Errorf("its %s uses HTTPS, so the engine serves TLS itself, and the sidecar would need its key", check[len(check)-1])
+				return fmt.Errorf("its %s uses HTTPS, so the engine serves TLS itself, and the sidecar would need its key",
+					check[len(check)-1])
 			}
 			// Readiness takes the clients' path, unless it only connects, which the sidecar always allows.
 			// Liveness does not, so that a fault in the sidecar never reloads the model.

@@ -17,7 +17,7 @@ type scheduler struct {
 }
 
 func (s *scheduler) plansAhead() bool {
-	if s.refillsLate.all > fewestSamples {
+	if s.refillsLate.votes.Weight > fewestSamples {
 		return s.refillsLate.above(0.5)
 	}
 	const margin = 0.003 // seconds of misfit that jitter explains

@@ -24,7 +24,7 @@ type server struct {
 // oneEngine says whether streams and prompts share their steps. They do not
 // behind a load balancer, or where prompts are prefilled on other machines.
 func (s *server) oneEngine() bool {
-	return !s.lonelyStall.above(0.4) && (!s.overtaken.above(0.05) || s.felt.yes > 0.6*s.felt.all)
+	return !s.lonelyStall.above(0.4) && (!s.overtaken.above(0.05) || s.felt.votes.Sum > 0.6*s.felt.votes.Weight)
 }
 
 // noteGap takes a stream's gap and the one before, while other streams decode too.

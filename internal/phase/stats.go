@@ -23,21 +23,15 @@ func (w *window) quantile(q float64) float64 {
 }
 
 // poll counts votes, of which each weighs a little more than the one before.
-type poll struct{ yes, all float64 }
+type poll struct{ votes stat.EWMA }
 
-func (p *poll) vote(yes bool) {
-	const keep = 1 - 1.0/windowSize
-	p.yes, p.all = p.yes*keep, p.all*keep+1
-	if yes {
-		p.yes++
-	}
-}
+func (p *poll) vote(yes bool) { p.votes.Vote(yes, windowSize) }
 
 // doubt is the votes against any answer that a poll starts with, so that one accident decides nothing.
 const doubt = 2
 
 // above says whether more than a share of the votes were yes.
-func (p *poll) above(share float64) bool { return p.yes > share*(p.all+doubt) }
+func (p *poll) above(share float64) bool { return p.votes.Sum > share*(p.votes.Weight+doubt) }
 
 // below says whether fewer than a share were.
-func (p *poll) below(share float64) bool { return p.yes+doubt < share*(p.all+doubt) }
+func (p *poll) below(share float64) bool { return p.votes.Sum+doubt < share*(p.votes.Weight+doubt) }

@@ -125,5 +125,5 @@ func (q *inquiry) sharedStep(step int, l levels) bool {
 	if !freed {
 		leavesRoom.vote(!filled)
 	}
-	return filled && !leavesRoom.above(0.3) && (!forSlot || leavesRoom.all > fewestSamples)
+	return filled && !leavesRoom.above(0.3) && (!forSlot || leavesRoom.votes.Weight > fewestSamples)
 }

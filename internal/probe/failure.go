@@ -36,7 +36,8 @@ func (r Reply) failure() error {
 	case r.Err != nil:
 		return r.Err
 	case strings.Contains(strings.ToLower(r.Header.Get("Content-Type")), "html"):
-		return fmt.Errorf("the server answered %s with an HTML page, not as an API: check the URL, and any gateway or login before it", statusText(r.Status))
+		return fmt.Errorf("the server answered %s with an HTML page, not as an API: check the URL, and any gateway or login before it",
+			statusText(r.Status))
 	case r.Status < http.StatusMultipleChoices:
 		return fmt.Errorf("the reply began with status %d, and then its outcome was %q", r.Status, r.Outcome)
 	}

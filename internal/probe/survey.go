@@ -164,7 +164,8 @@ func (r Reply) note() string {
 // whyUntimed explains an ok reply that showed no first token.
 func whyUntimed(r *request.Record) string {
 	if tokens := request.Value(r.OutputTokens); r.Stream && tokens > 1 {
-		return fmt.Sprintf(`the model spent all %d tokens on reasoning that it does not show; raise --output-tokens, or ask for less with --extra-body '{"reasoning_effort":"low"}'`, tokens)
+		return fmt.Sprintf(`the model spent all %d tokens on reasoning that it does not show; `+
+			`raise --output-tokens, or ask for less with --extra-body '{"reasoning_effort":"low"}'`, tokens)
 	}
 	return "it was not streamed, or had no output"
 }

@@ -60,7 +60,8 @@ func (s *Survey) String() string {
 }
 
 func (s *Survey) sentence(a Answer) string {
-	objectives := fmt.Sprintf("the objectives (TTFT %s, TPOT %s)", ui.Seconds(s.objective.TTFT.Seconds()), ui.Seconds(s.objective.TPOT.Seconds()))
+	objectives := fmt.Sprintf("the objectives (TTFT %s, TPOT %s)",
+		ui.Seconds(s.objective.TTFT.Seconds()), ui.Seconds(s.objective.TPOT.Seconds()))
 	text := fmt.Sprintf("With prompts of about %s tokens, ", ui.Count(a.InputTokens))
 	switch {
 	case a.met == nil:

@@ -80,7 +80,8 @@ func (p *Prober) watchRound(ctx context.Context, w *Watch, shape Shape) error {
 			w.Log.Warn("a probe measured nothing", "cause", whyUntimed(r.Record))
 			continue
 		}
-		w.Log.Log(ctx, w.SuccessLevel, "probe", "ttft", ui.Maybe(r.TTFT, ui.Seconds), "tpot", ui.Maybe(r.TPOT, ui.Seconds), "concurrency", shape.Concurrency)
+		w.Log.Log(ctx, w.SuccessLevel, "probe", "ttft", ui.Maybe(r.TTFT, ui.Seconds),
+			"tpot", ui.Maybe(r.TPOT, ui.Seconds), "concurrency", shape.Concurrency)
 	}
 	if p.notBefore.After(time.Now()) {
 		w.Log.Warn("probes are paused: the server asks for a pause", "until", p.notBefore)

@@ -139,7 +139,9 @@ func (c *Cursor) take(s *source, at model.Time, arriving bool) bool {
 		return false
 	}
 	size := s.fill(&c.page, at)
-	c.scrape = engine.Scrape{At: at.Time(), Instance: s.instance, Hardware: s.hardware, Readings: c.page.Take(c.scrape.Readings[:0]), Break: s.key != r.key}
+	c.scrape = engine.Scrape{
+		At: at.Time(), Instance: s.instance, Hardware: s.hardware, Readings: c.page.Take(c.scrape.Readings[:0]), Break: s.key != r.key,
+	}
 	if len(c.scrape.Readings) == 0 || arriving && size < r.size {
 		return false
 	}
@@ -159,7 +161,8 @@ func (c *Cursor) warnOfRival(instance string, r *place) {
 	slices.Sort(names)
 	list := labels.Clean(strings.Join(slices.Compact(names), ","))
 	if !c.warned[list] {
-		c.warn(fmt.Sprintf("some replicas, such as %s, have several sets of series that differ in %s, and only one set is read. If those are different engines, add the labels that tell them apart to --replica-label",
+		c.warn(fmt.Sprintf("some replicas, such as %s, have several sets of series that differ in %s, and only one set is read. "+
+			"If those are different engines, add the labels that tell them apart to --replica-label",
 			instance, list))
 		c.warned[list] = true
 	}

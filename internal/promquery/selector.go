@@ -17,7 +17,8 @@ type selector struct {
 	needsModel bool
 }
 
-var matcherPattern = regexp.MustCompile(`^\s*([a-zA-Z_]\w*|"(?:[^"\\]|\\.)*")\s*(=~|!~|!=|=)\s*("(?:[^"\\]|\\.)*"|'[^'\\]*'|` + "`[^`]*`" + `)\s*(?:,|$)`)
+var matcherPattern = regexp.MustCompile(`^\s*([a-zA-Z_]\w*|"(?:[^"\\]|\\.)*")\s*(=~|!~|!=|=)\s*("(?:[^"\\]|\\.)*"|'[^'\\]*'|` +
+	"`[^`]*`" + `)\s*(?:,|$)`)
 
 func parseSelector(text string) (selector, error) {
 	s := selector{text: strings.TrimSpace(text)}

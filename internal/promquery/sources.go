@@ -53,7 +53,8 @@ func (c *Client) sourcesOf(matrix model.Matrix) []*source {
 		}
 		target := set.Clone()
 		maps.DeleteFunc(target, func(name model.LabelName, _ model.LabelValue) bool {
-			return name == model.MetricNameLabel || engine.IsOwnLabel(string(name)) && !slices.Contains(c.options.ReplicaLabels, string(name))
+			return name == model.MetricNameLabel ||
+				engine.IsOwnLabel(string(name)) && !slices.Contains(c.options.ReplicaLabels, string(name))
 		})
 		instance := c.instanceOf(set)
 		i := slices.IndexFunc(byInstance[instance], func(s *source) bool { return s.labels.Equal(target) })

@@ -102,7 +102,8 @@ func Build(ctx context.Context, source requestlog.Source, options Options) (*Rep
 	}
 	if survey.uncounted > 0 {
 		r.Warnings = append(r.Warnings, fmt.Sprintf(
-			"the logs have more than %d combinations of model, server and label, which is the limit; %d requests to the rest have no verdict",
+			"the logs have more than %d combinations of model, server and label, which is the limit; "+
+				"%d requests to the rest have no verdict",
 			maxCensus, survey.uncounted))
 	}
 	if err := r.gatherEvidence(ctx, sorted, &options, groups); err != nil {

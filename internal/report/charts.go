@@ -35,13 +35,19 @@ type figure struct {
 // figures gives those that a group has. Durations stand in where replies were not streamed.
 func (g *Group) figures() (all []figure) {
 	if g.TPOT != nil {
-		all = append(all, figure{paceLabel, "TPOT", func(p *period) *stat.Spread { return p.tpot }, func(h *Hour) *stat.Spread { return h.TPOT }})
+		all = append(all, figure{
+			paceLabel, "TPOT", func(p *period) *stat.Spread { return p.tpot }, func(h *Hour) *stat.Spread { return h.TPOT },
+		})
 	}
 	if g.TTFT != nil {
-		all = append(all, figure{waitLabel, "TTFT", func(p *period) *stat.Spread { return p.ttft }, func(h *Hour) *stat.Spread { return h.TTFT }})
+		all = append(all, figure{
+			waitLabel, "TTFT", func(p *period) *stat.Spread { return p.ttft }, func(h *Hour) *stat.Spread { return h.TTFT },
+		})
 	}
 	if g.Duration != nil && (g.TTFT == nil || g.TTFT.Count < g.Duration.Count/2) {
-		all = append(all, figure{durationLabel, "Duration", func(p *period) *stat.Spread { return p.duration }, func(h *Hour) *stat.Spread { return h.Duration }})
+		all = append(all, figure{
+			durationLabel, "Duration", func(p *period) *stat.Spread { return p.duration }, func(h *Hour) *stat.Spread { return h.Duration },
+		})
 	}
 	return all
 }
@@ -52,8 +58,12 @@ func (r *Report) charts(g *Group) (charts []ui.Panel) {
 	for _, f := range g.figures() {
 		c := r.overTime(f.label, g)
 		c.Series = append(c.Series,
-			r.line(g, ui.Series{Name: "p90", Kind: ui.Dashed, Colour: "tail"}, func(p *period) (float64, bool) { return quantile(f.inPeriod(p), 90) }),
-			r.line(g, ui.Series{Name: "p50", Kind: ui.Line, Colour: "observed"}, func(p *period) (float64, bool) { return quantile(f.inPeriod(p), 50) }),
+			r.line(g, ui.Series{Name: "p90", Kind: ui.Dashed, Colour: "tail"}, func(p *period) (float64, bool) {
+				return quantile(f.inPeriod(p), 90)
+			}),
+			r.line(g, ui.Series{Name: "p50", Kind: ui.Line, Colour: "observed"}, func(p *period) (float64, bool) {
+				return quantile(f.inPeriod(p), 50)
+			}),
 		)
 		charts = append(charts, ui.Panel{Chart: c, Note: steps})
 	}
@@ -108,7 +118,9 @@ func (r *Report) withLimit(c ui.Chart, label string, g *Group) ui.Chart {
 		// It runs through the figures, where a label would hide them, so the legend names it.
 		usual := *servers[0].UsualPace
 		c.Series = append(c.Series, ui.Series{
-			Name: "usual: " + ui.Seconds(usual), Kind: ui.Dashed, Colour: "unsplit", Points: []ui.Point{{X: c.X.Min, Y: usual}, {X: c.X.Max, Y: usual}},
+			Name: "usual: " + ui.Seconds(usual), Kind: ui.Dashed, Colour: "unsplit", Points: []ui.Point{
+				{X: c.X.Min, Y: usual}, {X: c.X.Max, Y: usual},
+			},
 		})
 	default:
 		c.Limit = r.TPOTObjective
@@ -122,7 +134,9 @@ func (r *Report) line(g *Group, s ui.Series, value func(*period) (float64, bool)
 	for i := range g.timeline {
 		p := &g.timeline[i]
 		if y, ok := value(p); ok {
-			s.Points = append(s.Points, ui.Point{X: ui.Unix(p.start.Add(r.step / 2)), Y: y, AfterGap: p.start.Sub(previous) > max(r.step, g.gap)})
+			s.Points = append(s.Points, ui.Point{
+				X: ui.Unix(p.start.Add(r.step / 2)), Y: y, AfterGap: p.start.Sub(previous) > max(r.step, g.gap),
+			})
 			previous = p.start
 		}
 	}
@@ -134,7 +148,10 @@ func (r *Report) byHour(f figure, g *Group) ui.Chart {
 	series := ui.Series{Name: "p50", Kind: ui.Dots, Colour: "observed"}
 	for _, h := range g.Hours {
 		if s := f.inHour(&h); s != nil {
-			p := ui.Point{X: float64(h.Hour) + 0.5, Y: s.P50, Tip: fmt.Sprintf("%02d:00: %s, from %s", h.Hour, ui.Seconds(s.P50), ui.Plural(s.Count, "sample"))}
+			p := ui.Point{
+				X: float64(h.Hour) + 0.5, Y: s.P50,
+				Tip: fmt.Sprintf("%02d:00: %s, from %s", h.Hour, ui.Seconds(s.P50), ui.Plural(s.Count, "sample")),
+			}
 			if s.P50Interval != nil {
 				p.Low, p.High = s.P50Interval[0], s.P50Interval[1]
 			}
@@ -153,7 +170,9 @@ func (r *Report) outcomes(g *Group) ui.Chart {
 		series := ui.Series{Name: string(outcome), Kind: ui.Bars, Colour: string(outcome)}
 		for i, p := range g.timeline {
 			if count := float64(p.outcomes[outcome]); count > 0 {
-				series.Points = append(series.Points, ui.Point{X: ui.Unix(p.start.Add(r.step / 2)), Width: r.step.Seconds(), Low: below[i], Y: below[i] + count})
+				series.Points = append(series.Points, ui.Point{
+					X: ui.Unix(p.start.Add(r.step / 2)), Width: r.step.Seconds(), Low: below[i], Y: below[i] + count,
+				})
 				below[i] += count
 			}
 		}
@@ -168,11 +187,16 @@ func (r *Report) engineLoad(g *Group) ui.Chart {
 	c := r.overTime(loadLabel, g)
 	c.Unit = ui.UnitRate
 	c.Series = []ui.Series{
-		r.line(g, ui.Series{Name: "running", Kind: ui.Line, Colour: "decoding"}, func(p *period) (float64, bool) { return p.running / p.seconds, p.seconds > 0 }),
-		r.line(g, ui.Series{Name: "waiting", Kind: ui.Line, Colour: "waiting"}, func(p *period) (float64, bool) { return p.waiting / p.seconds, p.seconds > 0 }),
+		r.line(g, ui.Series{Name: "running", Kind: ui.Line, Colour: "decoding"}, func(p *period) (float64, bool) {
+			return p.running / p.seconds, p.seconds > 0
+		}),
+		r.line(g, ui.Series{Name: "waiting", Kind: ui.Line, Colour: "waiting"}, func(p *period) (float64, bool) {
+			return p.waiting / p.seconds, p.seconds > 0
+		}),
 	}
 	if servers := r.serversOf(g); len(servers) == 1 && servers[0].Capacity != nil {
-		c.Limit, c.LimitName = *servers[0].Capacity, fmt.Sprintf("capacity: %.0f", *servers[0].Capacity)
+		c.Limit = *servers[0].Capacity
+		c.LimitName = fmt.Sprintf("capacity: %.0f", *servers[0].Capacity)
 	}
 	return c
 }

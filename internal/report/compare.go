@@ -113,7 +113,8 @@ func (r *Report) comparisonFinding() (f Finding, clear bool) {
 		how = fmt.Sprintf("%.0f%% faster", 100*(1-figure.Ratio))
 	}
 	unit := map[string]string{"TPOT": "a token", "TTFT": "to the first token", "Duration": "a request"}[figure.name]
-	f = Finding{comparison: widest, Text: fmt.Sprintf("With %s %s, %s was %s than with %s: %s %s, against %s. The difference is %s", r.By, widest.part.part(), widest.whole(),
+	f = Finding{comparison: widest, Text: fmt.Sprintf("With %s %s, %s was %s than with %s: %s %s, against %s. The difference is %s",
+		r.By, widest.part.part(), widest.whole(),
 		how, widest.reference.part(), ui.Seconds(figure.part.P50), unit, ui.Seconds(figure.reference.P50), signed(figure.Seconds))}
 	switch {
 	case figure.Interval == nil:

@@ -151,7 +151,9 @@ func dailyHours(episodes []Episode) string {
 		apart := time.Duration(a.Hour()-b.Hour())*time.Hour + time.Duration(a.Minute()-b.Minute())*time.Minute
 		return min(apart.Abs(), day-apart.Abs()) <= near
 	}
-	typical := slices.SortedFunc(slices.Values(episodes), func(a, b Episode) int { return cmp.Compare(a.Length(), b.Length()) })[len(episodes)/2]
+	typical := slices.SortedFunc(slices.Values(episodes), func(a, b Episode) int {
+		return cmp.Compare(a.Length(), b.Length())
+	})[len(episodes)/2]
 	days, last := 0, time.Time{}
 	for _, e := range episodes {
 		if e.From.Sub(last) > day/2 && e.Length() < day && sameClock(e.From, typical.From) && sameClock(e.To, typical.To) {
@@ -165,7 +167,8 @@ func dailyHours(episodes []Episode) string {
 	if typical.Length() > near {
 		rounding = 5 * time.Minute
 	}
-	return fmt.Sprintf(", from about %s to %s on %d days", typical.From.Round(rounding).Format("15:04"), ui.Clock(typical.To.Round(rounding)), days)
+	return fmt.Sprintf(", from about %s to %s on %d days",
+		typical.From.Round(rounding).Format("15:04"), ui.Clock(typical.To.Round(rounding)), days)
 }
 
 func (r *Report) calmFinding() Finding {

@@ -105,10 +105,14 @@ func (h *History) Finish(audited []fleet.Audited, warnings []string) *Report {
 	r.setSpan(h.seen)
 	r.Warnings = warnings
 	if len(h.replicas) > maxReplicas {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("only the first %d of %d replicas and models have tables; --selector or --model narrows them", maxReplicas, len(h.replicas)))
+		r.Warnings = append(r.Warnings, fmt.Sprintf("only the first %d of %d replicas and models have tables; "+
+			"--selector or --model narrows them", maxReplicas, len(h.replicas)))
 	}
 	for _, a := range audited {
-		s := &Server{Origin: requestlog.Origin{Instance: a.Instance}, Model: a.Model, Engine: a.Engine, Method: ByDetector, Window: h.options.Detector.Window.Seconds(), Note: a.Note}
+		s := &Server{
+			Origin: requestlog.Origin{Instance: a.Instance}, Model: a.Model, Engine: a.Engine,
+			Method: ByDetector, Window: h.options.Detector.Window.Seconds(), Note: a.Note,
+		}
 		replica := h.replicas[Key{Model: a.Model, Instance: a.Instance}]
 		if replica == nil {
 			replica = &replicaHistory{}

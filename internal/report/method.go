@@ -71,7 +71,8 @@ func (r *Report) Method() (paragraphs []string) {
 			against = promised
 		}
 		paragraphs = append(paragraphs, "Requests of like size that met no other load of ours were held against "+against+
-			". An episode is a run of three or more that was at least "+slower+" at the median, and that the scatter of the others would give in about one such log in 100.")
+			". An episode is a run of three or more that was at least "+slower+
+			" at the median, and that the scatter of the others would give in about one such log in 100.")
 	}
 	var windows []string
 	for _, s := range r.Servers {
@@ -84,19 +85,23 @@ func (r *Report) Method() (paragraphs []string) {
 		if r.limits.PinnedTPOT > 0 {
 			against = promised
 		}
-		text := fmt.Sprintf("The pace over windows of %s was held against %s. It is an episode from %s.", firstFew(windows, 3), against, slower)
+		text := fmt.Sprintf("The pace over windows of %s was held against %s. It is an episode from %s.",
+			firstFew(windows, 3), against, slower)
 		if r.Prometheus == "" {
 			text += " Traffic that the logs do not hold, the sender's own included, reads as contention."
 		}
 		paragraphs = append(paragraphs, text)
 	}
 	if r.Prometheus != "" {
-		return append(paragraphs, "An engine's metrics hold no single requests. Each percentile here is that of the means over the steps, so the slowest requests were slower still. There are no request ids, and no goodput.")
+		return append(paragraphs, "An engine's metrics hold no single requests. Each percentile here is that of the "+
+			"means over the steps, so the slowest requests were slower still. There are no request ids, and no goodput.")
 	}
 	return append(paragraphs,
-		"Times were taken as each streamed event arrived, and include the network in between. The logs hold no prompt, output or credential.",
+		"Times were taken as each streamed event arrived, and include the network in between. "+
+			"The logs hold no prompt, output or credential.",
 		"Percentiles are those of requests that succeeded. A p99 from fewer than 100 samples is little more than the slowest one.",
-		"Requests that are close in time are not independent, so a 95% interval counts each minute as one sample. It needs 6 minutes, and is too narrow where one slowdown lasts for hours.")
+		"Requests that are close in time are not independent, so a 95% interval counts each minute as one sample. "+
+			"It needs 6 minutes, and is too narrow where one slowdown lasts for hours.")
 }
 
 // Terms explains the words of the report, as pairs of a term and its meaning.
@@ -117,7 +122,10 @@ func (r *Report) Terms() [][2]string {
 	terms = append(terms,
 		[2]string{"Failed", "The server gave an error, a 429, no answer, or a reply that broke off."},
 		[2]string{"Hurt", "Failed, missed an objective, or in an episode decoded a fifth slower than usual."},
-		[2]string{"Goodput", fmt.Sprintf("The share of requests that succeeded with TTFT ≤ %s and TPOT ≤ %s.", ui.Seconds(r.TTFTObjective), ui.Seconds(r.TPOTObjective))})
+		[2]string{
+			"Goodput", fmt.Sprintf("The share of requests that succeeded with TTFT ≤ %s and TPOT ≤ %s.",
+				ui.Seconds(r.TTFTObjective), ui.Seconds(r.TPOTObjective)),
+		})
 	if r.By != "" {
 		terms = append(terms, [2]string{"Load", "The time that requests were in flight, added up."})
 	}

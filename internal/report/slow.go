@@ -42,7 +42,10 @@ func (s *slowMinutes) add(request Example, decodeSeconds float64, requests int64
 	if !from.Equal(s.minute.From) {
 		s.closeMinute()
 	}
-	s.minute.merge(run{Stretch{Interval: Interval{from, from.Add(time.Minute)}, Requests: requests, Example: request}, decodeSeconds, decodeSeconds / *request.TPOT})
+	s.minute.merge(run{
+		Stretch{Interval: Interval{from, from.Add(time.Minute)}, Requests: requests, Example: request},
+		decodeSeconds, decodeSeconds / *request.TPOT,
+	})
 }
 
 func (s *slowMinutes) closeMinute() {
@@ -66,7 +69,8 @@ func (s *slowMinutes) closeMinute() {
 func (s *slowMinutes) closeStretch() {
 	if s.stretch.tokens > 0 {
 		s.stretch.Pace = s.stretch.seconds / s.stretch.tokens
-		s.result.Longest = keepHighest(s.result.Longest, s.stretch.Stretch, maxListed, func(s Stretch) float64 { return float64(s.Minutes) })
+		s.result.Longest = keepHighest(s.result.Longest, s.stretch.Stretch,
+			maxListed, func(s Stretch) float64 { return float64(s.Minutes) })
 	}
 	s.stretch = run{}
 }

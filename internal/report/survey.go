@@ -141,7 +141,9 @@ func (s *survey) countOrigin(rec *request.Record) {
 
 // cloneOrigin frees names from their line of the log, which may be long.
 func cloneOrigin(rec *request.Record) requestlog.Origin {
-	return requestlog.Origin{Instance: strings.Clone(rec.Instance), Upstream: strings.Clone(rec.Upstream), BaselineID: strings.Clone(rec.BaselineID)}
+	return requestlog.Origin{
+		Instance: strings.Clone(rec.Instance), Upstream: strings.Clone(rec.Upstream), BaselineID: strings.Clone(rec.BaselineID),
+	}
 }
 
 func (s *survey) countKept(e *entry) {
@@ -249,7 +251,9 @@ func (s *survey) groups(r *Report) *groups {
 		}
 		countOf(s.models[c.Origin], c.model).merge(n)
 	}
-	keys := slices.SortedFunc(maps.Keys(counts), func(x, y Key) int { return cmp.Or(cmp.Compare(counts[y].ok, counts[x].ok), x.compare(y)) })
+	keys := slices.SortedFunc(maps.Keys(counts), func(x, y Key) int {
+		return cmp.Or(cmp.Compare(counts[y].ok, counts[x].ok), x.compare(y))
+	})
 	g := &groups{r, s.Options, map[Key]*tally{}}
 	for _, key := range keys[:min(len(keys), maxGroups)] {
 		g.tallies[key] = newTally(key, s.Options, r, counts[key].gap())

@@ -70,12 +70,15 @@ func (r *Report) serversOf(g *Group) []*Server {
 
 // Overview has a row for each group, those that were longest in trouble first.
 func (r *Report) Overview() ui.Table {
-	table := ui.NewTable("<Model and server", "Requests", "Failed", "TTFT p50", "TTFT p99", "TPOT p50", "TPOT p99", "Tokens/s", "Duration p50", "Steadiness", "Goodput", "In episodes")
+	table := ui.NewTable("<Model and server", "Requests", "Failed", "TTFT p50", "TTFT p99",
+		"TPOT p50", "TPOT p99", "Tokens/s", "Duration p50", "Steadiness", "Goodput", "In episodes")
 	trouble := map[*Group]time.Duration{}
 	for _, g := range r.Groups {
 		trouble[g] = timeIn(r.episodesOf(g))
 	}
-	for _, g := range slices.SortedStableFunc(slices.Values(r.Groups), func(a, b *Group) int { return cmp.Compare(trouble[b], trouble[a]) }) {
+	for _, g := range slices.SortedStableFunc(slices.Values(r.Groups), func(a, b *Group) int {
+		return cmp.Compare(trouble[b], trouble[a])
+	}) {
 		ttft50, _, ttft99 := cells(g.TTFT, ui.Seconds)
 		tpot50, _, tpot99 := cells(g.TPOT, ui.Seconds)
 		speed, _, _ := cells(g.Speed, ui.Number)
@@ -84,7 +87,8 @@ func (r *Report) Overview() ui.Table {
 		if trouble[g] > 0 {
 			troubled = roughSpan(trouble[g])
 		}
-		table.Add(g.String(), requestCount(g.Requests, g.TPOT), only(g.Load != nil, ui.Percent(float64(g.failed())/float64(max(g.Requests, 1)))),
+		table.Add(g.String(), requestCount(g.Requests, g.TPOT),
+			only(g.Load != nil, ui.Percent(float64(g.failed())/float64(max(g.Requests, 1)))),
 			ttft50, ttft99, tpot50, tpot99, speed, only(g.TPOT == nil, duration),
 			ui.Maybe(g.Stability, ui.Ratio), ui.Maybe(g.Goodput.Ratio, ui.Percent), troubled)
 	}
@@ -97,7 +101,8 @@ func (r *Report) ComparisonTable() ui.Table {
 	for i := range r.Comparisons {
 		c := &r.Comparisons[i]
 		for _, figure := range c.contrasts() {
-			table.Add(c.String(), figure.name, ui.Seconds(figure.part.P50), c.Reference.part(), ui.Seconds(figure.reference.P50), figure.change(), figure.interval())
+			table.Add(c.String(), figure.name, ui.Seconds(figure.part.P50), c.Reference.part(),
+				ui.Seconds(figure.reference.P50), figure.change(), figure.interval())
 		}
 	}
 	return table
@@ -141,7 +146,10 @@ func (r *Report) episodeViews() (views []episodeView) {
 		if e.To.Format(time.DateOnly) != e.From.Format(time.DateOnly) {
 			end = stamp(e.To)
 		}
-		v := episodeView{Episode: e, Times: stamp(e.From) + " to " + end + e.To.Format(" MST"), Lasted: roughSpan(e.Length()), Cause: episode.CauseName(e.Cause), Where: r.name(e.at())}
+		v := episodeView{
+			Episode: e, Times: stamp(e.From) + " to " + end + e.To.Format(" MST"),
+			Lasted: roughSpan(e.Length()), Cause: episode.CauseName(e.Cause), Where: r.name(e.at()),
+		}
 		if e.Ongoing {
 			v.Lasted += " or more"
 		}
@@ -202,12 +210,14 @@ func (r *Report) Facts(g *Group) (facts [][2]string) {
 		add("Slow minutes", "%s of %s measured were slower than %s", ui.Count(g.Slow.Slower), ui.Count(g.Slow.Measured), r.Promise())
 	}
 	if c := g.Coverage; c.Gaps > 0 {
-		add("Coverage", "%s of more than %s with no data, %s in all", ui.Plural(c.Gaps, "gap"), ui.Span(g.gap), roughSpan(request.Span(c.GapSeconds)))
+		add("Coverage", "%s of more than %s with no data, %s in all",
+			ui.Plural(c.Gaps, "gap"), ui.Span(g.gap), roughSpan(request.Span(c.GapSeconds)))
 	} else {
 		add("Coverage", "no gap of more than %s", ui.Span(g.gap))
 	}
 	if len(g.PhaseSources) > 0 {
-		add("Phases", "%s from the server, %s estimated", ui.Count(g.PhaseSources[request.PhasesFromServer]), ui.Count(g.PhaseSources[request.PhasesEstimated]))
+		add("Phases", "%s from the server, %s estimated",
+			ui.Count(g.PhaseSources[request.PhasesFromServer]), ui.Count(g.PhaseSources[request.PhasesEstimated]))
 	}
 	if n := g.TPOTSources[request.TPOTFromServer]; n > 0 {
 		add("TPOT", "%s from the server's own times, %s timed here", ui.Count(n), ui.Count(g.TPOTSources[request.TPOTFromWire]))
@@ -256,12 +266,14 @@ func (g *Group) Percentiles() ui.Table {
 
 // HourTable has a row for each hour of the day that had a request.
 func (g *Group) HourTable() ui.Table {
-	table := ui.NewTable("<Hour", "Requests", "Failed", "TTFT p50", "TTFT p90", "TPOT p50", "TPOT p90", "Duration p50", "Duration p90", "Goodput")
+	table := ui.NewTable("<Hour", "Requests", "Failed", "TTFT p50", "TTFT p90",
+		"TPOT p50", "TPOT p90", "Duration p50", "Duration p90", "Goodput")
 	for _, h := range g.Hours {
 		ttft50, ttft90, _ := cells(h.TTFT, ui.Seconds)
 		tpot50, tpot90, _ := cells(h.TPOT, ui.Seconds)
 		duration50, duration90, _ := cells(h.Duration, ui.Seconds)
-		table.Add(fmt.Sprintf("%02d:00", h.Hour), requestCount(h.Requests, h.TPOT), only(len(g.Failures) > 0, ui.Count(h.Failed)), ttft50, ttft90, tpot50, tpot90,
+		table.Add(fmt.Sprintf("%02d:00", h.Hour), requestCount(h.Requests, h.TPOT),
+			only(len(g.Failures) > 0, ui.Count(h.Failed)), ttft50, ttft90, tpot50, tpot90,
 			only(g.TTFT == nil, duration50), only(g.TTFT == nil, duration90), ui.Maybe(h.Goodput.Ratio, ui.Percent))
 	}
 	return filled(table)

@@ -62,7 +62,9 @@ func newTally(key Key, options *Options, report *Report, gap time.Duration) *tal
 	if report.Prometheus == "" {
 		group.Load = &Load{}
 	}
-	return &tally{group: group, options: options, report: report, slow: slowMinutes{result: &group.Slow, promised: report.PromisedPace, gap: gap}}
+	return &tally{
+		group: group, options: options, report: report, slow: slowMinutes{result: &group.Slow, promised: report.PromisedPace, gap: gap},
+	}
 }
 
 // begin notes a stretch of time that was observed, and gives the slices that it falls in.
@@ -180,7 +182,9 @@ func (t *tally) noteGap(gap Interval) {
 
 func (t *tally) closePeriod() {
 	if p := t.period; !p.start.IsZero() {
-		p.ttft, p.tpot, p.duration = t.recent.ttft.Spread(), t.recent.tpot.Spread(), t.recent.duration.Spread()
+		p.ttft = t.recent.ttft.Spread()
+		p.tpot = t.recent.tpot.Spread()
+		p.duration = t.recent.duration.Spread()
 		t.group.timeline = append(t.group.timeline, p)
 		for outcome, count := range p.outcomes {
 			t.group.Outcomes[outcome] += count
@@ -207,8 +211,15 @@ func (t *tally) finish() *Group {
 	var failed episode.Episode
 	failed.SetRequests(&t.failures)
 	g.Failures = failed.Failures
-	g.TTFT, g.TPOT, g.Decode, g.Duration = t.all.ttft.Spread(), t.all.tpot.Spread(), t.decode.Spread(), t.all.duration.Spread()
-	g.Transit, g.ModelLoad, g.Queue, g.Prefill, g.Held = t.transit.Spread(), t.modelLoad.Spread(), t.queue.Spread(), t.prefill.Spread(), t.held.Spread()
+	g.TTFT = t.all.ttft.Spread()
+	g.TPOT = t.all.tpot.Spread()
+	g.Decode = t.decode.Spread()
+	g.Duration = t.all.duration.Spread()
+	g.Transit = t.transit.Spread()
+	g.ModelLoad = t.modelLoad.Spread()
+	g.Queue = t.queue.Spread()
+	g.Prefill = t.prefill.Spread()
+	g.Held = t.held.Spread()
 	g.Speed, g.ITLWithFirstToken, g.spacing = g.TPOT.Inverse(), t.itl.Spread(), t.spacing.Spread()
 	g.InputTokens, g.OutputTokens = t.inputTokens.Spread(), t.outputTokens.Spread()
 	var paces []float64

@@ -59,7 +59,8 @@ func (r *Report) WriteText(w io.Writer) error {
 
 func (r *Report) episodeLines() (lines []string) {
 	for _, v := range r.episodeViews() {
-		lines = append(lines, fmt.Sprintf("%s (%s): %s, %s. %s", v.Times, v.Lasted, v.State, v.Cause, v.Where), indent+strings.TrimSpace(v.Summary+" "+v.Shares))
+		lines = append(lines, fmt.Sprintf("%s (%s): %s, %s. %s", v.Times, v.Lasted, v.State, v.Cause, v.Where),
+			indent+strings.TrimSpace(v.Summary+" "+v.Shares))
 		var ids []string
 		for _, example := range v.Examples[:len(v.Requests.Rows)] {
 			if example.RequestID != "" {

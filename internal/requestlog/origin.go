@@ -19,5 +19,6 @@ func OriginOf(rec *request.Record) Origin { return Origin{rec.Instance, rec.Upst
 
 // Compare puts origins in a fixed order.
 func (o Origin) Compare(other Origin) int {
-	return cmp.Or(cmp.Compare(o.Upstream, other.Upstream), cmp.Compare(o.Instance, other.Instance), cmp.Compare(o.BaselineID, other.BaselineID))
+	return cmp.Or(cmp.Compare(o.Upstream, other.Upstream), cmp.Compare(o.Instance, other.Instance),
+		cmp.Compare(o.BaselineID, other.BaselineID))
 }

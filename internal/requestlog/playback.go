@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/request"
-	"github.com/tokenpace/tokenpace/internal/stat"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
@@ -104,7 +103,11 @@ func (p *playback) play() bool {
 	}
 	// A log does not say when the other choices ended, so they run until the request does.
 	if last := next.Events == 0; p.rec.Choices > 1 && (last || !p.started) {
-		p.flight.Progress(request.Progress{At: p.pending.At, Seen: p.rec.Choices, Ended: int(stat.Indicator(last)), FirstEnded: last})
+		progress := request.Progress{At: p.pending.At, Seen: p.rec.Choices, FirstEnded: last}
+		if last {
+			progress.Ended = 1
+		}
+		p.flight.Progress(progress)
 	}
 	p.gapsLeft -= next.Events
 	next.At, next.Tokens = instant(at), next.Events*p.tokensPerEvent

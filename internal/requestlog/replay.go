@@ -136,5 +136,6 @@ func (r *Replayer) stride(event int64) int64 {
 
 // UnjudgedWarning tells of the requests that Replayer.Unjudged counts.
 func UnjudgedWarning(requests int64) string {
-	return fmt.Sprintf("a server has more than %d models, which is the limit; %d requests to the least used were not judged", MaxModels, requests)
+	return fmt.Sprintf("a server has more than %d models, which is the limit; %d requests to the least used were not judged",
+		MaxModels, requests)
 }

@@ -37,7 +37,8 @@ func (e *exchange) End(result proxy.Result) {
 	defer flight.Release(result.At)
 	defer s.active.remove(e)
 	if !measured {
-		flight.Finish(result.At, &request.Record{Start: rec.Start, Duration: rec.Duration, Outcome: request.Cancelled}, verdict.PhaseEvidence{})
+		flight.Finish(result.At, &request.Record{Start: rec.Start, Duration: rec.Duration, Outcome: request.Cancelled},
+			verdict.PhaseEvidence{})
 		return
 	}
 	rec.Concurrency = flight.Concurrency
@@ -73,7 +74,10 @@ func (e *exchange) measure(result proxy.Result, rec *request.Record) (evidence v
 		e.operation = operation
 		e.begin()
 	}
-	rec.Model, rec.Operation, rec.TraceID, rec.Labels = e.model(), e.operation, e.trace.ID(), e.sidecar.tenants.forLog(e.tenants)
+	rec.Model = e.model()
+	rec.Operation = e.operation
+	rec.TraceID = e.trace.ID()
+	rec.Labels = e.sidecar.tenants.forLog(e.tenants)
 	if result.RoundTrip > 0 {
 		evidence.RoundTrip = result.RoundTrip + result.Connecting
 	}

@@ -21,7 +21,9 @@ func (o *observer) Observe(req *http.Request) proxy.Exchange {
 		return nil
 	}
 	route := wire.MatchRoute(req.URL.Path)
-	e := &exchange{sidecar: s, route: route, tenants: s.tenants.read(req.Header), memory: budget.Account{Budget: s.budget, Use: budget.LargeEvent}}
+	e := &exchange{
+		sidecar: s, route: route, tenants: s.tenants.read(req.Header), memory: budget.Account{Budget: s.budget, Use: budget.LargeEvent},
+	}
 	e.scanner = wire.ScanRequest(route, req.Header.Get, &e.memory)
 	e.probe, _ = req.Context().Value(probeKey{}).(*probeResult)
 	e.trace.Inherit(req.Header)

@@ -55,7 +55,9 @@ func (s *Sidecar) Probe(req *http.Request) probe.Reply {
 	var own struct{ Error struct{ Message string } }
 	switch {
 	case result.record == nil:
-		return probe.Reply{Err: errors.New("the probe was not measured: measuring is off for its model, or its path is no generation route")}
+		return probe.Reply{
+			Err: errors.New("the probe was not measured: measuring is off for its model, or its path is no generation route"),
+		}
 	case result.header.Get(proxy.ErrorHeader) != "" && json.Unmarshal(result.tail, &own) == nil:
 		return probe.Reply{Record: result.record, Err: errors.New(strings.TrimPrefix(own.Error.Message, "tokenpace: "))}
 	}

@@ -48,7 +48,9 @@ func (s *Server) chat(w http.ResponseWriter, r *http.Request) {
 	var id int
 	events := make(chan uint16, output)
 	s.change(func(now time.Duration) {
-		job = s.cluster.Submit(Request{At: now, Model: asked.Model, Input: len(body) / bytesPerToken, Output: output, Unstreamed: !asked.Stream})
+		job = s.cluster.Submit(Request{
+			At: now, Model: asked.Model, Input: len(body) / bytesPerToken, Output: output, Unstreamed: !asked.Stream,
+		})
 		job.Tag = reply{events}
 		s.requests++
 		id = s.requests
@@ -60,7 +62,8 @@ func (s *Server) chat(w http.ResponseWriter, r *http.Request) {
 	if !asked.Stream {
 		s.await(r, events)
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(w, `{%s,"object":"chat.completion","choices":[{"index":0,"message":{"role":"assistant","content":"%s"},"finish_reason":"length"}],%s}`,
+		fmt.Fprintf(w, `{%s,"object":"chat.completion",`+
+			`"choices":[{"index":0,"message":{"role":"assistant","content":"%s"},"finish_reason":"length"}],%s}`,
 			head, strings.Repeat(tokenText, output), usage)
 		return
 	}

@@ -53,7 +53,9 @@ func (s *Spread) Less(reference *Spread) *Difference {
 	d := &Difference{Seconds: s.P50 - reference.P50, Ratio: s.P50 / reference.P50}
 	if a, b := s.P50Interval, reference.P50Interval; a != nil && b != nil {
 		// The method of variance estimates recovery, which needs neither interval to be symmetric.
-		d.Interval = &[2]float64{d.Seconds - math.Hypot(s.P50-a[0], b[1]-reference.P50), d.Seconds + math.Hypot(a[1]-s.P50, reference.P50-b[0])}
+		d.Interval = &[2]float64{
+			d.Seconds - math.Hypot(s.P50-a[0], b[1]-reference.P50), d.Seconds + math.Hypot(a[1]-s.P50, reference.P50-b[0]),
+		}
 	}
 	return d
 }

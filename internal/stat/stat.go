@@ -33,6 +33,20 @@ func (m *EWMA) Update(value, weight, n float64) {
 	m.Add(value, weight)
 }
 
+// Count adds a yes as 1 and a no as 0, so that the mean is the share of yeses.
+func (m *EWMA) Count(yes bool, weight float64) {
+	if yes {
+		m.Sum += weight
+	}
+	m.Weight += weight
+}
+
+// Vote counts a yes or a no among about the last n.
+func (m *EWMA) Vote(yes bool, n float64) {
+	m.Fade(1 - 1/n)
+	m.Count(yes, 1)
+}
+
 // Or gives the mean, or fallback if it has no terms.
 func (m EWMA) Or(fallback float64) float64 {
 	if m.Weight <= 0 {
@@ -87,14 +101,6 @@ func (l Line) Isotonic() {
 		}
 		end = pools[i].from
 	}
-}
-
-// Indicator is 1 where the condition holds, and else 0.
-func Indicator(condition bool) float64 {
-	if condition {
-		return 1
-	}
-	return 0
 }
 
 // Clamp bounds a value.

@@ -194,7 +194,10 @@ func (t timeline) curve(status *verdict.Status) ui.Panel {
 
 // hours moves the detector's hours, which are those of UTC, to the reader's clock.
 func (t timeline) hours(status *verdict.Status) ui.Panel {
-	c := ui.Chart{Label: "Time per token by hour of the day", Empty: "Each hour appears once it has had enough traffic.", X: ui.HoursOfDay(zoneName(t.now))}
+	c := ui.Chart{
+		Label: "Time per token by hour of the day", Empty: "Each hour appears once it has had enough traffic.",
+		X: ui.HoursOfDay(zoneName(t.now)),
+	}
 	series := ui.Series{Name: "pace", Kind: ui.Bars, Colour: "observed"}
 	_, east := t.now.Zone()
 	for hour, pace := range status.Hours {

@@ -103,7 +103,8 @@ func slowerPace(a, b *request.Record) int { return cmp.Compare(*b.TPOT, *a.TPOT)
 // detach copies what the board shows of a record.
 func detach(r *request.Record) *request.Record {
 	return &request.Record{
-		V: r.V, Start: r.Start, Model: r.Model, Operation: r.Operation, Stream: r.Stream, Status: r.Status, Outcome: r.Outcome, ProxyError: r.ProxyError,
+		V: r.V, Start: r.Start, Model: r.Model, Operation: r.Operation, Stream: r.Stream,
+		Status: r.Status, Outcome: r.Outcome, ProxyError: r.ProxyError,
 		Probe: r.Probe, RequestID: r.RequestID, TraceID: r.TraceID, Concurrency: r.Concurrency, TimingDisturbed: r.TimingDisturbed,
 		InputTokens: clone(r.InputTokens), OutputTokens: clone(r.OutputTokens), TokenSource: r.TokenSource, HiddenWork: r.HiddenWork,
 		TTFT: clone(r.TTFT), Decode: clone(r.Decode), Duration: r.Duration, TPOT: clone(r.TPOT), TPOTSource: r.TPOTSource,

@@ -82,11 +82,15 @@ func (u *upstreamWatch) problem(now time.Time, host string) *Problem {
 	case u.firstFailure.IsZero():
 		return nil
 	case u.unreachable:
-		return &Problem{Kind: Unreachable, Since: u.firstFailure.UTC(), Failed: u.failures, Message: "cannot reach " + host + ": " + u.reason, Advice: reachAdvice(u.reason)}
+		return &Problem{
+			Kind: Unreachable, Since: u.firstFailure.UTC(), Failed: u.failures,
+			Message: "cannot reach " + host + ": " + u.reason, Advice: reachAdvice(u.reason),
+		}
 	}
 	return &Problem{
 		Kind: NoReply, Since: u.firstFailure.UTC(), Failed: u.failures, Message: "no reply from " + host + ": " + u.reason,
-		Advice: "It takes connections and does not answer. Look in its log for a crash, and check that --upstream has the right port and scheme.",
+		Advice: "It takes connections and does not answer. " +
+			"Look in its log for a crash, and check that --upstream has the right port and scheme.",
 	}
 }
 

@@ -63,9 +63,11 @@ func (b *Board) view(w wish) *view {
 	case v.Source() == episode.Engine:
 		v.Lead = []ui.Panel{t.pace(), t.inFlight(v.Source())}
 	case v.Problem != nil || status.State == verdict.Failing:
-		v.Lead, v.Panels = []ui.Panel{t.inFlight(v.Source()), t.outcomes()}, []ui.Panel{t.pace(), t.ttft()}
+		v.Lead = []ui.Panel{t.inFlight(v.Source()), t.outcomes()}
+		v.Panels = []ui.Panel{t.pace(), t.ttft()}
 	default:
-		v.Lead, v.Panels = []ui.Panel{t.pace(), t.ttft()}, []ui.Panel{t.inFlight(v.Source()), t.outcomes()}
+		v.Lead = []ui.Panel{t.pace(), t.ttft()}
+		v.Panels = []ui.Panel{t.inFlight(v.Source()), t.outcomes()}
 	}
 	v.Panels = append(v.Panels, t.curve(status), t.hours(status))
 	return v

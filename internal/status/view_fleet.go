@@ -62,7 +62,10 @@ func (v *view) rows() []row {
 	}
 	for instance, h := range health {
 		if !hasModel[instance] {
-			r := row{key: key{instance: instance}, Label: "no verdict", Class: classPending, Running: h.Running, Queued: h.Waiting, urgency: urgencyOf(verdict.Idle)}
+			r := row{
+				key: key{instance: instance}, Label: "no verdict", Class: classPending,
+				Running: h.Running, Queued: h.Waiting, urgency: urgencyOf(verdict.Idle),
+			}
 			r.takeHealth(h)
 			r.Text = cmp.Or(r.Text, r.Note, "It has shown no model yet.")
 			r.Note = ""
@@ -70,13 +73,16 @@ func (v *view) rows() []row {
 		}
 	}
 	slices.SortFunc(rows, func(a, b row) int {
-		return cmp.Or(b.urgency-a.urgency, cmp.Compare(b.severity(), a.severity()), cmp.Compare(a.key.instance, b.key.instance), cmp.Compare(a.key.model, b.key.model))
+		return cmp.Or(b.urgency-a.urgency, cmp.Compare(b.severity(), a.severity()),
+			cmp.Compare(a.key.instance, b.key.instance), cmp.Compare(a.key.model, b.key.model))
 	})
 	return rows
 }
 
 func urgencyOf(state verdict.State) int {
-	return slices.Index([]verdict.State{verdict.Idle, verdict.Learning, verdict.Healthy, verdict.Saturated, verdict.Contended, verdict.Failing}, state)
+	return slices.Index([]verdict.State{
+		verdict.Idle, verdict.Learning, verdict.Healthy, verdict.Saturated, verdict.Contended, verdict.Failing,
+	}, state)
 }
 
 func (r *row) takeHealth(h *engine.Health) {

@@ -44,7 +44,9 @@ type requestRow struct {
 
 func (v *view) requestView(l *requestLists) requestView {
 	lists := requestView{Count: l.count, Recent: v.requestRows(l.recent)}
-	for ranking, title := range [rankingCount]string{byPace: "By time per token", byWait: "By the wait for output", byLength: "Unstreamed calls, by their length"} {
+	for ranking, title := range [rankingCount]string{
+		byPace: "By time per token", byWait: "By the wait for output", byLength: "Unstreamed calls, by their length",
+	} {
 		if worst := l.worst(slowestRows, ranking); len(worst) > 0 {
 			lists.Slowest = append(lists.Slowest, requestTable{title, v.requestRows(worst)})
 		}

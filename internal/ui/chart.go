@@ -138,7 +138,8 @@ func (ch Chart) HTML() template.HTML {
 		c.series(series)
 	}
 	if showLimit {
-		c.print(`<line class="limit" x2="100%%" y1="%.2f%%" y2="%.2[1]f%%"/><text class="halo" x="4" y="%.2[1]f%%" dy="-5">%s</text>`, c.down(ch.Limit), ch.LimitName)
+		c.print(`<line class="limit" x2="100%%" y1="%.2f%%" y2="%.2[1]f%%"/><text class="halo" x="4" y="%.2[1]f%%" dy="-5">%s</text>`,
+			c.down(ch.Limit), ch.LimitName)
 	}
 	c.print(`</svg></div>`)
 	c.legend(ch)
@@ -185,7 +186,8 @@ func inJSON(text string) string {
 
 func (c *canvas) grid() {
 	for _, tick := range c.y.Ticks {
-		c.print(`<line class="grid" x2="100%%" y1="%.2f%%" y2="%.2[1]f%%"/><text x="-7" y="%.2[1]f%%" dy="4" text-anchor="end">%s</text>`, c.down(tick.At), tick.Label)
+		c.print(`<line class="grid" x2="100%%" y1="%.2f%%" y2="%.2[1]f%%"/><text x="-7" y="%.2[1]f%%" dy="4" text-anchor="end">%s</text>`,
+			c.down(tick.At), tick.Label)
 	}
 	for _, tick := range c.x.Ticks {
 		c.print(`<text x="%.2f%%" y="100%%" dy="17" text-anchor="middle">%s</text>`, c.x.percent(tick.At), tick.Label)
@@ -206,7 +208,8 @@ func (c *canvas) series(s Series) {
 		switch {
 		case s.Kind == Bars:
 			left := c.x.percent(p.X - p.Width/2)
-			c.print(`<rect x="%.2f%%" y="%.2f%%" width="%.2f%%" height="%.2f%%">`, left, y, c.x.percent(p.X+p.Width/2)-left, c.down(p.Low)-y)
+			c.print(`<rect x="%.2f%%" y="%.2f%%" width="%.2f%%" height="%.2f%%">`,
+				left, y, c.x.percent(p.X+p.Width/2)-left, c.down(p.Low)-y)
 			c.close("rect", p.Tip)
 		case !joined || p.Tip != "":
 			c.print(`<circle cx="%.2f%%" cy="%.2f%%" r="3">`, x, y)
@@ -269,7 +272,8 @@ func Strip(parts []Part, whole float64) template.HTML {
 	at := 0.0
 	for _, part := range parts {
 		if part.Seconds > 0 {
-			c.print(`<rect class="%s" x="%.2f%%" width="%.2f%%" height="100%%"><title>%s</title></rect>`, part.Colour, c.x.percent(at), c.x.percent(part.Seconds), part.Tip)
+			c.print(`<rect class="%s" x="%.2f%%" width="%.2f%%" height="100%%"><title>%s</title></rect>`,
+				part.Colour, c.x.percent(at), c.x.percent(part.Seconds), part.Tip)
 			at += part.Seconds
 		}
 	}

@@ -2,8 +2,6 @@ package verdict
 
 import (
 	"math"
-
-	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
 // claim is a sample with what the fit expects of it, in seconds a token.
@@ -28,60 +26,102 @@ type allowance struct {
 
 func allowances() []allowance {
 	return []allowance{
-		// Below known load a step may be no quicker, and beyond it a batch may gain no throughput. But
-		// by Little's law, streams
-		// that the same demand has piled up are the slowness itself, and excuse far less.
-		{"unknown_load", false, func(c *claim) float64 {
-			if c.steady {
-				return c.edge*math.Sqrt(c.novelty) - c.step
-			}
-			return c.edge*c.novelty - c.step
-		}},
-		// Some engines even lose throughput when our demand overloads them: little to
-		// a small batch, and some more to a queue, for which they preempt and evict.
-		{"overload", false, func(c *claim) float64 {
-			const smallBatch, mostLoss, queueLoss = 8, 4, 0.2
-			beyond := func(known float64) float64 { return max(1, (c.busyStreams+smallBatch)/(known+smallBatch)) }
-			loss := max(1, c.novelty/2)
-			if c.surging || c.rules.partial {
-				loss = beyond(c.fit.mostStreams) * beyond(c.fit.familiarStreams)
-			}
-			return stat.Indicator(!c.steady) * max(c.step, c.edge*c.novelty) * (min(math.Sqrt(loss)*(1+queueLoss*c.QueuedShare), mostLoss) - 1)
-		}},
-		// Where a step gives a varying number of tokens, a short reply pays for those that its last step wastes.
-		{"short_reply", false, func(c *claim) float64 {
-			return c.step * min(4*max(c.Requests, 1)/c.Tokens, 4*math.Sqrt(c.fit.variance))
-		}},
-		// A stream of another model may cost more than one of this.
-		{"other_models", false, func(c *claim) float64 {
-			return c.step * c.OtherModels * stat.Indicator(c.OtherModels > c.fit.mostOtherModels+c.rules.OtherModelShare)
-		}},
-		// The larger the stalls and the fuller the batch, the more an error in them would matter.
-		{"stall_error", true, func(c *claim) float64 {
-			fuller := stat.Indicator(!c.steady)*math.Log2(c.novelty)/4 + stat.Indicator(c.surging)*c.QueuedShare
-			return c.stalls * (0.1 + min(c.stalls/c.pace, 1)/2 + fuller)
-		}},
-		// Where the baseline cannot tell what such prompts cost, all of their prefill may have stalled the stream.
-		{"unknown_prompts", true, func(c *claim) float64 {
-			const standardErrors, margin, muchLonger = 3, 1.2, 3
-			prefill := c.pace
-			if c.PrefillTime > 0 || c.Prefilled.Count == 0 {
-				prefill = margin * c.perToken(c.PrefillTime)
-			}
-			// Far beyond the usual size, the fit rests on a few prompts, however sure it seems.
-			usual := c.fit.means[TermPromptTokens] / (c.fit.means[TermPrompts] + 1e-30)
-			beyond := 1 - muchLonger*usual*c.Prefilled.Count/max(c.Prefilled.Tokens, 1)
-			return min(prefill-c.stalls, max(standardErrors*c.fit.stallError(&c.terms), beyond*(prefill-c.stalls)))
-		}},
-		// A long prompt stalls streams before its first token books it.
-		{"unfinished_prompt", true, func(c *claim) float64 {
-			return c.perToken(max(c.fit.costs[TermPromptTokens]*c.NextPrompt, c.Unfinished))
-		}},
-		// While calls that show nothing are queued, the times of their prefills are a guess.
-		{"hidden_queue", true, func(c *claim) float64 { return stat.Indicator(c.Blurred) * c.pace / 4 }},
-		// Another gateway sends prompts as we do.
-		{"other_gateway", true, func(c *claim) float64 { return stat.Indicator(c.rules.partial) * c.stalls }},
+		{name: "unknown_load", seconds: (*claim).unknownLoad},
+		{name: "overload", seconds: (*claim).overload},
+		{name: "short_reply", seconds: (*claim).shortReply},
+		{name: "other_models", seconds: (*claim).otherModels},
+		{name: "stall_error", seconds: (*claim).stallError, toStall: true},
+		{name: "unknown_prompts", seconds: (*claim).unknownPrompts, toStall: true},
+		{name: "unfinished_prompt", seconds: (*claim).unfinishedPrompt, toStall: true},
+		{name: "hidden_queue", seconds: (*claim).hiddenQueue, toStall: true},
+		{name: "other_gateway", seconds: (*claim).otherGateway, toStall: true},
 	}
+}
+
+// unknownLoad allows that below known load a step may be no quicker, and beyond it a batch may gain no throughput.
+func (c *claim) unknownLoad() float64 {
+	if c.steady {
+		// By Little's law, streams that the same demand has piled up are the slowness itself, and excuse far less.
+		return c.edge*math.Sqrt(c.novelty) - c.step
+	}
+	return c.edge*c.novelty - c.step
+}
+
+// overload allows that some engines even lose throughput when our demand overloads them:
+// little to a small batch, and some more to a queue, for which they preempt and evict.
+func (c *claim) overload() float64 {
+	const smallBatch, mostLoss, queueLoss = 8, 4, 0.2
+	if c.steady {
+		return 0
+	}
+	beyond := func(known float64) float64 { return max(1, (c.busyStreams+smallBatch)/(known+smallBatch)) }
+	growth := max(1, c.novelty/2)
+	if c.surging || c.rules.partial {
+		growth = beyond(c.fit.mostStreams) * beyond(c.fit.familiarStreams)
+	}
+	loss := min(math.Sqrt(growth)*(1+queueLoss*c.QueuedShare), mostLoss)
+	return max(c.step, c.edge*c.novelty) * (loss - 1)
+}
+
+// shortReply allows that, where a step gives a varying number of tokens, a short reply pays for those that its last step wastes.
+func (c *claim) shortReply() float64 {
+	const wastedTokens, standardDeviations = 4, 4
+	return c.step * min(wastedTokens*max(c.Requests, 1)/c.Tokens, standardDeviations*math.Sqrt(c.fit.variance))
+}
+
+// otherModels allows that a stream of another model may cost more than one of this.
+func (c *claim) otherModels() float64 {
+	if c.OtherModels <= c.fit.mostOtherModels+c.rules.OtherModelShare {
+		return 0
+	}
+	return c.step * c.OtherModels
+}
+
+// stallError allows for an error in the stalls. The larger they are and the fuller the batch, the more it would matter.
+func (c *claim) stallError() float64 {
+	const leastError = 0.1
+	fuller := 0.0
+	if !c.steady {
+		fuller += math.Log2(c.novelty) / 4
+	}
+	if c.surging {
+		fuller += c.QueuedShare
+	}
+	return c.stalls * (leastError + min(c.stalls/c.pace, 1)/2 + fuller)
+}
+
+// unknownPrompts allows that, where the baseline cannot tell what such prompts cost, all of their prefill may have stalled the stream.
+func (c *claim) unknownPrompts() float64 {
+	const standardErrors, margin, muchLonger = 3, 1.2, 3
+	prefill := c.pace
+	if c.PrefillTime > 0 || c.Prefilled.Count == 0 {
+		prefill = margin * c.perToken(c.PrefillTime)
+	}
+	// Far beyond the usual size, the fit rests on a few prompts, however sure it seems.
+	usual := c.fit.means[TermPromptTokens] / (c.fit.means[TermPrompts] + 1e-30)
+	beyond := 1 - muchLonger*usual*c.Prefilled.Count/max(c.Prefilled.Tokens, 1)
+	return min(prefill-c.stalls, max(standardErrors*c.fit.stallError(&c.terms), beyond*(prefill-c.stalls)))
+}
+
+// unfinishedPrompt allows that a long prompt stalls streams before its first token books it.
+func (c *claim) unfinishedPrompt() float64 {
+	return c.perToken(max(c.fit.costs[TermPromptTokens]*c.NextPrompt, c.Unfinished))
+}
+
+// hiddenQueue allows that, while calls that show nothing are queued, the times of their prefills are a guess.
+func (c *claim) hiddenQueue() float64 {
+	if !c.Blurred {
+		return 0
+	}
+	return c.pace / 4
+}
+
+// otherGateway allows that another gateway sends prompts as we do.
+func (c *claim) otherGateway() float64 {
+	if !c.rules.partial {
+		return 0
+	}
+	return c.stalls
 }
 
 // Allowances names the ways in which our own load is excused.

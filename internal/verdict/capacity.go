@@ -73,7 +73,9 @@ func (c *capacity) noteHealthy(streams, at float64, by *rules) {
 
 // limit gives the least of the known limits, or 0.
 func (m *model) limit() (least Ceiling) {
-	for _, c := range []Ceiling{{m.limits.CapacityStreams, LimitStated}, m.capacity.ceiling, {m.curve.headroom(m.limits.Objective.TPOT.Seconds()), LimitTPOT}} {
+	for _, c := range []Ceiling{
+		{m.limits.CapacityStreams, LimitStated}, m.capacity.ceiling, {m.curve.headroom(m.limits.Objective.TPOT.Seconds()), LimitTPOT},
+	} {
 		if c.Streams > 0 && (least.Streams == 0 || c.Streams < least.Streams) {
 			least = c
 		}

@@ -59,7 +59,10 @@ func newFit(cells []Cell, by *Tuning) *fit {
 			within.Scatter[k] += product * scale
 		}
 	}
-	f := &fit{costs: twoStageLeastSquares(&within, &all, by.Ridge), means: all.Means, offsets: make(map[CellKey]offset, len(cells)), requests: all.Requests}
+	f := &fit{
+		costs: twoStageLeastSquares(&within, &all, by.Ridge), means: all.Means,
+		offsets: make(map[CellKey]offset, len(cells)), requests: all.Requests,
+	}
 	f.fitSteps(bins, by)
 	f.fitCells(cells, &all, by)
 
@@ -118,7 +121,8 @@ func (f *fit) fitSteps(bins []Cell, by *Tuning) {
 
 func (f *fit) fitCells(cells []Cell, all *Cell, by *Tuning) {
 	const priorRequests = 10
-	f.leastContext, f.mostContext = f.means[TermContext], f.means[TermContext]+all.deviation(TermContext)
+	f.leastContext = f.means[TermContext]
+	f.mostContext = f.means[TermContext] + all.deviation(TermContext)
 	f.longest = length(&f.means)
 	f.mostOtherModels = f.means[TermOtherModels]
 	var squares, weight float64
@@ -126,7 +130,9 @@ func (f *fit) fitCells(cells []Cell, all *Cell, by *Tuning) {
 		c, t := &cells[i], &cells[i].Means
 		step := f.step(t[TermStreams], t[TermContext], t[TermOtherModels])
 		residual := t[TermPace] - f.stalls(t) - step
-		o := offset{residual * c.Requests / (c.Requests + priorRequests), float64(c.Steps) >= by.SolidSteps, float64(c.Steps) >= by.FrozenSteps}
+		o := offset{
+			residual * c.Requests / (c.Requests + priorRequests), float64(c.Steps) >= by.SolidSteps, float64(c.Steps) >= by.FrozenSteps,
+		}
 		f.offsets[c.CellKey] = o
 		left := residual - o.seconds
 		step = max(step+o.seconds, f.fastest)

@@ -66,7 +66,10 @@ func (m *model) baseline() float64 {
 	if m.pinned() {
 		return m.limits.PinnedTPOT.Seconds()
 	}
-	return m.usual.pace() * stat.Indicator(m.hasUsual())
+	if !m.hasUsual() {
+		return 0
+	}
+	return m.usual.pace()
 }
 
 func (m *model) hasUsual() bool { return m.curve.ready() && m.usual.Seconds > 0 && m.usual.Tokens > 0 }
@@ -114,7 +117,7 @@ func (m *model) weighSample(o *observation) {
 		r = f.read(o, m.rules)
 	}
 	m.activeAt = max(m.activeAt, o.at)
-	m.durations.Update(stat.Indicator(o.Source == load.FromDuration), 1, m.RecentReplies)
+	m.durations.Vote(o.Source == load.FromDuration, m.RecentReplies)
 	if o.Source == load.FromWire && m.neighbours.straggles(o, r, m.StragglerRatio) {
 		return
 	}

@@ -29,7 +29,8 @@ func (d *Detector) observe(s *load.Sample) (o observation, ok bool) {
 	}
 	pace, streams := s.Pace(), max(s.Streams, 1)
 	o = observation{
-		Sample: s, at: d.seconds(s.At), weight: min(s.Tokens, d.FullWeightTokens), requests: s.Requests, busyStreams: max(s.BusyStreams, streams),
+		Sample: s, at: d.seconds(s.At), weight: min(s.Tokens, d.FullWeightTokens),
+		requests: s.Requests, busyStreams: max(s.BusyStreams, streams),
 		terms: terms{
 			TermStreams: streams, TermContext: s.Context, TermOtherModels: s.OtherModels, TermPace: pace,
 			TermPrompts: p.Count / s.Span * pace, TermPromptTokens: p.Tokens / s.Span * pace, TermPromptSquares: p.Squares / s.Span * pace,
@@ -112,7 +113,8 @@ func (n *neighbours) straggles(o *observation, r reading, limit float64) bool {
 		}
 		before := at(n.added - 1 - samples)
 		tokens := now.tokens - before.tokens
-		straggles = tokens >= o.Tokens/4 && o.Seconds*float64(samples) >= now.seconds-before.seconds && r.cautious*(now.speed-before.speed)/tokens > limit
+		straggles = tokens >= o.Tokens/4 && o.Seconds*float64(samples) >= now.seconds-before.seconds &&
+			r.cautious*(now.speed-before.speed)/tokens > limit
 	}
 	*at(n.added) = neighbourTotals{o.at, now.seconds + o.Seconds, now.tokens + o.Tokens, now.speed + o.Tokens/max(r.ratio, 1)}
 	n.added++

@@ -38,7 +38,10 @@ func (p *peak) level() float64 {
 }
 
 func peakOf(level, at float64, occasions int) peak {
-	return peak{top: slices.Repeat([]stat.Knot{{X: at, Y: level}}, occasions*int(stat.Indicator(level > 0)))}
+	if level <= 0 {
+		return peak{}
+	}
+	return peak{top: slices.Repeat([]stat.Knot{{X: at, Y: level}}, occasions)}
 }
 
 // room is what has run when a request started without waiting.

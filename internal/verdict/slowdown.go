@@ -71,7 +71,7 @@ type slowShare struct {
 
 func (s *slowShare) add(slow bool, requests, enough float64) {
 	const memory = 2000 // requests
-	s.newer.Add(stat.Indicator(slow), requests)
+	s.newer.Count(slow, requests)
 	if s.newer.Weight >= enough {
 		s.proven.Fade(1 - s.older.Weight/memory)
 		s.proven.Add(s.older.Or(0), s.older.Weight)
@@ -117,8 +117,11 @@ func (s *slowdown) add(o *observation, r reading, threshold float64) {
 	if s.open.weight == 0 {
 		s.open.from = o.at - o.Span/2
 	}
+	if slow {
+		s.open.slow += requests
+	}
 	s.open.add(&tally{
-		requests: requests, slow: stat.Indicator(slow) * requests, weight: w, weightSquared: w * w,
+		requests: requests, weight: w, weightSquared: w * w,
 		ratio: w * r.ratio, bounded: w * min(r.ratio, bound), cautious: w * min(r.cautious, bound),
 		pace: w * o.terms[TermPace], streams: w * o.terms[TermStreams], samples: 1, plainRatio: r.ratio, novelty: w * r.novelty,
 	})

@@ -116,5 +116,7 @@ func (d *Decoder) readAnthropicUsage(usage value) {
 		d.anthropicInput = in
 		d.Usage.update(Usage{sum(in.fresh, in.cacheRead, in.cacheWrite), in.cacheRead, Unknown, Unknown})
 	}
-	d.Usage.update(Usage{Unknown, Unknown, usage.get("output_tokens").count(), usage.get("output_tokens_details").get("thinking_tokens").count()})
+	d.Usage.update(Usage{
+		Unknown, Unknown, usage.get("output_tokens").count(), usage.get("output_tokens_details").get("thinking_tokens").count(),
+	})
 }

@@ -55,6 +55,8 @@ func (d *Decoder) readCohereFields(fields value, delta *Delta) {
 // readCohereUsage prefers the tokens that the model ran over to those that were billed.
 func (d *Decoder) readCohereUsage(usage value) {
 	for _, counts := range [...]value{usage.get("billed_units"), usage.get("tokens")} {
-		d.Usage.update(Usage{counts.get("input_tokens").count(), usage.get("cached_tokens").count(), counts.get("output_tokens").count(), Unknown})
+		d.Usage.update(Usage{
+			counts.get("input_tokens").count(), usage.get("cached_tokens").count(), counts.get("output_tokens").count(), Unknown,
+		})
 	}
 }

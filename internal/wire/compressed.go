@@ -68,7 +68,8 @@ func (c *compressedBody) open() (io.ReadCloser, error) {
 	source := bytes.NewReader(c.held.bytes)
 	switch c.encoding {
 	case "zstd":
-		decoder, err := zstd.NewReader(source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(zstdWindow))
+		decoder, err := zstd.NewReader(source, zstd.WithDecoderConcurrency(1),
+			zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(zstdWindow))
 		if err != nil {
 			return nil, err
 		}

@@ -136,7 +136,8 @@ func (d *Decoder) pastRatio(p []byte) bool { return d.inflater != nil && !d.infl
 // chooseFramer trusts the first byte over the content type, which servers often get wrong.
 func (d *Decoder) chooseFramer(first byte) framer {
 	contentType := strings.ToLower(d.head.Header("Content-Type"))
-	saysLines := strings.Contains(contentType, "ndjson") || strings.Contains(contentType, "jsonl") || strings.Contains(contentType, "stream+json")
+	saysLines := strings.Contains(contentType, "ndjson") || strings.Contains(contentType, "jsonl") ||
+		strings.Contains(contentType, "stream+json")
 	route, asked := d.head.Route, d.head.Request.Stream
 	d.Streamed = true
 	switch {

@@ -48,7 +48,8 @@ func statusOfError(name string) int {
 	switch strings.ToLower(name) {
 	case "invalid_request_error", "invalid_request", "invalid_prompt", "context_length_exceeded", "badrequesterror",
 		"exceed_context_size_error", "request_too_large", "content_policy_violation", "content_filter",
-		"authentication_error", "invalid_api_key", "billing_error", "permission_error", "not_found_error", "model_not_found", "notfounderror",
+		"authentication_error", "invalid_api_key", "billing_error", "permission_error",
+		"not_found_error", "model_not_found", "notfounderror",
 		"invalid_image", "invalid_image_format", "invalid_image_url", "invalid_base64_image", "image_too_large",
 		"validationexception", "accessdeniedexception", "resourcenotfoundexception":
 		return 400

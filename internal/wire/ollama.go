@@ -47,7 +47,9 @@ func readOllama(d *Decoder, event value) {
 }
 
 func (d *Decoder) readOllamaCounts(last value) {
-	d.Usage.update(Usage{last.get("prompt_eval_count").count(), last.get("prompt_eval_cached_count").count(), last.get("eval_count").count(), Unknown})
+	d.Usage.update(Usage{
+		last.get("prompt_eval_count").count(), last.get("prompt_eval_cached_count").count(), last.get("eval_count").count(), Unknown,
+	})
 	if !last.has("prompt_eval_duration", "eval_duration") {
 		return
 	}

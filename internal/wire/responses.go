@@ -40,7 +40,8 @@ func readResponses(d *Decoder, event value) {
 	}
 	var delta Delta
 	switch string(kind.raw()) {
-	case "response.output_text.delta", "response.refusal.delta", "response.audio.transcript.delta", "response.output_audio_transcript.delta":
+	case "response.output_text.delta", "response.refusal.delta",
+		"response.audio.transcript.delta", "response.output_audio_transcript.delta":
 		delta.addText(Answer, text)
 	case "response.function_call_arguments.delta", "response.custom_tool_call_input.delta":
 		delta.addCall(text)

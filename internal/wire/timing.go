@@ -19,7 +19,8 @@ func (d *Decoder) readHeaders(header func(string) string) {
 	d.Timing.Queue = value(header("X-Queue-Time")).duration(milliseconds)
 	d.Timing.FirstToken = value(header("Fireworks-Server-Time-To-First-Token")).duration(seconds)
 	if d.Timing.FirstToken != nil {
-		d.noteDecodeBetween(value(header("Fireworks-Server-Time-To-First-Token")), value(header("Fireworks-Server-Processing-Time")), seconds)
+		d.noteDecodeBetween(value(header("Fireworks-Server-Time-To-First-Token")),
+			value(header("Fireworks-Server-Processing-Time")), seconds)
 	}
 	d.readServerTiming(header("Server-Timing"))
 }

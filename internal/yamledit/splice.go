@@ -71,7 +71,8 @@ func (s *splicer) node(edited *yaml.Node, inFlow bool) {
 	case origin.Kind == edited.Kind && origin.Kind != yaml.ScalarNode:
 		s.collection(origin, edited, inFlow || origin.Style&yaml.FlowStyle != 0)
 	case Equal(edited, origin):
-	case origin.Tag == edited.Tag && origin.Style == edited.Style && origin.Value != "" && (origin.Style != 0 || Scalar(edited) == edited.Value):
+	case origin.Tag == edited.Tag && origin.Style == edited.Style &&
+		origin.Value != "" && (origin.Style != 0 || Scalar(edited) == edited.Value):
 		s.scalar(origin, edited.Value)
 	default:
 		from, text := s.bodyStart(origin), Flow(edited)
@@ -194,7 +195,9 @@ func Scalar(node *yaml.Node) string {
 	if IsNull(node) {
 		return node.Value
 	}
-	text, _ := encode(&yaml.Node{Kind: yaml.ScalarNode, Tag: node.Tag, Style: node.Style &^ (yaml.LiteralStyle | yaml.FoldedStyle), Value: node.Value})
+	text, _ := encode(&yaml.Node{
+		Kind: yaml.ScalarNode, Tag: node.Tag, Style: node.Style &^ (yaml.LiteralStyle | yaml.FoldedStyle), Value: node.Value,
+	})
 	return strings.TrimSuffix(text, "\n")
 }
 

@@ -99,7 +99,8 @@ func (h *heldBody) in(req *http.Request, change splice) *http.Request {
 			return nil, errReleased
 		}
 		// MultiReader lets go of each part once it is read.
-		return io.NopCloser(io.MultiReader(bytes.NewReader((*held)[:change.start]), bytes.NewReader(change.text), bytes.NewReader((*held)[change.end:]))), nil
+		return io.NopCloser(io.MultiReader(bytes.NewReader((*held)[:change.start]),
+			bytes.NewReader(change.text), bytes.NewReader((*held)[change.end:]))), nil
 	}
 	req.Body, _ = req.GetBody()
 	return req

@@ -42,7 +42,9 @@ func (b *Budget) Reconcile() {
 	if b == nil {
 		return
 	}
-	samples := []metrics.Sample{{Name: "/gc/cycles/total:gc-cycles"}, {Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	samples := []metrics.Sample{
+		{Name: "/gc/cycles/total:gc-cycles"}, {Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"},
+	}
 	metrics.Read(samples)
 	b.reconcile(samples[0].Value.Uint64(), int64(samples[1].Value.Uint64()+samples[2].Value.Uint64()))
 }

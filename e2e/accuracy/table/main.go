@@ -28,7 +28,8 @@ func main() {
 		}
 		rows++
 		if rows == 1 {
-			fmt.Println("| Engine and load | Replies | Requests | Unsplit | Median queue | Queue, median excess | Prefill, median error | p90 | TPOT, median error |")
+			fmt.Println("| Engine and load | Replies | Requests | Unsplit | Median queue | " +
+				"Queue, median excess | Prefill, median error | p90 | TPOT, median error |")
 			fmt.Println("|---|---|--:|--:|--:|--:|--:|--:|--:|")
 		}
 		if harness.Standalone(func(t harness.T) { printRows(t, name, bar, kinds, measure(t)) }) {

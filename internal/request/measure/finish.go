@@ -84,7 +84,9 @@ func (m *Meter) fillTokens(rec *request.Record, events int64) {
 	reply := m.Reply()
 	rec.InputTokens, rec.CachedTokens = optional(reply.Usage.Input), optional(reply.Usage.Cached)
 	if tokens := m.outputTokens(); tokens != wire.Unknown && request.Generates(m.request.Operation) {
-		rec.OutputTokens, rec.ReasoningTokens, rec.TokenSource = new(tokens), optional(reply.Usage.Reasoning), request.TokensFromUsage
+		rec.OutputTokens = new(tokens)
+		rec.ReasoningTokens = optional(reply.Usage.Reasoning)
+		rec.TokenSource = request.TokensFromUsage
 	} else if m.events+int64(m.progress.Seen) > 0 && !reply.Unreadable {
 		rec.OutputTokens = new(events)
 		rec.TokenSource = request.TokensFromEvents

@@ -266,7 +266,9 @@ func (m *Meter) token(position int, delta *wire.Delta) {
 	if position != m.lead || announced && counted && added == 0 && !unstreamed {
 		return
 	}
-	output := request.Output{At: m.arrival(), Events: 1, Tokens: float64(added), Textless: e.tick, Holding: m.holding(c) || c.nextBatchWithin() > 0}
+	output := request.Output{
+		At: m.arrival(), Events: 1, Tokens: float64(added), Textless: e.tick, Holding: m.holding(c) || c.nextBatchWithin() > 0,
+	}
 	if announced {
 		output.Held = e.held || e.batched || unstreamed
 		output.Disturbed = !e.gapSeen

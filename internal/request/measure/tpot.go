@@ -73,7 +73,8 @@ func (m *Meter) readWire(e *evidence, reasoningHidden bool) reading {
 func (m *Meter) serverPace(tokens int64) float64 {
 	reply := m.Reply()
 	possible := reply.Decode <= m.now+m.now/50+5*releaseGap
-	if tokens < 2 || m.request.Choices > 1 || len(m.choices) > 1 || reply.Choices > 1 || reply.Opaque || !possible || !request.Generates(m.request.Operation) {
+	if tokens < 2 || m.request.Choices > 1 || len(m.choices) > 1 || reply.Choices > 1 ||
+		reply.Opaque || !possible || !request.Generates(m.request.Operation) {
 		return 0
 	}
 	return reply.Decode.Seconds() / float64(tokens-1)
