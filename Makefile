@@ -29,7 +29,7 @@ soak:
 	cd e2e && go run ./soak $(ARGS)
 
 fuzz:
-	for package in $$(grep -rl --include='*_test.go' '^func Fuzz' internal | xargs -n 1 dirname | sort -u); do \
+	for package in $$(grep -rl --include='*_test.go' '^func Fuzz' internal proxy exporter | xargs -n 1 dirname | sort -u); do \
 		for target in $$(go test -list '^Fuzz' ./$$package | grep '^Fuzz'); do \
 			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) ./$$package || exit 1; \
 		done; \

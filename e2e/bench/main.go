@@ -50,7 +50,7 @@ func repeated(into *[]string) func(string) error {
 func parse(args []string) (options, error) {
 	var o options
 	set := flag.NewFlagSet("bench", flag.ExitOnError)
-	choice(set, &o.targets, "targets", direct, nginx, haproxy, stock, tokenpace, watched)
+	choice(set, &o.targets, "targets", direct, nginx, haproxy, stock, tokenpace, scraped, watched)
 	choice(set, &o.parts, "parts", "overhead", "requests", "accuracy", "scale")
 	set.IntVar(&o.rounds, "rounds", 7, "times that the targets are started afresh")
 	set.DurationVar(&o.duration, "duration", 2*time.Second, "measured time of one target in one round")

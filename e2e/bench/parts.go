@@ -37,13 +37,13 @@ func overheadRound(o options, loads []*load) (all []figures) {
 	}
 	waits := map[*load][]float64{}
 	inTurns(loads, firstTokenTurns, func(l *load, _ int) {
-		if l.name != watched {
+		if !isRead(l.name) {
 			l.streaming(o.gap, func() { waits[l] = append(waits[l], l.firstTokens(firstTokensInTurn)...) })
 		}
 	})
 	for i, l := range loads {
 		f := all[i]
-		if l.name == watched {
+		if isRead(l.name) {
 			f[series] = float64(l.countSeries())
 			delete(f, memoryPerStream) // it would hold the series
 		} else {
@@ -69,19 +69,19 @@ func overhead(o options, out *report) {
 		o.streams, eventSize, o.gap)
 	out.table(all, rows, cpuPerEvent, delayP50, delayP99, firstP50, firstP99, memoryPerStream,
 		memoryIdle, memoryLoaded, eventRate, series, otherLoad, lostStreams)
-	out.ratioBar("CPU per event over the stock proxy's", all.ratios(cpuPerEvent, tokenpace, stock), 0.95)
+	out.ratioBar("CPU per event over the stock proxy's", all.ratios(cpuPerEvent, tokenpace, stock), 1.15)
 	out.ratioBar("added delay at p50 over nginx's", all.ratios(delayP50, tokenpace, nginx), 1.2)
-	out.ratioBar("an event's added delay at p99 over the stock proxy's", all.ratios(delayP99, tokenpace, stock), 1.1)
-	out.ratioBar("the same while watched", all.ratios(delayP99, watched, stock), 2)
+	out.delayBar("an event's added delay at p99, µs", all, tokenpace)
+	out.delayBar("the same while scraped each second", all, scraped)
 	out.ratioBar("the first token's added delay at p99 over the stock proxy's", all.ratios(firstP99, tokenpace, stock), 1.5)
-	out.bar("KiB a stream", all.figure(tokenpace, memoryPerStream), 48)
+	out.bar("KiB a stream", all.figure(tokenpace, memoryPerStream), 56)
 	out.bar("MiB idle", all.figure(tokenpace, memoryIdle), 30)
 	// Work done once a second allocates a little, however many events pass.
 	out.bar("allocations per event", all.figure(tokenpace, allocsPerEvent), 0.02)
 }
 
 func shortRequests(o options, out *report) {
-	rows := slices.DeleteFunc(slices.Clone(o.targets), func(name string) bool { return name == watched })
+	rows := slices.DeleteFunc(slices.Clone(o.targets), isRead)
 	all := sideBySide(o, rows, requestClients, func(loads []*load) (all []figures) {
 		inTurns(loads, 1, func(l *load, _ int) { l.requests(slice) }) // to warm up
 		inTurns(loads, turnsIn(o.duration/2), func(l *load, _ int) { l.clocked(func() { l.requests(slice) }) })

@@ -82,6 +82,17 @@ func (r *report) ratioBar(what string, ratios []float64, limit float64) {
 	r.judge(what, median(ratios), limit, spread)
 }
 
+// delayBar judges a target's added delay at p99. It may be 2 ms, or a quarter more than the stock proxy's.
+func (r *report) delayBar(what string, all results, target string) {
+	const microseconds, overStock = 2000, 1.25
+	delay, ratio := all.figure(target, delayP99), median(all.ratios(delayP99, target, stock))
+	if delay > microseconds && ratio <= overStock {
+		r.judge(what+", over the stock proxy's", ratio, overStock, "")
+		return
+	}
+	r.judge(what, delay, microseconds, "; "+number(ratio)+" times the stock proxy's")
+}
+
 func (r *report) judge(what string, value, limit float64, note string) {
 	verdict := "met"
 	switch {

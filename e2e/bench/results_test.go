@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"strings"
 	"testing"
 )
@@ -26,6 +27,19 @@ func TestBarsCompareWithinRounds(t *testing.T) {
 	want := "met      delay: 1.1 (at most 1.2); the middle half of the rounds gave 1.1–1.5\nnot run  CPU: - (at most 1)\nMISSED   lost: 2 (at most 0)\n"
 	if !strings.HasSuffix(text.String(), want) {
 		t.Errorf("got\n%swant\n%s", &text, want)
+	}
+}
+
+func TestADelayMayMeetEitherBar(t *testing.T) {
+	for _, c := range []struct {
+		ours, stock float64
+		met         bool
+	}{{1900, 500, true}, {3000, 2500, true}, {3000, 2000, false}} {
+		out := report{to: io.Discard}
+		out.delayBar("delay", results{tokenpace: {{delayP99: c.ours}}, stock: {{delayP99: c.stock}}}, tokenpace)
+		if out.missed == c.met {
+			t.Errorf("%+v: %v", c, out.bars)
+		}
 	}
 }
 

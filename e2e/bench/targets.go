@@ -18,7 +18,9 @@ const (
 	haproxy   = "haproxy"
 	stock     = "stock"
 	tokenpace = "tokenpace"
-	// watched is tokenpace while it is scraped and its status page is open. Only the overhead part has it.
+	// scraped is tokenpace with its default labels, scraped each second. Only the overhead part has it, and watched.
+	scraped = "scraped"
+	// watched is the worst case: it has many series too, and its status page is open.
 	watched = "watched"
 )
 
@@ -75,7 +77,7 @@ func startTarget(t harness.T, o options, name, upstream string, streams int) tar
 	switch name {
 	case direct:
 		return target{addr: upstream}
-	case tokenpace, watched:
+	case tokenpace, scraped, watched:
 		args := slices.Concat([]string{"serve", "--upstream", upstream, "--web.enable-pprof"}, o.flags)
 		if name == watched {
 			args = append(args, watchedFlags...)

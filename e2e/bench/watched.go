@@ -22,7 +22,10 @@ const (
 
 var watchedFlags = []string{"--label", "team=X-Team", "--metrics.max-models", fmt.Sprint(maxModels)}
 
-// watchSlice lasts for one slice. On a watched sidecar, it also reads the pages
+// isRead says whether a target's web port is read while it is measured.
+func isRead(target string) bool { return target == scraped || target == watched }
+
+// watchSlice lasts for one slice. It also reads the pages
 // that are due in it, and lasts until they have come.
 func (l *load) watchSlice(turn int) {
 	var readers sync.WaitGroup
@@ -36,8 +39,10 @@ func (l *load) watchSlice(turn int) {
 			})
 		}
 	}
-	if l.name == watched {
+	if isRead(l.name) {
 		every(time.Second, "/metrics")
+	}
+	if l.name == watched {
 		every(pageRefresh/watchedPages, "/")
 	}
 	time.Sleep(slice)

@@ -12,7 +12,15 @@ import (
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
-// One seed of each scenario but the longest. It uses the Azure traces where they are at hand.
+// missedFromMetrics lists the runs that both judges of an engine's metrics are known to miss, as in docs/evaluation.md.
+func missedFromMetrics() map[string]string {
+	return map[string]string{
+		"adapters plain":     "the metrics do not say which adapter ran",
+		"slowed speculative": "it is found, a minute or two late",
+	}
+}
+
+// One seed of each scenario but the longest, for all four judges. It uses the Azure traces where they are at hand.
 func TestDetectorPassesEachScenario(t *testing.T) {
 	traces, err := openTraces(os.Getenv(sim.DataVariable))
 	if err != nil {
@@ -27,11 +35,23 @@ func TestDetectorPassesEachScenario(t *testing.T) {
 		}
 		t.Run(s.name+" "+v.name, func(t *testing.T) {
 			t.Parallel()
-			h := s.build(newRig(traces, v, 2)).run(panel{verdict.DefaultConfig(), []int{live, replayed}})
-			for _, judge := range []int{live, replayed} {
-				if o := s.check(h, judge); !o.passed {
+			sitting := []int{live, replayed, watched, audited}
+			h := s.build(newRig(traces, v, 2)).run(panel{verdict.DefaultConfig(), sitting})
+			for _, judge := range sitting {
+				check, _ := s.checkFor(judge)
+				if check == nil {
+					continue // an engine's metrics cannot show it
+				}
+				o := check(h, judge)
+				why, known := missedFromMetrics()[s.name+" "+v.name]
+				switch {
+				case known && (judge == watched || judge == audited):
+					if o.passed {
+						t.Errorf("%s passes now, so take it off the known misses: %s", judgeNames[judge], why)
+					}
+				case !o.passed:
 					printTimeline(t.Output(), h.timelines[judge])
-					t.Errorf("judge %d: %+v", judge, o)
+					t.Errorf("%s: %+v", judgeNames[judge], o)
 				}
 			}
 		})
