@@ -16,7 +16,7 @@ func (t *Tracker) Census(at time.Time, c *Census) {
 	models := c.Models[:0]
 	*c, t.arrivals = t.arrivals, Census{}
 
-	u.longestPrefill, u.guessed = 0, 0
+	u.longestPrefill = 0
 	anyBlind, dueSince := t.countSeen(&c.Due)
 	blindQueued := t.placeBlind(anyBlind)
 	t.ledger.release(now-t.tuning.SampleWindows*t.window, &t.values.Samples)
@@ -160,9 +160,6 @@ func (t *Tracker) placeBlind(present bool) (queued float64) {
 			q.standing = true
 			m.census.Queued += streams
 			queued += streams
-			if q.guessed && q.head == nil && t.up.guessed < q.slots {
-				t.up.guessed += streams
-			}
 			continue
 		}
 		t.admit(r)
@@ -201,15 +198,6 @@ func (t *Tracker) admitNext(m *model) {
 				r.offered = true
 				return
 			}
-		}
-	}
-}
-
-// admitOlder takes the blind requests that came before one that has started to have started too.
-func (t *Tracker) admitOlder(started *Request) {
-	for r := t.oldest; r != started; r = r.newer {
-		if r.model == started.model && r.blind && r.running == 0 && !r.decoding {
-			t.admit(r)
 		}
 	}
 }

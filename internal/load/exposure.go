@@ -2,8 +2,6 @@ package load
 
 import (
 	"math"
-
-	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
 // exposure is the load over a stretch of time. The upstream keeps a running
@@ -11,12 +9,11 @@ import (
 type exposure struct {
 	seconds float64
 	// These are integrals over time. unsure is that of the streams which may run as well.
-	streams, streamsSquared, context, unsure float64
+	streams, context, unsure float64
 	// sameModel is that of one model's streams. It is 0 in the upstream's total.
 	sameModel float64
-	// These are the times in which a prompt may have been in hand, in which calls that show
-	// nothing had long prefills left, in which a request was queued, and in which such a call was.
-	prompting, backlogged, queued, blurred float64
+	// These are the times in which a request was queued, and in which a call that shows nothing was.
+	queued, blurred float64
 
 	prefills prefills
 }
@@ -41,12 +38,9 @@ func (p *prefills) add(other prefills, sign float64) {
 func (e *exposure) add(other *exposure, sign float64) {
 	e.seconds += sign * other.seconds
 	e.streams += sign * other.streams
-	e.streamsSquared += sign * other.streamsSquared
 	e.context += sign * other.context
 	e.unsure += sign * other.unsure
 	e.sameModel += sign * other.sameModel
-	e.prompting += sign * other.prompting
-	e.backlogged += sign * other.backlogged
 	e.queued += sign * other.queued
 	e.blurred += sign * other.blurred
 	e.prefills.add(other.prefills, sign)
@@ -73,9 +67,8 @@ type upstream struct {
 
 	// streams counts the choices that run, and context the tokens that they hold.
 	streams, context float64
-	// blind counts those of them that show nothing, and detached those behind a
-	// slow client, which the server may have finished.
-	blind, detached float64
+	// blind counts those of them that show nothing.
+	blind float64
 	// abandoned counts the requests that left a queue, and that the server may still run. It fades.
 	abandoned, linger float64
 	// waiting sums the prompts that are not prefilled yet.
@@ -88,9 +81,7 @@ type upstream struct {
 	// The rest is as of the last census.
 
 	// longestPrefill is the time that the longest waiting prompt needs.
-	longestPrefill float64
-	// guessed counts the blind calls that are only thought to be queued.
-	guessed         float64
+	longestPrefill  float64
 	queued, blurred bool
 }
 
@@ -101,20 +92,14 @@ func (u *upstream) advance(now float64) {
 	if dt <= 0 {
 		return
 	}
-	t.backlogged += stat.Clamp(u.blindUntil-longPrefill-t.seconds, 0, dt)
 	t.seconds = now
 	t.streams += u.streams * dt
-	t.streamsSquared += u.streams * u.streams * dt
 	t.context += u.context * dt
-	if u.waiting.Count > 0 || u.blind > 0 {
-		t.prompting += dt
-	}
 	if u.queued {
 		t.queued += dt
 		if u.blurred {
 			t.blurred += dt
 		}
-		t.unsure += u.guessed * dt
 	}
 	if u.abandoned > 0 {
 		gone := u.abandoned * -math.Expm1(-dt/u.linger)

@@ -11,9 +11,9 @@ import (
 type Request struct {
 	name string
 	// roster is the tracker's when model was looked up.
-	model                   *model
-	roster                  int
-	older, newer, nextFresh *Request
+	model        *model
+	roster       int
+	older, newer *Request
 
 	// blind means that it may run without showing it, until its first output.
 	blind, unstreamed, mayHold, probe, unmeasured bool
@@ -49,8 +49,8 @@ type waiting struct {
 	// origin is the reading of the load at its start, and starvedBefore the starved time then.
 	origin        exposure
 	starvedBefore float64
-	// blindAhead counts the blind calls that ran then, and prefillAhead is the prefill time that they still needed.
-	blindAhead, prefillAhead float64
+	// prefillAhead is the prefill time that the blind calls which ran then still needed.
+	prefillAhead float64
 	// wait is what it met. waitJudged is when that last counted as evidence.
 	wait       Wait
 	waitJudged float64
@@ -64,9 +64,7 @@ func (t *Tracker) Begin(a request.Arrival, estimate float64) *Request {
 		unstreamed: !a.Stream || a.Unmeasured || !request.Generates(a.Operation),
 		mayHold:    a.MayHold, probe: a.Probe, unmeasured: a.Unmeasured,
 		alone: u.waiting.Count == 0, asked: float64(max(a.Choices, 1)), prompt: estimate, exact: a.InputTokens > 0,
-		start: now, waiting: &waiting{
-			starvedBefore: t.starved, waitJudged: now, blindAhead: u.blind, prefillAhead: max(u.blindUntil-now, 0),
-		},
+		start: now, waiting: &waiting{starvedBefore: t.starved, waitJudged: now, prefillAhead: max(u.blindUntil-now, 0)},
 	}
 	if t.newest == nil {
 		t.oldest = r
@@ -144,9 +142,6 @@ func (t *Tracker) run(r *Request, choices float64) {
 	if !r.decoding {
 		u.blind += change
 	}
-	if r.detached {
-		u.detached += change
-	}
 	if choices == 0 {
 		u.context -= r.context
 		r.context = 0
@@ -218,7 +213,6 @@ func (t *Tracker) End(r *Request, at time.Time, rec *request.Record) {
 	if t.inFlight == 0 {
 		u.streams = 0
 		u.blind = 0
-		u.detached = 0
 		u.context = 0
 		u.waiting = prefills{} // drop rounding errors
 	}

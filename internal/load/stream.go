@@ -1,14 +1,12 @@
 package load
 
 import (
-	"math"
-
 	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
 const (
-	// sameStep is how close, in seconds, first tokens must be to have come from one engine step.
+	// sameStep is how close, in seconds, events must be to have come from one engine step.
 	sameStep = 0.0005
 	// fastestPace is beyond any engine: such a reply was sent whole.
 	fastestPace = 2e-5
@@ -26,7 +24,9 @@ type stream struct {
 	// quiet means that its silence until its next output is not the server's, and holding that it may not be.
 	quiet, holding bool
 	// coarse means that its outputs are spread evenly, and held that one of them hid tokens.
-	coarse, held, detached bool
+	coarse, held bool
+	// detached means that it has waited for its client, so the server may have finished it.
+	detached bool
 }
 
 // piece is the part of a stream's decoding that has not become a sample yet.
@@ -78,7 +78,7 @@ func (t *Tracker) Output(r *Request, o request.Output) {
 			t.closePiece(r, 1, false)
 		}
 	}
-	t.detach(r, o.Disturbed)
+	r.detached = r.detached || o.Disturbed
 	r.metered, r.quiet, r.holding = now, false, o.Holding
 }
 
@@ -102,20 +102,6 @@ func (t *Tracker) firstOutput(r *Request, o request.Output, now float64) {
 	if !r.overdue && !o.Held && !o.Holding {
 		r.waiting = nil
 	}
-	if t.fresh == nil {
-		t.freshAt = now
-	}
-	r.nextFresh, t.fresh = t.fresh, r
-}
-
-// settleFresh keeps prompts that were prefilled together from counting as each other's stalls.
-func (t *Tracker) settleFresh() {
-	for r := t.fresh; r != nil; r.nextFresh, r = nil, r.nextFresh {
-		r.mark.prefills = t.up.total.prefills
-		r.piece.from.prefills = t.up.total.prefills
-		r.piece.entry = t.ledger.next
-	}
-	t.fresh = nil
 }
 
 // Progress notes which of a stream's choices run.
@@ -132,16 +118,7 @@ func (t *Tracker) Progress(r *Request, p request.Progress) {
 // ClientLags says that a stream is waiting for its client, so that its silence until its next Output is not the server's.
 func (t *Tracker) ClientLags(r *Request) {
 	r.quiet = true
-	if r.decoding {
-		t.detach(r, true)
-	}
-}
-
-func (t *Tracker) detach(r *Request, behind bool) {
-	if behind && !r.detached {
-		r.detached = true
-		t.up.detached += r.running
-	}
+	r.detached = r.detached || r.decoding
 }
 
 func (t *Tracker) openPiece(r *Request) { r.piece = piece{from: r.mark, entry: t.ledger.next} }
@@ -220,13 +197,10 @@ func (t *Tracker) sample(r *Request, met *exposure, entry int, s Sample) bool {
 	ran := met.occupancy()
 	s.Model, s.At, s.Span = m.name, t.instant(t.now()), met.seconds
 	s.Streams, s.Context = max(ran.Streams, 1), ran.Context
-	deviation := math.Sqrt(max(met.streamsSquared/met.seconds-s.Streams*s.Streams, 0))
-	s.BusyStreams = s.Streams + deviation/2 + met.unsure/met.seconds
+	s.BusyStreams = s.Streams + met.unsure/met.seconds
 	s.OtherModels = stat.Clamp((ran.Streams-ran.ModelStreams)/s.Streams, 0, 1)
 	s.Prefilled, s.PrefillTime = met.prefills.Prompts, met.prefills.seconds
 	s.QueuedShare = met.queued / met.seconds
-	s.PromptFree = met.seconds - met.prompting
-	s.Unfinished += met.backlogged
 	s.Blurred = s.Blurred || met.blurred > met.seconds/2
 	if u.waiting.Tokens >= 1 {
 		s.Unfinished += max(u.longestPrefill-longPrefill, 0)

@@ -31,9 +31,6 @@ type Tracker struct {
 	// oldest and newest are the ends of the list of requests, which is in order of arrival.
 	oldest, newest *Request
 	inFlight       int
-	// fresh lists the streams whose first tokens came at freshAt.
-	fresh   *Request
-	freshAt float64
 
 	models []*model // in order of name
 	// busy lists those that have had a request since the last census, so that the others cost it nothing.
@@ -169,9 +166,6 @@ func (t *Tracker) advance(at time.Time) float64 {
 		t.epoch = at
 	}
 	now := float64(at.Sub(t.epoch)) / float64(time.Second)
-	if t.fresh != nil && now-t.freshAt > sameStep {
-		t.settleFresh()
-	}
 	t.up.advance(now)
 	return t.now()
 }

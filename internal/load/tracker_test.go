@@ -161,3 +161,42 @@ func TestARequestThatLeavesAQueueLingers(t *testing.T) {
 		t.Errorf("%g streams at the busiest and %g in the mean, want half a second of one more in five", s.BusyStreams, s.Streams)
 	}
 }
+
+func TestASmallPromptWaitsForTheLargeOneAtTheHeadOfTheQueue(t *testing.T) {
+	r := newRig()
+	r.Begin(request.Arrival{At: at(0), Model: "m", Stream: true, Choices: 1}, 2000)
+	small := r.Begin(request.Arrival{At: at(0.1), Model: "m", Stream: true, Choices: 1}, 10)
+	r.count(5)
+	r.Output(small, request.Output{At: at(6), Events: 1})
+	waits := r.Drain(Values{}).Waits
+	near(t, "the prompt that had to fit", waits[len(waits)-1].Prompt, 2000)
+}
+
+func TestAFreedSlotGoesToTheOldestCallThatShowsNothing(t *testing.T) {
+	r := newRig()
+	running := r.begin(0, true)
+	queued := r.begin(0, true)
+	r.decode(running, 0.1, 0.01, 100)
+	r.count(1.1) // one is overdue, so a queue stands
+	first, second := r.begin(1.1, false), r.begin(1.2, false)
+	r.End(queued, at(1.3), &request.Record{Outcome: request.Cancelled})
+	r.End(running, at(1.4), reply(101, 0.1, 1))
+	if first.running != 1 || second.running != 0 {
+		t.Errorf("%v of the first and %v of the second run", first.running, second.running)
+	}
+}
+
+// A server that flushes on a timer sends most short replies whole. Those that straddle a flush look slow.
+func TestRepliesAsShortAsOneFlushAreNotTimed(t *testing.T) {
+	r := newRig()
+	whole := r.begin(0, true)
+	r.decode(whole, 0.1, 0, 0)
+	r.End(whole, at(0.1), reply(10, 0.1, 0))
+	straddling := r.begin(1, true)
+	r.decode(straddling, 1.1, 0.2, 1)
+	r.End(straddling, at(1.3), reply(11, 0.1, 0.2))
+	r.count(60)
+	if samples := r.Drain(Values{}).Samples; len(samples) > 0 {
+		t.Errorf("got %+v", samples)
+	}
+}

@@ -45,7 +45,7 @@ type Sample struct {
 
 	// Streams is the mean number that ran on the upstream, for any model.
 	Streams float64
-	// BusyStreams is their number in the busier part of the stretch; 0 means Streams.
+	// BusyStreams is the most that there may have been in the mean; 0 means Streams.
 	BusyStreams float64
 	// Context is the mean of the tokens that they held, all together; 0 if unknown.
 	Context float64
@@ -57,8 +57,6 @@ type Sample struct {
 	PrefillTime float64
 	// QueuedShare is the share of Span in which requests of ours were queued.
 	QueuedShare float64
-	// PromptFree is the part of Span in which no prompt of ours can have been in hand.
-	PromptFree float64
 	// Unfinished is the part of Span that may have gone on long prompts which count in
 	// another stretch, and NextPrompt the tokens of one that may be part way through.
 	Unfinished, NextPrompt float64

@@ -87,9 +87,6 @@ func (t *Tracker) emitWait(r *Request, w Wait) {
 // noteStart takes a stream's first output. That bounds its wait, and ends it unless tokens may have been held.
 func (t *Tracker) noteStart(r *Request, o request.Output) {
 	m, u, q := r.model, &t.up, &r.model.queue
-	if q.standing {
-		t.admitOlder(r)
-	}
 	r.wait = t.measureWait(r)
 	r.disturbed = o.Disturbed
 	if r.disturbed {
@@ -108,12 +105,9 @@ func (t *Tracker) noteStart(r *Request, o request.Output) {
 	r.overdue = overdue
 	q.note(r.start, overdue)
 	if t.now()-r.start <= m.usual.allowed(r.uncached, &t.tuning)+m.usual.Pace {
-		// A blind call that came later may be queued, and a stream behind a slow client finished.
-		sure, others := 1.0, u.streams-r.running
-		if others > 0 {
-			sure -= (u.detached + max(u.blind-r.running-r.blindAhead, 0)) / others
+		r.wait.Beside = Occupancy{
+			Streams: u.streams - r.running + 1, ModelStreams: m.streams.value - r.running + 1, Context: u.context - r.context + r.prompt,
 		}
-		r.wait.Beside = Occupancy{sure*others + 1, sure*(m.streams.value-r.running) + 1, sure*(u.context-r.context) + r.prompt}
 	}
 	t.reportWait(r, true)
 }

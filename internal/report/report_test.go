@@ -226,7 +226,11 @@ func manyModels(models, rounds int) (log []*request.Record) {
 func TestEveryModelOfALogIsJudged(t *testing.T) {
 	r := build(t, defaults(), manyModels(70, 200)...)
 	if len(r.Servers) != 70 || len(r.Episodes) != 1 || r.Episodes[0].Model != "m69" || len(r.Warnings) > 0 {
-		t.Errorf("%d servers, warnings %q, episodes %+v", len(r.Servers), r.Warnings, r.Episodes)
+		t.Fatalf("%d servers, warnings %q, episodes %+v", len(r.Servers), r.Warnings, r.Episodes)
+	}
+	// The log has no sizes of prompts. As many of them as usual must excuse nothing.
+	if late := r.Episodes[0].From.Sub(at(101 * 8 * time.Second)); late.Abs() > 16*time.Second {
+		t.Errorf("the episode begins %v after the slowdown", late)
 	}
 }
 

@@ -97,10 +97,13 @@ func (c *claim) unknownPrompts() float64 {
 	if c.PrefillTime > 0 || c.Prefilled.Count == 0 {
 		prefill = margin * c.perToken(c.PrefillTime)
 	}
+	unsure := standardErrors * c.fit.stallError(&c.terms)
 	// Far beyond the usual size, the fit rests on a few prompts, however sure it seems.
-	usual := c.fit.means[TermPromptTokens] / (c.fit.means[TermPrompts] + 1e-30)
-	beyond := 1 - muchLonger*usual*c.Prefilled.Count/max(c.Prefilled.Tokens, 1)
-	return min(prefill-c.stalls, max(standardErrors*c.fit.stallError(&c.terms), beyond*(prefill-c.stalls)))
+	usualSize := c.fit.means[TermPromptTokens] / (c.fit.means[TermPrompts] + 1e-30)
+	if known := muchLonger * usualSize * c.Prefilled.Count; c.Prefilled.Tokens > known {
+		unsure = max(unsure, (1-known/c.Prefilled.Tokens)*(prefill-c.stalls))
+	}
+	return min(unsure, prefill-c.stalls)
 }
 
 // unfinishedPrompt allows that a long prompt stalls streams before its first token books it.

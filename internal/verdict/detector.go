@@ -32,10 +32,10 @@ type Detector struct {
 	usage  usageLog
 	// overloaded counts the models that their own load had saturated before this step.
 	overloaded int
-	// These are as of the last census. smoothStreams follows streams over several windows.
-	streams, smoothStreams, bypassing float64
-	queued                            bool
-	outage                            outage
+	// These are as of the last census.
+	streams, bypassing float64
+	queued             bool
+	outage             outage
 	// overdue is on while the upstream's output is, and givenUp counts the requests that were given up meanwhile.
 	overdue latch
 	givenUp float64
@@ -109,7 +109,7 @@ func (d *Detector) Sample(s *load.Sample) {
 // Wait takes a request's time in the queue.
 func (d *Detector) Wait(w *load.Wait) {
 	if m := d.model(w.Model); m != nil {
-		m.weighWait(w, m.surging(d.now))
+		m.weighWait(w)
 	}
 }
 
@@ -129,7 +129,6 @@ func (d *Detector) Census(c *load.Census) {
 	d.counted = now
 	d.elapsed += seconds
 	d.streams, d.bypassing = c.Running, c.Bypassing
-	d.smoothStreams += (c.Running - d.smoothStreams) * min(2*seconds/d.paceWindow, 1)
 	d.demand.count(c, &d.Tuning)
 
 	inFlight := 0.0

@@ -2,6 +2,7 @@ package verdict
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -25,6 +26,9 @@ type feed struct {
 	chained      bool
 	// edit changes each sample, whose step and stalls are given in seconds a token.
 	edit func(s *load.Sample, step, stalls float64)
+	// count changes each census of the model, and wait gives a wait for each second.
+	count func(c *load.ModelCensus)
+	wait  *load.Wait
 
 	states []State
 }
@@ -81,12 +85,39 @@ func (f *feed) run(windows float64) *feed {
 		if f.chained {
 			c.Chained = c.Arrived
 		}
+		if f.count != nil {
+			f.count(&c.Models[0])
+		}
+		if f.wait != nil {
+			f.Wait(f.wait)
+		}
 		f.Census(&c)
 		for _, change := range f.Tick(f.now) {
 			f.states = append(f.states, change.State)
 		}
 	}
 	return f
+}
+
+func (f *feed) want(t *testing.T, state State, cause Cause) {
+	t.Helper()
+	if s := f.Status()[0]; s.State != state || s.Cause != cause {
+		t.Errorf("%s %s, want %s %s; the states were %v", s.State, s.Cause, state, cause, f.states)
+	}
+}
+
+func (f *feed) never(t *testing.T, state State) {
+	t.Helper()
+	if slices.Contains(f.states, state) {
+		t.Errorf("it was %s: %v", state, f.states)
+	}
+}
+
+// read holds one sample against what has been learned.
+func (f *feed) read(s *load.Sample, surging bool) reading {
+	o, _ := f.observe(s)
+	o.surging, o.steady = surging, !surging
+	return f.model("m").curve.fit.read(&o, &f.rules)
 }
 
 func between(t testing.TB, name string, value *float64, low, high float64) {

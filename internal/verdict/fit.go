@@ -80,11 +80,6 @@ func newFit(cells []Cell, by *Tuning) *fit {
 }
 
 func (f *fit) fitSteps(bins []Cell, by *Tuning) {
-	// A thin bin leans on the straight line through all of them.
-	const priorRequests = 2
-	bare := func(t *terms) float64 {
-		return t[TermPace] - f.stalls(t) - f.carried(t[TermContext], t[TermOtherModels])
-	}
 	usual := f.means[TermStreams]
 	f.fastest = math.Inf(1)
 	f.familiarStreams = usual
@@ -93,10 +88,7 @@ func (f *fit) fitSteps(bins []Cell, by *Tuning) {
 	for i := range bins {
 		bin := &bins[i]
 		t, streams := &bin.Means, bin.Means[TermStreams]
-		own := bare(t)
-		straight := bare(&f.means) + f.costs[TermStreams]*(streams-usual)
-		// A curve that is too low breeds false alarms, so a bin above the line is believed.
-		step := max(own, straight+(own-straight)*bin.Requests/(bin.Requests+priorRequests))
+		step := t[TermPace] - f.stalls(t) - f.carried(t[TermContext], t[TermOtherModels])
 		f.steps = append(f.steps, stat.Knot{X: streams, Y: step, Weight: bin.Weight})
 		f.fastest = min(f.fastest, t[TermPace]/10)
 		if float64(bin.Steps) >= by.FrozenSteps/2 {
@@ -175,6 +167,9 @@ func (f *fit) stallError(t *terms) float64 {
 func mahalanobis(away [promptTerms]float64, p [promptTerms][promptTerms]float64) float64 {
 	variance := 0.0
 	for i := range away {
+		if p[i][i] <= 0 && away[i] == 0 {
+			continue // a term that is never known, as the tokens are in a log that has no sizes
+		}
 		if p[i][i] <= 0 {
 			return math.Inf(1)
 		}

@@ -26,7 +26,7 @@ func (m *model) judgeOwnQueue(now float64) {
 	// A few looks at a gauge may each meet a passing queue by chance.
 	sure := w.censuses >= min(fewCensuses, w.seconds/2) || w.queued >= longQueue*share*w.seconds ||
 		w.waited >= max(share*w.seconds, w.started*m.Late(m.usualPace()))
-	own := w.ownLoad >= m.OwnLoad*w.queuedSeconds || w.started >= m.EnoughRequests && w.queued >= 2*w.queuedSeconds
+	own := w.ownLoad >= m.OwnLoad*w.queuedSeconds
 	if stood && w.queued >= brief && sure && own {
 		m.ownQueue.raise(now, now-w.queuedSeconds)
 	} else {

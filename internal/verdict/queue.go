@@ -41,8 +41,9 @@ type foreignQueue struct {
 }
 
 // weighWait holds a wait against the room that the server has shown.
-func (m *model) weighWait(w *load.Wait, surging bool) {
-	const maxLateness, prefillMargin, mostSlowness = 4, 1.25, 4
+func (m *model) weighWait(w *load.Wait) {
+	// One wait adds at most maxLateness. The prompts ahead of it may have taken prefillMargin times their usual time.
+	const maxLateness, prefillMargin = 4, 1.25
 	q, late := &m.queue, m.Late(m.usualPace())
 	q.open.requests++
 	if w.Least <= late {
@@ -53,19 +54,8 @@ func (m *model) weighWait(w *load.Wait, surging bool) {
 		return
 	}
 	q.open.late++
-	// A prompt that is prefilled in chunks slows down with the steps.
-	ahead := w.Ahead * stat.Clamp(m.meter.window.pace()/(m.usualPace()+1e-9), 1, mostSlowness)
-	excess := w.Least - prefillMargin*ahead
-	prefilling := ahead / w.Seconds
-	full := m.RoomShare
-	if surging {
-		full = m.SurgeRoomShare
-	}
-	room := m.room.known()
-	// A prompt holds its slot while it is prefilled.
-	fits := func(streams, room float64) bool { return streams+prefilling <= max(full*room-0.3, 0.5) }
-	if excess >= late && prefilling <= 0.7*full && fits(w.Behind.Streams, room.Streams) && fits(w.Behind.ModelStreams, room.ModelStreams) &&
-		(w.Behind.Context+w.Prompt <= full*room.Context || w.Behind.Context <= room.Context/10) {
+	excess := w.Least - prefillMargin*w.Ahead
+	if excess >= late && m.room.admits(w, m.RoomShare) {
 		q.open.add(&waits{unexplained: 1, lateness: min(excess/late, maxLateness), seconds: w.Seconds, occupied: w.Behind.Streams}, 1)
 	}
 }

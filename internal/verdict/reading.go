@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"github.com/tokenpace/tokenpace/internal/load"
-	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
 // shortContext is a number of tokens that is too small to double a step on any engine.
@@ -40,12 +39,6 @@ func (d *Detector) observe(s *load.Sample) (o observation, ok bool) {
 	if s.Source == load.FromEngine {
 		o.requests = min(max(s.Requests, s.Seconds/d.window), d.StepRequests)
 	}
-	if d.partial {
-		// The unseen traffic follows the trend of ours, not its every burst.
-		smooth := 1 + d.smoothStreams
-		o.terms[TermContext] *= smooth / streams
-		o.terms[TermStreams], o.busyStreams = smooth, smooth
-	}
 	return o, o.requests > 0
 }
 
@@ -58,8 +51,6 @@ type reading struct {
 	ratio float64
 	// cautious is the ratio with every allowance made.
 	cautious float64
-	// weight is the sample's, less where stalls outweigh the steps.
-	weight float64
 	// novelty is how many times the known load the sample met: 1 within it.
 	novelty       float64
 	solid, frozen bool
@@ -78,14 +69,9 @@ func (f *fit) read(o *observation, by *rules) reading {
 	c.edge = f.step(max(t[TermStreams]/c.novelty, f.fewestStreams), max(t[TermContext]/c.novelty, f.leastContext), t[TermOtherModels])
 
 	step, stalls := c.allow()
-	// No stall lasts longer than some prompt was in hand.
-	if !by.partial {
-		stalls = stat.Clamp(o.perToken(o.Span-o.PromptFree), c.stalls, stalls)
-	}
-	share := stalls / c.step
 	return reading{
 		ratio: max(c.pace-c.stalls, 0) / c.step, cautious: max(c.pace-stalls, 0) / step,
-		weight: o.weight / (1 + share*share/4), novelty: c.novelty, solid: cell.solid, frozen: cell.frozen,
+		novelty: c.novelty, solid: cell.solid, frozen: cell.frozen,
 	}
 }
 

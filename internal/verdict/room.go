@@ -56,3 +56,16 @@ func (r *room) note(o load.Occupancy) {
 func (r *room) known() load.Occupancy {
 	return load.Occupancy{Streams: r.streams.level(), ModelStreams: r.modelStreams.level(), Context: r.context.level()}
 }
+
+// admits says whether a request waited while less than a share of the known room was in use: of prefill, of slots and of the KV cache.
+func (r *room) admits(w *load.Wait, share float64) bool {
+	// A mean of streams is a little below the slots that they fill. With under half a stream, or a tenth of the cache, anything fits.
+	const busyPrefill, slotSlack, fewStreams, emptyCache = 0.7, 0.3, 0.5, 0.1
+	known := r.known()
+	// A prompt holds its slot while it is prefilled.
+	prefilling := w.Ahead / w.Seconds
+	hasSlot := func(streams, slots float64) bool { return streams+prefilling <= max(share*slots-slotSlack, fewStreams) }
+	hasMemory := w.Behind.Context+w.Prompt <= share*known.Context || w.Behind.Context <= emptyCache*known.Context
+	return prefilling <= busyPrefill*share && hasMemory &&
+		hasSlot(w.Behind.Streams, known.Streams) && hasSlot(w.Behind.ModelStreams, known.ModelStreams)
+}

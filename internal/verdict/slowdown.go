@@ -112,7 +112,7 @@ type slowdown struct {
 func (s *slowdown) add(o *observation, r reading, threshold float64) {
 	slow, share := r.vote(threshold, 1)
 	// A load far beyond the known says little.
-	w, requests := share*r.weight/(r.novelty*r.novelty), share*o.requests
+	w, requests := share*o.weight/(r.novelty*r.novelty), share*o.requests
 	bound := max(s.MaxRatio, 2*threshold)
 	if s.open.weight == 0 {
 		s.open.from = o.at - o.Span/2
@@ -246,14 +246,10 @@ func (s *slowdown) suspend(lastSeen float64) {
 	s.lose(lastSeen)
 }
 
-// seekEnd releases the latch once the pace has been near its reference for long enough to be sure.
+// seekEnd releases the latch once the pace has been near its reference for long enough.
 func (s *slowdown) seekEnd(now, threshold float64, by standard) {
-	const standardErrors, mostRequests = 3, 50
-	margin, requests := threshold-1, s.EnoughRequests
-	if by.fit != nil {
-		requests = stat.Clamp(standardErrors*standardErrors*by.fit.variance/(margin*margin), requests, mostRequests)
-	}
-	if t, _ := s.latest(now, s.ClearWindows*s.paceWindow, requests); t.weight > 0 && t.mean(t.bounded) >= 1+s.ClearShare*margin {
+	t, _ := s.latest(now, s.ClearWindows*s.paceWindow, s.EnoughRequests)
+	if t.weight > 0 && t.mean(t.bounded) >= 1+s.ClearShare*(threshold-1) {
 		if !s.recovers(now, threshold, by) {
 			return
 		}
@@ -279,10 +275,7 @@ func (s *slowdown) recovers(now, threshold float64, by standard) bool {
 	}
 	s.worst = max(ratio, s.worst+(ratio-s.worst)*fade)
 	s.served.Update(by.served, 1, 1/fade)
-	quicker := by.served >= 1 && ratio*threshold < s.worst && t.mean(t.cautious) < max(1, t.mean(t.bounded)/2)
-	if by.queued {
-		quicker = by.served >= max(s.RecoveryRatio*s.served.Or(0), s.ServedShare)
-	}
+	quicker := by.queued && by.served >= max(s.RecoveryRatio*s.served.Or(0), s.ServedShare)
 	if !quicker || t.mean(t.novelty) < s.Extrapolated {
 		s.slowAt = now
 	}

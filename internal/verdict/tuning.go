@@ -79,8 +79,8 @@ type Tuning struct {
 	// SuspectWindows is for how long our own load is not blamed while others are suspected.
 	SuspectWindows float64
 	// ForeignShare of the requests must wait for ForeignWindows while less than RoomShare of
-	// the known room is in use; SurgeRoomShare if our own demand has surged.
-	ForeignShare, ForeignWindows, RoomShare, SurgeRoomShare float64
+	// the known room is in use.
+	ForeignShare, ForeignWindows, RoomShare float64
 	// OtherModelShare is the rise in other models' share of the streams from which they are the cause.
 	OtherModelShare float64
 
@@ -105,7 +105,7 @@ func DefaultTuning() Tuning {
 		SurgeRatio: 1.3, SteadyRatio: 1.08, TrendWindows: 15, LongWindows: 60, ChainedShare: 0.6,
 		SilentWindows: 0.5, MuteWindows: 2,
 		LastingShare: 0.75, EndingShare: 0.4, OwnLoad: 0.75, SuspectWindows: 1.5,
-		ForeignShare: 0.25, ForeignWindows: 2, RoomShare: 0.85, SurgeRoomShare: 0.55, OtherModelShare: 0.2,
+		ForeignShare: 0.25, ForeignWindows: 2, RoomShare: 0.85, OtherModelShare: 0.2,
 		FailingShare: 0.2, FailingRequests: 3, PartialWindows: 5, PartialPatience: 30,
 	}
 }
