@@ -86,7 +86,10 @@ func (s *sizes) learnFlush(r *Request, rec *request.Record, pace float64) {
 }
 
 // shortest is the fewest tokens that are sure to take more than one flush.
-func (s *sizes) shortest() float64 { return 1.5 * s.wholeReply }
+func (s *sizes) shortest() float64 {
+	const margin = 1.5
+	return margin * s.wholeReply
+}
 
 // oneTokenPerEvent leaves room for an end token that is counted and not sent.
 func (s *sizes) oneTokenPerEvent() bool { return math.Abs(s.tokensPerEvent.Or(0)-1) < 0.03 }

@@ -79,10 +79,10 @@ func (c *claim) otherModels() float64 {
 
 // stallError allows for an error in the stalls. The larger they are and the fuller the batch, the more it would matter.
 func (c *claim) stallError() float64 {
-	const leastError = 0.1
+	const leastError, perDoubling = 0.1, 0.25
 	fuller := 0.0
 	if !c.steady {
-		fuller += math.Log2(c.novelty) / 4
+		fuller += perDoubling * math.Log2(c.novelty)
 	}
 	if c.surging {
 		fuller += c.QueuedShare
@@ -92,18 +92,12 @@ func (c *claim) stallError() float64 {
 
 // unknownPrompts allows that, where the baseline cannot tell what such prompts cost, all of their prefill may have stalled the stream.
 func (c *claim) unknownPrompts() float64 {
-	const standardErrors, margin, muchLonger = 3, 1.2, 3
+	const standardErrors, margin = 3, 1.2
 	prefill := c.pace
 	if c.PrefillTime > 0 || c.Prefilled.Count == 0 {
 		prefill = margin * c.perToken(c.PrefillTime)
 	}
-	unsure := standardErrors * c.fit.stallError(&c.terms)
-	// Far beyond the usual size, the fit rests on a few prompts, however sure it seems.
-	usualSize := c.fit.means[TermPromptTokens] / (c.fit.means[TermPrompts] + 1e-30)
-	if known := muchLonger * usualSize * c.Prefilled.Count; c.Prefilled.Tokens > known {
-		unsure = max(unsure, (1-known/c.Prefilled.Tokens)*(prefill-c.stalls))
-	}
-	return min(unsure, prefill-c.stalls)
+	return min(standardErrors*c.fit.stallError(&c.terms), prefill-c.stalls)
 }
 
 // unfinishedPrompt allows that a long prompt stalls streams before its first token books it.
@@ -113,10 +107,11 @@ func (c *claim) unfinishedPrompt() float64 {
 
 // hiddenQueue allows that, while calls that show nothing are queued, the times of their prefills are a guess.
 func (c *claim) hiddenQueue() float64 {
+	const shareOfPace = 0.25
 	if !c.Blurred {
 		return 0
 	}
-	return c.pace / 4
+	return shareOfPace * c.pace
 }
 
 // otherGateway allows that another gateway sends prompts as we do.

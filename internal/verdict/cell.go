@@ -6,9 +6,13 @@ import (
 )
 
 const (
-	// streamBinRatio is the width of a cell in streams. Stored baselines depend on it.
-	streamBinRatio = 1.25
-	maxCells       = 256
+	// These set the cells, and so stored baselines depend on them: the width in streams, the
+	// tokens below which contexts are alike, and the shares from which other models count.
+	streamBinRatio     = 1.25
+	shortestLength     = 256
+	minority, majority = 0.05, 0.5
+
+	maxCells = 256
 )
 
 // Term is one of the quantities of a sample. Pace is explained by those before it.
@@ -59,12 +63,12 @@ type Cell struct {
 func keyOf(t *terms) CellKey {
 	key := CellKey{
 		Streams: int(math.Round(math.Log(t[TermStreams]) / math.Log(streamBinRatio))),
-		Length:  int(math.Log2(max(length(t), 256))),
+		Length:  int(math.Log2(max(length(t), shortestLength))),
 	}
 	switch share := t[TermOtherModels]; {
-	case share >= 0.5:
+	case share >= majority:
 		key.Mix = 2
-	case share >= 0.05:
+	case share >= minority:
 		key.Mix = 1
 	}
 	return key

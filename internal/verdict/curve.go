@@ -134,9 +134,10 @@ func (c *curve) release(count int) {
 
 // steadyLevel is the level, drawn towards 1 by as much as may be noise.
 func (c *curve) steadyLevel() float64 {
-	const priorSamples = 5
+	// A level that has halved or doubled is a verdict's business, and no correction.
+	const priorSamples, furthest = 5, 2.0
 	prior := priorSamples * c.fit.meanWeight
-	level := stat.Clamp((c.level.Sum+prior)/(c.level.Weight+prior), 0.5, 2)
+	level := stat.Clamp((c.level.Sum+prior)/(c.level.Weight+prior), 1/furthest, furthest)
 	noise := math.Sqrt(c.fit.variance * c.fit.meanWeight / (c.level.Weight + prior))
 	return level - stat.Clamp(level-1, -noise, noise)
 }

@@ -69,10 +69,11 @@ func (d *demand) step(elapsed float64, queued bool, by *Tuning) {
 	for _, f := range []*flow{&d.requests, &d.promptTokens, &d.outputTokens} {
 		f.step(elapsed, queued, by)
 	}
-	// That of a Poisson count over a window. Tokens vary more than requests.
+	// A surge stands this many deviations of a Poisson count over a window above the trend. Tokens vary more than requests.
+	const ofRequests, ofTokens = 2, 3
 	noise := 1 / math.Sqrt(d.requests.trend.Or(0)+0.1)
 	surges := func(f *flow, noise float64) bool { return f.instant.Or(0) > (by.SurgeRatio+noise)*f.trend.Or(0) }
-	d.surging = surges(&d.requests, 2*noise) || surges(&d.promptTokens, 3*noise)
+	d.surging = surges(&d.requests, ofRequests*noise) || surges(&d.promptTokens, ofTokens*noise)
 	steady := by.SteadyRatio + min(noise, by.SteadyRatio-1)
 	d.steady = d.requests.within(steady) && d.outputTokens.within(steady) && d.chained.Or(1) < by.ChainedShare
 }

@@ -116,7 +116,7 @@ func (d *Detector) Wait(w *load.Wait) {
 // FirstToken takes the time that a prompt needed.
 func (d *Detector) FirstToken(f *load.FirstToken) {
 	if m := d.model(f.Model); m != nil && within(1e-9, f.Seconds) && d.now-m.doubtedAt > d.window {
-		calm := m.meter.window.queuedSeconds <= m.meter.window.seconds/4 && m.queue.open.unexplained == 0
+		calm := m.meter.window.calm() && m.queue.open.unexplained == 0
 		m.firstTokens.add(f, calm, m.curve.windows, &d.Tuning)
 	}
 }

@@ -80,6 +80,8 @@ func newFit(cells []Cell, by *Tuning) *fit {
 }
 
 func (f *fit) fitSteps(bins []Cell, by *Tuning) {
+	// However much stalls and context seem to explain, a step is this share of the pace.
+	const leastStepShare = 0.1
 	usual := f.means[TermStreams]
 	f.fastest = math.Inf(1)
 	f.familiarStreams = usual
@@ -90,7 +92,7 @@ func (f *fit) fitSteps(bins []Cell, by *Tuning) {
 		t, streams := &bin.Means, bin.Means[TermStreams]
 		step := t[TermPace] - f.stalls(t) - f.carried(t[TermContext], t[TermOtherModels])
 		f.steps = append(f.steps, stat.Knot{X: streams, Y: step, Weight: bin.Weight})
-		f.fastest = min(f.fastest, t[TermPace]/10)
+		f.fastest = min(f.fastest, leastStepShare*t[TermPace])
 		if float64(bin.Steps) >= by.FrozenSteps/2 {
 			f.familiarStreams = max(f.familiarStreams, streams)
 		}

@@ -111,6 +111,9 @@ type window struct {
 	activity
 }
 
+// calm says that a queue stood for no more of the window than passing ones do.
+func (w *window) calm() bool { return w.queuedSeconds <= passingShare*w.seconds }
+
 // Hour is the decoding in one hour of the day, with earlier days faded.
 type Hour struct {
 	Decoding

@@ -252,7 +252,7 @@ func (m *model) learnUsual(decoded Decoding, now float64) {
 			m.usual.add(m.unproven[1])
 		}
 		m.unproven, m.provenAt = [2]Decoding{1: m.unproven[0]}, now
-		if w := &m.meter.window; m.state == Healthy && w.queuedSeconds <= w.seconds/4 {
+		if w := &m.meter.window; m.state == Healthy && w.calm() {
 			m.capacity.noteHealthy(w.mean(w.streams), m.curve.windows, m.rules)
 		}
 	}

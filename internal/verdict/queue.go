@@ -62,11 +62,13 @@ func (m *model) weighWait(w *load.Wait) {
 
 // judge ends a step. Until ready, whatever is seen counts as usual.
 func (q *foreignQueue) judge(now float64, ready bool) {
-	const usualWaits = 500 // requests that fix the usual lateness
+	// So many requests fix the usual lateness. A step that is over twice as late, slight lateness aside, is not among them.
+	const usualWaits, slightLateness = 500, 0.1
 	if open := &q.open; open.requests > 0 {
 		q.closed = append(q.closed, waits{at: now})
 		q.closed[len(q.closed)-1].add(open, min(1, q.StepRequests/open.requests))
-		if !ready || q.usual.Weight < usualWaits && !q.doubt && open.lateness <= open.requests*(2*q.usual.Or(0)+0.1) {
+		ordinary := !q.doubt && open.lateness <= open.requests*(2*q.usual.Or(0)+slightLateness)
+		if !ready || ordinary && q.usual.Weight < usualWaits {
 			q.usual.Add(open.lateness/open.requests, open.requests)
 		}
 		*open = waits{}
@@ -108,6 +110,8 @@ func (q *foreignQueue) judge(now float64, ready bool) {
 
 // exceeds says whether the waits reach the given part of what makes a verdict.
 func (q *foreignQueue) exceeds(w *waits, part float64) bool {
+	// The mean lateness must pass the usual by half, and then some.
+	const overUsual, leastLateness = 1.5, 0.75
 	return w.unexplained > 0 && w.unexplained >= part*max(q.ForeignShare*w.requests, w.late/2) &&
-		w.lateness >= w.requests*(part*0.75+1.5*q.usual.Or(0))
+		w.lateness >= w.requests*(part*leastLateness+overUsual*q.usual.Or(0))
 }

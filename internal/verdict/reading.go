@@ -90,19 +90,36 @@ type neighbourTotals struct {
 // straggles says whether whole replies ran at speed while this one crawled. Streams
 // share the engine's steps, so that is the doing of its client or of preemption.
 func (n *neighbours) straggles(o *observation, r reading, limit float64) bool {
-	at := func(i int) *neighbourTotals { return &n.ring[(i+len(n.ring))%len(n.ring)] }
-	now, straggles := *at(n.added - 1), false
-	if r.cautious > limit {
-		samples := 0
-		for samples < min(n.added, len(n.ring)-1) && at(n.added-1-samples).at > o.at-o.Span {
-			samples++
-		}
-		before := at(n.added - 1 - samples)
-		tokens := now.tokens - before.tokens
-		straggles = tokens >= o.Tokens/4 && o.Seconds*float64(samples) >= now.seconds-before.seconds &&
-			r.cautious*(now.speed-before.speed)/tokens > limit
+	// Those beside it must have made this share of its tokens.
+	const enough = 0.25
+	defer n.add(o, r)
+	if r.cautious <= limit {
+		return false
 	}
-	*at(n.added) = neighbourTotals{o.at, now.seconds + o.Seconds, now.tokens + o.Tokens, now.speed + o.Tokens/max(r.ratio, 1)}
+	beside, samples := n.since(o.at - o.Span)
+	if beside.tokens < enough*o.Tokens {
+		return false
+	}
+	longerThanThey := o.Seconds*samples >= beside.seconds
+	theirSpeed := beside.speed / beside.tokens
+	return longerThanThey && r.cautious*theirSpeed > limit
+}
+
+func (n *neighbours) at(i int) *neighbourTotals { return &n.ring[(i+len(n.ring))%len(n.ring)] }
+
+func (n *neighbours) add(o *observation, r reading) {
+	last := *n.at(n.added - 1)
+	*n.at(n.added) = neighbourTotals{o.at, last.seconds + o.Seconds, last.tokens + o.Tokens, last.speed + o.Tokens/max(r.ratio, 1)}
 	n.added++
-	return straggles
+}
+
+// since sums the samples that have ended after a time, and counts them.
+func (n *neighbours) since(from float64) (sum neighbourTotals, samples float64) {
+	count := 0
+	for count < min(n.added, len(n.ring)-1) && n.at(n.added-1-count).at > from {
+		count++
+	}
+	last, before := n.at(n.added-1), n.at(n.added-1-count)
+	sum = neighbourTotals{seconds: last.seconds - before.seconds, tokens: last.tokens - before.tokens, speed: last.speed - before.speed}
+	return sum, float64(count)
 }

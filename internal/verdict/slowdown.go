@@ -55,9 +55,10 @@ func halfWay(threshold float64) float64 { return (1 + threshold) / 2 }
 // vote says whether a reading is half way from the level to the threshold. One
 // that is, but can be excused, says little either way, and has a small share.
 func (r reading) vote(threshold, level float64) (slow bool, share float64) {
+	const smallShare = 0.125
 	slow = r.ratio >= level*halfWay(threshold)
 	if slow && r.cautious < level {
-		return false, 0.125
+		return false, smallShare
 	}
 	return slow, 1
 }
@@ -79,9 +80,10 @@ func (s *slowShare) add(slow bool, requests, enough float64) {
 	}
 }
 
-// usual is at least one slow request in twenty.
+// usual is at least one slow request in twenty, and starts from that. More than half would be no exception any more.
 func (s *slowShare) usual() float64 {
-	return stat.Clamp((s.proven.Sum+0.5)/(s.proven.Weight+10), 0.05, 0.5)
+	const least, most, priorRequests = 0.05, 0.5, 10
+	return stat.Clamp((s.proven.Sum+least*priorRequests)/(s.proven.Weight+priorRequests), least, most)
 }
 
 // slowdown is the one test of "slower than": it decides whether readings against
@@ -261,7 +263,7 @@ func (s *slowdown) seekEnd(now, threshold float64, by standard) {
 }
 
 // recovers ends a slowdown that has itself taken the load beyond the known, where no pace
-// can be called normal. Its backlog then remains, but the engine gives us more than it did.
+// can be called normal. Its backlog then still queues, but the engine gives us more than it did.
 func (s *slowdown) recovers(now, threshold float64, by standard) bool {
 	const memoryWindows = 10
 	t, _ := s.latest(now, s.paceWindow, 0)

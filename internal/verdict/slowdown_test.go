@@ -1,6 +1,7 @@
 package verdict
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/tokenpace/tokenpace/internal/load"
@@ -182,4 +183,28 @@ func TestASlowdownBelowTheThresholdDoesNotBecomeTheUsualPace(t *testing.T) {
 	f.edit = func(s *load.Sample, step, stalls float64) { setPace(s, 1.08*step+stalls) }
 	f.count = func(c *load.ModelCensus) { c.DecodeTokens /= 1.08 }
 	between(t, "the usual pace", f.run(200).Status()[0].Baseline, usual, 1.025*usual)
+}
+
+func TestAFewVerySlowRequestsAreNoSlowdown(t *testing.T) {
+	by := newRules(DefaultConfig())
+	if slowRequests(250, 1000).isSlow(1.2, standard{slowShare: 0.05}, &by) {
+		t.Error("a quarter of the requests make a slowdown")
+	}
+}
+
+func TestOneSampleAddsOnlySoMuch(t *testing.T) {
+	s := newSlowdown()
+	littleSlower, frozen := reading{ratio: 1.12, cautious: 1.12, novelty: 1}, reading{ratio: 100, cautious: 100, novelty: 1}
+	readings := append(slices.Repeat([]reading{littleSlower}, 50), frozen)
+	if judgeReadings(s, 0, 30, standard{slowShare: 0.05}, readings...) {
+		t.Error("one frozen stream in fifty took 12% past the threshold")
+	}
+}
+
+func TestStreamsThatRunTogetherShareTheirLuck(t *testing.T) {
+	s := newSlowdown()
+	judgeReadings(s, 0, 1, standard{}, slices.Repeat([]reading{{ratio: 1, cautious: 1, novelty: 1}}, 200)...)
+	if s.recent.requests != s.StepRequests {
+		t.Errorf("200 requests of one step count as %v", s.recent.requests)
+	}
 }

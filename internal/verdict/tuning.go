@@ -8,7 +8,7 @@ import (
 	"github.com/tokenpace/tokenpace/internal/load"
 )
 
-// Tuning holds every constant that a verdict turns on. Times are in windows unless named otherwise.
+// Tuning holds the constants that several rules share, or that an evaluation may vary. Times are in windows unless named otherwise.
 type Tuning struct {
 	load.Tuning
 
@@ -52,8 +52,8 @@ type Tuning struct {
 	SlowShare float64
 	// A slowdown clears after ClearWindows within ClearShare of the margin.
 	ClearWindows, ClearShare float64
-	// Beyond known load it clears after RecoveryWindows of a clear recovery. In a queue,
-	// that is output at RecoveryRatio of what it has been, and at ServedShare of its trend.
+	// In a queue beyond known load it clears after RecoveryWindows of a clear recovery:
+	// output at RecoveryRatio of what it has been, and at ServedShare of its trend.
 	RecoveryWindows, RecoveryRatio, ServedShare float64
 	// Its backlog is then no new slowdown, while it queues and for BacklogWindows more.
 	BacklogWindows float64
@@ -95,18 +95,48 @@ type Tuning struct {
 func DefaultTuning() Tuning {
 	return Tuning{
 		Tuning: load.DefaultTuning(),
-		Steps:  12, IdleWindows: 5, FullWeightTokens: 256, StepRequests: 8,
-		ReadyWindows: 5, ReadyRequests: 12, SettledWindows: 25, SettledRequests: 100,
-		QuarantineWindows: 2, QuarantineRequests: 8, ExcusedWindows: 15, SolidSteps: 6, FrozenSteps: 120,
-		FasterRatio: 0.85, FasterWindows: 120, UsualWindows: 7 * 24 * 60, Ridge: 0.02, IndependentSamples: 100,
-		MemoryWindows: 15, EnoughRequests: 5, MaxRatio: 3, StandardErrors: 4, Surprise: 12, SlowShare: 0.4,
-		ClearWindows: 2, ClearShare: 0.6, RecoveryWindows: 0.5, RecoveryRatio: 1.25,
-		ServedShare: 0.6, BacklogWindows: 10, StragglerRatio: 1.75, Extrapolated: 1.5,
-		SurgeRatio: 1.3, SteadyRatio: 1.08, TrendWindows: 15, LongWindows: 60, ChainedShare: 0.6,
+
+		Steps:            12,
+		IdleWindows:      5,
+		FullWeightTokens: 256,
+		StepRequests:     8,
+
+		ReadyWindows: 5, ReadyRequests: 12,
+		SettledWindows: 25, SettledRequests: 100,
+		QuarantineWindows: 2, QuarantineRequests: 8,
+		ExcusedWindows: 15,
+		SolidSteps:     6, FrozenSteps: 120,
+		FasterRatio: 0.85, FasterWindows: 120,
+		UsualWindows:       7 * 24 * 60,
+		Ridge:              0.02,
+		IndependentSamples: 100,
+
+		MemoryWindows: 15, EnoughRequests: 5,
+		MaxRatio:       3,
+		StandardErrors: 4,
+		Surprise:       12,
+		SlowShare:      0.4,
+		ClearWindows:   2, ClearShare: 0.6,
+		RecoveryWindows: 0.5, RecoveryRatio: 1.25, ServedShare: 0.6,
+		BacklogWindows: 10,
+		StragglerRatio: 1.75,
+		Extrapolated:   1.5,
+
+		SurgeRatio: 1.3, SteadyRatio: 1.08,
+		TrendWindows: 15, LongWindows: 60,
+		ChainedShare: 0.6,
+
 		SilentWindows: 0.5, MuteWindows: 2,
-		LastingShare: 0.75, EndingShare: 0.4, OwnLoad: 0.75, SuspectWindows: 1.5,
-		ForeignShare: 0.25, ForeignWindows: 2, RoomShare: 0.85, OtherModelShare: 0.2,
-		FailingShare: 0.2, FailingRequests: 3, PartialWindows: 5, PartialPatience: 30,
+
+		LastingShare: 0.75, EndingShare: 0.4,
+		OwnLoad:        0.75,
+		SuspectWindows: 1.5,
+		ForeignShare:   0.25, ForeignWindows: 2, RoomShare: 0.85,
+		OtherModelShare: 0.2,
+
+		FailingShare: 0.2, FailingRequests: 3,
+
+		PartialWindows: 5, PartialPatience: 30,
 	}
 }
 

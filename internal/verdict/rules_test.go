@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // withRoom has seen requests start at once beside 20 streams, 10 of them this model's, that held 100,000 tokens.
@@ -97,5 +98,65 @@ func TestASurgeOfOurOwnIsKeptInMindUntilItsBacklogHasGone(t *testing.T) {
 	f.count, f.streams = nil, 3
 	if f.run(2).model("m").surging(f.Detector.now) {
 		t.Error("it outlasted its backlog")
+	}
+}
+
+func TestAQueueBehindNoLoadOfOursIsNotOurs(t *testing.T) {
+	f := newFeed(nil).run(10)
+	f.streams, f.count = 0.1, queueing(func() bool { return true })
+	f.run(4).never(t, Saturated)
+}
+
+func TestWaitsThatAServerHasAlwaysHadAreUsual(t *testing.T) {
+	f := newFeed(nil)
+	f.wait = &load.Wait{Model: "m", Seconds: 1, Least: 1}
+	f.run(30).never(t, Contended)
+}
+
+func TestAServerThatMissesTheObjectiveWithOneStreamIsSlowAndNotOverbooked(t *testing.T) {
+	f := newFeed(func(cfg *Config) { cfg.Limits.Objective.TPOT = 5 * time.Millisecond })
+	f.count = func(c *load.ModelCensus) { c.DecodeTokens = c.DecodeSeconds / 0.013 }
+	f.streams = 1
+	f.run(10).streams = 2
+	f.run(4).never(t, Saturated)
+}
+
+func TestTheLengthOfACallIsNotHeldToTheObjectiveForAToken(t *testing.T) {
+	f := newFeed(func(cfg *Config) { cfg.Limits.Objective.TPOT = 18 * time.Millisecond })
+	f.edit = func(s *load.Sample, _, _ float64) { s.Source = load.FromDuration }
+	// The census gives 20 ms a token, prefill included.
+	f.run(10).want(t, Healthy, NoCause)
+}
+
+func TestASlowdownBesideAFloodOfOurOtherModelIsOurOwn(t *testing.T) {
+	f := newFeed(nil).run(30)
+	f.edit = func(s *load.Sample, step, stalls float64) { setPace(s, 2*step+stalls) }
+	f.count = func(c *load.ModelCensus) { c.InFlight, c.Running = 1, 1 } // of the upstream's four
+	f.run(4).want(t, Saturated, OwnOtherModel)
+}
+
+func TestHysteresisOfFailures(t *testing.T) {
+	f := newFeed(nil).run(10)
+	failing := func(share float64) *feed {
+		f.count = func(c *load.ModelCensus) {
+			c.Answered = 100 * (1 - share)
+			for range int(100 * share) {
+				c.Count(&request.Record{Outcome: request.Error, Status: 500})
+			}
+		}
+		return f.run(3)
+	}
+	failing(0.15).never(t, Failing)
+	failing(0.3).want(t, Failing, ServerError)
+	failing(0.15).want(t, Failing, ServerError)
+	failing(0.05).want(t, Healthy, NoCause)
+}
+
+func TestAHangGetsMorePatienceWhileACallThatShowsNothingMayBeInPrefill(t *testing.T) {
+	by, due := newRules(DefaultConfig()), &load.Due{Streams: 4, Begun: 4, Stalled: 4}
+	_, usual := by.patience(&load.Silence{}, due, 0.02)
+	_, blind := by.patience(&load.Silence{Blind: true}, due, 0.02)
+	if usual != 30 || blind != 90 {
+		t.Errorf("%v s, and %v s beside such a call", usual, blind)
 	}
 }
