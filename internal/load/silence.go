@@ -77,26 +77,38 @@ func (d *Due) add(r *Request, streams float64, stalled bool) {
 	}
 }
 
-// answeredWaits holds how long the latest requests that were answered went without output.
-type answeredWaits struct {
+// answeredWaits holds how long the latest requests that were answered went without output, and how long they took in all.
+type answeredWaits struct{ waits, calls longest }
+
+func (w *answeredWaits) add(rec *request.Record) {
+	wait := rec.Duration
+	if rec.TTFT != nil && !hidTokens(rec) {
+		wait = *rec.TTFT
+	}
+	w.waits.add(wait)
+	w.calls.add(rec.Duration)
+}
+
+func (w *answeredWaits) fill(d *Due) {
+	d.LongestWait = float64(w.waits.seconds)
+	d.LongestCall = float64(w.calls.seconds)
+	d.Answers = w.calls.added
+}
+
+// longest is the greatest of the latest times.
+type longest struct {
 	ring    [maxEnds]float32
-	longest float32
+	seconds float32
 	added   int
 }
 
-func (w *answeredWaits) add(rec *request.Record) {
-	seconds := rec.Duration
-	if rec.TTFT != nil && !hidTokens(rec) {
-		seconds = *rec.TTFT
-	}
-	place := &w.ring[w.added%len(w.ring)]
+func (l *longest) add(seconds float64) {
+	place := &l.ring[l.added%len(l.ring)]
 	dropped := *place
 	*place = float32(seconds)
-	w.added++
-	if dropped == w.longest {
-		w.longest = slices.Max(w.ring[:])
+	l.added++
+	if dropped == l.seconds {
+		l.seconds = slices.Max(l.ring[:])
 	}
-	w.longest = max(w.longest, *place)
+	l.seconds = max(l.seconds, *place)
 }
-
-func (w *answeredWaits) fill(d *Due) { d.LongestWait, d.Answers = float64(w.longest), w.added }

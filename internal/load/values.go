@@ -172,7 +172,8 @@ type Due struct {
 	// Begun counts the streams that have begun to answer, and Stalled those of them that have gone silent.
 	Begun, Stalled float64
 	// LongestWait is the most seconds without output that a recent request went and was still answered.
-	LongestWait float64
+	// LongestCall is the most that one took in all, which the same call would be silent for if it were not streamed.
+	LongestWait, LongestCall float64
 	// Answers counts the requests that were ever answered.
 	Answers int
 }

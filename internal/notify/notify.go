@@ -74,6 +74,8 @@ type subject struct {
 	repeats *rate.Limiter
 	// told says that the start of the present episode was posted, so its end is owed.
 	told bool
+	// owed says that a told episode gave way to the present one, which is therefore told however short it is.
+	owed bool
 	// untold counts the episodes that came and went while the limit held, and last is the latest.
 	untold int
 	last   episode.Episode
@@ -89,7 +91,7 @@ func (n *Notifier) Update(now time.Time, episodes []episode.Episode) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	ongoing := map[subjectKey]bool{}
-	// owed holds the models whose told episode has just given way to another, which is then told at once.
+	// owed holds the models whose told episode has just given way to another, which is then owed.
 	owed := map[[2]string]bool{}
 	for i := range episodes {
 		e := &episodes[i]
@@ -116,6 +118,8 @@ func (n *Notifier) consider(now time.Time, k subjectKey, e *episode.Episode, owe
 		s = &subject{repeats: rate.NewLimiter(rate.Every(repeatEvery), repeatBurst)}
 		n.subjects[k] = s
 	}
+	owed = owed || s.owed
+	s.owed = owed && e.Ongoing
 	switch {
 	case s.told:
 		if !e.Ongoing {

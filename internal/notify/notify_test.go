@@ -267,6 +267,37 @@ func TestWhatWaitsIsPostedAtTheExit(t *testing.T) {
 	})
 }
 
+func TestAShortTroubleThatAnotherGaveWayToIsToldEvenWhileItFlaps(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		update := func(episodes ...episode.Episode) {
+			r.Update(time.Now(), episodes)
+			time.Sleep(time.Second)
+		}
+		failing := slowdown("llama", time.Now().Add(-time.Hour))
+		failing.State, failing.Cause = verdict.Failing, verdict.ServerError
+		for range repeatBurst {
+			failing.Ongoing = true
+			update(failing)
+			failing.Ongoing = false
+			update(failing)
+		}
+		slow := slowdown("llama", time.Now().Add(-time.Hour))
+		update(slow)
+		slow.Ongoing, slow.EndedBy = false, episode.Change
+		failing.From, failing.To, failing.Ongoing = time.Now(), time.Now(), true
+		update(slow, failing)
+		failing.Ongoing, failing.EndedBy = false, episode.Recovery
+		update(failing)
+		time.Sleep(repeatEvery)
+		update()
+
+		if last := r.posts[len(r.posts)-1].Text; !strings.HasPrefix(last, "✅ Over: `llama` at `gpu-1:8000` was failing") {
+			t.Errorf("the last post is %q", last)
+		}
+	})
+}
+
 func TestOnlyARecoveryIsGoodNews(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)

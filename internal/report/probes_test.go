@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/sim"
 	"github.com/tokenpace/tokenpace/internal/verdict"
@@ -194,6 +195,21 @@ func TestFailingAfternoons(t *testing.T) {
 			}
 			wantAll(t, htmlOf(t, r), `class="band failing"`)
 		})
+	}
+}
+
+func TestSlowProbesThatThenFailHaveNotRecovered(t *testing.T) {
+	r := build(t, defaults(), probing{every: 10 * time.Minute, slowdown: slowAfternoon, change: func(rec *request.Record, _ bool) {
+		if rec.Start.Hour() == 17 {
+			fail(rec, request.Error, 500)
+		}
+	}}.records()...)
+	if len(r.Episodes) != 6 {
+		t.Fatalf("got %+v", r.Episodes)
+	}
+	slow, failing := r.Episodes[0], r.Episodes[1]
+	if slow.EndedBy != episode.Change || !slow.To.Equal(failing.From) || failing.EndedBy != episode.Recovery {
+		t.Errorf("got %+v\nand %+v", slow, failing)
 	}
 }
 

@@ -38,7 +38,7 @@ type Replayer struct {
 
 // NewReplayer returns a replayer that feeds p.
 func NewReplayer(p *verdict.Pipeline) *Replayer {
-	const steps = 12 // in a window
+	steps := int64(verdict.DefaultTuning().Steps)
 	return &Replayer{pipeline: p, step: max(int64(p.Window())/steps/second, 1) * second}
 }
 

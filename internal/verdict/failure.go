@@ -15,7 +15,7 @@ type failures struct {
 	// run counts those that have failed in a row, the first at runFrom.
 	run     load.Failures
 	runFrom float64
-	// onset is the first failure after a window or a run without any.
+	// onset is the first failure after a window or a run without any. The others are the last of their kind.
 	onset, failedAt, answeredAt float64
 	// recovered is the first answer after the last failure, or else that failure.
 	recovered float64
@@ -38,10 +38,13 @@ func (f *failures) note(c *load.ModelCensus, from, now, window float64) {
 		f.failedAt, f.recovered = now, now
 	}
 	if c.Answered+c.Rejected > 0 {
+		f.run = load.Failures{}
+	}
+	if c.Answered > 0 {
 		if f.answeredAt < f.failedAt {
 			f.recovered = now
 		}
-		f.run, f.answeredAt = load.Failures{}, now
+		f.answeredAt = now
 	}
 }
 
@@ -56,10 +59,12 @@ func (f *failures) judge(now float64, w *window, by *rules) {
 	}
 	patience := max(by.IdleWindows*by.window, missedRequests*(f.failedAt-f.runFrom)/max(run-1, 1))
 	inRun := run >= by.FailingRequests && now-f.failedAt < patience
+	// Failures also leave the window when traffic stops, which is no recovery.
+	answersWentOn := f.answeredAt-min(now-by.window, f.failedAt) > by.window/2
 	switch {
 	case inRun && f.on, (inRun || failed >= least) && failed >= share*w.ended:
 		f.raise(now, f.onset)
-	case run == 0:
+	case answersWentOn:
 		f.release(f.recovered)
 	default:
 		f.lose(f.failedAt)

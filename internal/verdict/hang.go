@@ -24,7 +24,7 @@ const (
 // The first is enough for the page's banner; a verdict needs the second. Pace is the usual one, or 0.
 func (r *rules) patience(s *load.Silence, due *load.Due, pace float64) (overdue, hang float64) {
 	overdue, hang = math.Inf(1), math.Inf(1)
-	honest := waitMargin * due.LongestWait
+	honestWait, honestCall := waitMargin*due.LongestWait, waitMargin*due.LongestCall
 	switch {
 	case due.Stalled > 0 && s.Counted:
 		hang = 0
@@ -37,17 +37,20 @@ func (r *rules) patience(s *load.Silence, due *load.Due, pace float64) (overdue,
 		if s.Blind {
 			hang += r.window
 		}
-	case due.Streams+due.Unstreamed >= severalRequests && due.Answers >= knownWaits:
-		hang = max(r.MuteWindows*r.window, waitMargin*honest)
+	case due.Answers < knownWaits:
+	case due.Streams >= severalRequests:
+		hang = max(r.MuteWindows*r.window, waitMargin*honestWait)
+	case due.Streams+due.Unstreamed >= severalRequests:
+		hang = max(r.MuteWindows*r.window, waitMargin*honestCall)
 	}
 	hang = max(hang, r.SilentWindows*r.paceWindow, silentSteps*max(pace, s.Step))
 
 	switch {
 	case due.Begun > 0:
-	case due.Streams > 0 || s.GivenUp > 0:
-		overdue = max(honest, leastPatience)
+	case due.Streams > 0 || s.GivenUp > 0 && due.Unstreamed == 0:
+		overdue = max(honestWait, leastPatience)
 	default:
-		overdue = max(honest, leastUnstreamedPatience)
+		overdue = max(honestCall, leastUnstreamedPatience)
 	}
 	return min(overdue, hang), hang
 }

@@ -134,3 +134,22 @@ func TestAHangIsOverOnlyIfOutputComesAgain(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnstreamedCallMayTakeAsLongAsWholeStreamsHave(t *testing.T) {
+	s := quiet(learned(t))
+	// One stream gives its first token at once, and runs for 18 s.
+	long := s.send(request.Arrival{Stream: true})
+	for range 1500 {
+		s.pass(0.012)
+		long.Output(request.Output{At: s.now, Events: 1})
+	}
+	long.End(s.now, &request.Record{Outcome: request.OK, Duration: 18, TTFT: new(0.012), Decode: new(18.0), OutputTokens: new(int64(1500))}, verdict.PhaseEvidence{})
+	for range 4 {
+		s.send(request.Arrival{})
+	}
+	s.pass(34)
+	s.wantOverdue(false)
+	s.never(verdict.Contended)
+	s.pass(45)
+	s.want(verdict.Contended)
+}

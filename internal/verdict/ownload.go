@@ -27,10 +27,13 @@ func (m *model) judgeOwnQueue(now float64) {
 	sure := w.censuses >= min(fewCensuses, w.seconds/2) || w.queued >= longQueue*share*w.seconds ||
 		w.waited >= max(share*w.seconds, w.started*m.Late(m.usualPace()))
 	own := w.ownLoad >= m.OwnLoad*w.queuedSeconds
-	if stood && w.queued >= brief && sure && own {
-		m.ownQueue.raise(now, now-w.queuedSeconds)
-	} else {
+	switch {
+	case !stood || w.queued < brief || !sure:
 		m.ownQueue.release(m.queuedAt)
+	case own:
+		m.ownQueue.raise(now, now-w.queuedSeconds)
+	default:
+		m.ownQueue.lose(now) // it still stands
 	}
 }
 
@@ -50,7 +53,11 @@ func (m *model) judgeOwnPace(now float64) {
 		limit = m.limits.UnexplainedRatio * f.paces[0].Y
 	}
 	seen := w.Tokens > 0 && w.seconds >= min(m.window/2, paceSeconds)
-	if !seen || w.pace() <= limit || w.mean(w.streams) < severalStreams {
+	if !seen {
+		m.ownPace.lose(now)
+		return
+	}
+	if w.pace() <= limit || w.mean(w.streams) < severalStreams {
 		m.ownPace.release(now)
 		return
 	}

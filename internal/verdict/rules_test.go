@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/load"
-	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // withRoom has seen requests start at once beside 20 streams, 10 of them this model's, that held 100,000 tokens.
@@ -137,19 +136,14 @@ func TestASlowdownBesideAFloodOfOurOtherModelIsOurOwn(t *testing.T) {
 
 func TestHysteresisOfFailures(t *testing.T) {
 	f := newFeed(nil).run(10)
-	failing := func(share float64) *feed {
-		f.count = func(c *load.ModelCensus) {
-			c.Answered = 100 * (1 - share)
-			for range int(100 * share) {
-				c.Count(&request.Record{Outcome: request.Error, Status: 500})
-			}
-		}
+	at := func(share float64) *feed {
+		f.count = failing(share)
 		return f.run(3)
 	}
-	failing(0.15).never(t, Failing)
-	failing(0.3).want(t, Failing, ServerError)
-	failing(0.15).want(t, Failing, ServerError)
-	failing(0.05).want(t, Healthy, NoCause)
+	at(0.15).never(t, Failing)
+	at(0.3).want(t, Failing, ServerError)
+	at(0.15).want(t, Failing, ServerError)
+	at(0.05).want(t, Healthy, NoCause)
 }
 
 func TestAHangGetsMorePatienceWhileACallThatShowsNothingMayBeInPrefill(t *testing.T) {

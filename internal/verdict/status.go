@@ -5,7 +5,7 @@ import "time"
 // State is the verdict on one model.
 type State string
 
-// The states, in order of precedence.
+// The states.
 const (
 	Contended State = "contended"
 	Saturated State = "saturated"

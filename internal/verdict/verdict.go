@@ -76,8 +76,10 @@ func (d *Detector) settle(m *model, changes []Change) []Change {
 	}
 	m.lost = false
 	if before != nil {
+		// A test that is still on has only been set aside.
+		m.lost = before.on || before.lost
 		if !before.on {
-			ended, m.lost = before.ended, before.lost
+			ended = before.ended
 		}
 		// One trouble does not begin before another has ended.
 		began = max(began, ended)

@@ -113,6 +113,10 @@ type Stretch struct {
 	Reference                 verdict.Reference
 	// Wait is how much longer than usual a first token took.
 	Wait float64
+
+	// afterGap means that no request came for long before it. last is the start of its last request, and next that of the next like it.
+	afterGap   bool
+	last, next int64
 }
 
 // Result is what hindsight shows of one model.
@@ -153,12 +157,23 @@ func (l *Log) Judge(model string, limits verdict.Limits) *Result {
 	result.judgeWaits(alike(compared, func(r *call) (figure, size float32) { return r.wait, r.input }))
 	result.judgeFailures(all)
 	for i := range result.Stretches {
-		s := &result.Stretches[i]
-		s.Superseded = slices.ContainsFunc(result.Stretches, func(next Stretch) bool {
-			return !next.From.After(s.To) && next.To.After(s.To)
-		})
+		result.Stretches[i].giveWay(result.Stretches)
 	}
 	return result
+}
+
+// giveWay ends a stretch where another trouble takes over. Failed requests have no pace, so a slow stretch has not seen them.
+func (s *Stretch) giveWay(others []Stretch) {
+	for _, other := range others {
+		from := other.From.UnixNano()
+		if other.State != s.State && !other.afterGap && s.last < from && from < s.next {
+			s.To, s.next = other.From, from
+			s.Ongoing, s.Lost, s.Superseded = false, false, true
+		}
+		if !s.Ongoing && !other.From.After(s.To) && other.To.After(s.To) {
+			s.Lost, s.Superseded = false, true
+		}
+	}
 }
 
 func (r *Result) judgePace(requests []*call, limits verdict.Limits) {
@@ -240,14 +255,19 @@ func overlaps(e *Stretch, others []Stretch) bool {
 
 // during runs from a stretch's first request to the one after its last, where that follows with no gap.
 func during(requests []*call, parted []bool, at run) Stretch {
-	s := Stretch{From: time.Unix(0, requests[at.first].start), To: time.Unix(0, requests[at.last].end)}
-	switch next := at.last + 1; {
-	case next == len(requests):
+	last := requests[at.last]
+	s := Stretch{
+		From: time.Unix(0, requests[at.first].start), To: time.Unix(0, last.end),
+		afterGap: parted[at.first], last: last.start, next: math.MaxInt64,
+	}
+	next := at.last + 1
+	if next == len(requests) {
 		s.Ongoing = true
-	case parted[next]:
-		s.Lost = true
-	default:
-		s.To = time.Unix(0, requests[next].start)
+		return s
+	}
+	s.next, s.Lost = requests[next].start, parted[next]
+	if !s.Lost {
+		s.To = time.Unix(0, s.next)
 	}
 	return s
 }
