@@ -93,14 +93,18 @@ func checkBuckets(byName map[string][]float64) error {
 
 // Handler serves the metrics to Prometheus.
 func (m *Metrics) Handler() http.Handler {
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{
+	page := promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{
 		EnableOpenMetrics: true,
 		// A gzip writer would cost more memory than hundreds of streams.
 		DisableCompression: true,
-		// Scrapers that come together share one copy of the series.
-		CoalesceGather: true,
 		// What can be read is worth having without the rest.
 		ErrorHandling: promhttp.ContinueOnError,
+	})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// A scraper that stops reading holds its copy of the series until then.
+		const patience = 30 * time.Second
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(patience)) // fails only with no connection
+		page.ServeHTTP(w, r)
 	})
 }
 
@@ -114,7 +118,7 @@ func (m *Metrics) Forget(match map[string]string) {
 	}
 }
 
-// ForgetModel removes a model's series.
+// ForgetModel removes a model's series. Like Forget, it waits for a scrape that is reading them.
 func (m *Metrics) ForgetModel(model string) { m.Forget(map[string]string{modelLabel: model}) }
 
 // Build reports the version.

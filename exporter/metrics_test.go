@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
@@ -191,5 +192,36 @@ func TestForgettingALabelValueLeavesTheOtherSeries(t *testing.T) {
 	s.Forget(map[string]string{"tenant": "gone"})
 	if page := scrape(s, ""); strings.Contains(page, `"gone"`) || !strings.Contains(page, `"stays"`) || !strings.Contains(page, ttft) {
 		t.Error(page)
+	}
+}
+
+// stalledScraper takes no bytes until it is released.
+type stalledScraper struct {
+	http.ResponseWriter
+	stalled, release chan struct{}
+	once             sync.Once
+}
+
+func (s *stalledScraper) Write(p []byte) (int, error) {
+	s.once.Do(func() { close(s.stalled) })
+	<-s.release
+	return len(p), nil
+}
+
+func TestAScraperThatStallsHoldsUpNobodyElse(t *testing.T) {
+	s := newMetrics(t, Options{})
+	s.AddRequest(Request{Record: ordinary(), Model: "old"})
+	handler := s.Handler()
+	slow := &stalledScraper{ResponseWriter: httptest.NewRecorder(), stalled: make(chan struct{}), release: make(chan struct{})}
+	go handler.ServeHTTP(slow, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	<-slow.stalled
+	defer close(slow.release)
+
+	s.ForgetModel("old")
+	s.AddRequest(Request{Record: ordinary(), Model: "new"})
+	page := httptest.NewRecorder()
+	handler.ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	if text := page.Body.String(); strings.Contains(text, `"old"`) || !strings.Contains(text, `"new"`) {
+		t.Error("the second scraper got the first one's figures")
 	}
 }

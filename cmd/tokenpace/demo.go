@@ -20,6 +20,8 @@ type demoCommand struct {
 	Output    outputFlags  `embed:"" group:"Outputs"`
 }
 
+func (c *demoCommand) inapplicable() map[string][]string { return c.Output.inapplicable() }
+
 func (*demoCommand) Help() string {
 	return "Runs the real sidecar in front of a simulated engine and its clients, through healthy, own overload, recovery and a " +
 		"hidden tenant. The scenes repeat until it is stopped." + `

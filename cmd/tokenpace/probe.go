@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"os"
 	"slices"
 	"time"
@@ -110,6 +111,7 @@ func (c *probeCommand) Run(ctx context.Context, con console) error {
 
 func (c *probeCommand) inapplicable() (reasons map[string][]string) {
 	reasons = c.Output.inapplicable()
+	maps.Copy(reasons, c.Upstream.inapplicable())
 	if c.Every == 0 {
 		reasons["it needs --every"] = []string{"web.*", "state-dir"}
 	} else {

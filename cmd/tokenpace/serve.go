@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"runtime/debug"
 
 	"github.com/tokenpace/tokenpace/internal/sidecar"
@@ -82,9 +83,7 @@ func runSidecar(ctx context.Context, con console, options sidecar.Options, outpu
 
 func (c *serveCmd) inapplicable() (reasons map[string][]string) {
 	reasons = c.Output.inapplicable()
-	if c.Upstream.MetricsURL == "" {
-		reasons["it needs --upstream.metrics-url"] = []string{"upstream.metrics-interval"}
-	}
+	maps.Copy(reasons, c.Upstream.inapplicable())
 	if !c.Measure.InjectUsage {
 		reasons["it needs --inject-usage"] = []string{"inject-usage.max-body"}
 	}

@@ -144,8 +144,18 @@ func (f outputFlags) apply(o *sidecar.Options) (err error) {
 	return cmp.Or(err, positive("--metrics.max-label-values", f.MaxLabelValues), f.processFlags.apply(&o.Options))
 }
 
+func (f upstreamFlags) inapplicable() map[string][]string {
+	if f.MetricsURL == "" {
+		return map[string][]string{"it needs --upstream.metrics-url": {"upstream.metrics-interval"}}
+	}
+	return nil
+}
+
 func (f outputFlags) inapplicable() (reasons map[string][]string) {
 	reasons = f.processFlags.inapplicable()
+	if len(f.Labels) == 0 {
+		reasons["it needs --label"] = []string{"metrics.max-label-values"}
+	}
 	if f.RequestLog == "" {
 		reasons["it needs --request-log"] = []string{"request-log.gaps"}
 	}

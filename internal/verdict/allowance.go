@@ -122,14 +122,6 @@ func (c *claim) otherGateway() float64 {
 	return c.stalls
 }
 
-// Allowances names the ways in which our own load is excused.
-func Allowances() (names []string) {
-	for _, a := range allowances() {
-		names = append(names, a.name)
-	}
-	return names
-}
-
 // allow gives the longest step and stalls that our own load could explain.
 func (c *claim) allow() (step, stalls float64) {
 	step, stalls = c.step, c.stalls

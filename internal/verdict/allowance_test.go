@@ -48,7 +48,8 @@ func TestEachAllowanceIsNeeded(t *testing.T) {
 			after:  func(f *feed) { f.edit = func(s *load.Sample, step, stalls float64) { setPace(s, step+2.2*stalls) } },
 		},
 	}
-	for _, name := range Allowances() {
+	for _, a := range allowances() {
+		name := a.name
 		t.Run(name, func(t *testing.T) {
 			c, ok := cases[name]
 			if !ok {

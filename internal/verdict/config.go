@@ -34,7 +34,7 @@ type Config struct {
 	Window time.Duration
 	// PartialVisibility says that other traffic is known to reach the upstream.
 	PartialVisibility bool
-	// Tuning holds the constants, and Without names Allowances to switch off. Only an evaluation changes them.
+	// Tuning holds the constants, and Without names allowances to switch off. Only an evaluation changes them.
 	Tuning  Tuning
 	Without []string
 }

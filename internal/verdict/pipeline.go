@@ -2,6 +2,8 @@ package verdict
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,7 +24,7 @@ type PipelineConfig struct {
 	MaxModels int
 	// ModelTTL is how long an unused model keeps them.
 	ModelTTL time.Duration
-	// OnDrop, if set, is told of each model that loses its label. It must not call the pipeline.
+	// OnDrop, if set, is told at a tick of each model that has lost its label. Tokens do not wait for it. It must not call the pipeline.
 	OnDrop func(model string)
 }
 
@@ -42,6 +44,7 @@ type Pipeline struct {
 	window                     time.Duration
 	// unknown is what the tracker expects of a model until the detector has been told of it.
 	unknown load.Usual
+	onDrop  func(model string)
 
 	judging  sync.Mutex
 	detector *Detector
@@ -54,6 +57,8 @@ type Pipeline struct {
 	models    *labels.Set
 	// roster holds the models that have come or gone since the detector was last told, and whether each has a label now.
 	roster map[string]bool
+	// leaving holds the models that onDrop has yet to be told of. They get no label until then.
+	leaving map[string]bool
 	// unproven holds the failures of models that have no label yet.
 	unproven map[string]load.ModelCensus
 }
@@ -62,7 +67,7 @@ type Pipeline struct {
 func NewPipeline(cfg PipelineConfig) *Pipeline {
 	p := &Pipeline{
 		estimateOnly: cfg.EstimateOnly, verdictsOnly: cfg.VerdictsOnly, window: max(cfg.Detector.Window, time.Second),
-		unknown:   cfg.Detector.Limits.Usual(),
+		unknown: cfg.Detector.Limits.Usual(), onDrop: cfg.OnDrop, leaving: map[string]bool{},
 		estimator: phase.NewEstimator(), detector: New(cfg.Detector), roster: map[string]bool{}, unproven: map[string]load.ModelCensus{},
 	}
 	p.tracker = load.NewTracker(p.window, cmp.Or(cfg.Detector.Tuning.Tuning, load.DefaultTuning()))
@@ -70,7 +75,7 @@ func NewPipeline(cfg PipelineConfig) *Pipeline {
 		p.tracker.Forget(model)
 		p.roster[model] = false
 		if cfg.OnDrop != nil {
-			cfg.OnDrop(model)
+			p.leaving[model] = true
 		}
 	})
 	return p
@@ -91,6 +96,9 @@ func (p *Pipeline) Judge(now time.Time) (changes []Change, weighed bool) {
 	defer p.judging.Unlock()
 	p.count(now)
 	p.followRoster()
+	if p.onDrop != nil {
+		p.seeOff()
+	}
 	d, v := p.detector, &p.values
 	for i := range v.FirstTokens {
 		d.FirstToken(&v.FirstTokens[i])
@@ -137,6 +145,19 @@ func (p *Pipeline) followRoster() {
 	}
 	if roster != nil {
 		p.shareUsual(true)
+	}
+}
+
+// seeOff tells onDrop of the models that are leaving.
+func (p *Pipeline) seeOff() {
+	p.mu.Lock()
+	leaving := slices.Collect(maps.Keys(p.leaving))
+	p.mu.Unlock()
+	for _, model := range leaving {
+		p.onDrop(model)
+		p.mu.Lock()
+		delete(p.leaving, model)
+		p.mu.Unlock()
 	}
 }
 
@@ -267,7 +288,7 @@ func (p *Pipeline) Engine(reading request.Gauges) {
 }
 
 func (p *Pipeline) admit(model string, now time.Time) {
-	if p.models.Admit(model, now) {
+	if !p.leaving[model] && p.models.Admit(model, now) {
 		p.tracker.Admit(model, p.unknown)
 		p.roster[model] = true
 	}

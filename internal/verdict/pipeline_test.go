@@ -68,3 +68,21 @@ func TestALabelIsEarnedAndKeptUntilItsRelease(t *testing.T) {
 		t.Errorf("dropped %q, and still judging %v", dropped, p.Status())
 	}
 }
+
+func TestRequestsDoNotWaitWhileAModelsSeriesAreDropped(t *testing.T) {
+	cfg, now := verdict.DefaultPipelineConfig(), time.Unix(1e9, 0)
+	var p *verdict.Pipeline
+	answer := func() string {
+		f := p.Begin(request.Arrival{At: now, Model: "m"})
+		return f.End(now, &request.Record{Outcome: request.OK}, verdict.PhaseEvidence{}).Label
+	}
+	meanwhile := ""
+	cfg.OnDrop = func(string) { meanwhile = answer() } // it would never return under the lock that requests take
+	p = verdict.NewPipeline(cfg)
+	answer()
+	now = now.Add(2 * cfg.ModelTTL)
+	p.Tick(now)
+	if after := answer(); meanwhile != labels.Other || after != "m" {
+		t.Errorf("its label was %q while its series were dropped, and %q after", meanwhile, after)
+	}
+}

@@ -137,9 +137,10 @@ func (w *Watcher) publish() {
 // readTrouble gives a Prometheus that cannot be followed the series of a target that is down, for the alerts.
 func (w *Watcher) readTrouble(reading exporter.Reading) {
 	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.trouble != nil {
-		reading.Of(w.trouble.Instance).Engine(*w.trouble)
+	trouble := w.trouble
+	w.mu.Unlock()
+	if trouble != nil {
+		reading.Of(trouble.Instance).Engine(*trouble)
 	}
 }
 
