@@ -291,6 +291,7 @@ func TestAShortTroubleThatAnotherGaveWayToIsToldEvenWhileItFlaps(t *testing.T) {
 		update(failing)
 		time.Sleep(repeatEvery)
 		update()
+		synctest.Wait()
 
 		if last := r.posts[len(r.posts)-1].Text; !strings.HasPrefix(last, "✅ Over: `llama` at `gpu-1:8000` was failing") {
 			t.Errorf("the last post is %q", last)

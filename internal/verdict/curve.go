@@ -57,13 +57,13 @@ func (c *curve) offer(o *observation, r reading, normal bool) {
 		c.normalAt = o.at
 	}
 	if r.solid && r.novelty == 1 {
-		c.level.Add(min(r.ratio, c.MaxRatio), o.weight)
+		c.level.Add(min(r.ratio, c.MaxRatio), r.weight)
 	}
 	if r.frozen || o.Blurred || c.admitted >= maxSamplesPerStep || len(c.quarantine) >= maxQuarantine {
 		return
 	}
 	c.admitted++
-	q := quarantined{terms: o.terms, at: o.at, clock: c.clock, weight: o.weight, requests: o.requests, steps: 1}
+	q := quarantined{terms: o.terms, at: o.at, clock: c.clock, weight: r.weight, requests: o.requests, steps: 1}
 	if o.Source == load.FromEngine {
 		q.steps = int(stat.Clamp(o.Span/c.window*c.Steps, 1, c.SolidSteps/2))
 	}

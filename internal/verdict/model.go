@@ -112,7 +112,7 @@ func (m *model) count(all *load.Census, own *load.ModelCensus, others, now, seco
 
 func (m *model) weighSample(o *observation) {
 	threshold, f := m.limits.UnexplainedRatio, m.curve.fit
-	r := reading{ratio: 1, cautious: 1, novelty: 1}
+	r := reading{ratio: 1, cautious: 1, weight: o.weight, novelty: 1}
 	if f != nil {
 		r = f.read(o, m.rules)
 	}
@@ -141,7 +141,7 @@ func (m *model) againstPromise(o *observation, r reading) reading {
 	pin := m.limits.PinnedTPOT.Seconds()
 	plain := o.terms[TermPace] / pin
 	if !m.hasUsual() {
-		return reading{ratio: plain, cautious: plain * (1 - o.QueuedShare), novelty: 1}
+		return reading{ratio: plain, cautious: plain * (1 - o.QueuedShare), weight: o.weight, novelty: 1}
 	}
 	scale := m.usual.pace() / pin
 	if o.Source == load.FromDuration {

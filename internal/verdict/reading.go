@@ -51,6 +51,8 @@ type reading struct {
 	ratio float64
 	// cautious is the ratio with every allowance made.
 	cautious float64
+	// weight is the sample's, less where stalls outweigh the steps: a small error in those is a large one in the ratio.
+	weight float64
 	// novelty is how many times the known load the sample met: 1 within it.
 	novelty       float64
 	solid, frozen bool
@@ -69,9 +71,10 @@ func (f *fit) read(o *observation, by *rules) reading {
 	c.edge = f.step(max(t[TermStreams]/c.novelty, f.fewestStreams), max(t[TermContext]/c.novelty, f.leastContext), t[TermOtherModels])
 
 	step, stalls := c.allow()
+	stallsPerStep := stalls / c.step
 	return reading{
 		ratio: max(c.pace-c.stalls, 0) / c.step, cautious: max(c.pace-stalls, 0) / step,
-		novelty: c.novelty, solid: cell.solid, frozen: cell.frozen,
+		weight: o.weight / (1 + stallsPerStep*stallsPerStep/4), novelty: c.novelty, solid: cell.solid, frozen: cell.frozen,
 	}
 }
 

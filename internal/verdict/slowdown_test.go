@@ -51,7 +51,8 @@ func judgeReadings(s *slowdown, from float64, steps int, by standard, readings .
 	for i := range steps {
 		now := from + float64(i)
 		for _, r := range readings {
-			s.add(&observation{Sample: &load.Sample{}, at: now, weight: 100, requests: 1}, r, 1.2)
+			r.weight = 100
+			s.add(&observation{Sample: &load.Sample{}, at: now, requests: 1}, r, 1.2)
 		}
 		s.judge(now, 1.2, by)
 	}
@@ -115,6 +116,18 @@ func TestPromptsFarLongerThanUsualMayStallForAllOfTheirPrefill(t *testing.T) {
 	f.run(30)
 	f.prompt, f.promptRate, f.edit = 8000, 1, nil
 	f.run(6).never(t, Contended)
+}
+
+func TestASampleThatIsMostlyStallsWeighsLittle(t *testing.T) {
+	f := newFeed(nil).run(30)
+	usual := f.read(f.sample(), false).weight
+	f.edit = func(s *load.Sample, step, _ float64) {
+		setPace(s, 10*step)
+		s.Unfinished = 0.9 * s.Span
+	}
+	if stalled := f.read(f.sample(), false).weight; stalled > usual/10 {
+		t.Errorf("it weighs %.0f, and a usual one %.0f", stalled, usual)
+	}
 }
 
 func TestStallsAreLessSureInAFullerBatch(t *testing.T) {
