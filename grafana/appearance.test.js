@@ -13,7 +13,7 @@ const theme = grafana.createTheme();
 const read = (path) => fs.readFileSync(`${__dirname}/${path}`, 'utf8');
 const panels = fs.readdirSync(`${__dirname}/dashboards`).flatMap((file) => JSON.parse(read(`dashboards/${file}`)).panels);
 const pageColors = Object.fromEntries(
-  [...read('../internal/chart/style.css').matchAll(/^\.(\w+) \{ --mark: (#\w+);/gm)].map(([, name, color]) => [name, color]),
+  [...read('../internal/ui/style.css').matchAll(/^\.(\w+) \{ --mark: (#\w+);/gm)].map(([, name, color]) => [name, color]),
 );
 
 const states = ['idle', 'learning', 'healthy', 'saturated', 'contended', 'failing'];

@@ -8,7 +8,7 @@ import (
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 )
 
-// The status page has the same colours, in internal/chart/style.css.
+// The status page has the same colours, in internal/ui/style.css.
 const (
 	green  = "#2e9e63"
 	blue   = "#3b86e8"

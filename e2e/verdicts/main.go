@@ -23,11 +23,11 @@ type options struct {
 	seeds                     int
 	firstSeed                 uint64
 	explain                   bool
-	drift                     verdict.Config
+	detector                  verdict.Config
 }
 
 func main() {
-	o := options{drift: verdict.DefaultConfig()}
+	o := options{detector: verdict.DefaultConfig()}
 	flag.StringVar(&o.scenario, "scenario", "", "run only these, separated by commas: a scenario, a recorded log, or "+
 		"the groups short, long, production and "+gpuScenario)
 	flag.StringVar(&o.variant, "variant", "", "run only this kind of server: plain, speculative or timer")
@@ -36,7 +36,7 @@ func main() {
 	flag.Uint64Var(&o.firstSeed, "first-seed", 9000, "seed of the first run")
 	flag.BoolVar(&o.explain, "explain", false, "list the verdicts of each run that the detector fails")
 	flag.Func("set", "change a field of the detector's configuration, as PATH=VALUE; may be repeated", func(text string) error {
-		return set(&o.drift, text)
+		return set(&o.detector, text)
 	})
 	flag.Parse()
 	// Little outlives a run, so collecting less often saves time for little memory.
@@ -63,7 +63,7 @@ func evaluate(out io.Writer, o options, dataDir string) error {
 	if err != nil {
 		return err
 	}
-	panel := panel{drift: o.drift}
+	panel := panel{detector: o.detector}
 	for judge, name := range judgeNames {
 		if chosen(o.judges, name) {
 			panel.sitting = append(panel.sitting, judge)

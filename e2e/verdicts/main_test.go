@@ -69,7 +69,7 @@ func TestChecksCanFail(t *testing.T) {
 
 func TestTable(t *testing.T) {
 	var out strings.Builder
-	if err := evaluate(&out, options{scenario: "sparse", variant: "plain", seeds: 3, drift: verdict.DefaultConfig()}, ""); err != nil {
+	if err := evaluate(&out, options{scenario: "sparse", variant: "plain", seeds: 3, detector: verdict.DefaultConfig()}, ""); err != nil {
 		t.Fatal(err)
 	}
 	if !strings.Contains(out.String(), "synthetic") || strings.Count(out.String(), "/3") != judges {

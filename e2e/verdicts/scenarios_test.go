@@ -70,7 +70,7 @@ func TestDetectorPassesTheRecordedLogs(t *testing.T) {
 	for _, log := range logs {
 		t.Run(log.Name, func(t *testing.T) {
 			t.Parallel()
-			if err := log.replay(panel{drift: verdict.DefaultConfig()}); err != nil {
+			if err := log.replay(panel{detector: verdict.DefaultConfig()}); err != nil {
 				t.Fatal(err)
 			}
 			if o := log.score(); !o.passed {

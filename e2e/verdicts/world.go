@@ -82,15 +82,15 @@ func loadOf(statuses []verdict.Status, at time.Duration) load {
 
 // panel is how runs are judged.
 type panel struct {
-	drift   verdict.Config
-	sitting []int // the judges that are scored
+	detector verdict.Config
+	sitting  []int // the judges that are scored
 }
 
 func (p panel) has(judge int) bool { return slices.Contains(p.sitting, judge) }
 
 func (p panel) pipeline(partial bool) *verdict.Pipeline {
 	cfg := verdict.DefaultPipelineConfig()
-	cfg.Detector, cfg.VerdictsOnly = p.drift, true
+	cfg.Detector, cfg.VerdictsOnly = p.detector, true
 	cfg.Detector.PartialVisibility = partial
 	return verdict.NewPipeline(cfg)
 }
@@ -104,7 +104,7 @@ func (w *world) run(panel panel) *history {
 	var scrapers []*scraper
 	for judge, every := range map[int]time.Duration{watched: gaugeEvery, audited: 30 * time.Second} {
 		if panel.has(judge) {
-			scrapers = append(scrapers, newScraper(judge, every, panel.drift, w, h))
+			scrapers = append(scrapers, newScraper(judge, every, panel.detector, w, h))
 		}
 	}
 	var cluster *sim.Cluster
