@@ -58,9 +58,6 @@ func (e *exposure) occupancy() Occupancy {
 	return Occupancy{e.streams / e.seconds, e.sameModel / e.seconds, max(e.context/e.seconds, 0)}
 }
 
-// longPrefill is the seconds from which a prompt's stall may fall in another sample than its tokens.
-const longPrefill = 1
-
 // upstream is everything in flight, whatever its model.
 type upstream struct {
 	total exposure // total.seconds is the tracker's clock

@@ -8,6 +8,8 @@ import (
 const (
 	// sameStep is how close, in seconds, events must be to have come from one engine step.
 	sameStep = 0.0005
+	// longPrefill is the seconds from which a prompt's stall may fall in another sample than its tokens.
+	longPrefill = 1
 	// fastestPace is beyond any engine: such a reply was sent whole.
 	fastestPace = 2e-5
 )

@@ -2,6 +2,7 @@ package stat
 
 import (
 	"math"
+	"slices"
 
 	"github.com/DataDog/sketches-go/ddsketch"
 )
@@ -113,6 +114,7 @@ func (s *Samples) Spread() *Spread {
 	if s.count == 0 {
 		return nil
 	}
+	slices.Sort(s.exact) // once, so that each quantile finds them in order
 	spread := &Spread{Count: s.count, P50: s.quantile(0.5), P90: s.quantile(0.9), P99: s.quantile(0.99)}
 	// Requests close in time share the server's condition, so each minute counts as one sample.
 	if s.minutes >= minIntervalMinutes {

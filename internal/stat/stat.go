@@ -89,7 +89,8 @@ func (l Line) Isotonic() {
 		next := pool{EWMA{k.Y * k.Weight, k.Weight}, i}
 		for len(pools) > 0 && pools[len(pools)-1].Or(0) > next.Or(0) {
 			previous := pools[len(pools)-1]
-			next = pool{EWMA{previous.Sum + next.Sum, previous.Weight + next.Weight}, previous.from}
+			next.Merge(previous.EWMA)
+			next.from = previous.from
 			pools = pools[:len(pools)-1]
 		}
 		pools = append(pools, next)
