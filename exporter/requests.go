@@ -179,8 +179,9 @@ func phasesOf(rec *request.Record) []phase {
 	if rec.PhaseSource == "" {
 		return nil
 	}
+	queue, prefill := rec.Split()
 	return []phase{
-		{"transit", rec.Transit}, {"model_load", rec.ModelLoad}, {"queue", rec.Queue}, {"prefill", rec.Prefill},
+		{"transit", rec.Transit}, {"model_load", rec.ModelLoad}, {"queue", queue}, {"prefill", prefill},
 		{"held", rec.Held}, {"decode", rec.Decode},
 	}
 }

@@ -15,7 +15,7 @@ import (
 // webAccessFlags say who may do what on the web port.
 type webAccessFlags struct {
 	WebConfig     string `name:"web.config.file" placeholder:"FILE" help:"TLS and authentication for the web port, in the format of the Prometheus exporter toolkit."`
-	HealthAddress string `name:"web.health-address" placeholder:"ADDRESS" help:"Also serve /healthz and /readyz here, in clear text and with no password, for probes that cannot pass --web.config.file."`
+	HealthAddress string `name:"web.health-address" placeholder:"ADDRESS" help:"Also serve /healthz, /healthz/engine and /readyz here, in clear text and with no password, for probes that cannot pass --web.config.file."`
 	AdminAPI      bool   `name:"web.enable-admin-api" help:"Allow POST /api/v1/baseline/reset."`
 	Pprof         bool   `name:"web.enable-pprof" help:"Serve /debug/pprof/ on the web port."`
 }

@@ -21,7 +21,7 @@ inhibit_rules:
       - alertname=~"Tokenpace(ITLDrift|Contended|Saturated|QueueGrowing|StreamsStalled)"
     equal: [namespace, job, instance]
   - source_matchers:
-      - alertname=~"Tokenpace(Contended|Saturated|Failing)"
+      - alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Failing)"
     target_matchers:
       - alertname=~"Tokenpace(ITLDrift|QueueGrowing)"
     equal: [namespace, job, instance, gen_ai_request_model]

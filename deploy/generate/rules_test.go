@@ -61,7 +61,7 @@ func TestAlertsCarryWhatAnOperatorNeeds(t *testing.T) {
 	_, alerts := shippedRules(t)
 	for _, r := range alerts {
 		severity := "warning"
-		if r.Alert == "TokenpaceGoodputBurnFast" {
+		if r.Alert == "TokenpaceGoodputBurnFast" || r.Alert == "TokenpaceEngineStalled" {
 			severity = "critical"
 		}
 		if r.Labels["severity"] != severity {

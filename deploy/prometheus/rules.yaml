@@ -28,6 +28,16 @@ groups:
           description: Streams are slower than this server's baseline, through its own load or another cause.
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpaceitldrift
 
+      - alert: TokenpaceEngineStalled
+        expr: max by (namespace, job, gen_ai_request_model, instance) (instance:tokenpace_capacity_cause:max{cause="stalled"})
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.gen_ai_request_model }} on {{ $labels.instance }} has been stalled for 1m or more."
+          description: Requests wait and nothing comes out, or the backlog of that is still draining. More replicas will not mend it.
+          runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpaceenginestalled
+
       # A queue alone can make a server contended while the ratio is unknown. The value is then 0.
       - alert: TokenpaceContended
         expr: |
@@ -36,6 +46,7 @@ groups:
             or 0 * max by (namespace, job, gen_ai_request_model, instance) (label_replace(tokenpace_capacity_state{job=~"(.+/)?tokenpace"}, "instance", "$1", "exported_instance", "(.+)"))
           )
           and on (namespace, job, gen_ai_request_model, instance) label_replace(tokenpace_capacity_state{job=~"(.+/)?tokenpace", state=~"contended"}, "instance", "$1", "exported_instance", "(.+)") == 1
+          unless on (namespace, job, gen_ai_request_model, instance) instance:tokenpace_capacity_cause:max{cause="stalled"}
         for: 5m
         labels:
           severity: warning
@@ -68,7 +79,7 @@ groups:
             avg_over_time(tokenpace_capacity_utilization_ratio{job=~"(.+/)?tokenpace"}[10m]) and tokenpace_capacity_utilization_ratio{job=~"(.+/)?tokenpace"}
             unless ignoring (state) max_over_time(tokenpace_capacity_state{job=~"(.+/)?tokenpace", state="failing"}[10m]) == 1
           ) > 0.85
-          unless on (namespace, job, gen_ai_request_model) max_over_time(ALERTS{alertname=~"Tokenpace(Contended|Saturated|Failing)", alertstate="firing"}[10m])
+          unless on (namespace, job, gen_ai_request_model) max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Failing)", alertstate="firing"}[10m])
         for: 15m
         labels:
           severity: warning
@@ -102,7 +113,7 @@ groups:
           sum by (namespace, job, gen_ai_request_model, instance) (
             avg_over_time(tokenpace_stalled_streams{job=~"(.+/)?tokenpace"}[5m]) and tokenpace_stalled_streams{job=~"(.+/)?tokenpace"}
           ) >= 0.5
-          unless on (namespace, job, gen_ai_request_model, instance) max_over_time(ALERTS{alertname=~"Tokenpace(Contended|Saturated|Failing)", alertstate="firing"}[10m])
+          unless on (namespace, job, gen_ai_request_model, instance) max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Failing)", alertstate="firing"}[10m])
         for: 5m
         labels:
           severity: warning
@@ -177,7 +188,7 @@ groups:
       - alert: TokenpaceSlowerThanBestHours
         expr: |
           baseline:tokenpace_pace_seconds:ratio_rate10m / baseline:tokenpace_pace_seconds:best_hours7d > 1.5
-          unless on (namespace, job, gen_ai_request_model) max_over_time(ALERTS{alertname=~"Tokenpace(Contended|Saturated|Failing)", alertstate="firing"}[10m])
+          unless on (namespace, job, gen_ai_request_model) max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Failing)", alertstate="firing"}[10m])
         for: 30m
         labels:
           severity: warning
@@ -209,7 +220,7 @@ groups:
         expr: |
           max by (namespace, job, gen_ai_request_model, gen_ai_provider_name, baseline_id) (
             instance:tokenpace_pace_to_peers:ratio_rate10m
-            unless on (namespace, job, gen_ai_request_model, instance) max_over_time(ALERTS{alertname=~"Tokenpace(Contended|Saturated|Failing)", alertstate="firing"}[10m])
+            unless on (namespace, job, gen_ai_request_model, instance) max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Failing)", alertstate="firing"}[10m])
           ) > 1.3
         for: 15m
         labels:
@@ -394,7 +405,7 @@ groups:
         annotations:
           summary: >-
             {{ $labels.gen_ai_request_model }} on {{ $labels.instance }} is failing{{ if $value }} {{ humanizePercentage $value }} of its requests{{ end }}.{{ range printf "max by (cause) (instance:tokenpace_capacity_cause:max{job=%q, instance=%q, gen_ai_request_model=%q})" $labels.job $labels.instance $labels.gen_ai_request_model | query }} Cause: {{ .Labels.cause }}.{{ end }}
-          description: Requests end in errors, are refused with a 429, or are cut short.
+          description: Requests end in errors, are refused, or are cut short.
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacefailing
 
   - name: tokenpace-sidecar

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/testmodel"
@@ -147,6 +149,24 @@ func (v *VLLM) SetSteps(steps Steps) {
 
 // Kill ends the server at once.
 func (v *VLLM) Kill() { v.process.Kill() }
+
+// Freeze stops the engine's process, and leaves its API server running.
+func (v *VLLM) Freeze() (thaw func()) {
+	v.t.Helper()
+	pid := v.process.PID()
+	children, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/children", pid, pid))
+	Check(v.t, err)
+	signal := func(signal syscall.Signal) {
+		for child := range strings.FieldsSeq(string(children)) {
+			id, _ := strconv.Atoi(child)
+			Check(v.t, syscall.Kill(id, signal))
+		}
+	}
+	signal(syscall.SIGSTOP)
+	thaw = sync.OnceFunc(func() { signal(syscall.SIGCONT) })
+	v.t.Cleanup(thaw)
+	return thaw
+}
 
 // Scrape reads /metrics.
 func (v *VLLM) Scrape() Metrics {

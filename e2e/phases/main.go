@@ -66,8 +66,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 
 func printRows(ctx context.Context, w io.Writer, rows []row, chosen *regexp.Regexp) error {
 	fmt.Fprintln(w,
-		"| Data | Requests | Unsplit | Median queue | Median error | p90 error | Off by over 20% | Bar | All of TTFT, median error |")
-	fmt.Fprintln(w, "|---|--:|--:|--:|--:|--:|--:|---|--:|")
+		"| Data | Requests | Unsplit | Rough | Median queue | Median error | p90 error | Off by over 20% | Bar | All of TTFT, median error |")
+	fmt.Fprintln(w, "|---|--:|--:|--:|--:|--:|--:|--:|---|--:|")
 	var missed []error
 	printed := 0
 	for _, r := range rows {
@@ -88,8 +88,8 @@ func printRows(ctx context.Context, w io.Writer, rows []row, chosen *regexp.Rege
 			limits += ": missed"
 			missed = append(missed, fmt.Errorf("%s misses its bar", r.name))
 		}
-		fmt.Fprintf(w, "| %s | %d | %d | %.3g s | %s | %s | %s | %s | %s |\n",
-			r.name, s.requests, s.unsplit, math.Round(s.medianQueue*1000)/1000, percent(s.median),
+		fmt.Fprintf(w, "| %s | %d | %d | %d | %.3g s | %s | %s | %s | %s | %s |\n",
+			r.name, s.requests, s.unsplit, s.rough, math.Round(s.medianQueue*1000)/1000, percent(s.median),
 			percent(s.p90), percent(s.farOff), limits, percent(s.medianOfTTFT))
 		printed++
 	}
@@ -100,8 +100,8 @@ func printRows(ctx context.Context, w io.Writer, rows []row, chosen *regexp.Rege
 }
 
 func (s simulation) printVariants(ctx context.Context, w io.Writer, chosen *regexp.Regexp) error {
-	fmt.Fprintln(w, "| Server | Light: median | p90 | Off by over 20% | Overloaded: median | p90 | Off by over 20% |")
-	fmt.Fprintln(w, "|---|--:|--:|--:|--:|--:|--:|")
+	fmt.Fprintln(w, "| Server | Light: median | p90 | Off by over 20% | Rough | Overloaded: median | p90 | Off by over 20% | Rough |")
+	fmt.Fprintln(w, "|---|--:|--:|--:|--:|--:|--:|--:|--:|")
 	for _, v := range variants() {
 		if !chosen.MatchString(v.name) {
 			continue
@@ -112,7 +112,8 @@ func (s simulation) printVariants(ctx context.Context, w io.Writer, chosen *rege
 			if err != nil {
 				return err
 			}
-			line += " | " + percent(score.median) + " | " + percent(score.p90) + " | " + percent(score.farOff)
+			line += " | " + percent(score.median) + " | " + percent(score.p90) + " | " + percent(score.farOff) + " | " +
+				percent(float64(score.rough)/float64(score.rough+score.requests))
 		}
 		fmt.Fprintln(w, line+" |")
 	}

@@ -20,10 +20,11 @@ type trial struct {
 
 // score sums up |estimate − truth| ÷ true prefill. A request left unsplit has an infinite error.
 type score struct {
-	requests, unsplit int
-	median, p90       float64
-	farOff            float64 // the share whose error is over 20%
-	medianQueue       float64 // true, in seconds
+	// rough counts those that are marked so, which the errors leave out.
+	requests, unsplit, rough int
+	median, p90              float64
+	farOff                   float64 // the share whose error is over 20%
+	medianQueue              float64 // true, in seconds
 	// medianOfTTFT is the error of calling all of TTFT prefill.
 	medianOfTTFT float64
 }
@@ -47,6 +48,10 @@ func judge(trials []trial) score {
 	var errs, ofTTFT, queues []float64
 	for _, t := range trials {
 		if t.rec.TTFT == nil || t.prefill <= 0 {
+			continue
+		}
+		if t.rec.PhasesRough {
+			s.rough++
 			continue
 		}
 		err := math.Inf(1)

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/sim"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
@@ -48,7 +50,7 @@ func findsOverload(h *history, judge int) outcome {
 	return o
 }
 
-// findsQueuedTenant is findsTenant for a tenant whose requests may still be queued when it stops sending.
+// findsQueuedTenant is findsTenant for a tenant that may leave a backlog when it stops sending.
 func findsQueuedTenant(within, clearWithin time.Duration) check {
 	return func(h *history, judge int) outcome { return findsTenant(h.tenantGone, within, clearWithin)(h, judge) }
 }
@@ -58,7 +60,7 @@ func findsTenant(end, within, clearWithin time.Duration) check {
 	return func(h *history, judge int) outcome {
 		contended := h.timelines[judge].spans(verdict.Contended)
 		o := outcome{falseAlarms: falseAlarms(contended, span{cleanStart, end + clearWithin}), delay: delay(contended, cleanStart)}
-		cleared := clearWithin == forever || covered(contended, end+clearWithin, forever) == 0
+		cleared := end+clearWithin >= h.end || covered(contended, end+clearWithin, forever) == 0
 		o.passed = o.falseAlarms == 0 && o.delay <= within && cleared
 		return o
 	}
@@ -113,6 +115,23 @@ func findsFailures(cause verdict.Cause) check {
 	}
 }
 
+// findsHang wants one stalled episode within two windows and a scrape, that lasts to the end, and no other trouble.
+func findsHang(h *history, judge int) outcome {
+	spans := h.timelines[judge].spans(verdict.Contended)
+	o := outcome{falseAlarms: falseAlarms(spans, span{cleanStart, h.tenantGone}), delay: delay(spans, cleanStart)}
+	other := func(c verdict.Change) bool { return episode.IsTrouble(c.State) && c.Cause != verdict.Stalled }
+	o.passed = len(spans) == 1 && o.delay <= 150*time.Second && spans[0].to >= tenantEnd && spans[0].to <= h.tenantGone+2*time.Minute &&
+		!slices.ContainsFunc(h.timelines[judge], other)
+	return o
+}
+
+// staysSaturated is findsOverload with no break, up to the end of a load that lasts until tenantEnd.
+func staysSaturated(h *history, judge int) outcome {
+	o := findsFlood(h, judge)
+	o.passed = o.passed && covered(h.timelines[judge].spans(verdict.Saturated), cleanStart+3*time.Minute, tenantEnd) == 1
+	return o
+}
+
 // findsFlood is findsOverload for a load that queues from its first moment, while other requests do not.
 func findsFlood(h *history, judge int) outcome {
 	flooded := *h
@@ -141,9 +160,13 @@ func blamesTenant(h *history, judge int) outcome {
 	return o
 }
 
-// oneEpisode wants a tenant found, cleared on time, and reported without a break.
+// oneEpisode wants a tenant found, cleared on time, and reported without a break. Its backlog
+// is no overload of ours, unless the server still cannot work it off ten minutes later.
 func oneEpisode(h *history, judge int) outcome {
 	o := findsQueuedTenant(2*time.Minute, 5*time.Minute)(h, judge)
-	o.passed = o.passed && len(h.timelines[judge].spans(verdict.Contended)) == 1
+	o.passed = o.passed && len(h.timelines[judge].spans(verdict.Contended)) == 1 &&
+		!slices.ContainsFunc(h.timelines[judge], func(c verdict.Change) bool {
+			return c.Cause == verdict.OwnQueue && c.Time.Sub(sim.Epoch()) < tenantEnd+10*time.Minute
+		})
 	return o
 }

@@ -53,6 +53,10 @@ func (s *scraper) scrape(at time.Time, replica int, counters sim.Counters) {
 		}
 		next = next[1:]
 	}
+	if counters.Adapters != "" {
+		lora := engine.Identify("vllm:lora_requests_info", engine.Labels{"running_lora_adapters": counters.Adapters})
+		s.page.Add(&lora[0], float64(sim.Epoch().Add(counters.AdaptersAt).UnixMilli())/1000)
+	}
 	s.readings = s.page.Take(s.readings[:0])
 	s.readings[0].Set(engine.CacheSize, float64(counters.KVTokens))
 	s.replicas[replica].Observe(&engine.Scrape{At: at, Readings: s.readings})

@@ -44,6 +44,13 @@ func productionScenarios() []scenario {
 		row("probe", "A lone probe waits on a provider", "no `saturated`", loneProbe, never(verdict.Saturated)),
 		row("second-model", "Our second model floods the same GPU", saturated, secondModel, findsFlood),
 		row("backlog", "A tenant tips a slow server into a long backlog", "one `contended` episode, clear in 5 min", backlog, oneEpisode),
+		row("hang", "The engine hangs for 10 min", "one `stalled` episode, with its backlog", hang(0), findsHang),
+		row("hang-unstreamed", "The same, and nothing is streamed", "one `stalled` episode, with its backlog", hang(1), findsHang),
+		row("always-full", "A server that always has a queue becomes 30% slower", inFive, alwaysFull(1.3), slowedUnstreamed),
+		row("always-full-shift", "The same server meets prompts twice as long", "no `contended`", alwaysFull(1), staysQuiet),
+		row("unstreamed-heavy", "Nothing is streamed, and the load is 2 to 4 times too high", "`saturated` throughout",
+			heavyUnstreamed, staysSaturated),
+		row("turns-to-reasoning", "All traffic turns to hidden reasoning", healthy, turnsToReasoning, staysHealthy),
 	}
 }
 
@@ -289,4 +296,48 @@ func backlog(r *rig) *world {
 	r.setShape("convex", float64(r.engine.Slots)/128)
 	r.rate = min(0.3*r.capacity(), 1)
 	return tenantRequests(r)
+}
+
+// hang makes one step last until tenantEnd, under a light load of which a share is not streamed.
+func hang(unstreamedShare float64) func(*rig) *world {
+	return func(r *rig) *world {
+		r.rate, r.engine.Frozen = 0.5, [2]time.Duration{cleanStart, tenantEnd}
+		return r.edited(tenantEnd+15*time.Minute, unstreamed(unstreamedShare))
+	}
+}
+
+// alwaysFull has a queue from its first moment. Its steps then become slower by a ratio or, if that is 1, its prompts longer.
+func alwaysFull(ratio float64) func(*rig) *world {
+	return func(r *rig) *world {
+		r.setPace(min(max(r.pace, 15*time.Millisecond), 30*time.Millisecond))
+		r.engine.Slots, r.engine.Slowdown = pick(r, 8, 32), sim.During(cleanStart, tenantEnd, ratio, 1)
+		load := r.load(sim.Steady(1.1*r.capacity()), tenantEnd)
+		load.Edit = func(request *sim.Request, _ *rand.Rand) {
+			if ratio == 1 && request.At >= cleanStart-3*time.Minute {
+				request.Input *= 2
+			}
+		}
+		first := slices.Repeat([]sim.Request{{Input: 500, Output: 200}}, 4*r.engine.Slots)
+		return r.world(sim.Merge(slices.Values(first), load.Requests), tenantEnd)
+	}
+}
+
+func heavyUnstreamed(r *rig) *world {
+	r.setPace(min(max(r.pace, 6*time.Millisecond), 30*time.Millisecond))
+	r.engine.Slots = 8
+	r.rate = min(r.capacity()/3, 1)
+	load := r.load(sim.During(cleanStart, tenantEnd, pick(r, 2.0, 4)*r.capacity(), r.rate), tenantEnd)
+	load.Edit = unstreamed(1)
+	return r.world(load.Requests, tenantEnd)
+}
+
+// turnsToReasoning has replies that think in silence for most of their tokens.
+func turnsToReasoning(r *rig) *world {
+	r.rate = pick(r, 0.3, 1)
+	return r.edited(tenantEnd+10*time.Minute, func(request *sim.Request, random *rand.Rand) {
+		if request.At >= cleanStart {
+			request.Hold, request.Held = sim.Reasoning, 100+random.IntN(600)
+			request.Output += request.Held
+		}
+	})
 }

@@ -34,6 +34,7 @@ type stream struct {
 	index  int
 	slow   bool
 	last   time.Duration // of its first choice's last token; 0 before the first
+	maxGap time.Duration
 	record *request.Record
 }
 
@@ -65,6 +66,7 @@ func (p *proxy) Output(j *sim.Job, o request.Output) {
 			p.rivals.firstToken(j.Last - j.At)
 		} else {
 			p.rivals.tokens(j.Last-s.last, o.Tokens)
+			s.maxGap = max(s.maxGap, j.Last-s.last)
 		}
 		s.last = j.Last
 	}
@@ -112,6 +114,9 @@ func (p *proxy) End(j *sim.Job) {
 	p.log[s.index] = &request.Record{
 		Start: rec.Start, Model: rec.Model, Stream: rec.Stream, Status: j.Refusal, Outcome: rec.Outcome, Duration: rec.Duration,
 		InputTokens: rec.InputTokens, CachedTokens: rec.CachedTokens, OutputTokens: rec.OutputTokens, TTFT: rec.TTFT, Decode: rec.Decode,
+	}
+	if rec.Decode != nil {
+		p.log[s.index].MaxGap = request.Seconds(s.maxGap)
 	}
 	if !s.slow {
 		s.flight.End(end, rec, verdict.PhaseEvidence{})
@@ -176,6 +181,12 @@ func (p *proxy) endLagging(now time.Duration) {
 func (p *proxy) finish() {
 	for len(p.lagging) > 0 {
 		p.advance(p.nextTick)
+	}
+	p.history.end = p.nextTick
+	for _, queue := range p.queues {
+		if queue.from <= p.history.tenantGone && queue.to-queue.from >= time.Second {
+			p.history.tenantGone = max(p.history.tenantGone, queue.to)
+		}
 	}
 	var since time.Duration
 	for _, queue := range p.queues {

@@ -15,7 +15,6 @@ import (
 // missedFromMetrics lists the runs that both judges of an engine's metrics are known to miss, as in docs/evaluation.md.
 func missedFromMetrics() map[string]string {
 	return map[string]string{
-		"adapters plain":     "the metrics do not say which adapter ran",
 		"slowed speculative": "it is found, a minute or two late",
 	}
 }

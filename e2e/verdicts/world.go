@@ -61,8 +61,10 @@ type history struct {
 	// queuedAt is the arrival of the first request after the onset that
 	// truly queued for a second, with every later one for a minute doing so too.
 	queuedAt time.Duration
-	// tenantGone is when the last request of a tenant that stops at tenantEnd has left the queue.
+	// tenantGone is when the backlog of a tenant that stops at tenantEnd has left the queue.
 	tenantGone time.Duration
+	// end is that of the run.
+	end time.Duration
 }
 
 // load counts requests.

@@ -82,6 +82,7 @@ func quantities() []quantity {
 		{"pace_seconds", verdict.TermPace},
 		{"prompts_per_second", verdict.TermPromptRate}, {"prompt_tokens_per_second", verdict.TermPromptTokenRate},
 		{"prompt_squares_per_second", verdict.TermPromptSquareRate},
+		{"queued_share", verdict.TermQueued},
 	}
 }
 

@@ -102,8 +102,13 @@ func TestFormat1IsMigratedWhole(t *testing.T) {
 			names []quantity
 		}{"mean": {"means", quantities()}, "comoment": {"scatter", products()}} {
 			var values []any
-			for _, q := range c.names {
-				values = append(values, cmp.Or(named[key].(map[string]any)[q.name], any(0.0)))
+			figures := named[key].(map[string]any)
+			for _, q := range c.names[:len(placed[c.was].([]any))] {
+				values = append(values, cmp.Or(figures[q.name], any(0.0)))
+				delete(figures, q.name)
+			}
+			if len(figures) > 0 {
+				t.Errorf("cell %d has figures that format 1 had not: %v", i, figures)
 			}
 			delete(named, key)
 			named[c.was] = values

@@ -28,6 +28,8 @@ type Target struct {
 	// Instance names a replica among several; it is empty for a sidecar's upstream.
 	Instance string
 	Judge    Judge
+	// Unfit says whether the engine hangs or cannot be reached, so that a load balancer should send it nothing.
+	Unfit func() bool
 	// Health gives the engine's own gauges; nil where they are not read.
 	Health func() engine.Health
 	// Hardware tells apart replicas that are not to be compared; nil for a sidecar.

@@ -5,8 +5,6 @@ import (
 	"net/http"
 	"net/http/pprof"
 	"time"
-
-	"github.com/tokenpace/tokenpace/internal/baseline"
 )
 
 const (
@@ -18,6 +16,7 @@ const (
 func (d *Daemon) healthRoutes() *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.Handle("GET /healthz/engine", d.ofTarget((*target).fitnessHandler))
 	// Readiness ignores the upstream: the engine has probes of its own, and its model may take minutes to load.
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if d.draining.Load() {
@@ -29,12 +28,22 @@ func (d *Daemon) healthRoutes() *http.ServeMux {
 	return mux
 }
 
+func (t *target) fitnessHandler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if t.Unfit() {
+			http.Error(w, "the engine hangs or cannot be reached", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n")
+	})
+}
+
 // Handler serves the routes of the web port.
 func (d *Daemon) Handler() http.Handler {
 	mux := d.healthRoutes()
 	mux.Handle("/", d.Board)
 	mux.Handle("GET /metrics", d.Metrics.Handler())
-	mux.Handle("GET /api/v1/baseline", d.ofTarget((*baseline.Keeper).ExportHandler))
+	mux.Handle("GET /api/v1/baseline", d.ofTarget(func(t *target) http.Handler { return t.keeper.ExportHandler() }))
 	mux.HandleFunc("/api/v1/baseline/reset", func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.Method != http.MethodPost:
@@ -43,7 +52,7 @@ func (d *Daemon) Handler() http.Handler {
 		case !d.options.AdminAPI:
 			http.Error(w, "the admin API is off; start with --web.enable-admin-api", http.StatusForbidden)
 		default:
-			d.ofTarget((*baseline.Keeper).ResetHandler).ServeHTTP(w, r)
+			d.ofTarget(func(t *target) http.Handler { return t.keeper.ResetHandler() }).ServeHTTP(w, r)
 		}
 	})
 	if d.options.Pprof {
@@ -63,13 +72,13 @@ func (d *Daemon) newServer(handler http.Handler) *http.Server {
 	}
 }
 
-// ofTarget serves the baselines of the sidecar's upstream, or of the replica that ?instance= names.
-func (d *Daemon) ofTarget(handler func(*baseline.Keeper) http.Handler) http.Handler {
+// ofTarget serves a route of the sidecar's upstream, or of the replica that ?instance= names.
+func (d *Daemon) ofTarget(handler func(*target) http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		targets, instance := d.listTargets(), r.URL.Query().Get("instance")
 		for _, t := range targets {
 			if t.Instance == instance || instance == "" && len(targets) == 1 {
-				handler(t.keeper).ServeHTTP(w, r)
+				handler(t).ServeHTTP(w, r)
 				return
 			}
 		}

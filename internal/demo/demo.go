@@ -109,7 +109,7 @@ func (s *Show) listen(ctx context.Context, start time.Time, length time.Duration
 func tell(change verdict.Change) string {
 	text := fmt.Sprintf("Verdict: %s. %s", change.State, ui.Sentence(change.Evidence))
 	if episode.IsTrouble(change.State) {
-		text += " " + episode.Advice(change.State, change.Cause, false, episode.Traffic)
+		text += " " + episode.Advice(&change.Finding, episode.Traffic)
 	}
 	return text
 }

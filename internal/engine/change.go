@@ -41,6 +41,10 @@ func (c *change) decoded() (seconds, tokens float64) {
 			// Under speculation a step gives several tokens.
 			tokens = max(tokens, up[OutputTokens]-up[TTFTCount])
 		}
+		if up[DecodedTokens] > tokens && tokens > 0 {
+			// The tokens that no gap counts ran in the same steps.
+			seconds, tokens = seconds*up[DecodedTokens]/tokens, up[DecodedTokens]
+		}
 	case r.Has(DecodeSeconds):
 		seconds, tokens = up[DecodeSeconds], afterFirst
 		if r.Engine.decodeHoldsPrefill {
@@ -67,4 +71,34 @@ func (c *change) ended(tokens float64) float64 {
 		return math.Ceil(tokens / usualReply)
 	}
 	return tokens / usualReply
+}
+
+// isPaceless says whether the requests that ended had a token or none, as those of a classifier or an embedding do.
+func (c *change) isPaceless(ended, tokens float64) bool {
+	return ended > 0 && tokens < ended && c.now.Has(OutputTokens) && c.increase[OutputTokens] < 2*ended
+}
+
+// timesPrefill says whether the engine's TTFT is the time to a first token, and holds few steps of decoding.
+func (c *change) timesPrefill() bool {
+	const fewTokens = 5
+	r, up := c.now, &c.increase
+	switch {
+	case !r.Engine.booksLate || !r.Has(Gaps):
+		return r.Has(TTFTSum)
+	case r.Has(DecodedTokens):
+		return r.Has(TTFTSum) && up[DecodedTokens]-up[Gaps] <= fewTokens*max(up[TTFTCount], 1)
+	}
+	return r.Has(TTFTSum) && r.Value(OutputTokens)-r.Value(Gaps) <= fewTokens*r.Value(TTFTCount)
+}
+
+// findHiddenQueue puts the queue that no gauge counts into the reading. By Little's law it is the rate at which waits add up.
+func (c *change) findHiddenQueue() {
+	if !c.now.Engine.hidesQueue || !c.now.Has(QueueSum) {
+		return
+	}
+	waiting := math.Floor(c.increase[QueueSum] / c.span)
+	if c.increase[QueueCount] == 0 {
+		waiting = c.before.Value(Waiting)
+	}
+	c.now.Set(Waiting, max(c.now.Value(Waiting), waiting))
 }

@@ -3,7 +3,7 @@ package engine
 // Dynamo is the frontend of a pool of workers. A worker's own page has its engine's metrics.
 var Dynamo = &Engine{
 	Name: "Dynamo",
-	Note: "A Dynamo frontend stands for all its workers, so taking one away reads as a slowdown. " +
+	Note: "A Dynamo frontend stands for all its workers, so it cannot tell fewer workers from slower ones. " +
 		"Watch the workers' own pages to judge each GPU.",
 	rules: []rule{
 		{name: "dynamo_frontend_active_requests", figure: Running},
@@ -26,4 +26,5 @@ var Dynamo = &Engine{
 	// The frontend counts waiting requests as active too.
 	derive:              func(r *Reading) { r.Set(Running, max(r.Value(Running)-r.Value(Waiting), 0)) },
 	waitingHoldsPrefill: true,
+	Pooled:              true,
 }

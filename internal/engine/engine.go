@@ -16,6 +16,8 @@ type Engine struct {
 	Note string
 	// rules are in order of preference: of those that give the same figure, only the first on a page counts.
 	rules []rule
+	// renamed has the prefixes that some platforms put before its names.
+	renamed []string
 	// copyOf names the scheduler that a series describes, where several series repeat one scheduler's figures.
 	copyOf func(Labels) string
 	// derive fills in the figures that take several series.
@@ -27,10 +29,16 @@ type Engine struct {
 	gapPerStep bool
 	// decodeHoldsPrefill means that DecodeSeconds includes PrefillSeconds.
 	decodeHoldsPrefill bool
-	// gaugesLinger means that the gauges keep their last values when the engine falls idle.
-	gaugesLinger bool
+	// lingers gives the seconds for which a reading's running gauge may outlast its requests; nil for none.
+	lingers func(*Reading) float64
+	// booksLate means that an unstreamed call is counted only after many tokens, so that its TTFT holds their steps.
+	booksLate bool
+	// hidesQueue means that no gauge counts all that waits.
+	hidesQueue bool
 	// waitingHoldsPrefill means that a request counts as waiting until its first token.
 	waitingHoldsPrefill bool
+	// Pooled means that the figures are those of a pool of workers, whose number may change.
+	Pooled bool
 	// rounding is the relative error of the counters as printed.
 	rounding float64
 }
@@ -49,6 +57,10 @@ type rule struct {
 	when func(Labels) bool
 	// fromLabels gives the value of an info metric.
 	fromLabels func(Labels) float64
+	// adds means that it is another part of the figure of the rule before it, and no fallback.
+	adds bool
+	// repeated means that each of its series has the whole figure.
+	repeated bool
 }
 
 func labelIs(name string, values ...string) func(Labels) bool {
@@ -58,25 +70,36 @@ func labelIs(name string, values ...string) func(Labels) bool {
 type rankedRule struct {
 	*rule
 	engine *Engine
-	rank   uint8
+	rank   uint16
 }
 
-// rulesByName also has each name with an underscore for its colon, as OpenMetrics clients and some collectors write it.
 var rulesByName = sync.OnceValue(func() map[string][]rankedRule {
 	byName := map[string][]rankedRule{}
 	for _, engine := range All() {
+		place := 0
 		for i := range engine.rules {
 			r := &engine.rules[i]
-			for spelling, name := range slices.Compact([]string{r.name, strings.ReplaceAll(r.name, ":", "_")}) {
-				byName[name] = append(byName[name], rankedRule{r, engine, uint8(ranksPerRule*i + 2*spelling)})
+			if !r.adds {
+				place = i
+			}
+			for spelling, name := range engine.spellings(r.name) {
+				byName[name] = append(byName[name], rankedRule{r, engine, uint16(ranksPerRule*place + 2*spelling)})
 			}
 		}
 	}
 	return byName
 })
 
-// ranksPerRule leaves room for two spellings, each as a classic and as a native histogram.
-const ranksPerRule = 4
+// ranksPerRule leaves room for eight spellings, each as a classic and as a native histogram.
+const ranksPerRule = 16
+
+// spellings also has each name with an underscore for its colon, as OpenMetrics clients and some collectors write it.
+func (e *Engine) spellings(name string) (names []string) {
+	for _, prefix := range append([]string{""}, e.renamed...) {
+		names = append(names, prefix+name, prefix+strings.ReplaceAll(name, ":", "_"))
+	}
+	return slices.Compact(names)
+}
 
 // MetricNames lists every name that is read, with those of the histograms behind _sum and _count.
 func MetricNames() []string {
@@ -113,3 +136,6 @@ func IsOwnLabel(name string) bool {
 	}
 	return strings.HasSuffix(name, "_rank")
 }
+
+// ReplicaLabels tell apart the engines that share a page: Ray Serve's replicas, and the workers behind SGLang's gateway.
+func ReplicaLabels() []string { return []string{"ReplicaId", "worker_addr"} }

@@ -53,6 +53,9 @@ func (h *Health) NoteReadings(at time.Time, readings []Reading) {
 	h.Engine = readings[0].Engine.Name
 	h.Running = total(readings, Running)
 	h.Waiting = total(readings, Waiting)
+	if deferred := total(readings, Deferred); deferred != nil && h.Waiting != nil {
+		*h.Waiting += *deferred
+	}
 	h.KVCacheUsage = total(readings, CacheShare)
 	preempted := total(readings, Preemptions)
 	paused := total(readings, Paused)
@@ -79,7 +82,8 @@ func (h *Health) NoteFailure(at time.Time, err error) {
 	condition := conditionOf(err)
 	detail := "Cannot read its metrics: " + labels.Clean(err.Error()) + "."
 	if condition == Unknown {
-		detail += " llama.cpp needs --metrics, SGLang --enable-metrics, and TensorRT-LLM enable_iter_perf_stats; Ollama has no metrics."
+		detail += " llama.cpp needs --metrics, SGLang --enable-metrics, and TensorRT-LLM enable_iter_perf_stats; Ollama has no metrics. " +
+			"A router's page gives no pace: read the engines behind it."
 	}
 	h.set(at, condition, detail)
 	h.Running, h.Waiting, h.KVCacheUsage = nil, nil, nil

@@ -10,6 +10,7 @@ var LlamaCpp = &Engine{
 		{name: "llamacpp:kv_cache_usage_ratio", figure: CacheShare},
 		{name: "llamacpp:tokens_predicted_seconds_total", figure: DecodeSeconds},
 		{name: "llamacpp:tokens_predicted_total", figure: OutputTokens},
+		{name: "llamacpp:n_decode_total", figure: Steps},
 		{name: "llamacpp:prompt_tokens_total", figure: PrefilledTokens},
 		{name: "llamacpp:prompt_seconds_total", figure: PrefillSeconds},
 	},

@@ -11,8 +11,6 @@ import (
 const (
 	// gapRatio is how many times the interval before it an interval may last. A longer one may hide a restart.
 	gapRatio = 2.5
-	// lingerSeconds is how long gauges that outlast their requests are believed while nothing moves.
-	lingerSeconds = 10
 	// A queue counts once its requests wait this many seconds and decode steps.
 	queueSeconds, queueSteps = 0.15, 4
 	// standingQueue is the mean length from which a queue that comes and goes is there for most of the time.
@@ -43,20 +41,23 @@ type Interval struct {
 
 // Meter turns one model's readings into intervals. The zero value has seen none.
 type Meter struct {
-	at       time.Time
-	last     Reading
-	lastSpan float64
+	// at is the time of last, which is the latest reading that was no copy.
+	at   time.Time
+	last Reading
+	// scrapedAt is that of the latest of all, which came lastSpan after the one before.
+	scrapedAt time.Time
+	lastSpan  float64
 	// waitingBefore is the waiting gauge of the reading before the last.
 	waitingBefore float64
-	// still is for how long no figure has moved while requests ran.
-	still float64
+	progress      progress
+	refresh       refresh
 
 	// These are recent means, in tokens: a request's prompt, the part of it that no cache held, its output, and one stream's context.
 	prompt, uncached, output, length stat.EWMA
 	lastHitRatio                     float64
-	// prefillCost is the seconds that a prompt token takes, if knowsPrefill.
-	prefillCost  float64
-	knowsPrefill bool
+	// prefillCost is the seconds that a prompt token takes, if knowsPrefill. Unless it was seen with no queue, it is only a bound.
+	prefillCost                float64
+	knowsPrefill, seenUnqueued bool
 	// leastCost is the TTFT for each prompt token.
 	leastCost, leastPace least
 	pace                 float64
@@ -82,73 +83,101 @@ func (l *least) note(value, span float64) {
 
 // Next takes a reading, which must be later than the last. It gives nil where nothing is known of the time
 // between them: at the first, and after a restart or a gap. The interval is valid until the next call.
-func (m *Meter) Next(at time.Time, r *Reading) *Interval {
-	before, from, usualSpan := m.last, m.at, m.lastSpan
-	m.last, m.at = *r, at
+// Fresh is false for a reading that may only repeat the last, whose time the next interval then covers.
+func (m *Meter) Next(at time.Time, r *Reading) (interval *Interval, fresh bool) {
+	before, now, from := m.last, *r, m.at
+	sinceScrape := at.Sub(m.scrapedAt).Seconds()
+	gap := m.lastSpan > 0 && sinceScrape > gapRatio*m.lastSpan+1
+	m.scrapedAt = at
 	if before.Engine != r.Engine {
-		return nil
+		m.last, m.at = now, at
+		return nil, true
 	}
-	c := change{before: &before, now: r, span: at.Sub(from).Seconds()}
-	m.lastSpan = c.span
-	if !c.compare() || usualSpan > 0 && c.span > gapRatio*usualSpan+1 {
-		m.still = 0
-		m.waitingBefore = 0
-		m.sampler = sampler{usualUneven: m.sampler.usualUneven}
-		return nil
+	m.lastSpan = sinceScrape
+	c := change{before: &before, now: &now, span: at.Sub(from).Seconds()}
+	if !c.compare() || gap {
+		m.last, m.at = now, at
+		m.progress.still, m.waitingBefore = 0, 0
+		m.sampler = sampler{unevenness: m.sampler.unevenness}
+		return nil, true
 	}
-	m.interval = Interval{From: from, To: at, TTFTSeconds: c.increase[TTFTSum], TTFTCount: c.increase[TTFTCount]}
+	if m.refresh.repeats(&c) {
+		return nil, false
+	}
+	c.findHiddenQueue()
+	m.last, m.at = now, at
+	m.interval = Interval{From: from, To: at}
+	if c.timesPrefill() {
+		m.interval.TTFTSeconds, m.interval.TTFTCount = c.increase[TTFTSum], c.increase[TTFTCount]
+	}
 	m.measure(&c)
 	m.waitingBefore = before.Value(Waiting)
-	return &m.interval
+	return &m.interval, true
 }
 
 // Break says that the next reading does not follow on from the last.
 func (m *Meter) Break() { *m = Meter{lastSpan: m.lastSpan} }
 
+// Hung says that the engine hangs, so that the time of the requests which it holds says nothing of its pace.
+func (m *Meter) Hung() { m.progress.tainted = m.last.work() }
+
 func (m *Meter) measure(c *change) {
 	in, r := &m.interval, c.now
-	paused := m.still > 0 && m.still >= enoughSteps*m.pace && !c.before.mayLinger()
 	seconds, tokens := c.decoded()
-	if tokens > 0 {
-		m.pace = seconds / tokens
-		m.leastPace.note(m.pace, c.span)
-	}
 	ended := c.ended(tokens)
 	started := ended
 	if r.Has(TTFTCount) {
 		started = c.increase[TTFTCount]
 	}
+	// The gaps that end a pause are booked all at once, and say nothing of the load.
+	paused := m.progress.still > 0 && m.progress.still >= enoughSteps*m.pace && r.Has(Gaps) && c.before.lingers() == 0
+	hung := m.progress.booksHang(c, ended)
+	telling := !c.partial && !paused && !hung
+	if hung {
+		seconds = min(seconds, tokens*m.pace)
+	}
+	if tokens > 0 && !paused {
+		m.pace = seconds / tokens
+		m.leastPace.note(m.pace, c.span)
+	}
 	prefilled := m.prefilled(c, started, ended)
 	queued := m.queued(c, started, prefilled)
-	// The gaps that end a pause are booked all at once, and say nothing of the load.
-	telling := !c.partial && !paused
-	running, silence := m.follow(c)
+	inHand := m.sampler.promptsInHand(r)
+	prefillSeconds := m.prefillSeconds(c, prefilled)
+	m.progress.noteHonest(c.span, prefillSeconds/max(started, 1), seconds/max(ended, 1), ended)
 
-	in.Running, in.Waiting = running, r.Value(Waiting)
+	silence, stale := m.progress.follow(c, m.pace)
+	running, work, due := r.Value(Running), r.work(), m.progress.due(r, inHand)
+	if stale {
+		running, work, queued, due = 0, 0, 0, load.Due{}
+	}
+	in.Running, in.Waiting = running, work-running
 	if r.Has(Gaps) && telling {
 		in.Running = seconds / c.span
 	}
 	if r.Has(Ended) || r.Has(TTFTCount) {
 		in.Requests = ended + c.increase[Errors] + c.increase[Throttled]
 	}
-	arrived := max(started+r.Value(Waiting)-c.before.Value(Waiting), 0)
+	arrived := max(started+r.waiting()-c.before.waiting(), 0)
 	in.model[0] = load.ModelCensus{
-		Model: r.Model, Running: running, Queued: queued, InFlight: running + r.Value(Waiting), QueueUnknown: !r.Has(Waiting),
+		Model: r.Model, Running: running, Queued: queued, InFlight: work, QueueUnknown: !r.Has(Waiting), Due: due,
 		DecodeSeconds: seconds, DecodeTokens: tokens, QueueSeconds: c.increase[QueueSum], Started: c.increase[QueueCount],
 		Answered: ended, Failed: load.Failures{ServerError: c.increase[Errors], Throttled: c.increase[Throttled]},
 	}
+	if r.Value(AdaptersAt) > c.before.Value(AdaptersAt) {
+		in.model[0].Adapters = r.Adapters
+	}
+	if c.isPaceless(ended, tokens) && !hung {
+		in.model[0].Paceless, in.model[0].PacelessSeconds = ended, ended*c.increase[TTFTSum]/max(started, 1)
+	}
 	in.Census = load.Census{
-		At: in.To, Running: running, Context: running * m.length.Or(0), CacheShare: r.Value(CacheShare),
+		At: in.To, Running: running, Gauged: true, Context: running * m.length.Or(0), CacheShare: r.Value(CacheShare),
+		Silence: silence, Due: due, PrefillSeconds: prefillSeconds,
 		Arrived: arrived, ArrivedTokens: arrived * m.uncached.Or(0), Models: in.model[:],
 	}
 	// Clients that wait for their replies keep the number in flight the same.
-	if r.Value(Running)+r.Value(Waiting) == c.before.Value(Running)+c.before.Value(Waiting) && running > 0 {
+	if r.work() == c.before.work() && running > 0 {
 		in.Census.Chained = arrived
-	}
-	in.Census.Silence = silence
-	if silence.Seconds > 0 {
-		in.Census.Due = load.Due{Streams: running, Begun: running, Stalled: running}
-		in.model[0].Due = in.Census.Due
 	}
 
 	if !telling {
@@ -158,30 +187,8 @@ func (m *Meter) measure(c *change) {
 	in.Sample = m.sampler.next(c, stretch{
 		span: c.span, seconds: seconds, tokens: tokens, requests: ended, prefilled: prefilled,
 		prefillTime: m.prefillTime(c, prefilled), queuedTime: c.span * min(queued, 1), heldUp: m.heldUp(c, prefilled),
-	}, m.uncached.Or(0))
+	}, m.uncached.Or(0), inHand > 0)
 	in.Sample.Model = r.Model
 	in.Sample.At = in.To
 	in.Sample.Context = in.Sample.Streams * m.length.Or(0)
 }
-
-// follow gives the running gauge, unless it has outlasted its requests, and the time in which nothing has moved.
-func (m *Meter) follow(c *change) (running float64, silence load.Silence) {
-	r := c.now
-	moved := c.partial || c.increase != [figureCount]float64{} ||
-		r.Value(Running) != c.before.Value(Running) || r.Value(CacheShare) != c.before.Value(CacheShare)
-	m.still += c.span
-	if moved || r.Value(Running) == 0 || !r.Has(Gaps) {
-		m.still = 0
-	}
-	silence = load.Silence{Progressed: c.increase[Gaps]+c.increase[OutputTokens] > 0, Step: m.pace, Counted: true}
-	switch {
-	case !r.mayLinger():
-		silence.Seconds = m.still
-	case m.still > lingerSeconds:
-		return 0, silence
-	}
-	return r.Value(Running), silence
-}
-
-// mayLinger says whether the running gauge may stand for requests that have ended.
-func (r *Reading) mayLinger() bool { return r.Engine.gaugesLinger && r.Value(Waiting) == 0 }

@@ -21,7 +21,8 @@ func newMetering(t *testing.T) *metering { return &metering{t: t, now: time.Unix
 func (m *metering) after(seconds float64, page string) *Interval {
 	m.t.Helper()
 	m.now = m.now.Add(time.Duration(seconds * float64(time.Second)))
-	return m.meter.Next(m.now, &parse(m.t, page)[0])
+	interval, _ := m.meter.Next(m.now, &parse(m.t, page)[0])
+	return interval
 }
 
 // steady writes a page from lines of "name value", where a value of "+x" grows by x for each interval.
@@ -159,12 +160,17 @@ func TestSilence(t *testing.T) {
 		page             string
 		running, silence float64
 	}{
-		"vLLM is frozen":                      {steady(1, busy), 4, 20},
-		"SGLang's gauge lingers":              {"sglang:num_running_reqs 4\nsglang:inter_token_latency_seconds_count 9", 0, 0},
-		"SGLang is frozen with a queue":       {"sglang:num_running_reqs 4\nsglang:num_queue_reqs 1\nsglang:inter_token_latency_seconds_count 9", 4, 20},
-		"llama.cpp counts only at the ending": {"llamacpp:requests_processing 4\nllamacpp:tokens_predicted_total 9", 4, 0},
+		"vLLM is frozen":                       {steady(1, busy), 4, 20},
+		"SGLang's gauge lingers":               {"sglang:num_running_reqs 4\nsglang:inter_token_latency_seconds_count 9", 0, 0},
+		"SGLang is frozen with a queue":        {"sglang:num_running_reqs 4\nsglang:num_queue_reqs 1\nsglang:inter_token_latency_seconds_count 9", 4, 20},
+		"llama.cpp counts only at the ending":  {"llamacpp:requests_processing 4\nllamacpp:tokens_predicted_total 9", 4, 20},
+		"vLLM runs nothing, and requests wait": {"vllm:num_requests_running 0\nvllm:num_requests_waiting 3\nvllm:inter_token_latency_seconds_count 9", 0, 20},
+		"a page with gauges alone":             {"vllm:num_requests_running 4", 4, 0},
+		"TensorRT-LLM is frozen":               {"trtllm_num_requests_running 4\ntrtllm_kv_cache_utilization 0.02\ntrtllm_generation_tokens_total 9", 4, 20},
+		"TensorRT-LLM is idle":                 {"trtllm_num_requests_running 4\ntrtllm_kv_cache_utilization 0\ntrtllm_generation_tokens_total 9", 0, 0},
 	} {
 		m := newMetering(t)
+		m.meter.refresh.periods = []float64{10, 10, 10}
 		m.after(10, c.page)
 		m.after(10, c.page)
 		if got := m.after(10, c.page).Census; got.Running != c.running || got.Silence.Seconds != c.silence {
@@ -234,6 +240,7 @@ func TestStepsOfSecondsAreNoSampleAndComeWithTheSilence(t *testing.T) {
 		vllm:inter_token_latency_seconds_sum +3000; vllm:inter_token_latency_seconds_count +600`
 	m := newMetering(t)
 	m.after(30, steady(1, lines))
+	m.meter.refresh.periods = []float64{10, 10, 10}
 	for range 2 {
 		if in := m.after(30, steady(2, lines)); in.Sample.Tokens > 0 || in.Census.Silence.Step != 5 {
 			t.Errorf("%+v", in)

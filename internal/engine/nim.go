@@ -4,6 +4,7 @@ package engine
 // on its backend's own metrics is read as that backend.
 var NIM = &Engine{
 	Name: "NIM",
+	Note: "NIM may count a request whose client left as a failure.",
 	rules: []rule{
 		{name: "num_requests_running", figure: Running},
 		{name: "num_requests_waiting", figure: Waiting},
@@ -15,6 +16,7 @@ var NIM = &Engine{
 		{name: "time_to_first_token_seconds_sum", figure: TTFTSum},
 		{name: "time_to_first_token_seconds_count", figure: TTFTCount},
 		{name: "e2e_request_latency_seconds_count", figure: Ended},
+		{name: "request_failure_total", figure: Errors},
 	},
 	derive: gapsFromTPOT,
 }

@@ -13,11 +13,13 @@ type Series struct {
 	engine      *Engine
 	model, role string
 	figure      Figure
-	rank        uint8
+	rank        uint16
 	// copyOf is the same for series that repeat each other, and else empty.
 	copyOf string
 	// fixed stands in for the value, where the labels hold it.
 	fixed float64
+	// adapters is as in Reading.
+	adapters string
 }
 
 // Identify says what a series gives: nothing, or a figure or two.
@@ -31,8 +33,9 @@ func Identify(name string, of Labels) []Series {
 		if role := of["engine_type"]; role == "prefill" || role == "decode" {
 			s.role = role
 		}
-		if r.engine.copyOf != nil {
-			s.copyOf = r.engine.copyOf(of)
+		s.copyOf = r.copyOf(of)
+		if r.figure == AdaptersAt {
+			s.adapters = vllmAdapters(of)
 		}
 		if r.fromLabels != nil {
 			s.fixed = r.fromLabels(of)
@@ -43,6 +46,19 @@ func Identify(name string, of Labels) []Series {
 		found = append(found, s)
 	}
 	return found
+}
+
+// copyOf is as in Series.
+func (r rankedRule) copyOf(of Labels) string {
+	if r.repeated {
+		return r.name
+	}
+	if r.engine.copyOf != nil {
+		if scheduler := r.engine.copyOf(of); scheduler != "" {
+			return r.name + "/" + scheduler
+		}
+	}
+	return ""
 }
 
 // IdentifyNative says what the sum and the count of a native histogram give. They yield to a classic one of the same name.
@@ -101,7 +117,7 @@ func (p *Page) Take(readings []Reading) []Reading {
 
 // fill gives a reading its figures. A series that names no model is of the page's only one.
 func (p *Page) fill(r *Reading, onlyModel bool) {
-	var ranks [figureCount]uint8
+	var ranks [figureCount]uint16
 	var copies []pageValue
 	for _, v := range p.values {
 		f := v.figure
@@ -116,7 +132,10 @@ func (p *Page) fill(r *Reading, onlyModel bool) {
 			copies, added = beyondCopies(copies, v)
 		}
 		r.series[f]++
-		if f == CacheShare || f == CacheSize {
+		if f == AdaptersAt && v.value >= r.values[f] {
+			r.Adapters = v.adapters
+		}
+		if f == CacheShare || f == AdaptersAt {
 			r.values[f] = max(r.values[f], v.value)
 		} else {
 			r.values[f] += added

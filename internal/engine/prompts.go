@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
 // prefilled follows the sizes of requests, and gives the prompts that were computed.
@@ -72,16 +73,28 @@ func (m *Meter) prefillTime(c *change, prefilled load.Prompts) float64 {
 	if c.now.Has(PrefillSeconds) {
 		return c.increase[PrefillSeconds]
 	}
-	if !m.knowsPrefill {
+	if !m.knowsPrefill || !c.timesPrefill() {
 		return 0
 	}
 	// A prompt that hides within a step still takes some time, and 0 would stand for unknown.
 	return max(m.prefillCost, math.SmallestNonzeroFloat32) * prefilled.Tokens
 }
 
+// prefillSeconds is the time that the engine gave to prompts, or 0 where there is only a bound on it.
+func (m *Meter) prefillSeconds(c *change, prefilled load.Prompts) float64 {
+	switch up := &c.increase; {
+	case c.now.Has(PrefillSum):
+		// Prompts share the step that ends them. Each of the steps before it was full.
+		return stat.Clamp(up[PrefillSum]-m.pace*up[QueueCount], 0, c.span)
+	case c.now.Has(PrefillSeconds) || m.seenUnqueued:
+		return min(m.prefillTime(c, prefilled), c.span)
+	}
+	return 0
+}
+
 // heldUp is the TTFTs less what the same prompts take alone, for which the cheapest interval of late stands.
 func (m *Meter) heldUp(c *change, prefilled load.Prompts) float64 {
-	if !c.now.Has(TTFTSum) {
+	if !c.timesPrefill() {
 		return math.Inf(1)
 	}
 	if c.increase[TTFTCount] == 0 || prefilled.Tokens == 0 {
@@ -98,14 +111,12 @@ func (m *Meter) queued(c *change, started float64, prefilled load.Prompts) float
 	r := c.now
 	up := &c.increase
 	waiting := c.now.Value(Waiting)
-	beyondSteps := max(up[TTFTSum]-m.leastPace.value*up[TTFTCount], 0)
-	if up[TTFTCount] > 0 && prefilled.Tokens > 0 {
-		cost := beyondSteps / prefilled.Tokens
-		if waiting+c.before.Value(Waiting) == 0 || cost < m.prefillCost || !m.knowsPrefill {
-			m.prefillCost, m.knowsPrefill = cost, true
-		}
+	beyondSteps := 0.0
+	if c.timesPrefill() {
+		beyondSteps = max(up[TTFTSum]-m.leastPace.value*up[TTFTCount], 0)
+		m.notePrefillCost(c, beyondSteps, prefilled)
 	}
-	switch timesWaits := r.Has(TTFTSum) || r.Has(QueueSum); {
+	switch timesWaits := c.timesPrefill() || r.Has(QueueSum); {
 	case !timesWaits && c.before.Value(Waiting) == 0:
 		return 0
 	case !timesWaits || started == 0:
@@ -123,4 +134,16 @@ func (m *Meter) queued(c *change, started float64, prefilled load.Prompts) float
 		return waiting
 	}
 	return 0
+}
+
+// notePrefillCost takes the seconds that the interval's prompts waited for their first tokens, beyond a step each.
+func (m *Meter) notePrefillCost(c *change, seconds float64, prefilled load.Prompts) {
+	if c.increase[TTFTCount] == 0 || prefilled.Tokens == 0 {
+		return
+	}
+	cost, unqueued := seconds/prefilled.Tokens, c.now.waiting()+c.before.waiting() == 0
+	if unqueued || cost < m.prefillCost || !m.knowsPrefill {
+		m.prefillCost, m.knowsPrefill = cost, true
+	}
+	m.seenUnqueued = m.seenUnqueued || unqueued
 }

@@ -8,13 +8,19 @@ type Figure uint8
 // The gauges.
 const (
 	Running Figure = iota
+	// Waiting is the requests that wait for room, and Deferred those that wait for something else, such as a KV transfer.
 	Waiting
+	Deferred
+	// Scheduled is the batch, where Running also counts requests that wait.
+	Scheduled
 	// Paused is the requests that are preempted at present.
 	Paused
 	// CacheShare is the KV cache in use, from 0 to 1.
 	CacheShare
 	// CacheSize is the tokens that the KV cache can hold.
 	CacheSize
+	// AdaptersAt is the time at which Reading.Adapters was last true.
+	AdaptersAt
 	firstCounter
 )
 
@@ -27,7 +33,9 @@ const (
 	TPOTSum
 	TPOTCount
 	OutputTokens
-	// Steps counts the forward passes.
+	// DecodedTokens counts tokens as they are made, where Gaps may leave some out.
+	DecodedTokens
+	// Steps counts the forward passes, some of them several times.
 	Steps
 	// PromptTokens includes CachedTokens. PrefilledTokens is only those that were computed.
 	PromptTokens
@@ -38,6 +46,8 @@ const (
 	CacheQueries
 	// PrefillSeconds is the engine's time in prefill.
 	PrefillSeconds
+	// PrefillSum sums each request's time from its first step to its first token.
+	PrefillSum
 	TTFTSum
 	TTFTCount
 	QueueSum
@@ -59,6 +69,8 @@ type Reading struct {
 	Model  string
 	// Role is prefill or decode, where the engine says that it does only one of them.
 	Role string
+	// Adapters names the LoRA adapters that last ran, in order and joined by commas.
+	Adapters string
 
 	values [figureCount]float64
 	// series counts those that each value is made of; 0 for a figure that is missing.
@@ -75,6 +87,12 @@ func (r *Reading) Has(figure Figure) bool { return r.series[figure] > 0 }
 
 // Value is 0 for a figure that is missing.
 func (r *Reading) Value(figure Figure) float64 { return r.values[figure] }
+
+// waiting counts the requests that wait, for any reason.
+func (r *Reading) waiting() float64 { return r.values[Waiting] + r.values[Deferred] }
+
+// work counts the requests that the engine holds.
+func (r *Reading) work() float64 { return r.values[Running] + r.waiting() }
 
 // GivesPace says whether the reading has the counters that a pace takes.
 func (r *Reading) GivesPace() bool {

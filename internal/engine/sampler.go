@@ -12,8 +12,8 @@ const (
 	maxRoundingError = 0.02
 	// unevenRatio is how much more than usual the tokens may gather in the slow steps of an interval.
 	unevenRatio = 1.15
-	// unevenMemory is the intervals over which the usual unevenness is learned.
-	unevenMemory = 100
+	// unevenMemory is the intervals over which the usual unevenness is learned, unless it lasts for unevenRun in a row.
+	unevenMemory, unevenRun = 100, 3
 	// burstDeviations is how far above the mean a gauge may be, in standard deviations of Poisson traffic.
 	burstDeviations = 4
 	// chanceDeviations is the same for the streams that a few prompts happen to meet.
@@ -58,9 +58,8 @@ func (s *stretch) add(other stretch) {
 // sampler finds the load that a stretch of decoding met.
 type sampler struct {
 	// open gathers intervals until they have a pace.
-	open stretch
-	// usualUneven is how far this engine's mean of streams over time passes its mean over steps, as a ratio less 1.
-	usualUneven float64
+	open       stretch
+	unevenness unevenness
 	// gauge and gaugeSquared sum the running gauge over about the last duration, which is that of one request's decoding.
 	gauge, gaugeSquared, duration float64
 	lastStreams                   float64
@@ -69,13 +68,12 @@ type sampler struct {
 }
 
 // next adds an interval, and gives a sample with no Tokens if there is none to judge by.
-func (s *sampler) next(c *change, interval stretch, usualPrompt float64) load.Sample {
+func (s *sampler) next(c *change, interval stretch, usualPrompt float64, inHand bool) load.Sample {
 	r, open := c.now, &s.open
 	keep := math.Exp(-c.span / max(s.duration, c.span))
 	running := r.Value(Running)
 	s.gauge = keep*s.gauge + running
 	s.gaugeSquared = keep*s.gaugeSquared + running*running
-	inHand := s.hasPromptInHand(r)
 	if interval.tokens == 0 && interval.seconds == 0 && running == 0 {
 		return load.Sample{}
 	}
@@ -139,16 +137,16 @@ func (s *stretch) bunchedStalls(busyStreams float64) float64 {
 	return min(stallsPerWait*s.heldUp+chance, s.prefillTime*max(met-overTime, 0)) / overTime
 }
 
-// hasPromptInHand says whether a running request has had no token yet. A long prompt stalls streams well
+// promptsInHand counts the running requests that have had no token yet. A long prompt stalls streams well
 // before its first token counts it. Requests that are abandoned never count as ended, so
 // the least of the last few differences stands for none.
-func (s *sampler) hasPromptInHand(r *Reading) bool {
+func (s *sampler) promptsInHand(r *Reading) float64 {
 	if !r.Has(TTFTCount) || !r.Has(Ended) || r.Engine.decodeAtEnd {
-		return false
+		return 0
 	}
 	unstarted := r.Value(Running) - (r.Value(TTFTCount) - r.Value(Ended))
 	s.unstarted = append(slices.Delete(s.unstarted, 0, max(len(s.unstarted)-4*promptIntervals, 0)), unstarted)
-	return unstarted > slices.Min(s.unstarted)
+	return unstarted - slices.Min(s.unstarted)
 }
 
 // streamsOfInterval is the mean while the engine was busy. It is 0 if most tokens came from
@@ -160,10 +158,7 @@ func (s *sampler) streamsOfInterval(done *stretch, engines float64) float64 {
 		overSteps := done.gaps / done.steps
 		streams = max(streams, overSteps)
 		// Data-parallel engines each take their own steps.
-		uneven := max(overTime/overSteps/engines, 1)
-		unusual := uneven > unevenRatio*(1+s.usualUneven)
-		s.usualUneven += (uneven - 1 - s.usualUneven) / unevenMemory
-		if unusual {
+		if s.unevenness.note(max(overTime/overSteps/engines, 1)) {
 			return 0
 		}
 	}
@@ -171,6 +166,26 @@ func (s *sampler) streamsOfInterval(done *stretch, engines float64) float64 {
 		return 0
 	}
 	return streams
+}
+
+// unevenness follows how far an engine's mean of streams over time passes its mean over steps.
+type unevenness struct {
+	// usual is a ratio less 1, and run counts the intervals in a row that were far above it.
+	usual float64
+	run   int
+}
+
+// note says whether a ratio is that of a burst. One that lasts is not: each of several API servers counts the same step.
+func (u *unevenness) note(ratio float64) (burst bool) {
+	u.run++
+	if ratio <= unevenRatio*(1+u.usual) {
+		u.run = 0
+	}
+	u.usual += (ratio - 1 - u.usual) / unevenMemory
+	if u.run >= unevenRun {
+		u.usual, u.run = ratio-1, 0
+	}
+	return u.run > 0
 }
 
 func farAbove(streams, mean float64) bool { return streams > mean+burstDeviations*math.Sqrt(mean)+1 }

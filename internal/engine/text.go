@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
@@ -58,20 +59,26 @@ func ParsePage(text io.Reader) ([]Reading, error) {
 // wantedLines drops the histograms' buckets and all else that need not be parsed.
 func wantedLines(text io.Reader) (*bytes.Buffer, error) {
 	var wanted bytes.Buffer
+	var adapters latestLine
 	rules := rulesByName()
 	limited := &io.LimitedReader{R: text, N: maxPage + 1}
 	lines := bufio.NewScanner(limited)
 	lines.Buffer(nil, maxLine)
 	for lines.Scan() {
 		line := bytes.TrimSpace(lines.Bytes())
-		if end := bytes.IndexAny(line, "{ \t"); end > 0 && rules[string(line[:end])] != nil {
-			if wanted.Len()+len(line) > maxWanted {
-				return nil, fmt.Errorf("%w: the engine's own series take more than %d KiB", errHuge, maxWanted>>10)
-			}
+		end := max(bytes.IndexAny(line, "{ \t"), 0)
+		switch found := rules[string(line[:end])]; {
+		case found == nil:
+		case found[0].figure == AdaptersAt:
+			adapters.offer(line)
+		case wanted.Len()+len(line) > maxWanted:
+			return nil, fmt.Errorf("%w: the engine's own series take more than %d KiB", errHuge, maxWanted>>10)
+		default:
 			wanted.Write(line)
 			wanted.WriteByte('\n')
 		}
 	}
+	wanted.Write(adapters.line)
 	switch err := lines.Err(); {
 	case limited.N == 0:
 		return nil, errHugePage
@@ -79,5 +86,21 @@ func wantedLines(text io.Reader) (*bytes.Buffer, error) {
 		return nil, fmt.Errorf("%w: a line has more than %d MiB", errHuge, maxLine>>20)
 	default:
 		return &wanted, err
+	}
+}
+
+// latestLine keeps the set of adapters that ran last. vLLM never drops the others, so their number has no bound.
+type latestLine struct {
+	line []byte
+	at   float64
+}
+
+func (l *latestLine) offer(line []byte) {
+	fields := bytes.Fields(line[bytes.LastIndexByte(line, '}')+1:])
+	if len(fields) == 0 || bytes.Contains(line, []byte(`running_lora_adapters=""`)) {
+		return
+	}
+	if at, _ := strconv.ParseFloat(string(fields[0]), 64); at > l.at {
+		l.line, l.at = append(append(l.line[:0], line...), '\n'), at
 	}
 }

@@ -12,6 +12,7 @@ var TGI = &Engine{
 		{name: "tgi_request_generated_tokens_sum", figure: OutputTokens},
 		{name: "tgi_request_input_length_sum", figure: PromptTokens},
 		{name: "tgi_batch_inference_duration_sum", figure: PrefillSeconds, when: labelIs("method", "prefill")},
+		{name: "tgi_batch_inference_count", figure: Steps},
 		{name: "tgi_request_queue_duration_sum", figure: QueueSum},
 		{name: "tgi_request_queue_duration_count", figure: QueueCount},
 		{name: "tgi_request_generated_tokens_count", figure: Ended},

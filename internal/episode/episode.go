@@ -91,6 +91,8 @@ type Episode struct {
 	OtherModel string  `json:"other_model,omitempty"`
 	// Partial means that other traffic is known to reach the server, so that no cause is certain.
 	Partial bool `json:"partial_visibility,omitempty"`
+	// Pooled is as in a finding.
+	Pooled bool `json:"-"`
 
 	// Requests counts those that were in flight during the episode and have ended. Hurt is as in IsHurt.
 	Requests int64 `json:"requests"`

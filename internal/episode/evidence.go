@@ -26,10 +26,47 @@ func WordChanges(changes []verdict.Change, source Source) {
 	}
 }
 
+// unseen says what keeps a model from being called healthy.
+func unseen(f *verdict.Finding, source Source) string {
+	switch f.Unseen {
+	case verdict.NoOutput:
+		return "nothing has come out for " + seconds(f.Silence) + "; that is unusual, but too little to tell a hang from a long request"
+	case verdict.AdapterMix:
+		return "decode is slower than before, but LoRA adapters share this model's metrics, and a shift between them may explain it"
+	case verdict.UnexplainedQueue:
+		return "a queue of " + ui.Mean(f.Queued) + " stands behind " + streams(f.Streams) + ", and what it waits for cannot be seen"
+	case verdict.LateReplies:
+		return fmt.Sprintf("replies have come to take %s, against an objective of %s, and have no pace that could show why",
+			seconds(f.ReplyTime), seconds(f.Objective.TTFT.Seconds()))
+	case verdict.UncountedTokens:
+		return "events hold several tokens and replies give no usage, so the pace cannot be measured; --inject-usage asks for it"
+	case verdict.Untimed:
+	}
+	if source == Engine {
+		return "the latest requests have given no pace"
+	}
+	return "no recent reply could be timed, which takes a stream, or usage in the reply"
+}
+
+func paceless(f *verdict.Finding) string {
+	const text = "replies are too short to have a pace"
+	switch objective := f.Objective.TTFT.Seconds(); {
+	case f.ReplyTime == 0:
+		return text + ", and keep coming"
+	case f.ReplyTime > objective:
+		return fmt.Sprintf("%s, and take their usual %s, which misses the objective of %s", text, seconds(f.ReplyTime), seconds(objective))
+	}
+	return text + ", and take " + seconds(f.ReplyTime)
+}
+
 func calm(f *verdict.Finding, source Source) string {
 	switch p := f.Progress; {
+	case f.Paceless && f.State == verdict.Healthy:
+		return paceless(f)
+	case f.Unseen != "" && (f.Unseen != verdict.Untimed || !f.NoPace):
+		return unseen(f, source)
 	case f.NoPace:
-		return "the engine's metrics give no pace, so only its queue is judged, and none has lasted"
+		return "the engine's metrics give no pace, so only its progress, failures and queue are judged, and they show no trouble"
 	case f.State == verdict.Idle && source == Engine:
 		return "no pace to judge in the last " + seconds(f.IdleFor)
 	case f.State == verdict.Idle:
@@ -65,8 +102,15 @@ func symptom(f *verdict.Finding, source Source) string {
 		return "the engine's metrics page does not answer"
 	case f.State == verdict.Failing:
 		return failing(f)
+	case f.Backlog && f.Cause == verdict.Stalled:
+		return fmt.Sprintf("output has resumed after a hang of %s, and its backlog of %s is draining", seconds(f.Silence), ui.Mean(f.Queued))
+	case f.Backlog:
+		return "the trouble has passed, and its backlog of " + ui.Mean(f.Queued) + " is draining"
 	case f.Cause == verdict.Stalled:
-		return fmt.Sprintf("no token has come for %s on %s", seconds(f.Silence), streams(f.StalledStreams))
+		return fmt.Sprintf("nothing has come out for %s, with %s waiting", seconds(f.Silence), ui.Plural(int64(f.StalledStreams), "request"))
+	case f.Paceless && f.Cause == verdict.OwnQueue && f.ReplyTime > 0:
+		return fmt.Sprintf("%s requests are in flight, and replies take %s, of which about %s is a queue",
+			ui.Mean(f.InFlight), seconds(f.ReplyTime), seconds(f.Wait))
 	case f.Cause == verdict.OwnPace:
 		return fmt.Sprintf("a load of %s has pushed decode to %s a token, against an objective of %s",
 			streams(f.Streams), seconds(f.Pace), seconds(f.Objective.TPOT.Seconds()))
@@ -101,6 +145,9 @@ func slow(f *verdict.Finding) string {
 }
 
 func failing(f *verdict.Finding) string {
+	if f.Cause == verdict.Rejected {
+		return "the last " + ui.Plural(int64(f.Denied), "request") + " were all refused with 401, 402, 403 or 404"
+	}
 	failed := f.Failed.Total()
 	share := "requests fail"
 	switch {
@@ -111,7 +158,7 @@ func failing(f *verdict.Finding) string {
 	}
 	switch f.Cause {
 	case verdict.Throttled:
-		return share + ": the server refuses them with 429"
+		return share + ": the server refuses them as too many"
 	case verdict.Unreachable:
 		return share + ": the server cannot be reached, or gives no answer"
 	case verdict.Interrupted:
@@ -123,7 +170,7 @@ func failing(f *verdict.Finding) string {
 // attribution says what is known of the cause, and no more.
 func attribution(f *verdict.Finding, source Source) string {
 	switch {
-	case f.State == verdict.Failing:
+	case f.State == verdict.Failing || f.Cause == verdict.Stalled || f.Backlog:
 		return ""
 	case f.Partial && source != Engine:
 		return "; only part of the traffic passes here, so the cause is not known"
@@ -133,6 +180,8 @@ func attribution(f *verdict.Finding, source Source) string {
 		return "; it came with " + streams(f.OtherStreams) + " of " + otherModel(f.OtherModel) + " on the same server"
 	case f.State == verdict.Saturated || f.Cause == verdict.SlowerThanPeers || f.Cause == verdict.BelowPromise:
 		return ""
+	case f.Pooled:
+		return "; the frontend's load does not explain it: it has fewer workers, or slower ones"
 	case source == Engine:
 		return "; the engine's own load does not explain it: the GPU is shared, throttled or failing"
 	case f.Cause == verdict.ForeignQueue:

@@ -26,7 +26,7 @@ type reading struct {
 	cause                                             verdict.Cause
 	reference                                         verdict.Reference
 	otherModel                                        string
-	partial                                           bool
+	partial, pooled                                   bool
 	ratio, expected, streams, queued, wait, bypassing float64
 }
 
@@ -44,7 +44,7 @@ func (r *readings) add(now time.Time, seconds float64, step time.Duration, f *ve
 		r.recent = r.recent[1:]
 	}
 	r.recent = append(r.recent, reading{
-		at: now, seconds: seconds, cause: f.Cause, reference: f.Reference, otherModel: f.OtherModel, partial: f.Partial,
+		at: now, seconds: seconds, cause: f.Cause, reference: f.Reference, otherModel: f.OtherModel, partial: f.Partial, pooled: f.Pooled,
 		ratio: f.Ratio, expected: f.Expected, streams: f.Streams, queued: f.Queued, wait: f.Wait, bypassing: f.Bypassing,
 	})
 }
@@ -68,7 +68,7 @@ func (r *readings) fill(e *Episode) {
 	}
 	e.Cause = main.cause
 	e.OtherModel = main.otherModel
-	e.Partial = main.partial
+	e.Partial, e.Pooled = main.partial, main.pooled
 	e.Streams = all.streams.Or(0)
 	e.Queued = all.queued.Or(0)
 	e.Wait = all.wait.Or(0)

@@ -85,11 +85,14 @@ const (
 	slowPace harm = iota
 	longWait
 	failure
+	denial
 	harmCount
 )
 
 func harmOf(state verdict.State, cause verdict.Cause, slowdown float64) harm {
 	switch {
+	case cause == verdict.Rejected:
+		return denial
 	case state == verdict.Failing:
 		return failure
 	case cause == verdict.OwnQueue || cause == verdict.ForeignQueue:
@@ -145,10 +148,14 @@ func (t *Tally) add(rec *request.Record, hurt bool, examples int) {
 		Start: rec.Start.Time, RequestID: rec.RequestID, Ending: EndingOf(rec),
 		TTFT: request.Value(rec.TTFT), TPOT: request.Value(rec.TPOT), Duration: rec.Duration,
 	}
-	if rec.Failed() {
+	switch {
+	case rec.Failed():
 		t.addFailure(Failure{example.Ending, 1})
 		t.offer(failure, &example, examples)
-	} else if rec.Outcome != request.Rejected && !rec.Shed() {
+	case rec.Denied():
+		t.addFailure(Failure{example.Ending, 1})
+		t.offer(denial, &example, examples)
+	case rec.Outcome != request.Rejected && !rec.Shed():
 		t.offer(slowPace, &example, examples)
 		t.offer(longWait, &example, examples)
 	}
@@ -208,6 +215,12 @@ func (t *Tally) reset() {
 func (e *Episode) SetRequests(t *Tally) {
 	e.Requests, e.Hurt = t.requests, t.hurt
 	e.Failures = slices.Clone(t.failures)
+	if e.Cause == verdict.Rejected {
+		e.Hurt = min(e.Hurt+e.Failed(), e.Requests)
+	} else {
+		// Among good requests, these are their clients' own doing.
+		e.Failures = slices.DeleteFunc(e.Failures, func(f Failure) bool { return f.Outcome == request.Rejected })
+	}
 	slices.SortStableFunc(e.Failures, func(a, b Failure) int { return cmp.Compare(b.Requests, a.Requests) })
 	e.Examples = slices.Clone(t.worst[harmOf(e.State, e.Cause, e.SlowdownRatio)])
 }

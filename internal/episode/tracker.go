@@ -66,6 +66,7 @@ func (s *slice) overlaps(from, to time.Time) bool {
 type opened struct {
 	from  time.Time
 	state verdict.State
+	stall bool
 	// settled holds the requests of the slices that have scrolled off.
 	settled  Tally
 	readings readings
@@ -79,7 +80,7 @@ func (t *Tracker) Observe(now time.Time, f *verdict.Finding) {
 	if tr.seen.IsZero() {
 		t.unjudged = slices.DeleteFunc(t.unjudged, func(name string) bool { return name == model })
 	}
-	if tr.open != nil && tr.open.state != f.State {
+	if tr.open != nil && (tr.open.state != f.State || tr.open.stall != verdict.IsStall(f.Cause)) {
 		t.end(model, tr, cmp.Or(f.Recovered, f.Since, now), endedBy(f))
 	}
 	elapsed := now.Sub(tr.seen)
@@ -88,7 +89,7 @@ func (t *Tracker) Observe(now time.Time, f *verdict.Finding) {
 		return
 	}
 	if tr.open == nil {
-		tr.open = &opened{from: latest(cmp.Or(Began(f), now), tr.lastEnd), state: f.State}
+		tr.open = &opened{from: latest(cmp.Or(Began(f), now), tr.lastEnd), state: f.State, stall: verdict.IsStall(f.Cause)}
 		elapsed = 0
 	}
 	// A gap in the findings is no evidence, so no reading stands for more than a window.
@@ -99,13 +100,13 @@ func (t *Tracker) Observe(now time.Time, f *verdict.Finding) {
 func (t *Tracker) AddRecord(rec *request.Record) {
 	tr := t.track(rec.Model)
 	fared := fine
-	if rec.Failed() {
+	if rec.Failed() || rec.Denied() {
 		fared = failed
 	} else if IsHurt(rec, tr.finding.Objective, tr.finding.Expected) {
 		fared = hurt
 	}
 	// One example from each slice spreads an episode's examples over its time.
-	tr.sliceFor(fared, rec.Start.Time, rec.End()).add(rec, fared != fine, 1)
+	tr.sliceFor(fared, rec.Start.Time, rec.End()).add(rec, fared != fine && !rec.Denied(), 1)
 }
 
 // AddRequests counts requests that ended at about a time and of which nothing

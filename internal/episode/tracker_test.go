@@ -127,7 +127,7 @@ func TestARequestThatAStallHeldCountsThoughItEndsLater(t *testing.T) {
 	tracker.AddRecord(held)
 	tracker.AddRecord(reply(80, 0.02))
 	tracker.Observe(at(90), &healthy)
-	if e := (*ended)[0]; e.Summary != "Every stream stopped, for up to 50 s. It hurt 1 of 1 request." || e.Examples[0].RequestID != "id-5" {
+	if e := (*ended)[0]; e.Summary != "Nothing came out, for up to 50 s. It hurt 1 of 1 request." || e.Examples[0].RequestID != "id-5" {
 		t.Errorf("got %+v", e)
 	}
 }

@@ -13,7 +13,7 @@ import (
 // Word fills in Summary and Advice, which hold no time and not the model's name.
 func (e *Episode) Word(source Source) {
 	e.Summary = strings.TrimSpace(ui.Sentence(e.symptom(source)) + " " + ui.Sentence(e.harm()))
-	e.Advice = Advice(e.State, e.Cause, e.Partial, source)
+	e.Advice = Advice(&verdict.Finding{State: e.State, Cause: e.Cause, Partial: e.Partial, Pooled: e.Pooled}, source)
 }
 
 // Text tells a worded episode whole, in a zone.
@@ -63,7 +63,7 @@ func (e *Episode) symptom(source Source) string {
 	case e.State == verdict.Failing:
 		return failedHow(e.Cause)
 	case e.Cause == verdict.Stalled:
-		return "every stream stopped, for up to " + seconds(e.Silence)
+		return "nothing came out, for up to " + seconds(e.Silence)
 	case e.Cause == verdict.OwnPace && e.Pace > 0:
 		return "a load of " + streams(e.Streams) + " pushed decode past the objective, to " + seconds(e.Pace) + " a token"
 	case e.Cause == verdict.OwnPace:
@@ -115,6 +115,8 @@ func failedHow(cause verdict.Cause) string {
 		return "the server could not be reached, or gave no answer"
 	case verdict.Interrupted:
 		return "replies broke off before their end"
+	case verdict.Rejected:
+		return "the server refused the key or the model of every request"
 	}
 	return "the server answered with errors"
 }
@@ -180,17 +182,22 @@ func CauseName(cause verdict.Cause) string {
 }
 
 // Advice gives the move that fits a state and its cause, in whole sentences. A healthy server needs none.
-func Advice(state verdict.State, cause verdict.Cause, partial bool, source Source) string {
+func Advice(f *verdict.Finding, source Source) string {
+	state, cause := f.State, f.Cause
 	switch {
 	case state == verdict.Idle && source == Traffic:
 		return "With --probe.every, tokenpace keeps measuring while there is no traffic."
-	case state == verdict.Learning && source == Traffic:
+	case state == verdict.Learning && source == Traffic && f.Unseen == "":
 		return "There is no baseline yet. Keep the traffic coming."
 	case !IsTrouble(state):
 		return ""
 	case state == verdict.Failing:
 		return failingAdvice(cause, source)
-	case partial && source == Traffic && state == verdict.Contended:
+	case f.Backlog:
+		return "Wait for the queue to drain. More replicas would only shorten that."
+	case f.Pooled && cause == verdict.SlowDecode:
+		return "Count the frontend's workers, and watch their own pages to find a slow one."
+	case f.Partial && source == Traffic && state == verdict.Contended && cause != verdict.Stalled:
 		return "Check the rest of your traffic to this server first, then the GPU or the provider."
 	}
 	switch cause {
@@ -225,7 +232,12 @@ func move(source Source, check string) string {
 
 func failingAdvice(cause verdict.Cause, source Source) string {
 	switch cause {
+	case verdict.Rejected:
+		return "Check the API key, the account's credit, and that the model's name is still served."
 	case verdict.Throttled:
+		if source == Engine {
+			return "The engine is at its admission limit. Add replicas, send less, or raise that limit."
+		}
 		return "Send less or retry later, or ask for a higher rate limit or quota."
 	case verdict.Unreachable:
 		return "Check that the server is running, and that its address, port and scheme are right."

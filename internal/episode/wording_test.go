@@ -41,13 +41,13 @@ func TestEvidence(t *testing.T) {
 		{verdict.Contended, verdict.Bypass, Traffic, func(f *F) { f.Bypassing = 7.3 }, slow + around},
 		{verdict.Contended, verdict.Bypass, Traffic, func(f *F) { f.Bypassing, f.Ratio, f.QueuedShare, f.Wait = 7.3, 1, 0.5, 2 }, "50% of requests queue for 2 s with 8 streams running" + since + around},
 		{verdict.Contended, verdict.ForeignQueue, Traffic, func(f *F) { f.QueuedShare, f.Wait, f.Carried = 0.5, 2, 20 }, "50% of requests queue for 2 s with 8 streams running, where this server has run 20 without a queue" + since + unexplained + "less capacity than before"},
-		{verdict.Contended, verdict.Stalled, Traffic, func(f *F) { f.Silence, f.StalledStreams = 40, 6 }, "no token has come for 40 s on 6 streams" + since + unexplained + "slower hardware"},
+		{verdict.Contended, verdict.Stalled, Traffic, func(f *F) { f.Silence, f.StalledStreams = 40, 6 }, "nothing has come out for 40 s, with 6 requests waiting" + since},
 		{verdict.Saturated, verdict.OwnQueue, Traffic, func(f *F) { f.Queued = 32 }, "a queue of 32 waits behind 8 streams" + since},
 		{verdict.Saturated, verdict.OwnQueue, Traffic, func(f *F) { f.Queued, f.InFlight, f.Unstreamed = 32, 40, 38 },
 			"40 requests are in flight, more than the server runs at once; an estimated 32 wait behind 8 streams, which for unstreamed calls can be far off at first" + since},
 		{verdict.Saturated, verdict.OwnPace, Traffic, func(f *F) { f.Pace = 0.14 }, "a load of 8 streams has pushed decode to 140 ms a token, against an objective of 100 ms" + since},
 		{verdict.Saturated, verdict.OwnOtherModel, Traffic, func(f *F) { f.OtherModel, f.OtherStreams = "qwen", 6 }, slow + "; it came with 6 streams of qwen on the same server"},
-		{verdict.Failing, verdict.Throttled, Traffic, func(f *F) { f.Ended, f.Failed = 10, load.Failures{Throttled: 4} }, "40% of requests fail: the server refuses them with 429" + since},
+		{verdict.Failing, verdict.Throttled, Traffic, func(f *F) { f.Ended, f.Failed = 10, load.Failures{Throttled: 4} }, "40% of requests fail: the server refuses them as too many" + since},
 		{verdict.Failing, verdict.Unreachable, Traffic, func(f *F) { f.Ended, f.Failed = 3, load.Failures{Unreachable: 3} }, "every request fails: the server cannot be reached, or gives no answer" + since},
 		{verdict.Failing, verdict.Unreachable, Engine, nil, "the engine's metrics page does not answer" + since},
 	} {
@@ -80,11 +80,11 @@ func TestTheMoveFitsTheCause(t *testing.T) {
 		{verdict.Failing, verdict.Throttled, Probes, "quota", "replicas"},
 		{verdict.Failing, verdict.Unreachable, Traffic, "is running", "replicas"},
 	} {
-		if got := Advice(c.state, c.cause, false, c.source); !strings.Contains(got, c.want) || strings.Contains(got, c.not) {
+		if got := Advice(&verdict.Finding{State: c.state, Cause: c.cause}, c.source); !strings.Contains(got, c.want) || strings.Contains(got, c.not) {
 			t.Errorf("%s from source %d: %s", c.cause, c.source, got)
 		}
 	}
-	if got := Advice(verdict.Healthy, "", false, Traffic); got != "" {
+	if got := Advice(&verdict.Finding{State: verdict.Healthy}, Traffic); got != "" {
 		t.Errorf("a healthy server gets the advice %s", got)
 	}
 }

@@ -27,12 +27,8 @@ type hardware struct {
 	only string
 }
 
-func hardwareOf(instance, label string, r *engine.Reading) hardware {
-	h := hardware{label: label, engine: r.Engine.Name, role: r.Role, cacheSize: r.Value(engine.CacheSize)}
-	if r.Model == engine.UnknownModel && label == "" {
-		h.only = instance // nothing says that another runs the same model
-	}
-	return h
+func hardwareOf(label string, r *engine.Reading) hardware {
+	return hardware{label: label, engine: r.Engine.Name, role: r.Role, cacheSize: r.Value(engine.CacheSize)}
 }
 
 func (h hardware) matches(other hardware, tolerance float64) bool {
@@ -46,6 +42,7 @@ func (h hardware) replacedBy(other hardware) bool {
 	if h.cacheSize == 0 {
 		other.cacheSize = 0
 	}
+	other.only = h.only
 	return h.engine != "" && !h.matches(other, similarCache)
 }
 

@@ -22,6 +22,7 @@ type model struct {
 	// lacksPace means that requests have run without the counters for one.
 	// Several engines publish a counter only once it has counted.
 	lacksPace bool
+	pooled    bool
 
 	on    hardware
 	group *peerGroup
@@ -40,6 +41,9 @@ func newModel(r *Replica, name string) *model {
 // place puts the model among its peers. What it learned on other hardware says nothing of this.
 func (m *model) place(h hardware, at time.Time) {
 	h.cacheSize = cmp.Or(h.cacheSize, m.on.cacheSize)
+	if h.label == "" && (h.cacheSize == 0 || m.name == engine.UnknownModel) {
+		h.only = m.replica.instance // nothing says that another runs the same model on the same GPU
+	}
 	if m.group != nil && h == m.on {
 		return
 	}
@@ -55,7 +59,11 @@ func (m *model) place(h hardware, at time.Time) {
 
 // observe gives nil where nothing is known of the time since the last reading.
 func (m *model) observe(at time.Time, reading *engine.Reading) *engine.Interval {
-	interval := m.meter.Next(at, reading)
+	interval, fresh := m.meter.Next(at, reading)
+	if !fresh {
+		return nil
+	}
+	m.pooled = reading.Engine.Pooled
 	m.lacksPace = !reading.GivesPace() && (m.lacksPace || reading.Value(engine.Running) > 0)
 	if interval == nil {
 		m.detector.Gap(at)
@@ -65,6 +73,9 @@ func (m *model) observe(at time.Time, reading *engine.Reading) *engine.Interval 
 			m.detector.Compare(sample, m.peers)
 		}
 		m.detector.Census(&interval.Census)
+		if m.detector.Hangs() {
+			m.meter.Hung()
+		}
 	}
 	if !m.seen.IsZero() {
 		m.note(m.detector.Tick(at))
@@ -98,7 +109,9 @@ func (m *model) note(changes []verdict.Change) {
 }
 
 // complete adds to a finding what the detector does not know.
-func (m *model) complete(f *verdict.Finding) { f.Instance, f.NoPace = m.replica.instance, m.lacksPace }
+func (m *model) complete(f *verdict.Finding) {
+	f.Instance, f.NoPace, f.Pooled = m.replica.instance, m.lacksPace, m.pooled
+}
 
 func (m *model) finding() *verdict.Finding {
 	f := new(m.detector.Finding(m.name))

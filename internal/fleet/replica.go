@@ -46,21 +46,27 @@ func (r *Replica) Observe(scrape *engine.Scrape) {
 		if m == nil {
 			continue
 		}
-		m.place(hardwareOf(r.instance, scrape.Hardware, reading), scrape.At)
+		m.place(hardwareOf(scrape.Hardware, reading), scrape.At)
 		if scrape.Break {
 			m.meter.Break()
 		}
 		if interval := m.observe(scrape.At, reading); interval != nil && r.fleet.cfg.OnInterval != nil {
 			r.fleet.cfg.OnInterval(m.finding(), interval)
 		}
-		if m.lacksPace {
+		switch {
+		case m.detector.Paceless(m.name):
+			r.health.Detail = paceless
+		case m.lacksPace:
 			r.health.Detail = noPace
 		}
 	}
 }
 
-const noPace = "Its metrics have given no pace, so only its queue is judged. " +
-	"A pace takes a time per output token, and a count of those tokens."
+const (
+	noPace = "Its metrics have given no pace, so only its progress, failures and queue are judged. " +
+		"A pace takes a time per output token, and a count of those tokens."
+	paceless = "Its replies have one token or none, and so no pace. They are judged by progress, failures, the queue and --slo.ttft."
+)
 
 // Miss takes a scrape that failed.
 func (r *Replica) Miss(at time.Time, err error) {
@@ -168,6 +174,13 @@ func (r *Replica) Health() engine.Health {
 	r.fleet.mu.Lock()
 	defer r.fleet.mu.Unlock()
 	return r.health
+}
+
+// Unfit says whether a load balancer should send the replica nothing: it hangs, or cannot be reached.
+func (r *Replica) Unfit() bool {
+	r.fleet.mu.Lock()
+	defer r.fleet.mu.Unlock()
+	return r.health.Condition == engine.Down || slices.ContainsFunc(r.models, func(m *model) bool { return m.detector.Unfit() })
 }
 
 // Hardware names what the replica runs on: the same for those that are compared. It is empty while nothing is known.

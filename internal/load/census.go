@@ -17,7 +17,7 @@ func (t *Tracker) Census(at time.Time, c *Census) {
 	*c, t.arrivals = t.arrivals, Census{}
 
 	u.longestPrefill = 0
-	anyBlind, dueSince := t.countSeen(&c.Due)
+	anyBlind, dueSince := t.countSeen(c)
 	blindQueued := t.placeBlind(anyBlind)
 	t.ledger.release(now-t.tuning.SampleWindows*t.window, &t.values.Samples)
 
@@ -25,7 +25,7 @@ func (t *Tracker) Census(at time.Time, c *Census) {
 	c.Running = u.streams
 	c.Context = max(u.context, 0)
 	c.Bypassing = t.gauge.bypassing(now, t.window)
-	c.Silence = t.measureSilence(dueSince)
+	t.measureSilence(dueSince, &c.Silence)
 	t.waits.fill(&c.Due)
 	c.PrefillSeconds = u.total.prefills.seconds - t.prefilled
 	t.prefilled = u.total.prefills.seconds
@@ -52,7 +52,7 @@ func (t *Tracker) Census(at time.Time, c *Census) {
 
 // countSeen counts the requests that show what they do, and says whether there are others.
 // It also gives the start of the oldest from which output is due, or +Inf.
-func (t *Tracker) countSeen(due *Due) (anyBlind bool, dueSince float64) {
+func (t *Tracker) countSeen(c *Census) (anyBlind bool, dueSince float64) {
 	for _, m := range t.busy {
 		m.queue.head, m.queue.standing = nil, false
 	}
@@ -64,10 +64,13 @@ func (t *Tracker) countSeen(due *Due) (anyBlind bool, dueSince float64) {
 			streams = m.sizes.choices(r.asked)
 		}
 		stalled := m.judged && r.decoding && t.chargeStall(r)
-		if !r.unmeasured && !r.quiet {
+		if t.isDue(r) {
 			dueSince = min(dueSince, r.start)
-			due.add(r, streams, stalled)
-			m.census.Due.add(r, streams, stalled)
+			c.Due.add(r, stalled)
+			m.census.Due.add(r, stalled)
+			if !r.decoding {
+				c.Silence.Prefill = max(c.Silence.Prefill, t.longestPrefill(r))
+			}
 		}
 		if m.judged {
 			t.countJudged(r, streams)
@@ -100,7 +103,7 @@ func (t *Tracker) countJudged(r *Request, streams float64) {
 func (t *Tracker) chargeStall(r *Request) bool {
 	now, m := t.now(), r.model
 	r.metered = max(r.metered, t.starvedUntil)
-	excused := r.quiet || r.holding || r.coarse || r.detached
+	excused := r.quiet || r.holding || r.between || r.detached
 	if excused || now-max(r.mark.seconds, t.starvedUntil) < m.usual.Stall {
 		return false
 	}

@@ -31,6 +31,9 @@ func (t *Tracker) Engine(reading request.Gauges) {
 	g.exceeded.Fade(keep)
 	g.exceeded.Add(min(extra, 1), 1)
 	g.peak = t.inFlight
+	if reading.Progressed {
+		t.silence.progress(now)
+	}
 	g.at = now
 	g.running = reading.Running
 	g.waiting = reading.Waiting

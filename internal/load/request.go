@@ -226,8 +226,21 @@ func (t *Tracker) learnFromEnd(r *Request, rec *request.Record) {
 		}
 		return
 	}
+	if rec.Outcome == request.OK && t.isPaceless(rec) && r.start >= t.asideUntil {
+		r.model.census.Paceless++
+		r.model.census.PacelessSeconds += rec.Duration
+	}
 	waited, known := t.endWait(r, rec)
 	t.endStream(r, rec, waited, known)
+}
+
+// isPaceless says whether a reply has too few tokens to be timed, or none.
+func (t *Tracker) isPaceless(rec *request.Record) bool {
+	if !request.Generates(rec.Operation) {
+		return true
+	}
+	tokens := float64(request.Value(rec.OutputTokens)) / float64(max(rec.Choices, 1))
+	return rec.OutputTokens != nil && tokens <= t.tuning.SampleTokens && !rec.HiddenWork && !rec.Uncounted()
 }
 
 func (t *Tracker) unlink(r *Request) {

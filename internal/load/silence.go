@@ -7,70 +7,94 @@ import (
 	"github.com/tokenpace/tokenpace/internal/request"
 )
 
-// retriedWithin is how soon, in seconds, a request must follow one that was given up to carry its wait on.
-const retriedWithin = 30
+const (
+	// forgetWindows without any work end the wait of the requests that were given up.
+	forgetWindows = 5
+	// A request is lost once the upstream has served others through lostWindows of its silence, and twice the longest call.
+	lostWindows = 2
+)
 
 // silence follows the time since the upstream's last token or answer.
 type silence struct {
 	progressAt float64
 	progressed bool // since the last census
-	// givenUp counts the requests that were given up with no output since then.
-	// They waited from givenUpFrom, and the last of them until givenUpAt.
-	givenUp, givenUpFrom, givenUpAt float64
+	// givenUp counts the requests that were given up since then, while they waited for output.
+	givenUp float64
+	// waited is for how long any request has waited since then, up to the last census at which one did, at workAt.
+	waited, workAt float64
 }
 
-func (s *silence) progress(now float64) { *s = silence{progressAt: now, progressed: true} }
+func (s *silence) progress(now float64) { *s = silence{progressAt: now, progressed: true, workAt: now} }
+
+// Hung says that the upstream hangs, or works off the backlog of a hang. The time of the requests in flight then teaches nothing.
+func (t *Tracker) Hung() { t.asideUntil = t.now() }
 
 // endSilence notes what a request's end tells of the upstream's progress.
 func (t *Tracker) endSilence(r *Request, rec *request.Record) {
 	s := &t.silence
 	switch {
-	case r.unmeasured || rec.Shed():
+	case r.unmeasured:
 	case rec.Outcome == request.OK:
 		s.progress(t.now())
-		t.waits.add(rec)
-		r.model.waits.add(rec)
-	case rec.Outcome != request.Cancelled:
-		s.givenUp = 0
-	case r.decoding:
-	case s.givenUp == 0:
-		s.givenUp, s.givenUpFrom, s.givenUpAt = 1, r.start, t.now()
-	default:
+		longest := t.honestLength(r, rec)
+		t.waits.add(rec, longest)
+		r.model.waits.add(rec, longest)
+	case rec.Failed():
+		s.givenUp = 0 // the upstream fails, and is not silent
+	case rec.Outcome == request.Cancelled && !r.quiet && (!r.decoding || t.now()-r.mark.seconds >= r.model.usual.Stall):
 		s.givenUp++
-		s.givenUpFrom, s.givenUpAt = min(s.givenUpFrom, r.start), t.now()
 	}
+}
+
+// honestLength bounds the time of a request that lived through a hang by what its tokens explain.
+func (t *Tracker) honestLength(r *Request, rec *request.Record) float64 {
+	const margin = 2
+	u := &r.model.usual
+	if r.start >= t.asideUntil || u.Pace == 0 || rec.OutputTokens == nil {
+		return math.Inf(1)
+	}
+	return margin * (t.longestPrefill(r) + float64(*rec.OutputTokens)*u.Pace)
+}
+
+// longestPrefill is the time that a request's prompt takes if no cache holds it.
+func (t *Tracker) longestPrefill(r *Request) float64 {
+	return r.model.usual.prefill(r.mostUncached, t.tuning.SlowestPrefill*r.mostUncached)
+}
+
+// isDue says whether output is due from a request.
+func (t *Tracker) isDue(r *Request) bool {
+	passedOver := t.silence.progressAt - max(r.start, r.mark.seconds, t.asideUntil)
+	return !r.unmeasured && !r.quiet && passedOver <= max(lostWindows*t.window, 2*float64(t.waits.calls.seconds))
 }
 
 // measureSilence takes the start of the oldest request from which output is due, or +Inf.
-func (t *Tracker) measureSilence(dueSince float64) Silence {
-	s := &t.silence
-	from, until := dueSince, t.now()
-	if min(dueSince, t.now())-s.givenUpAt > retriedWithin {
+func (t *Tracker) measureSilence(dueSince float64, into *Silence) {
+	s, now := &t.silence, t.now()
+	from := min(max(dueSince, s.progressAt, t.starvedUntil), now)
+	if from-s.workAt > forgetWindows*t.window {
 		s.givenUp = 0
 	}
-	if s.givenUp > 0 {
-		from = min(from, s.givenUpFrom)
-		if math.IsInf(dueSince, 1) {
-			until = s.givenUpAt
-		}
+	s.waited += now - max(from, s.workAt)
+	if s.givenUp == 0 {
+		s.waited = now - from
 	}
-	measured := Silence{
-		Seconds:    max(until-max(from, s.progressAt, t.starvedUntil), 0),
-		Progressed: s.progressed, GivenUp: s.givenUp, Prefill: t.up.longestPrefill, Blind: t.up.blind > 0,
+	if from < now {
+		s.workAt = now
 	}
+	into.Seconds, into.Unbroken = max(s.waited, now-from), now-from
+	into.Progressed, into.GivenUp = s.progressed, s.givenUp
 	s.progressed = false
-	return measured
 }
 
-// add counts a request's streams.
-func (d *Due) add(r *Request, streams float64, stalled bool) {
+// add counts a request.
+func (d *Due) add(r *Request, stalled bool) {
 	if r.unstreamed {
-		d.Unstreamed += streams
+		d.Unstreamed++
 		return
 	}
-	d.Streams += streams
+	d.Streams++
 	if r.decoding {
-		d.Begun += streams
+		d.Begun++
 	}
 	if stalled {
 		d.Stalled++
@@ -80,13 +104,13 @@ func (d *Due) add(r *Request, streams float64, stalled bool) {
 // answeredWaits holds how long the latest requests that were answered went without output, and how long they took in all.
 type answeredWaits struct{ waits, calls longest }
 
-func (w *answeredWaits) add(rec *request.Record) {
+func (w *answeredWaits) add(rec *request.Record, atMost float64) {
 	wait := rec.Duration
 	if rec.TTFT != nil && !hidTokens(rec) {
 		wait = *rec.TTFT
 	}
-	w.waits.add(wait)
-	w.calls.add(rec.Duration)
+	w.waits.add(min(wait, atMost))
+	w.calls.add(min(rec.Duration, atMost))
 }
 
 func (w *answeredWaits) fill(d *Due) {

@@ -12,6 +12,8 @@ type sizes struct {
 	uncachedShare, tokensPerEvent stat.EWMA
 	// honoured is the share of the further choices asked for that came.
 	honoured stat.EWMA
+	// uncounted is the share of replies with no usage whose events held several tokens.
+	uncounted stat.EWMA
 	// reportsCache means that the server has named cached tokens.
 	reportsCache bool
 	replies      int
@@ -44,6 +46,9 @@ func (s *sizes) learn(r *Request, rec *request.Record, replies float64) {
 		s.reportsCache = s.reportsCache || request.Value(rec.CachedTokens) > 0
 	}
 	s.replies++
+	if r.decoding && rec.Outcome == request.OK && !rec.TimingDisturbed && !rec.HiddenWork && r.events > 0 {
+		s.uncounted.Vote(rec.Uncounted(), replies)
+	}
 	if r.asked > 1 && rec.Outcome == request.OK {
 		s.honoured.Update(stat.Clamp(float64(rec.Choices-1)/(r.asked-1), 0, 1), 1, replies)
 	}

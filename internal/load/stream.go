@@ -27,6 +27,8 @@ type stream struct {
 	quiet, holding bool
 	// coarse means that its outputs are spread evenly, and held that one of them hid tokens.
 	coarse, held bool
+	// between means that its last output was such a one, so that it has not stopped there.
+	between bool
 	// detached means that it has waited for its client, so the server may have finished it.
 	detached bool
 }
@@ -62,8 +64,9 @@ func (t *Tracker) Output(r *Request, o request.Output) {
 	t.up.context += tokens * r.running
 	r.events += o.Events
 	r.coarse, r.held = r.coarse || o.Coarse, r.held || o.Held
+	r.between = o.Coarse && !o.Stops
 
-	if o.Disturbed || o.Held || r.quiet || r.mark.seconds < t.starvedUntil {
+	if o.Disturbed || o.Held || r.quiet || r.mark.seconds < t.asideUntil {
 		r.piece.from.add(&r.mark, -1)
 		t.read(r, &r.mark)
 		r.piece.from.add(&r.mark, 1)
@@ -155,7 +158,7 @@ func (t *Tracker) endStream(r *Request, rec *request.Record, waited float64, kno
 	allAtOnce := !r.decoding || !shown && request.Value(rec.Decode) < tokens*m.usual.Pace/10+sameStep
 	whole := Sample{Tokens: tokens, Requests: 1, Blurred: waited > t.tuning.Late(m.usual.Pace) && r.blind}
 	switch {
-	case r.counted > 0 || shown || r.waiting == nil || rec.TimingDisturbed || r.start < t.starvedUntil:
+	case r.counted > 0 || shown || r.waiting == nil || rec.TimingDisturbed || r.start < t.asideUntil:
 	case rec.TPOT != nil:
 		whole.Source, whole.Seconds = FromRecord, tokens**rec.TPOT
 		t.sampleWhole(r, whole, false)
@@ -170,10 +173,12 @@ func (t *Tracker) endStream(r *Request, rec *request.Record, waited float64, kno
 	if timed && !r.probe {
 		m.timedAt = t.now()
 	}
-	m.ends.add(end{
-		at: t.now(), seconds: t.now() - r.start, waited: waited, waitHidden: !known && allAtOnce,
-		tokens: tokens, prompt: r.uncached, inFlight: float64(t.inFlight),
-	})
+	if r.start >= t.asideUntil {
+		m.ends.add(end{
+			at: t.now(), seconds: t.now() - r.start, waited: waited, waitHidden: !known && allAtOnce,
+			tokens: tokens, prompt: r.uncached, inFlight: float64(t.inFlight),
+		})
+	}
 }
 
 // sampleWhole makes a sample of a reply that showed no pace, with the load of its whole life.
@@ -202,6 +207,7 @@ func (t *Tracker) sample(r *Request, met *exposure, entry int, s Sample) bool {
 	s.BusyStreams = s.Streams + met.unsure/met.seconds
 	s.OtherModels = stat.Clamp((ran.Streams-ran.ModelStreams)/s.Streams, 0, 1)
 	s.Prefilled, s.PrefillTime = met.prefills.Prompts, met.prefills.seconds
+	s.Uncounted = m.sizes.uncounted.Or(0) > 0.5
 	s.QueuedShare = met.queued / met.seconds
 	s.Blurred = s.Blurred || met.blurred > met.seconds/2
 	if u.waiting.Tokens >= 1 {

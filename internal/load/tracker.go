@@ -26,6 +26,8 @@ type Tracker struct {
 	epoch time.Time
 	// starved is all the time so far in which the sidecar did not run.
 	starved, starvedUntil float64
+	// asideUntil is the end of the last time that teaches nothing: such a one, or a hang.
+	asideUntil float64
 
 	up upstream
 	// oldest and newest are the ends of the list of requests, which is in order of arrival.
@@ -135,7 +137,7 @@ func (t *Tracker) markBusy(m *model) {
 func (t *Tracker) Starved(from, to time.Time) {
 	now := t.advance(to)
 	t.starved += stat.Clamp(to.Sub(from).Seconds(), 0, now-t.starvedUntil)
-	t.starvedUntil = now
+	t.starvedUntil, t.asideUntil = now, now
 }
 
 // Drain gives the values seen since the last call, and takes spent ones to fill next.
@@ -190,6 +192,9 @@ func (c *ModelCensus) Count(rec *request.Record) {
 		c.Answered++
 	case rec.Outcome == request.Rejected:
 		c.Rejected++
+		if rec.Denied() {
+			c.Denied++
+		}
 	case rec.Outcome == request.Cancelled:
 		c.Cancelled++
 	case rec.Failed():

@@ -62,6 +62,8 @@ type Sample struct {
 	Unfinished, NextPrompt float64
 	// Blurred means that calls which show nothing were queued, so that the load is an estimate.
 	Blurred bool
+	// Uncounted means that Tokens counts events, which hold several tokens each.
+	Uncounted bool
 }
 
 // Pace is the time that one stream took for a token.
@@ -89,6 +91,8 @@ type Wait struct {
 	Behind Occupancy
 	// Beside is what is known to have run at its start, itself included, if it did not wait; else zero.
 	Beside Occupancy
+	// Mistaken is no wait, but the news that a stream which seemed to wait was working in silence. So may the others have been.
+	Mistaken bool
 }
 
 // FirstToken is how long a prompt took to the engine's first token, with none of ours ahead of it.
@@ -103,6 +107,8 @@ type Census struct {
 	At time.Time
 	// Running is the streams that the engine runs for us, for any model, whether or not they are shown as they come.
 	Running float64
+	// Gauged means that it is the engine's own count, which has the requests in prefill too.
+	Gauged bool
 	// Context is the tokens that they hold; 0 if unknown.
 	Context float64
 	// CacheShare is the share of the KV cache that is in use; 0 if unknown.
@@ -136,6 +142,8 @@ type ModelCensus struct {
 	// QueueUnknown means that nothing tells of a queue.
 	QueueUnknown bool
 	Due          Due
+	// Adapters names the LoRA adapters that have run under the model's name, joined by commas.
+	Adapters string
 
 	// The rest is since the census before.
 
@@ -145,7 +153,11 @@ type ModelCensus struct {
 	QueueSeconds, Started float64
 	// Answered counts the requests that ended well, Rejected those that got a 4xx, and Cancelled those whose client left.
 	Answered, Rejected, Cancelled float64
-	Failed                        Failures
+	// Denied counts those of the Rejected for which the key or the model was refused.
+	Denied float64
+	// Paceless counts those of the Answered that were too short to have a pace, and PacelessSeconds sums their times.
+	Paceless, PacelessSeconds float64
+	Failed                    Failures
 	// FailedAt is when the first of the Failed came; zero if unknown.
 	FailedAt time.Time
 }
@@ -153,20 +165,19 @@ type ModelCensus struct {
 // Silence is a time in which output was due and the upstream gave none, with what may explain it.
 // Whether that is a hang is for the verdict to say.
 type Silence struct {
-	Seconds float64
-	// Progressed means that a token or an answer has come since the census before.
+	// Seconds has the waits of requests that were given up too. Unbroken is the part that one still in flight has waited.
+	Seconds, Unbroken float64
+	// Progressed means that a token or an answer has come since the census before, or that the engine has counted some work.
 	Progressed bool
-	// GivenUp counts the requests whose clients left in that time, with no output.
+	// GivenUp counts the requests whose clients left in that time, while they waited for output.
 	GivenUp float64
 	// Prefill is the time that the longest waiting prompt needs, and Step that of the latest decode step; 0 if unknown.
 	Prefill, Step float64
-	// Blind means that calls run which show nothing, so that their prefills are not seen.
-	Blind bool
 	// Counted means that the engine counts each token as it makes it, so that none can be held back.
 	Counted bool
 }
 
-// Due counts the requests from which output is due. A stream that waits for its client is not one of them.
+// Due counts the requests from which output is due. A stream that waits for its client is not one of them, nor is one that was lost.
 type Due struct {
 	Streams, Unstreamed float64
 	// Begun counts the streams that have begun to answer, and Stalled those of them that have gone silent.

@@ -76,7 +76,7 @@ func (t *Tracker) reportWait(r *Request, started bool) {
 }
 
 func (t *Tracker) emitWait(r *Request, w Wait) {
-	if m := r.model; m.judged && r.start >= t.starvedUntil && (m.usual.Trusted || r.unstreamed) {
+	if m := r.model; m.judged && r.start >= t.asideUntil && (m.usual.Trusted || r.unstreamed) {
 		if r.vetoed || t.gauge.clear(t.now(), t.window) {
 			w.Seconds, w.Least = 0, 0
 		}
@@ -115,7 +115,7 @@ func (t *Tracker) noteStart(r *Request, o request.Output) {
 // endWait takes what a request's record tells of its wait, and gives the time in the queue if that is known.
 func (t *Tracker) endWait(r *Request, rec *request.Record) (waited float64, known bool) {
 	m, q := r.model, &r.model.queue
-	if r.disturbed || r.start < t.starvedUntil {
+	if r.disturbed || r.start < t.asideUntil {
 		return 0, false
 	}
 	if !r.decoding {
@@ -144,6 +144,9 @@ func (t *Tracker) endWait(r *Request, rec *request.Record) (waited float64, know
 
 	q.misled--
 	if r.overdue && !queued && !r.mayHold && !r.unstreamed && w.Least < r.wait.Least-t.tuning.Late(m.usual.Pace) {
+		if q.misled <= 0 && m.judged {
+			emit(&t.values.Waits, &Wait{Model: m.name, Mistaken: true})
+		}
 		q.misled, q.waited = t.tuning.HoldReplies, stat.EWMA{}
 	}
 	if known && r.blind {

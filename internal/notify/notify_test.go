@@ -106,7 +106,7 @@ func TestAnEpisodeIsPostedOnceItHasLastedAndAtItsEnd(t *testing.T) {
 		const summary = "Decode was 60% slower than this server's usual 20 ms a token, and 100% slower at the peak. It hurt 8 of 9 requests.\n"
 		for i, want := range []string{
 			"🔴 `llama` at `gpu-1:8000` is contended (slow decode), since Jan 1, 01:01 CET (1 min).\n" + summary +
-				episode.Advice(verdict.Contended, verdict.SlowDecode, false, episode.Traffic) + "\nRequests: `chatcmpl-1`",
+				episode.Advice(&verdict.Finding{State: verdict.Contended, Cause: verdict.SlowDecode}, episode.Traffic) + "\nRequests: `chatcmpl-1`",
 			"✅ Over: `llama` at `gpu-1:8000` was contended (slow decode), Jan 1, 01:01 to 01:06 CET (5 min).\n" + summary + "Requests: `chatcmpl-1`",
 		} {
 			if m := r.posts[i]; m.Text != want || m.Event != []Event{Started, Ended}[i] || m.Episode.Model != "llama" || m.Episode.Ongoing != (i == 0) {

@@ -29,6 +29,8 @@ type Estimator struct {
 
 // Request is the estimator's state for one request in flight.
 type Request struct {
+	// rough is as Rough gives it.
+	rough      bool
 	t0, last   float64 // last is the time of its latest output
 	opened     float64 // when its reply opened with no output, or 0
 	size       float64 // of the prompt in tokens, as far as known on arrival
@@ -223,6 +225,9 @@ func (e *Estimator) End(r *Request, at time.Time, rec *request.Record, transit t
 	}
 	return request.Span(min(seconds, wait)), true
 }
+
+// Rough says, after End, that the estimate is a guess: prompts and streams share no steps here, and the request had company.
+func (r *Request) Rough() bool { return r.rough }
 
 // endedWithLastOutput says whether the engine was done with a stream at its last
 // output. An end token that is counted but never streamed takes one more step.

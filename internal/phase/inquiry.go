@@ -25,6 +25,7 @@ func (q *inquiry) prefill() (seconds float64, ok bool) {
 	}
 	q.mendLateFirstToken()
 	q.noteFelt()
+	q.rough = (q.history[0].watched || q.ahead > 0) && (!q.server.oneEngine() || q.unfelt() || q.server.prefillsElsewhere())
 	switch {
 	case !q.server.oneEngine() || q.unfelt():
 		return q.fromCurve()
@@ -83,6 +84,7 @@ func (q *inquiry) mendLateFirstToken() {
 
 func (q *inquiry) noteFelt() {
 	if q.history[0].watched {
+		q.server.remote.vote(q.unfelt())
 		q.server.felt.vote(max(q.length(0), q.length(1)) > heavyRatio*q.pace)
 	}
 }

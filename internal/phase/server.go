@@ -7,7 +7,9 @@ type server struct {
 	// overtaken: did a later request get its first token in an earlier step?
 	overtaken poll
 	// felt: did the streams slow down before a first token?
-	felt      poll
+	felt poll
+	// remote: did a request wait for several steps that were no slower for it?
+	remote    poll
 	scheduler scheduler
 	// opensWithToken: did a reply's opening event come with the engine's first token, and not before?
 	opensWithToken poll
@@ -26,6 +28,9 @@ type server struct {
 func (s *server) oneEngine() bool {
 	return !s.lonelyStall.above(0.4) && (!s.overtaken.above(0.05) || s.felt.votes.Sum > 0.6*s.felt.votes.Weight)
 }
+
+// prefillsElsewhere says whether that is common, so that the shorter prompts, which show less, are prefilled elsewhere too.
+func (s *server) prefillsElsewhere() bool { return s.remote.above(0.2) }
 
 // noteGap takes a stream's gap and the one before, while other streams decode too.
 func (s *server) noteGap(gap, previous float64, t *timeline) {

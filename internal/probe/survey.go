@@ -202,8 +202,14 @@ func (row *Row) sumUp() {
 	row.InputTokens = of(func(r *request.Record) *float64 { return tokens(r.InputTokens) })
 	row.OutputTokens = of(func(r *request.Record) *float64 { return tokens(r.OutputTokens) })
 	row.TTFT = of(func(r *request.Record) *float64 { return r.TTFT })
-	row.Queue = of(func(r *request.Record) *float64 { return r.Queue })
-	row.Prefill = of(func(r *request.Record) *float64 { return r.Prefill })
+	row.Queue = of(func(r *request.Record) *float64 {
+		queue, _ := r.Split()
+		return queue
+	})
+	row.Prefill = of(func(r *request.Record) *float64 {
+		_, prefill := r.Split()
+		return prefill
+	})
 	row.TPOT = of(func(r *request.Record) *float64 { return r.TPOT })
 }
 

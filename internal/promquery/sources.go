@@ -124,8 +124,14 @@ func differing(set, other model.LabelSet) (names []string) {
 }
 
 func (c *Client) instanceOf(set model.LabelSet) string {
-	named := joinLabels(set, c.options.ReplicaLabels)
-	return cmp.Or(named, labels.Clean(string(cmp.Or(set["instance"], set["pod"], set["job"], "unnamed"))))
+	if named := joinLabels(set, c.options.ReplicaLabels); named != "" {
+		return named
+	}
+	target := labels.Clean(string(cmp.Or(set["instance"], set["pod"], set["job"], "unnamed")))
+	if replica := joinLabels(set, engine.ReplicaLabels()); replica != "" {
+		return target + "/" + replica
+	}
+	return target
 }
 
 func joinLabels(set model.LabelSet, names []string) string {

@@ -14,7 +14,7 @@ type entry struct {
 // which is far smaller than JSON and quicker to read, and then the label. It clears what no report uses.
 func appendEntry(buffer []byte, e *entry) ([]byte, error) {
 	e.TraceID, e.Labels, e.GapsMS = "", nil, nil
-	e.FirstAnswer, e.MaxGap, e.Jitter, e.Stalls = nil, nil, nil, nil
+	e.FirstAnswer, e.Jitter, e.Stalls = nil, nil, nil
 	e.StallTime, e.Fluidity, e.SlowdownRatio = nil, nil, nil
 	buffer, err := e.MarshalMsg(buffer)
 	return append(buffer, e.label...), err

@@ -172,7 +172,6 @@ func TestSortedEntriesKeepWhatIsUsed(t *testing.T) {
 		got, err := readEntry(kept)
 		want.TraceID, want.Labels, want.GapsMS = "", nil, nil
 		want.FirstAnswer = nil
-		want.MaxGap = nil
 		want.Jitter = nil
 		want.Stalls = nil
 		want.StallTime, want.Fluidity, want.SlowdownRatio = nil, nil, nil

@@ -133,8 +133,9 @@ func (t *tally) add(rec *request.Record) {
 func (t *tally) addFigures(rec *request.Record, minute int64) {
 	t.transit.Add(rec.Transit, minute)
 	t.modelLoad.Add(rec.ModelLoad, minute)
-	t.queue.Add(rec.Queue, minute)
-	t.prefill.Add(rec.Prefill, minute)
+	queue, prefill := rec.Split()
+	t.queue.Add(queue, minute)
+	t.prefill.Add(prefill, minute)
 	t.held.Add(rec.Held, minute)
 	if !rec.TimingDisturbed {
 		t.decode.Add(rec.Decode, minute)
@@ -148,7 +149,7 @@ func (t *tally) addFigures(rec *request.Record, minute int64) {
 			t.itl.Add(new((*rec.TTFT+*rec.Decode)*float64(max(rec.Choices, 1))/tokens), minute)
 		}
 	}
-	if rec.PhaseSource != "" {
+	if rec.PhaseSource != "" && !rec.PhasesRough {
 		t.group.PhaseSources[rec.PhaseSource]++
 	}
 	if rec.TokenSource != "" {

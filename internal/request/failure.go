@@ -1,5 +1,7 @@
 package request
 
+import "net/http"
+
 // Values of Record.ProxyError.
 const (
 	ProxyUnreachable = "unreachable"
@@ -41,6 +43,11 @@ func (r *Record) Failure() Failure {
 
 // Failed says whether the server failed the request.
 func (r *Record) Failed() bool { return r.Failure() != NoFailure }
+
+// Denied says whether the server refused the request's key, account or model, which it may do for every client at once.
+func (r *Record) Denied() bool {
+	return r.Outcome == Rejected && r.Status >= http.StatusUnauthorized && r.Status <= http.StatusNotFound
+}
 
 // Shed says whether the sidecar refused the request, so that the server never saw it.
 func (r *Record) Shed() bool { return r.ProxyError == ProxyOverloaded }

@@ -39,6 +39,8 @@ type Output struct {
 	// Coarse means that At is no event's arrival time: the Output sums up to a
 	// second of a stream, as when a log has no gaps and decode is spread evenly.
 	Coarse bool
+	// Stops means that a Coarse stream is known to give nothing more for a while.
+	Stops bool
 	// Disturbed means that a slow client or a starved sidecar held the stream
 	// up, so the time since the previous Output says nothing of the server.
 	// It says nothing of the Outputs that follow.
@@ -74,4 +76,6 @@ type Gauges struct {
 	At      time.Time
 	Running float64
 	Waiting float64
+	// Progressed means that the engine has counted some work since the reading before.
+	Progressed bool
 }

@@ -136,6 +136,8 @@ type Record struct {
 	// nothing was held, and also where there is no telling: see FirstToken.
 	Held        *float64 `json:"held_seconds,omitempty"`
 	PhaseSource string   `json:"phase_source,omitempty"`
+	// PhasesRough marks an estimate for a server whose streams do not show its prefills. No statistic takes it in.
+	PhasesRough bool `json:"phases_rough,omitempty"`
 
 	// GapsMS are the first choice's gaps from t1 on, without those that were disturbed.
 	GapsMS []float64 `json:"gaps_ms,omitempty" msg:",allownil"`
@@ -160,6 +162,19 @@ func (r *Record) FirstToken() (seconds float64, known bool) {
 		return 0, false
 	}
 	return max(0, *r.TTFT-Value(r.Held)), true
+}
+
+// Uncounted says that a reply had no usage, and that its events could not be taken for tokens: it has several, and no TPOT.
+func (r *Record) Uncounted() bool {
+	return r.TokenSource == TokensFromEvents && r.TPOT == nil && Value(r.OutputTokens) > 1
+}
+
+// Split gives the time in the queue and in prefill, or nil where there is no more than a rough estimate.
+func (r *Record) Split() (queue, prefill *float64) {
+	if r.PhasesRough {
+		return nil, nil
+	}
+	return r.Queue, r.Prefill
 }
 
 // End is when the request ended.

@@ -9,8 +9,8 @@ import (
 // MarshalMsg implements msgp.Marshaler
 func (z *Record) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 45
-	o = append(o, 0xdc, 0x0, 0x2d)
+	// array header, size 46
+	o = append(o, 0xdc, 0x0, 0x2e)
 	o = msgp.AppendInt(o, z.V)
 	o = msgp.AppendInt64(o, Time.UnixNano(z.Start))
 	o = msgp.AppendString(o, z.Model)
@@ -139,6 +139,7 @@ func (z *Record) MarshalMsg(b []byte) (o []byte, err error) {
 		o = msgp.AppendFloat64(o, *z.Held)
 	}
 	o = msgp.AppendString(o, z.PhaseSource)
+	o = msgp.AppendBool(o, z.PhasesRough)
 	if z.GapsMS == nil { // allownil: if nil
 		o = msgp.AppendNil(o)
 	} else {
@@ -158,8 +159,8 @@ func (z *Record) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 45 {
-		err = msgp.ArrayError{Wanted: 45, Got: zb0001}
+	if zb0001 != 46 {
+		err = msgp.ArrayError{Wanted: 46, Got: zb0001}
 		return
 	}
 	z.V, bts, err = msgp.ReadIntBytes(bts)
@@ -628,6 +629,11 @@ func (z *Record) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err, "PhaseSource")
 		return
 	}
+	z.PhasesRough, bts, err = msgp.ReadBoolBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err, "PhasesRough")
+		return
+	}
 	if msgp.IsNil(bts) {
 		bts = bts[1:]
 		z.GapsMS = nil
@@ -763,6 +769,6 @@ func (z *Record) Msgsize() (s int) {
 	} else {
 		s += msgp.Float64Size
 	}
-	s += msgp.StringPrefixSize + len(z.PhaseSource) + msgp.ArrayHeaderSize + (len(z.GapsMS) * (msgp.Float64Size))
+	s += msgp.StringPrefixSize + len(z.PhaseSource) + msgp.BoolSize + msgp.ArrayHeaderSize + (len(z.GapsMS) * (msgp.Float64Size))
 	return
 }

@@ -147,6 +147,8 @@ func (d *decoder) field() {
 		r.RequestBytes = d.count()
 	case "output_events":
 		r.OutputEvents = d.count()
+	case "phases_rough":
+		r.PhasesRough = d.flag()
 	case "hidden_work":
 		r.HiddenWork = d.flag()
 	case "ttft_seconds":

@@ -24,7 +24,7 @@ func TestFormat1DecodesAsItWasWritten(t *testing.T) {
 
 func TestDecodeKnowsEveryFieldOfTheRecord(t *testing.T) {
 	_, lines := fixture(t)
-	const optional = `{"baseline_id":"v2","proxy_error":"no_reply","tpot_source":"server","held_seconds":0.1,`
+	const optional = `{"baseline_id":"v2","proxy_error":"no_reply","tpot_source":"server","held_seconds":0.1,"phases_rough":true,`
 	rec, err := Decode(optional + lines[1][1:])
 	if err != nil {
 		t.Fatal(err)

@@ -23,7 +23,11 @@ type playback struct {
 	gapsLeft       float64
 	tokensPerEvent float64
 	// shown is t1 while it is still to come, after a first token that was held; else 0.
-	shown   int64
+	shown int64
+	// pause is a silence that is still to be played, of which the log has only the length; 0 for none.
+	pause int64
+	// untimed means that the silence may have been work, so that nothing tells how the tokens divide.
+	untimed bool
 	started bool
 }
 
@@ -34,6 +38,7 @@ func newPlayback(rec *request.Record, flight *verdict.Flight, stretch int64) *pl
 	}
 	p.due = rec.Start.UnixNano() + int64(request.Span(*rec.TTFT))
 	p.lastToken = p.due + int64(request.Span(request.Value(rec.Decode)))
+	p.findPause()
 	p.shape()
 	_, known := rec.FirstToken()
 	p.pending = request.Output{Events: 1, Tokens: p.tokensPerEvent, Held: !known}
@@ -44,6 +49,16 @@ func newPlayback(rec *request.Record, flight *verdict.Flight, stretch int64) *pl
 	p.pending.At = instant(p.due)
 	p.pending.Holding = p.shown > 0 || rec.HiddenWork
 	return p
+}
+
+// findPause keeps a long gap whole. Spread over the reply, a hang would be a slow pace. The log does
+// not say when it came, so it comes first: no stream then stands still after a hang has ended.
+func (p *playback) findPause() {
+	const leastStretches = 2
+	gap, decode := int64(request.Span(request.Value(p.rec.MaxGap))), p.lastToken-p.due
+	if gap > leastStretches*p.stretch && gap <= decode && !p.rec.TimingDisturbed {
+		p.pause, p.untimed = gap, p.rec.HiddenWork
+	}
 }
 
 // shape finds the gaps of the first choice from t1 on, and the tokens in each, or 0 tokens if unknown.
@@ -80,7 +95,7 @@ func (p *playback) play() bool {
 	}
 	p.flight.Output(p.pending)
 
-	next := request.Output{Disturbed: p.rec.TimingDisturbed && p.rec.TPOT == nil, Holding: p.rec.HiddenWork}
+	next := request.Output{Disturbed: p.rec.TimingDisturbed && p.rec.TPOT == nil, Holding: p.rec.HiddenWork, Held: p.untimed}
 	var at int64
 	switch {
 	case p.shown > 0:
@@ -88,12 +103,15 @@ func (p *playback) play() bool {
 		p.gapsLeft++
 	case len(p.gaps) > 0:
 		at, next.Events = p.due+int64(request.Span(p.gaps[0]/1000)), 1
-		p.gaps = p.gaps[1:]
+		p.gaps, p.pause = p.gaps[1:], 0
+	case p.pause > 0:
+		at, next.Events, next.Coarse = min(p.due+p.pause, p.lastToken), 1, true
+		p.pause = 0
 	case p.gapsLeft > 0 && p.lastToken > p.due:
 		// Stop just short of a tick, so that the stretch is whole when it is judged.
 		at = min(nextMultiple(p.due+1, p.stretch)-1, p.lastToken)
 		next.Events = p.gapsLeft * float64(at-p.due) / float64(p.lastToken-p.due)
-		next.Coarse = true
+		next.Coarse, next.Stops = true, at == p.lastToken
 	default:
 		// A reply that has said all is not stalled, however late it ends.
 		at = p.rec.End().UnixNano()

@@ -18,7 +18,7 @@ func AppendWithPhases(out []byte, object string, rec *request.Record) []byte {
 	}
 	for key, value := range gjson.Parse(object).ForEach {
 		switch key.Str {
-		case "transit_seconds", "model_load_seconds", "queue_seconds", "prefill_seconds", "held_seconds", "phase_source":
+		case "transit_seconds", "model_load_seconds", "queue_seconds", "prefill_seconds", "held_seconds", "phase_source", "phases_rough":
 		default:
 			out = fmt.Appendf(out, "%s:%s,", key.Raw, value.Raw)
 		}
@@ -39,6 +39,9 @@ func AppendWithPhases(out []byte, object string, rec *request.Record) []byte {
 	}
 	if rec.PhaseSource != "" {
 		out = append(strconv.AppendQuote(append(out, `"phase_source":`...), rec.PhaseSource), ',')
+	}
+	if rec.PhasesRough {
+		out = append(out, `"phases_rough":true,`...)
 	}
 	out[len(out)-1] = '}'
 	return out

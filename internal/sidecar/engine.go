@@ -1,10 +1,7 @@
 package sidecar
 
 import (
-	"cmp"
 	"context"
-	"math"
-	"time"
 
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/request"
@@ -26,9 +23,7 @@ func (s *Sidecar) followEngine(ctx context.Context) {
 		reading, err := s.engine.Read(ctx)
 		s.WarnIf("cannot read --upstream.metrics-url", err)
 		if err == nil {
-			// An engine without a waiting gauge must not read as one with no queue.
-			waiting := cmp.Or(reading.Waiting, new(math.NaN()))
-			s.pipeline.Engine(request.Gauges{At: time.Now(), Running: *reading.Running, Waiting: *waiting})
+			s.pipeline.Engine(reading)
 		}
 		notice.show(s)
 	}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/tokenpace/tokenpace/exporter"
 	"github.com/tokenpace/tokenpace/internal/daemon"
@@ -59,12 +60,17 @@ func (s *Sidecar) openTarget() error {
 		s.Metrics.ForgetModel(model)
 	}
 	s.pipeline = verdict.NewPipeline(cfg)
-	t := daemon.Target{Judge: s.pipeline}
+	t := daemon.Target{Judge: s.pipeline, Unfit: s.unfit}
 	if page := s.options.EngineMetrics; page != nil {
 		s.engine = engine.NewReader(page, s.options.UpstreamTLS)
 		t.Health = s.engine.Health
 	}
 	return s.AddTarget(t)
+}
+
+// unfit forgets a failure to connect after the same pause that earns a hung engine its trial.
+func (s *Sidecar) unfit() bool {
+	return s.pipeline.Unfit() || s.Board.UnreachableSince(time.Now().Add(-s.pipeline.TrialPause()))
 }
 
 func (s *Sidecar) openRequestLog() (err error) {

@@ -46,6 +46,8 @@ type Config struct {
 	ModelPace map[string]float64
 	// Slowdown, if set, multiplies the time of each step that starts at the given time.
 	Slowdown func(at time.Duration) float64
+	// Frozen is a time in which the engine hangs: a step that would end within it ends with it.
+	Frozen [2]time.Duration
 	// HeldSlots, if set, is the number of Slots taken by a tenant that costs no step time.
 	HeldSlots func(at time.Duration) int
 

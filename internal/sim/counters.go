@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"strings"
 	"time"
 )
@@ -20,6 +21,9 @@ type Gauges struct {
 	// KVUsage is the share of KVTokens in use. An engine with no limit gives a nominal size.
 	KVUsage  float64
 	KVTokens int
+	// Adapters names the models with a Config.ModelPace that last ran, at AdaptersAt, in order and joined by commas.
+	Adapters   string
+	AdaptersAt time.Duration
 }
 
 // Totals count from the start, at the moments when vLLM counts them.
@@ -76,8 +80,21 @@ func (c *Cluster) Counters(engine int) Counters {
 	const nominalKVTokens = 8 << 20
 	size := min(e.cfg.KVTokens, nominalKVTokens)
 	return Counters{
-		Gauges{c.Running(engine), len(e.waiting) + len(e.remote), min(1, float64(e.usedKV())/float64(size)), size},
+		Gauges{c.Running(engine), len(e.waiting) + len(e.remote), min(1, float64(e.usedKV())/float64(size)), size, e.adapters, e.adaptersAt},
 		e.totals,
+	}
+}
+
+func (e *engine) noteAdapters(now time.Duration) {
+	var names []string
+	for _, j := range e.running {
+		if _, isAdapter := e.cfg.ModelPace[j.Model]; isAdapter {
+			names = append(names, j.Model)
+		}
+	}
+	if len(names) > 0 {
+		slices.Sort(names)
+		e.adapters, e.adaptersAt = strings.Join(slices.Compact(names), ","), now
 	}
 }
 

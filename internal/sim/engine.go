@@ -33,7 +33,9 @@ type engine struct {
 	start, end time.Duration
 	justEnded  int // requests that the last step finished
 
-	totals Totals
+	totals     Totals
+	adapters   string
+	adaptersAt time.Duration
 }
 
 func newEngine(cfg Config, index int, observer Observer) *engine {
@@ -131,6 +133,9 @@ func (e *engine) plan(now, horizon time.Duration) {
 	}
 	admitted := !preempted && e.admit(now, budget, freeKV, &w)
 
+	if e.cfg.ModelPace != nil {
+		e.noteAdapters(now)
+	}
 	e.start = now
 	e.steps = 1
 	e.decoding = e.cfg.Prefill != Whole || w.prompt == 0
@@ -150,6 +155,9 @@ func (e *engine) plan(now, horizon time.Duration) {
 		e.steps = e.identicalSteps(min(horizon, nextReady, nextTick(now, time.Second))-now, step*e.slowdown(now), freeKV)
 	}
 	e.end = now + max(1, span(step*float64(e.steps)*e.speed(now, e.steps)))
+	if e.end > e.cfg.Frozen[0] {
+		e.end = max(e.end, e.cfg.Frozen[1])
+	}
 }
 
 // preempt makes room for the next tokens, and gives the room that is left.

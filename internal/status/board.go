@@ -129,6 +129,13 @@ func (b *Board) UpstreamFailed(at time.Time, unreachable bool, reason string) {
 	b.upstream.failed(at, unreachable, reason)
 }
 
+// UnreachableSince says whether the latest news of the upstream is that it cannot be reached, and came after a time.
+func (b *Board) UnreachableSince(at time.Time) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.upstream.down() && b.upstream.lastFailure.After(at)
+}
+
 // SetActivity notes the requests in flight, by model, for the ticks that follow. The board keeps the map.
 func (b *Board) SetActivity(byModel map[string]Activity) {
 	b.mu.Lock()

@@ -125,9 +125,10 @@ func (h *history) append(b bin) {
 
 // splitWait divides the wait for the first output into its parts.
 func splitWait(rec *request.Record) [partCount]float64 {
+	queue, prefill := rec.Split()
 	parts := [partCount]float64{
 		partTransit: request.Value(rec.Transit), partModelLoad: request.Value(rec.ModelLoad),
-		partQueue: request.Value(rec.Queue), partPrefill: request.Value(rec.Prefill), partHeld: request.Value(rec.Held),
+		partQueue: request.Value(queue), partPrefill: request.Value(prefill), partHeld: request.Value(rec.Held),
 	}
 	rest := wait(rec)
 	for _, seconds := range parts {

@@ -109,7 +109,7 @@ func detach(r *request.Record) *request.Record {
 		InputTokens: clone(r.InputTokens), OutputTokens: clone(r.OutputTokens), TokenSource: r.TokenSource, HiddenWork: r.HiddenWork,
 		TTFT: clone(r.TTFT), Decode: clone(r.Decode), Duration: r.Duration, TPOT: clone(r.TPOT), TPOTSource: r.TPOTSource,
 		Transit: clone(r.Transit), ModelLoad: clone(r.ModelLoad), Queue: clone(r.Queue), Prefill: clone(r.Prefill), Held: clone(r.Held),
-		PhaseSource: r.PhaseSource,
+		PhaseSource: r.PhaseSource, PhasesRough: r.PhasesRough,
 	}
 }
 

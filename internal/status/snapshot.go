@@ -59,7 +59,7 @@ func (b *Board) Snapshot() Snapshot {
 		m, source := &statuses[i], b.info.Source()
 		s.Models[i] = Model{
 			Status: *m, Evidence: episode.Evidence(&m.Finding, source, m.Since.Location()),
-			Advice: episode.Advice(m.State, m.Cause, m.Finding.Partial, source), CapacityText: episode.Capacity(m, 0),
+			Advice: episode.Advice(&m.Finding, source), CapacityText: episode.Capacity(m, 0),
 		}
 	}
 	s.Episodes = b.episodes.List()

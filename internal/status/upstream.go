@@ -62,6 +62,12 @@ func (u *upstreamWatch) addRecord(rec *request.Record) {
 	}
 }
 
+// down takes one refused connection for proof, but not one that broke: a server may close an idle one at any time.
+func (u *upstreamWatch) down() bool {
+	const severalReplies = 3
+	return !u.firstFailure.IsZero() && (u.unreachable || u.failures >= severalReplies)
+}
+
 func (u *upstreamWatch) clearFailures() { u.firstFailure, u.failures = time.Time{}, 0 }
 
 func (u *upstreamWatch) tick(now time.Time, inFlight Activity) {

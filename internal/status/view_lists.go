@@ -66,7 +66,7 @@ func (v *view) requestRows(records []*request.Record) (rows []requestRow) {
 			Clock: v.Clock(rec.Start.Time), Bar: ui.Strip(stripParts(rec), longest),
 			ShowModel: v.ListsMany() || v.Shown != nil && rec.Model != v.Shown.key.model,
 		}
-		if rec.Queue == nil {
+		if rec.Queue == nil || rec.PhasesRough {
 			row.Waited = rec.TTFT
 		}
 		rows = append(rows, row)

@@ -13,6 +13,8 @@ type claim struct {
 	pace, step, stalls float64
 	// novelty is how many times the known load it met, and edge the step at that known load.
 	novelty, edge float64
+	// unmet is 0 where the baseline was learned in such a queue. What that costs is then in the fit and its noise, and no excuse.
+	unmet float64
 }
 
 // allowance is a way in which our own load may cost more than the fit expects.
@@ -59,7 +61,7 @@ func (c *claim) overload() float64 {
 	if c.surging || c.rules.partial {
 		growth = beyond(c.fit.mostStreams) * beyond(c.fit.familiarStreams)
 	}
-	loss := min(math.Sqrt(growth)*(1+queueLoss*c.QueuedShare), mostLoss)
+	loss := min(math.Sqrt(growth)*(1+queueLoss*c.QueuedShare*c.unmet), mostLoss)
 	return max(c.step, c.edge*c.novelty) * (loss - 1)
 }
 
@@ -87,7 +89,7 @@ func (c *claim) stallError() float64 {
 	if c.surging {
 		fuller += c.QueuedShare
 	}
-	return c.stalls * (leastError + min(c.stalls/c.pace, 1)/2 + fuller)
+	return c.stalls * (leastError + c.unmet*(min(c.stalls/c.pace, 1)/2+fuller))
 }
 
 // unknownPrompts allows that, where the baseline cannot tell what such prompts cost, all of their prefill may have stalled the stream.
@@ -97,12 +99,17 @@ func (c *claim) unknownPrompts() float64 {
 	if c.PrefillTime > 0 || c.Prefilled.Count == 0 {
 		prefill = margin * c.perToken(c.PrefillTime)
 	}
-	return min(standardErrors*c.fit.stallError(&c.terms), prefill-c.stalls)
+	doubt := c.fit.stallError(&c.terms)
+	if c.unmet < 1 {
+		// Prompts that only vary as they did in the baseline's queue are in its noise.
+		doubt = min(doubt, c.unmet*doubt+(1-c.unmet)*c.fit.stallError(&c.lately))
+	}
+	return min(standardErrors*doubt, prefill-c.stalls)
 }
 
 // unfinishedPrompt allows that a long prompt stalls streams before its first token books it.
 func (c *claim) unfinishedPrompt() float64 {
-	return c.perToken(max(c.fit.costs[TermPromptTokens]*c.NextPrompt, c.Unfinished))
+	return c.unmet * c.perToken(max(c.fit.costs[TermPromptTokens]*c.NextPrompt, c.Unfinished))
 }
 
 // hiddenQueue allows that, while calls that show nothing are queued, the times of their prefills are a guess.
@@ -111,7 +118,7 @@ func (c *claim) hiddenQueue() float64 {
 	if !c.Blurred {
 		return 0
 	}
-	return shareOfPace * c.pace
+	return shareOfPace * (c.step + c.stalls)
 }
 
 // otherGateway allows that another gateway sends prompts as we do.

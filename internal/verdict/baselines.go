@@ -136,7 +136,7 @@ func (d *Detector) takeKept(name string) (b ModelBaseline) {
 
 func (m *model) export() ModelBaseline {
 	b := ModelBaseline{
-		Model: m.name, Windows: m.curve.windows, Usual: m.usual, Cells: slices.Clone(m.curve.cells),
+		Model: m.name, Windows: m.curve.windows, Usual: m.usualDecoding(), Cells: slices.Clone(m.curve.cells),
 		Room: m.room.known(), Carried: m.capacity.carried.level(), Ceiling: m.capacity.ceiling,
 		Lateness: m.queue.usual, SlowShare: m.slowShare.proven, Hours: m.meter.hours,
 	}
@@ -153,6 +153,7 @@ func (m *model) restore(b *ModelBaseline) {
 	m.curve = curve{rules: m.rules, cells: slices.Clone(b.Cells), windows: b.Windows}
 	m.curve.refit()
 	m.usual, m.unproven, m.meter.hours = b.Usual, [2]Decoding{}, b.Hours
+	m.full, m.fullWindows = Decoding{}, 0
 	m.slowdown = slowdown{rules: m.rules, windows: 1}
 	m.promise = slowdown{rules: m.rules, windows: 1}
 	m.peers = slowdown{rules: m.rules, windows: peerWindows}
@@ -166,7 +167,8 @@ func (m *model) restore(b *ModelBaseline) {
 		m.firstTokens.classes[classOf(f.Tokens)] = promptClass{FirstToken: f, slowAt: b.Windows}
 	}
 	m.firstTokens.rebuild()
-	m.cause, m.held, m.announced = NoCause, nil, false
+	m.ruling, m.announced = ruling{state: m.state}, false
+	m.backlog, m.paceless.quickest, m.adapters.known = backlog{}, 0, false
 	if m.hasUsual() {
 		m.state = Idle
 	}

@@ -37,6 +37,8 @@ func (s *spread) variation() float64 {
 // noteQueue takes a census, seconds long, of a lasting queue of our own.
 func (c *capacity) noteQueue(all *load.Census, own *load.ModelCensus, seconds float64, by *rules) {
 	const memoryWindows, fullCache, busyPrefill, steady = 5, 0.85, 0.8, 0.15
+	// A gauge that varies by less than this share and this many streams stands at the engine's slots.
+	const pinned, pinnedStreams = 0.01, 0.25
 	update := func(m *stat.EWMA, value float64) {
 		m.Fade(1 / (1 + seconds/(memoryWindows*by.window)))
 		m.Add(value, seconds)
@@ -53,10 +55,15 @@ func (c *capacity) noteQueue(all *load.Census, own *load.ModelCensus, seconds fl
 	}
 	// A stream holds its slot while it is prefilled, before it is seen to run.
 	prefill, seen := min(c.prefill.Or(0), 1), 1-c.unstreamed.Or(0)
-	c.ceiling = Ceiling{max(math.Round(c.streams.mean.Or(0)+seen*prefill), 1), LimitSlots}
+	held := c.streams.mean.Or(0)
+	if !all.Gauged {
+		held += seen * prefill
+	}
+	c.ceiling = Ceiling{max(math.Round(held), 1), LimitSlots}
 	switch streams := c.streams.variation(); {
 	case c.cache.Or(0) >= fullCache, c.cache.Or(0) == 0 && c.context.mean.Or(0) > 0 && c.context.variation() < streams/2:
 		c.ceiling.Limit = LimitKVMemory
+	case all.Gauged && streams < pinned+pinnedStreams/held:
 	case prefill > busyPrefill, seen*streams > steady:
 		c.ceiling.Limit = LimitThroughput
 	}

@@ -30,6 +30,7 @@ const (
 	TermPromptRate                // the three prompt terms again, per second
 	TermPromptTokenRate
 	TermPromptSquareRate
+	TermQueued // share of the time in which requests of ours were queued
 	TermCount
 )
 

@@ -34,8 +34,8 @@ type curve struct {
 }
 
 type quarantined struct {
-	terms                       terms
-	at, clock, weight, requests float64
+	terms                             terms
+	at, span, clock, weight, requests float64
 	// stalls is the part of the pace that our own prompts explain.
 	stalls float64
 	// steps is how many steps of learning it stands for.
@@ -63,7 +63,7 @@ func (c *curve) offer(o *observation, r reading, normal bool) {
 		return
 	}
 	c.admitted++
-	q := quarantined{terms: o.terms, at: o.at, clock: c.clock, weight: r.weight, requests: o.requests, steps: 1}
+	q := quarantined{terms: o.terms, at: o.at, span: o.Span, clock: c.clock, weight: r.weight, requests: o.requests, steps: 1}
 	if o.Source == load.FromEngine {
 		q.steps = int(stat.Clamp(o.Span/c.window*c.Steps, 1, c.SolidSteps/2))
 	}
@@ -103,7 +103,7 @@ func (c *curve) proven(now, elapsed float64) int {
 	for i := range c.quarantine {
 		q := &c.quarantine[i]
 		vouched := c.normalAt-q.at >= c.QuarantineWindows*window && c.clock-q.clock >= c.QuarantineRequests
-		believed := vouched || now-q.at >= c.ExcusedWindows*window
+		believed := vouched || now-q.at >= c.ExcusedWindows*max(window, q.span)
 		if !believed || q.at-c.quarantine[0].at > window*max(elapsed, 1/c.Steps) {
 			return i
 		}

@@ -1,8 +1,9 @@
 // Package verdict judges whether a server is overbooked, and by whose load.
 //
 // A Detector takes the values of package load, from requests or from an engine's metrics. Each
-// of its tests keeps a latch: hang.go, failure.go, slowdown.go, queue.go and ownload.go. The
-// state machine in verdict.go turns those into a Finding. It reads no clock and does no I/O.
+// of its tests keeps a latch: hang.go, failure.go, denial.go, slowdown.go, queue.go, backlog.go, ownload.go and paceless.go.
+// The state machine in verdict.go turns those into a Finding, and unseen.go withholds healthy where there is no evidence for it.
+// It reads no clock and does no I/O.
 package verdict
 
 import (
@@ -39,6 +40,9 @@ type Detector struct {
 	// overdue is on while the upstream's output is, and givenUp counts the requests that were given up meanwhile.
 	overdue latch
 	givenUp float64
+	// hang is the test of the whole upstream, and anyHangs says that a model's is on.
+	hang     hang
+	anyHangs bool
 
 	models []*model // in order of name
 	// kept holds the baselines of models that are not admitted, oldest first.
@@ -109,7 +113,7 @@ func (d *Detector) Sample(s *load.Sample) {
 // Wait takes a request's time in the queue.
 func (d *Detector) Wait(w *load.Wait) {
 	if m := d.model(w.Model); m != nil {
-		m.weighWait(w)
+		m.weighWait(w, d.now)
 	}
 }
 
@@ -144,6 +148,7 @@ func (d *Detector) Census(c *load.Census) {
 		if m := d.model(own.Model); m != nil {
 			m.count(c, own, inFlight-own.InFlight, now, seconds)
 			m.failures.note(own, d.seconds(cmp.Or(own.FailedAt, c.At)), now, d.window)
+			m.denials.note(own, now)
 		}
 	}
 	d.judgeSilence(now, c)
@@ -152,7 +157,7 @@ func (d *Detector) Census(c *load.Census) {
 // Gap says that nothing is known of the time since the last census.
 func (d *Detector) Gap(to time.Time) { d.counted = max(d.counted, d.seconds(to)) }
 
-// Tick judges every model, and returns the changes of state. It follows each census.
+// Tick judges every model, and returns the changes of state or cause. It follows each census.
 func (d *Detector) Tick(wall time.Time) (changes []Change) {
 	// Ticks jitter, so one that is this many seconds early ends the step too.
 	const early, shortestStep = 0.25, 0.05

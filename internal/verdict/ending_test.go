@@ -45,7 +45,7 @@ func TestOnlyEvidenceOfARecoveryMakesOne(t *testing.T) {
 			trouble := f.run(4).Status()[0].State
 			c.then(f)
 			after := f.run(4).Status()[0]
-			if trouble == Healthy || after.State != Healthy || after.Finding.Lost != c.lost {
+			if trouble == Healthy || after.Cause != NoCause || after.Finding.Lost != c.lost {
 				t.Errorf("%s, then %s with lost %v", trouble, after.State, after.Finding.Lost)
 			}
 		})

@@ -52,7 +52,7 @@ func TestStepsOfSecondsAreNoHang(t *testing.T) {
 		f := newFeed(nil).run(10)
 		f.now = f.now.Add(30 * time.Second)
 		f.Census(&load.Census{
-			At: f.now, Running: 4, Silence: load.Silence{Seconds: 30, Step: step, Counted: true},
+			At: f.now, Running: 4, Silence: load.Silence{Seconds: 30, Unbroken: 30, Step: step, Counted: true},
 			Models: []load.ModelCensus{{Model: "m", Running: 4, InFlight: 4, Due: load.Due{Streams: 4, Begun: 4, Stalled: 4}}},
 		})
 		f.Tick(f.now)

@@ -1,6 +1,9 @@
 package verdict
 
-import "cmp"
+import (
+	"cmp"
+	"time"
+)
 
 // Status describes each admitted model, in order of name.
 func (d *Detector) Status() []Status {
@@ -48,16 +51,16 @@ func known(value float64) *float64 {
 func (d *Detector) Changes() (changes []Change) {
 	for _, m := range d.models {
 		if m.announced {
-			changes = append(changes, d.change(m))
+			changes = append(changes, d.change(m, m.since))
 		}
 	}
 	return changes
 }
 
-func (d *Detector) change(m *model) Change {
+func (d *Detector) change(m *model, at time.Time) Change {
 	s := d.figures(m)
 	return Change{
-		Time: s.Since, Model: m.name, State: s.State, Cause: s.Cause,
+		Time: at, Model: m.name, State: s.State, Cause: s.Cause,
 		DriftRatio: s.DriftRatio, UnexplainedRatio: s.UnexplainedRatio, Finding: s.Finding,
 	}
 }
@@ -79,32 +82,38 @@ func (d *Detector) figures(m *model) Status {
 		if !m.queueUnknown {
 			s.QueuePressure = new(w.mean(w.queued))
 		}
-		if f.Capacity > 0 {
+		// What piles up behind a hang is no demand, and must not make an autoscaler add replicas.
+		if f.Capacity > 0 && m.cause != Stalled {
 			s.Utilization = new(f.Utilization)
 		}
 	}
-	if pace, ratio := m.pace(d.now); pace > 0 {
+	if pace, expected, ratio := m.pace(d.now); pace > 0 {
 		s.Pace = &pace
 		if f.Baseline > 0 {
 			s.DriftRatio = new(pace / f.Baseline)
 		}
 		if ratio > 0 {
-			s.ExpectedPace, s.UnexplainedRatio = new(pace/ratio), &ratio
+			s.ExpectedPace, s.UnexplainedRatio = &expected, &ratio
 		}
 	}
 	return s
 }
 
-// pace gives the recent pace and the unexplained ratio, or 0 where one is not known.
-func (m *model) pace(now float64) (pace, ratio float64) {
-	w := &m.meter.window
+// pace gives the recent pace, that expected at the recent load and the unexplained ratio, or 0 where one is not known.
+func (m *model) pace(now float64) (pace, expected, ratio float64) {
+	w, test := &m.meter.window, m.paceTest()
 	switch {
 	case w.Seconds == 0 || m.idle(now) || m.state == Failing && now-m.decodedAt > m.window:
-		return 0, 0
-	case m.cause == Stalled && m.baseline() > 0:
-		return w.pace(), w.pace() / m.baseline()
+		return 0, 0, 0
+	case m.hang.on && m.baseline() > 0:
+		return w.pace(), m.baseline(), w.pace() / m.baseline()
 	}
-	return w.pace(), m.paceTest().ratio(m.limits.UnexplainedRatio)
+	ratio = test.ratio(m.limits.UnexplainedRatio)
+	if ratio == 0 {
+		return w.pace(), 0, 0
+	}
+	// It is that of the samples, so that a stall which has yet to become one cannot raise it.
+	return w.pace(), test.recent.mean(test.recent.pace) / ratio, ratio
 }
 
 func (d *Detector) finding(m *model) Finding {
@@ -122,7 +131,13 @@ func (d *Detector) finding(m *model) Finding {
 		return f
 	}
 	f.Ended, f.Failed = m.failures.endedRequests, m.failures.failed
-	f.Silence, f.StalledStreams = m.hang.seconds, m.hang.streams
+	f.Denied, f.Unseen, f.Backlog = m.denials.run, m.unseen, m.held == &m.backlog.latch
+	if m.cause == Stalled {
+		f.Silence, f.StalledStreams = m.hang.seconds, m.hang.streams
+	}
+	if m.unseen == NoOutput {
+		f.Silence = max(d.now-m.evidence.waitingSince, 0)
+	}
 	f.Bypassing, f.OtherModel = d.bypassing, d.busiestBeside(m)
 	m.describeLoad(&f)
 	m.describePace(&f, d.now)
@@ -151,18 +166,30 @@ func (m *model) describeLoad(f *Finding) {
 	if m.cause == OwnQueue && w.queuedSeconds > 0 {
 		f.Streams, f.Queued = w.behind/w.queuedSeconds, w.queued/w.queuedSeconds
 	}
+	if m.isPaceless() {
+		f.Paceless, f.ReplyTime = true, w.replyTime()
+	}
+	if m.held == &m.paceless.latch && f.ReplyTime > 0 {
+		// By Little's law, those in flight divide as their time does.
+		f.Wait = max(f.ReplyTime-m.paceless.quickest, 0)
+		f.Queued = f.InFlight * f.Wait / f.ReplyTime
+		f.Streams = f.InFlight - f.Queued
+	}
 }
 
 // describePace gives the recent pace or, where a test of slowness holds the verdict, that test's evidence.
 func (m *model) describePace(f *Finding, now float64) {
-	f.Pace, f.Ratio = m.pace(now)
+	f.Pace, f.Expected, f.Ratio = m.pace(now)
 	f.FromDurations = m.fromDurations()
+	if f.Backlog {
+		f.Expected, f.Ratio = 0, 0 // they are no measure of the trouble
+	}
 	test := m.paceTest()
 	if m.cause == SlowerThanPeers {
 		test = &m.peers
 	}
 	if q := &m.queue.recent; m.held == &m.queue.latch && q.unexplained > 0 {
-		f.Ratio, f.QueuedShare = 0, q.unexplained/q.requests
+		f.Expected, f.Ratio, f.QueuedShare = 0, 0, q.unexplained/q.requests
 		f.Wait, f.Streams = q.seconds/q.unexplained, q.occupied/q.unexplained
 	}
 	if t := &test.recent; m.held == &test.latch && t.ratio > 0 {
@@ -175,8 +202,6 @@ func (m *model) describePace(f *Finding, now float64) {
 		case t.mean(t.novelty) >= m.Extrapolated:
 			f.Reference = Extrapolated
 		}
-	}
-	if f.Ratio > 0 {
 		f.Expected = f.Pace / f.Ratio
 	}
 }

@@ -17,7 +17,7 @@ const NoCause Cause = ""
 const (
 	// SlowDecode is a pace that our own load does not explain.
 	SlowDecode Cause = "slow_decode"
-	// Stalled means that every stream has stopped.
+	// Stalled means that work waits and nothing comes out.
 	Stalled Cause = "stalled"
 	// BelowPromise is a pace that is slower than the pinned one.
 	BelowPromise Cause = "below_promise"
@@ -45,6 +45,8 @@ const (
 	Unreachable = Cause(request.FailureUnreachable)
 	ServerError = Cause(request.FailureServerError)
 	Interrupted = Cause(request.FailureInterrupted)
+	// Rejected means that every request is refused for its key or its model.
+	Rejected Cause = "rejected"
 )
 
 // Reference says what an expected pace rests on.
@@ -89,6 +91,15 @@ type Finding struct {
 	FromDurations bool
 	// NoPace means that requests have run on an engine whose metrics give no pace.
 	NoPace bool
+	// Pooled means that the metrics are those of a pool of workers, whose number may change.
+	Pooled bool
+	// Paceless means that replies are too short to have a pace. ReplyTime is their recent mean.
+	Paceless  bool
+	ReplyTime float64
+	// Unseen says why a model is learning, where that is not for want of a baseline.
+	Unseen Unseen
+	// Backlog means that a trouble is over but for the queue that it has left.
+	Backlog bool
 
 	// Streams is what the engine runs for us, for any model, and OtherStreams the part that other models have.
 	Streams, OtherStreams float64
@@ -107,12 +118,14 @@ type Finding struct {
 	// DecodeSeconds and DecodeTokens only grow; the ratio of their increases is the pace.
 	DecodeSeconds, DecodeTokens float64
 
-	// Silence is for how long StalledStreams have had no token.
+	// Silence is for how long StalledStreams have had no output.
 	Silence, StalledStreams float64
 
 	// Ended counts the recent requests that ended well or failed, and Failed those that failed.
 	Ended  float64
 	Failed load.Failures
+	// Denied counts the requests in a row that were refused for their key or model.
+	Denied float64
 
 	// Bypassing counts the requests that the engine runs and that did not pass here.
 	Bypassing float64

@@ -38,6 +38,8 @@ type fit struct {
 type offset struct {
 	seconds       float64
 	solid, frozen bool
+	// queued is the share of the cell that was learned in a queue, if it has learned for long; else 0.
+	queued float64
 }
 
 // newFit fits cells, which are in order of streams. There must be at least one.
@@ -125,7 +127,11 @@ func (f *fit) fitCells(cells []Cell, all *Cell, by *Tuning) {
 		step := f.step(t[TermStreams], t[TermContext], t[TermOtherModels])
 		residual := t[TermPace] - f.stalls(t) - step
 		o := offset{
-			residual * c.Requests / (c.Requests + priorRequests), float64(c.Steps) >= by.SolidSteps, float64(c.Steps) >= by.FrozenSteps,
+			seconds: residual * c.Requests / (c.Requests + priorRequests),
+			solid:   float64(c.Steps) >= by.SolidSteps, frozen: float64(c.Steps) >= by.FrozenSteps,
+		}
+		if float64(c.Steps) >= by.FrozenSteps/2 {
+			o.queued = t[TermQueued]
 		}
 		f.offsets[c.CellKey] = o
 		left := residual - o.seconds
@@ -143,6 +149,20 @@ func (f *fit) fitCells(cells []Cell, all *Cell, by *Tuning) {
 	const bentSamples = 12
 	f.variance = squares / weight * (1 + bentSamples/all.Samples)
 	f.meanWeight = weight / all.Samples
+}
+
+// metQueue is how far the baseline has met a queue at a sample's load and with its prompts, from 0 to 1.
+func (f *fit) metQueue(t *terms, cell offset, novelty float64) float64 {
+	// A baseline has met a queue that stood for half of its time, at loads and prompts up to this many times its own.
+	const standing, sameLoad, samePrompts = 0.5, 1.25, 1.5
+	if novelty > sameLoad {
+		return 0
+	}
+	met := min(max(cell.queued, f.means[TermQueued])/standing, 1)
+	if usual := samePrompts * f.means[TermPromptTokens]; t[TermPromptTokens] > usual {
+		met *= usual / t[TermPromptTokens]
+	}
+	return met
 }
 
 // stalls is the time per token that our own prompts took from a stream.

@@ -172,7 +172,7 @@ func (f *Flight) split(at time.Time, rec *request.Record, evidence PhaseEvidence
 	rec.ModelLoad = nil
 	rec.Queue = nil
 	rec.Prefill = nil
-	rec.PhaseSource = ""
+	rec.PhaseSource, rec.PhasesRough = "", false
 	reported, whole := evidence.Reported.Check(rec)
 	result := FlightResult{ReportInvalid: !whole}
 	transit := evidence.RoundTrip
@@ -190,6 +190,7 @@ func (f *Flight) split(at time.Time, rec *request.Record, evidence PhaseEvidence
 		phase.ApplyReported(rec, reported, transit)
 	case estimated:
 		phase.ApplyEstimate(rec, estimate, transit)
+		rec.PhasesRough = f.estimator.Rough()
 	}
 	return result
 }

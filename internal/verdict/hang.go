@@ -2,6 +2,7 @@ package verdict
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/load"
@@ -16,70 +17,95 @@ const (
 	leastPatience, leastUnstreamedPatience = 10, 30
 	// A silence of fewer decode steps than this is a slow pace, not a hang.
 	silentSteps = 20
-	// Requests that have shown nothing make a verdict only if there are several, on a server whose waits are known.
-	severalRequests, knownWaits = 4, 12
+	// One request that has shown nothing may honestly take longer than any before it, so a verdict takes several.
+	severalRequests = 2
+	// knownCalls is how many answers show how long a call may take. Fewer earn it more patience.
+	knownCalls = 12
+	// pauseWindows without output suspend the other tests, and trialWindows without work let a hung upstream be tried again.
+	pauseWindows, trialWindows = 0.25, 0.5
 )
 
-// patience gives the seconds of silence from which output is overdue, and from which the upstream hangs.
-// The first is enough for the page's banner; a verdict needs the second. Pace is the usual one, or 0.
-func (r *rules) patience(s *load.Silence, due *load.Due, pace float64) (overdue, hang float64) {
-	overdue, hang = math.Inf(1), math.Inf(1)
-	honestWait, honestCall := waitMargin*due.LongestWait, waitMargin*due.LongestCall
-	switch {
-	case due.Stalled > 0 && s.Counted:
-		hang = 0
-	case due.Stalled > 0:
-		hang = r.SilentWindows*r.window + waitMargin*s.Prefill
-		if due.Streams < 2 {
-			// One stream alone may be holding something back.
-			hang = r.MuteWindows*r.window + waitMargin*s.Prefill
-		}
-		if s.Blind {
-			hang += r.window
-		}
-	case due.Answers < knownWaits:
-	case due.Streams >= severalRequests:
-		hang = max(r.MuteWindows*r.window, waitMargin*honestWait)
-	case due.Streams+due.Unstreamed >= severalRequests:
-		hang = max(r.MuteWindows*r.window, waitMargin*honestCall)
-	}
-	hang = max(hang, r.SilentWindows*r.paceWindow, silentSteps*max(pace, s.Step))
-
-	switch {
-	case due.Begun > 0:
-	case due.Streams > 0 || s.GivenUp > 0 && due.Unstreamed == 0:
-		overdue = max(honestWait, leastPatience)
-	default:
-		overdue = max(honestCall, leastUnstreamedPatience)
-	}
-	return min(overdue, hang), hang
+// patience is how many seconds of silence each conclusion takes.
+type patience struct {
+	// honest is the longest that such work has taken. Output is overdue, which is enough for
+	// the page's banner, before the upstream hangs, which is a verdict.
+	honest, overdue, hang float64
 }
 
-// hang is the test of one model.
+// patience takes the usual pace, or 0.
+func (r *rules) patience(s *load.Silence, due *load.Due, pace float64) patience {
+	p := patience{honest: max(due.LongestWait, s.Prefill, silentSteps*max(pace, s.Step)/waitMargin)}
+	least, margin := float64(leastPatience), float64(waitMargin)
+	if due.Streams < severalRequests && due.Unstreamed > 0 {
+		p.honest, least = max(p.honest, due.LongestCall), leastUnstreamedPatience
+		margin *= max(knownCalls/float64(due.Answers), 1)
+	}
+	switch {
+	case due.Stalled > 0:
+		p.honest = max(s.Prefill, silentSteps*max(pace, s.Step)/waitMargin)
+		windows := r.SilentWindows
+		if due.Streams < severalRequests && !s.Counted {
+			windows = r.MuteWindows // one stream alone may be holding something back
+		}
+		p.hang = max(windows*r.window+waitMargin*s.Prefill, waitMargin*p.honest)
+	case due.Streams+due.Unstreamed+s.GivenUp >= severalRequests && p.honest > 0:
+		p.hang = max(r.MuteWindows*r.window, margin*p.honest)
+	case due.Streams+s.GivenUp >= severalRequests:
+		p.hang = r.MuteWindows * r.window
+	default:
+		p.hang = math.Inf(1)
+	}
+	p.hang = max(p.hang, r.SilentWindows*r.paceWindow)
+	p.overdue = p.hang
+	if due.Begun == 0 {
+		p.overdue = min(max(waitMargin*p.honest, least), p.hang)
+	}
+	return p
+}
+
+// hang is the test of one model, or of the whole upstream.
 type hang struct {
 	latch
-	// seconds is the silence while the latch is on, and streams those that wait through it.
+	// seconds is the latest silence in which the latch was on, and streams those that waited through it.
 	seconds, streams float64
+	// workAt is when output was last due, and pausedAt when it was last due in a silence that may become a hang.
+	workAt, pausedAt float64
 }
 
-// judgeHang takes the silence at a census, and what was due from the model.
-func (m *model) judgeHang(now float64, s *load.Silence, due *load.Due) {
-	h := &m.hang
-	_, limit := m.patience(s, due, m.usualPace())
-	h.seconds, h.streams = 0, due.Stalled
+// judge takes the silence at a census, and what was due. It stays on while clients leave and come back.
+func (h *hang) judge(now float64, s *load.Silence, due *load.Due, p patience, window float64) {
+	waiting := due.Streams + due.Unstreamed
+	if waiting > 0 {
+		h.workAt = now
+	}
+	if waiting > 0 && s.Seconds >= max(pauseWindows*window, p.honest) {
+		h.pausedAt = now
+	}
 	switch {
-	case s.Seconds >= limit:
+	case s.Seconds >= p.hang && s.Unbroken > p.honest && waiting > 0:
 		h.raise(now, now-s.Seconds)
-		h.seconds = s.Seconds
-		if due.Stalled == 0 {
-			h.streams = due.Streams + due.Unstreamed
-		}
+		h.seconds, h.streams = now-h.began, waiting
 	case s.Progressed:
 		h.release(now)
-	default:
-		h.lose(now) // its clients have left
+	case s.Seconds == 0:
+		h.lose(h.workAt) // its clients have left
 	}
 }
+
+// judgeHang takes what was due from the model at a census.
+func (m *model) judgeHang(now float64, s *load.Silence, due *load.Due) {
+	hung := m.hang.on
+	m.hang.judge(now, s, due, m.patience(s, due, m.usualPace()), m.window)
+	if hung && !m.hang.on {
+		m.hang.pausedAt = math.Inf(-1)
+		if !m.ownQueue.on {
+			m.meter.dropQueue()
+		}
+	}
+}
+
+// paused says that work waits while nothing comes out. Until that is settled, no other test has evidence.
+func (m *model) paused(now float64) bool { return m.hang.on || now-m.hang.pausedAt < m.window/m.Steps }
 
 // Silence is a time in which the upstream's output is overdue.
 type Silence struct {
@@ -90,20 +116,40 @@ type Silence struct {
 
 // judgeSilence holds the whole upstream to the same rule, since a model that has never answered has no verdict.
 func (d *Detector) judgeSilence(now float64, c *load.Census) {
-	limit, _ := d.patience(&c.Silence, &c.Due, 0)
-	overdue := c.Silence.Seconds >= limit
+	s := &c.Silence
+	p := d.patience(s, &c.Due, 0)
+	// One cancel on a quiet server proves nothing.
+	overdue := s.Seconds >= p.overdue && (s.Unbroken > p.honest || d.overdue.on && s.GivenUp >= severalRequests)
+	pace := 0.0
+	d.anyHangs = false
 	for _, m := range d.models {
 		if m.hang.on && m.countedAt < now {
-			m.judgeHang(now, &c.Silence, &load.Due{}) // the census leaves out a model with nothing due
+			m.judgeHang(now, s, &load.Due{}) // the census leaves out a model with nothing due
 		}
-		overdue = overdue || m.hang.on
+		d.anyHangs = d.anyHangs || m.hang.on
+		pace = max(pace, m.usualPace())
 	}
-	if overdue {
-		d.overdue.raise(now, now-c.Silence.Seconds)
+	d.hang.judge(now, s, &c.Due, d.patience(s, &c.Due, pace), d.window)
+	if overdue || d.Hangs() {
+		d.overdue.raise(now, now-s.Seconds)
 	} else {
 		d.overdue.release(now)
 	}
-	d.givenUp = c.Silence.GivenUp
+	d.givenUp = s.GivenUp
+}
+
+// Hangs says whether the upstream does, as of the last census.
+func (d *Detector) Hangs() bool { return d.hang.on || d.anyHangs }
+
+// stalled says whether the upstream hangs, or works off the backlog of a hang.
+func (d *Detector) stalled() bool {
+	return d.Hangs() || slices.ContainsFunc(d.models, func(m *model) bool { return m.cause == Stalled })
+}
+
+// Unfit says whether a load balancer should send the upstream nothing. One that gets
+// nothing can show no recovery, so after a pause with no work it is fit for a trial.
+func (d *Detector) Unfit() bool {
+	return d.outage.on || d.Hangs() && d.counted-d.hang.workAt < trialWindows*d.window
 }
 
 // Silence gives nil unless output is overdue. That is known before any verdict, and needs no baseline.

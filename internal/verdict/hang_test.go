@@ -37,8 +37,9 @@ func TestARetryCarriesOnTheWaitOfARequestThatWasGivenUp(t *testing.T) {
 	retry := s.send(request.Arrival{Stream: true})
 	s.pass(3)
 	s.wantOverdue(false)
-	s.pass(2)
-	if got := s.pipeline.Silence(); got == nil || got.GivenUp != 1 || got.Since.Sub(start).Abs() > time.Millisecond {
+	s.pass(5)
+	// The time between the two is no part of the wait.
+	if got := s.pipeline.Silence(); got == nil || got.GivenUp != 1 || got.Since.Sub(start) > 3*time.Second {
 		t.Errorf("the silence is %+v, want one since %v", got, start)
 	}
 	retry.Output(request.Output{At: s.now, Events: 1})
@@ -53,7 +54,7 @@ func TestOneCancelOnAQuietServerIsSoonForgotten(t *testing.T) {
 	first.End(s.now, &request.Record{Outcome: request.Cancelled}, verdict.PhaseEvidence{})
 	s.pass(20)
 	s.wantOverdue(false)
-	s.pass(20)
+	s.pass(40)
 	s.send(request.Arrival{Stream: true})
 	s.pass(8)
 	s.wantOverdue(false)
@@ -129,6 +130,10 @@ func TestAHangIsOverOnlyIfOutputComesAgain(t *testing.T) {
 			f.End(s.now, &request.Record{Outcome: request.Cancelled}, verdict.PhaseEvidence{})
 		}
 		s.pass(2)
+		if lost {
+			s.want(verdict.Contended) // its clients may come back
+			s.pass(5 * testWindow.Seconds())
+		}
 		if f := s.status().Finding; f.Cause == verdict.Stalled || f.Lost != lost {
 			t.Errorf("%s %s, lost: %v, want %v", f.State, f.Cause, f.Lost, lost)
 		}

@@ -87,6 +87,8 @@ type activity struct {
 	queuedSeconds, behind, ownLoad float64
 	waited, started, ended         float64
 	failed                         load.Failures
+	// covered is the time that its censuses stand for. paceless and pacelessSeconds are as in a census.
+	covered, paceless, pacelessSeconds float64
 }
 
 func (a *activity) add(other *activity) {
@@ -103,6 +105,9 @@ func (a *activity) add(other *activity) {
 	a.started += other.started
 	a.ended += other.ended
 	a.failed.Add(other.failed)
+	a.covered += other.covered
+	a.paceless += other.paceless
+	a.pacelessSeconds += other.pacelessSeconds
 }
 
 // window is the last window as one model saw it.
@@ -144,6 +149,7 @@ func (m *meter) count(all *load.Census, own *load.ModelCensus, others, seconds f
 		beside: others * min(own.InFlight, 1) * seconds,
 		waited: own.QueueSeconds, started: own.Started,
 		ended: own.Answered + own.Rejected + own.Cancelled + own.Failed.Total(), failed: own.Failed,
+		covered: seconds, paceless: own.Paceless, pacelessSeconds: own.PacelessSeconds,
 	}
 	if own.Queued > 0 {
 		a.queuedSeconds, a.behind = seconds, all.Running*seconds
@@ -171,6 +177,42 @@ func (m *meter) close(d *Detector) (decoded Decoding) {
 		m.sum()
 	}
 	return decoded
+}
+
+// dropDecoding and dropQueue take figures out of the window that have turned out to be none.
+func (m *meter) dropDecoding() { m.edit(func(a *activity) { a.Decoding = Decoding{} }) }
+
+func (m *meter) dropQueue() {
+	m.edit(func(a *activity) { a.queued, a.queuedSeconds, a.behind, a.ownLoad = 0, 0, 0, 0 })
+}
+
+func (m *meter) edit(change func(*activity)) {
+	change(&m.open)
+	change(&m.window.activity)
+	for i := range m.closed {
+		change(&m.closed[i])
+	}
+}
+
+// slowFor is for how long most of the window's steps have been slower than a pace.
+func (m *meter) slowFor(limit, share float64) (seconds float64) {
+	var steps, slow float64
+	for i := range m.closed {
+		a := &m.closed[i]
+		if a.Seconds > 0 {
+			steps++
+		}
+		if a.pace() > limit {
+			slow++
+		}
+		if slow > 0 {
+			seconds += a.covered
+		}
+	}
+	if slow < share*steps {
+		return 0
+	}
+	return seconds
 }
 
 // empty says that no census of the last window had anything to tell of the model.

@@ -21,6 +21,7 @@ type model struct {
 	neighbours  neighbours
 	slowShare   slowShare
 	heaviest    heaviest
+	prompts     timedTerms
 
 	// These are the tests. The pace is held against the model's own curve, a pinned pace, and its peers' curves.
 	slowdown, promise, peers slowdown
@@ -28,18 +29,29 @@ type model struct {
 	ownQueue, ownPace        latch
 	hang                     hang
 	failures                 failures
+	denials                  denials
+	backlog                  backlog
+	paceless                 paceless
+
+	evidence evidence
+	adapters adapters
 
 	// usual is the decoding of healthy time. unproven is that which may yet turn out not to be.
 	usual    Decoding
 	unproven [2]Decoding
 	provenAt float64
+	// full is the decoding of saturated time, of which there have been fullWindows.
+	full        Decoding
+	fullWindows float64
 	// durations is the share of recent samples that rest on the length of a call.
 	durations stat.EWMA
 
 	// These are the last times of each thing.
-	activeAt, countedAt, decodedAt, doubtedAt, surgedAt, queuedAt, crowdedAt float64
-	// queueUnknown is as of its last census.
-	queueUnknown bool
+	activeAt, countedAt, decodedAt, doubtedAt, surgedAt, queuedAt, crowdedAt, burstAt float64
+	// burstFrom is when the pace first passed the objective, of the times up to burstAt.
+	burstFrom float64
+	// queueUnknown is as of its last census. queueStands means a lasting queue, whoever made it.
+	queueUnknown, queueStands bool
 
 	standing
 }
@@ -47,8 +59,9 @@ type model struct {
 func newModel(name string, by *rules) *model {
 	never := math.Inf(-1)
 	return &model{
-		rules: by, name: name, standing: standing{state: Learning}, failures: failures{failedAt: never, answeredAt: never},
-		activeAt: never, decodedAt: never, doubtedAt: never, surgedAt: never, queuedAt: never, crowdedAt: never,
+		rules: by, name: name, standing: standing{ruling: ruling{state: Learning}}, failures: failures{failedAt: never, answeredAt: never},
+		activeAt: never, decodedAt: never, doubtedAt: never, surgedAt: never, queuedAt: never, crowdedAt: never, burstAt: never, prompts: timedTerms{at: never},
+		hang: hang{pausedAt: never}, evidence: evidence{waitingSince: math.Inf(1), sampledAt: never}, adapters: adapters{seenAt: never, mixedAt: never},
 	}
 }
 
@@ -69,10 +82,21 @@ func (m *model) baseline() float64 {
 	if !m.hasUsual() {
 		return 0
 	}
-	return m.usual.pace()
+	return m.usualDecoding().pace()
 }
 
-func (m *model) hasUsual() bool { return m.curve.ready() && m.usual.Seconds > 0 && m.usual.Tokens > 0 }
+// usualDecoding is that of healthy time, unless the model is nearly always full. That is then its usual load.
+func (m *model) usualDecoding() Decoding {
+	if m.fullWindows > m.LastingShare*m.curve.windows || m.usual.Tokens == 0 {
+		return m.full
+	}
+	return m.usual
+}
+
+func (m *model) hasUsual() bool {
+	usual := m.usualDecoding()
+	return m.curve.ready() && usual.Seconds > 0 && usual.Tokens > 0
+}
 
 // usualPace is that of the samples learned so far, or 0.
 func (m *model) usualPace() float64 {
@@ -93,19 +117,24 @@ func (m *model) surging(now float64) bool { return now-m.surgedAt < m.window }
 func (m *model) count(all *load.Census, own *load.ModelCensus, others, now, seconds float64) {
 	m.meter.count(all, own, others, seconds)
 	m.countedAt = now
-	if own.InFlight > own.Unstreamed || own.Queued > 0 {
+	if own.InFlight+own.Answered > 0 {
 		m.activeAt = now
 	}
 	if own.DecodeTokens > 0 {
 		m.activeAt, m.decodedAt = now, now
 	}
 	m.judgeHang(now, &all.Silence, &own.Due)
-	m.queueUnknown = own.QueueUnknown
+	m.noteEvidence(all, own, now)
+	m.paceless.note(own)
+	if own.DecodeTokens > 0 {
+		m.adapters.note(own.Adapters, now)
+	}
+	m.queueUnknown, m.backlog.latest = own.QueueUnknown, own.InFlight
 	if own.Queued == 0 {
 		return
 	}
 	m.queuedAt = now
-	if m.cause == OwnQueue && !m.partial && seconds > 0 && m.doubtedAt < m.ownQueue.raisedAt {
+	if m.cause == OwnQueue && !m.partial && seconds > 0 && m.doubtedAt < m.ownQueue.raisedAt && !m.paused(now) {
 		m.capacity.noteQueue(all, own, seconds, m.rules)
 	}
 }
@@ -113,10 +142,14 @@ func (m *model) count(all *load.Census, own *load.ModelCensus, others, now, seco
 func (m *model) weighSample(o *observation) {
 	threshold, f := m.limits.UnexplainedRatio, m.curve.fit
 	r := reading{ratio: 1, cautious: 1, weight: o.weight, novelty: 1}
+	o.smoothPrompts(&m.prompts, m.window)
+	m.prompts = timedTerms{o.at, o.lately}
 	if f != nil {
 		r = f.read(o, m.rules)
 	}
 	m.activeAt = max(m.activeAt, o.at)
+	m.evidence.sampledAt, m.evidence.untimed = o.at, 0
+	m.evidence.uncounted.Vote(o.Uncounted, m.RecentReplies)
 	m.durations.Vote(o.Source == load.FromDuration, m.RecentReplies)
 	if o.Source == load.FromWire && m.neighbours.straggles(o, r, m.StragglerRatio) {
 		return
@@ -143,7 +176,7 @@ func (m *model) againstPromise(o *observation, r reading) reading {
 	if !m.hasUsual() {
 		return reading{ratio: plain, cautious: plain * (1 - o.QueuedShare), weight: o.weight, novelty: 1}
 	}
-	scale := m.usual.pace() / pin
+	scale := m.usualDecoding().pace() / pin
 	if o.Source == load.FromDuration {
 		scale *= 1 - min(m.curve.fit.stalls(&m.curve.fit.means)/m.usualPace(), 1)
 	}
@@ -160,13 +193,24 @@ func (m *model) step(d *Detector) {
 	if m.asleep(now) {
 		return
 	}
-	if m.idle(now) {
+	m.failures.judge(now, &m.meter.window, m.rules)
+	m.denials.judge(now, m.rules)
+	if m.paused(now) {
+		if m.hang.on {
+			m.distrust(now)
+		}
+		return
+	}
+	switch {
+	case m.idle(now):
 		m.suspend()
 		elapsed = 0
-	} else {
+	case m.cause == Stalled: // its backlog is no evidence either
+		m.slowdown.open, m.promise.open, m.peers.open, m.queue.open = tally{}, tally{}, tally{}, waits{}
+		m.meter.dropDecoding()
+	default:
 		m.judgeSlowness(now, d.demand.served())
 	}
-	m.failures.judge(now, &m.meter.window, m.rules)
 	m.judgeOwnQueue(now)
 	for _, p := range []*peak{&m.room.streams, &m.room.modelStreams, &m.room.context} {
 		p.close(m.curve.windows, int(m.SolidSteps), m.UsualWindows)
@@ -174,6 +218,8 @@ func (m *model) step(d *Detector) {
 
 	m.learn(decoded, now, elapsed)
 	m.judgeOwnPace(now)
+	m.judgePaceless(now, d.demand.steady)
+	m.judgeBacklog(now, elapsed, d.demand.requests.within(m.Extrapolated))
 }
 
 // asleep says that the model is idle, and that nothing of its last traffic is left to judge or learn.
@@ -222,38 +268,47 @@ func (m *model) judgeSlowness(now, served float64) {
 // learn takes a step into the baseline, unless anything in it was in doubt. Elapsed is in windows.
 func (m *model) learn(decoded Decoding, now, elapsed float64) {
 	m.curve.age(elapsed)
-	if m.slowdown.doubt || m.slowdown.on || m.queue.doubt || m.queue.on || m.hang.on {
-		m.doubtedAt, m.unproven = now, [2]Decoding{}
-		m.curve.distrust()
-		m.slowShare = slowShare{proven: m.slowShare.proven}
+	if m.slowdown.doubt || m.slowdown.on || m.queue.doubt || m.queue.on || m.cause == Stalled {
+		m.distrust(now)
 		return
 	}
+	m.adapters.settle(now, m.MemoryWindows*m.paceWindow)
 	m.curve.learn(now, elapsed)
-	m.usual.Seconds *= m.curve.lower(elapsed, m.limits.UnexplainedRatio)
-	m.learnUsual(decoded, now)
+	lowered := m.curve.lower(elapsed, m.limits.UnexplainedRatio)
+	m.usual.Seconds *= lowered
+	m.full.Seconds *= lowered
+	m.learnUsual(decoded, now, elapsed)
 }
 
-func (m *model) learnUsual(decoded Decoding, now float64) {
-	switch {
-	case m.state == Saturated:
-		m.unproven = [2]Decoding{}
-	case !m.curve.ready():
-		m.usual.add(decoded)
-	default:
-		if m.curve.settled() {
-			decoded.Seconds /= max(1, m.curve.steadyLevel())
-		}
-		m.unproven[0].add(decoded)
-		if now-m.provenAt < m.paceWindow {
-			return
-		}
-		if m.unproven[1].Tokens > 0 {
-			m.usual.fade(1 - 1/m.UsualWindows)
-			m.usual.add(m.unproven[1])
-		}
-		m.unproven, m.provenAt = [2]Decoding{1: m.unproven[0]}, now
-		if w := &m.meter.window; m.state == Healthy && w.calm() {
-			m.capacity.noteHealthy(w.mean(w.streams), m.curve.windows, m.rules)
-		}
+// distrust drops what has not been learned yet.
+func (m *model) distrust(now float64) {
+	m.doubtedAt, m.unproven = now, [2]Decoding{}
+	m.curve.distrust()
+	m.slowShare = slowShare{proven: m.slowShare.proven}
+}
+
+// learnUsual holds each window back for another, since an overload or a slowdown is found only after it has begun.
+func (m *model) learnUsual(decoded Decoding, now, elapsed float64) {
+	if m.curve.settled() {
+		decoded.Seconds /= max(1, m.curve.steadyLevel())
+	}
+	if m.queueStands || m.ownPace.on {
+		m.unproven, m.provenAt = [2]Decoding{}, now
+		m.full.fade(max(1-elapsed/m.UsualWindows, 0))
+		m.full.add(decoded)
+		m.fullWindows += elapsed
+		return
+	}
+	m.unproven[0].add(decoded)
+	if now-m.provenAt < m.paceWindow {
+		return
+	}
+	if m.unproven[1].Tokens > 0 {
+		m.usual.fade(1 - 1/m.UsualWindows)
+		m.usual.add(m.unproven[1])
+	}
+	m.unproven, m.provenAt = [2]Decoding{1: m.unproven[0]}, now
+	if w := &m.meter.window; m.state == Healthy && w.calm() {
+		m.capacity.noteHealthy(w.mean(w.streams), m.curve.windows, m.rules)
 	}
 }

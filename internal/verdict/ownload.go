@@ -10,8 +10,8 @@ const (
 	severalStreams = 1.5
 	// paceHysteresis is the share of the objective that the pace must fall to again.
 	paceHysteresis = 0.95
-	// paceSeconds of a window must have been seen before its pace counts.
-	paceSeconds = 5
+	// burstWindows is for how long one short burst stays in the mean of a window.
+	burstWindows = 1.5
 )
 
 // judgeOwnQueue decides whether a queue has stood behind load of our own for most of a window.
@@ -27,8 +27,9 @@ func (m *model) judgeOwnQueue(now float64) {
 	sure := w.censuses >= min(fewCensuses, w.seconds/2) || w.queued >= longQueue*share*w.seconds ||
 		w.waited >= max(share*w.seconds, w.started*m.Late(m.usualPace()))
 	own := w.ownLoad >= m.OwnLoad*w.queuedSeconds
+	m.queueStands = stood && w.queued >= brief && sure
 	switch {
-	case !stood || w.queued < brief || !sure:
+	case !m.queueStands:
 		m.ownQueue.release(m.queuedAt)
 	case own:
 		m.ownQueue.raise(now, now-w.queuedSeconds)
@@ -52,8 +53,7 @@ func (m *model) judgeOwnPace(now float64) {
 		// A server that misses the objective with one stream is slow, not overbooked.
 		limit = m.limits.UnexplainedRatio * f.paces[0].Y
 	}
-	seen := w.Tokens > 0 && w.seconds >= min(m.window/2, paceSeconds)
-	if !seen {
+	if w.Tokens == 0 {
 		m.ownPace.lose(now)
 		return
 	}
@@ -61,9 +61,16 @@ func (m *model) judgeOwnPace(now float64) {
 		m.ownPace.release(now)
 		return
 	}
-	m.ownPace.raise(now, now)
+	// One burst, or a cold start, raises the mean of a window too. It must last, or come again.
+	if now-m.burstAt > m.IdleWindows*m.window {
+		m.burstFrom = now
+	}
+	m.burstAt = now
+	if now-m.burstFrom > burstWindows*m.window || m.meter.slowFor(limit, m.LastingShare) >= wholeWindow*m.window {
+		m.ownPace.raise(now, now)
+	}
 	if m.cause != OwnPace {
-		// The pace is a window's mean, and another cause may have stood before this one.
-		m.ownPace.began = now - m.window/2
+		// Another cause may have stood before this one.
+		m.ownPace.began = now - m.window
 	}
 }

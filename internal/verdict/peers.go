@@ -36,7 +36,7 @@ func (h *heaviest) covers(s *load.Sample) bool {
 func (d *Detector) Compare(s *load.Sample, peers iter.Seq[*Detector]) {
 	m := d.model(s.Model)
 	o, ok := d.observe(s)
-	if m == nil || !ok {
+	if m == nil || !ok || m.mixesAdapters(d.now) {
 		return
 	}
 	m.heaviest.note(s, d.window)
@@ -44,7 +44,8 @@ func (d *Detector) Compare(s *load.Sample, peers iter.Seq[*Detector]) {
 	o.steady = true
 	readings := make([]reading, 0, maxPeers)
 	for other := range peers {
-		if peer := other.model(s.Model); peer != nil && peer.canJudge(s) {
+		if peer := other.model(s.Model); peer != nil && peer.canJudge(s) && peer.adapters.usual == m.adapters.usual &&
+			!peer.mixesAdapters(other.now) {
 			readings = append(readings, peer.curve.fit.read(&o, &d.rules))
 		}
 		if len(readings) == maxPeers {

@@ -110,6 +110,11 @@ func (p *Pipeline) Judge(now time.Time) (changes []Change, weighed bool) {
 		d.Sample(&v.Samples[i])
 	}
 	d.Census(&p.census)
+	if d.stalled() {
+		p.mu.Lock()
+		p.tracker.Hung()
+		p.mu.Unlock()
+	}
 	changes = d.Tick(now)
 	weighed = d.Stepped()
 	if weighed {
@@ -219,6 +224,16 @@ func (p *Pipeline) Silence() *Silence {
 	defer unlock()
 	return d.Silence()
 }
+
+// Unfit says whether a load balancer should send the upstream nothing.
+func (p *Pipeline) Unfit() bool {
+	d, unlock := p.judged()
+	defer unlock()
+	return d.Unfit()
+}
+
+// TrialPause is the time with no work after which an unfit upstream is tried again.
+func (p *Pipeline) TrialPause() time.Duration { return request.Span(trialWindows * p.window.Seconds()) }
 
 // SetLimits replaces the default limits and those of single models.
 func (p *Pipeline) SetLimits(defaults Limits, byModel map[string]Limits) {

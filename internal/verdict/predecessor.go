@@ -28,6 +28,6 @@ func (c *Cell) observation() observation {
 			Span: span, Seconds: span, Tokens: c.Weight, Requests: c.Requests, OtherModels: t[TermOtherModels],
 			Prefilled: load.Prompts{Count: t[TermPromptRate] * span, Tokens: t[TermPromptTokenRate] * span},
 		},
-		terms: *t, weight: c.Weight, requests: c.Requests, busyStreams: t[TermStreams], steady: true,
+		terms: *t, lately: *t, weight: c.Weight, requests: c.Requests, busyStreams: t[TermStreams], steady: true,
 	}
 }

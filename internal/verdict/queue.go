@@ -41,10 +41,14 @@ type foreignQueue struct {
 }
 
 // weighWait holds a wait against the room that the server has shown.
-func (m *model) weighWait(w *load.Wait) {
+func (m *model) weighWait(w *load.Wait, now float64) {
 	// One wait adds at most maxLateness. The prompts ahead of it may have taken prefillMargin times their usual time.
 	const maxLateness, prefillMargin = 4, 1.25
 	q, late := &m.queue, m.Late(m.usualPace())
+	if w.Mistaken {
+		m.retractWaits(now)
+		return
+	}
 	q.open.requests++
 	if w.Least <= late {
 		// In a queue of our own, streams that seem to run may have been preempted.
@@ -57,6 +61,16 @@ func (m *model) weighWait(w *load.Wait) {
 	excess := w.Least - prefillMargin*w.Ahead
 	if excess >= late && m.room.admits(w, m.RoomShare) {
 		q.open.add(&waits{unexplained: 1, lateness: min(excess/late, maxLateness), seconds: w.Seconds, occupied: w.Behind.Streams}, 1)
+	}
+}
+
+// retractWaits drops the recent waits, unless they have borne a verdict for some time.
+func (m *model) retractWaits(now float64) {
+	if q := &m.queue; !q.lasted(now, m.ForeignWindows*m.window) {
+		q.open, q.closed = waits{}, q.closed[:0]
+	}
+	if !m.ownQueue.on {
+		m.meter.dropQueue()
 	}
 }
 

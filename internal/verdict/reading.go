@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
 // shortContext is a number of tokens that is too small to double a step on any engine.
@@ -12,7 +13,8 @@ const shortContext = 2048
 // observation is a sample in the terms of the fit, with what the detector knew at the time.
 type observation struct {
 	*load.Sample
-	terms                terms
+	// lately has the prompt terms as they have been for about half a window. One sample's are mostly chance.
+	terms, lately        terms
 	at, weight, requests float64
 	busyStreams          float64
 	// surging means that our own demand had risen sharply, and steady that it had not risen at all.
@@ -23,7 +25,7 @@ type observation struct {
 func (d *Detector) observe(s *load.Sample) (o observation, ok bool) {
 	p := s.Prefilled
 	p.Tokens, p.Squares = max(p.Tokens, 0), max(p.Squares, 0)
-	if !within(1e-9, s.Span, s.Seconds, s.Tokens) || !within(0, s.Streams, s.Context, s.Requests, p.Count, p.Tokens, p.Squares) {
+	if !within(1e-9, s.Span, s.Seconds, s.Tokens) || !within(0, s.Streams, s.Context, s.Requests, s.QueuedShare, p.Count, p.Tokens, p.Squares) {
 		return o, false
 	}
 	pace, streams := s.Pace(), max(s.Streams, 1)
@@ -34,12 +36,27 @@ func (d *Detector) observe(s *load.Sample) (o observation, ok bool) {
 			TermStreams: streams, TermContext: s.Context, TermOtherModels: s.OtherModels, TermPace: pace,
 			TermPrompts: p.Count / s.Span * pace, TermPromptTokens: p.Tokens / s.Span * pace, TermPromptSquares: p.Squares / s.Span * pace,
 			TermPromptRate: p.Count / s.Span, TermPromptTokenRate: p.Tokens / s.Span, TermPromptSquareRate: p.Squares / s.Span,
+			TermQueued: stat.Clamp(s.QueuedShare, 0, 1),
 		},
 	}
+	o.lately = o.terms
 	if s.Source == load.FromEngine {
 		o.requests = min(max(s.Requests, s.Seconds/d.window), d.StepRequests)
 	}
 	return o, o.requests > 0
+}
+
+type timedTerms struct {
+	at     float64
+	lately terms
+}
+
+// smoothPrompts takes the prompt terms of a model's last observation into those of its next.
+func (o *observation) smoothPrompts(last *timedTerms, window float64) {
+	keep := math.Exp(-2 * max(o.at-last.at, 0) / window)
+	for i := TermPrompts; i < TermPrompts+promptTerms; i++ {
+		o.lately[i] += keep * (last.lately[i] - o.terms[i])
+	}
 }
 
 // perToken turns a part of the sample's span into seconds for each of its tokens.
@@ -69,6 +86,7 @@ func (f *fit) read(o *observation, by *rules) reading {
 	c.novelty = max(1, o.busyStreams/f.mostStreams, t[TermContext]/max(f.mostContext, shortContext), longer)
 	c.steady = o.steady && !o.surging && longer <= 1 && !by.partial
 	c.edge = f.step(max(t[TermStreams]/c.novelty, f.fewestStreams), max(t[TermContext]/c.novelty, f.leastContext), t[TermOtherModels])
+	c.unmet = 1 - f.metQueue(&o.lately, cell, c.novelty)
 
 	step, stalls := c.allow()
 	stallsPerStep := stalls / c.step

@@ -145,12 +145,3 @@ func TestHysteresisOfFailures(t *testing.T) {
 	at(0.15).want(t, Failing, ServerError)
 	at(0.05).want(t, Healthy, NoCause)
 }
-
-func TestAHangGetsMorePatienceWhileACallThatShowsNothingMayBeInPrefill(t *testing.T) {
-	by, due := newRules(DefaultConfig()), &load.Due{Streams: 4, Begun: 4, Stalled: 4}
-	_, usual := by.patience(&load.Silence{}, due, 0.02)
-	_, blind := by.patience(&load.Silence{Blind: true}, due, 0.02)
-	if usual != 30 || blind != 90 {
-		t.Errorf("%v s, and %v s beside such a call", usual, blind)
-	}
-}

@@ -95,6 +95,8 @@ type slowdown struct {
 	windows float64
 	open    tally
 	closed  []tally // oldest first
+	// span is that of the last sample. Where calls take longer than a window, the memory goes by them.
+	span float64
 
 	// suspended means that the model fell idle while the latch was on. Its next requests decide.
 	suspended bool
@@ -119,6 +121,7 @@ func (s *slowdown) add(o *observation, r reading, threshold float64) {
 	if s.open.weight == 0 {
 		s.open.from = o.at - o.Span/2
 	}
+	s.span = o.Span
 	if slow {
 		s.open.slow += requests
 	}
@@ -143,7 +146,7 @@ type standard struct {
 // judge ends a step.
 func (s *slowdown) judge(now, threshold float64, by standard) {
 	s.close(now, threshold)
-	s.dropBefore(now - s.MemoryWindows*s.paceWindow)
+	s.dropBefore(now - s.MemoryWindows*max(s.paceWindow, s.span))
 	if len(s.closed) == 0 {
 		s.lose(now)
 		s.suspended, s.doubt, s.recent, s.worst = false, false, tally{}, 0

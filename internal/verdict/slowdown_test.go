@@ -137,7 +137,7 @@ func TestStallsAreLessSureInAFullerBatch(t *testing.T) {
 	share := func(surging bool) float64 {
 		o, _ := f.observe(s)
 		o.surging, o.steady = surging, !surging
-		return (&claim{observation: o, pace: s.Pace(), stalls: s.Pace() / 4, novelty: 4}).stallError() / (s.Pace() / 4)
+		return (&claim{observation: o, pace: s.Pace(), stalls: s.Pace() / 4, novelty: 4, unmet: 1}).stallError() / (s.Pace() / 4)
 	}
 	if steady, surging := share(false), share(true); steady > 0.3 || surging < 1.5 {
 		t.Errorf("the stalls may be off by %.2f of them under steady demand, and by %.2f in the queue of a surge", steady, surging)

@@ -35,7 +35,7 @@ const (
 	LimitStated Limit = "stated"
 )
 
-// Change is a change of state, and a line of `replay --verdicts`.
+// Change is a change of state or cause, and a line of `replay --verdicts`.
 type Change struct {
 	Time             time.Time `json:"time"`
 	Model            string    `json:"model"`

@@ -1,26 +1,37 @@
 package verdict
 
 import (
+	"math"
 	"time"
 )
 
 // standing is a model's state as it was last given.
 type standing struct {
-	state State
-	cause Cause
-	// held is the test that the cause rests on; nil for none.
-	held *latch
+	ruling
 	// These are as in Finding.
 	since, onset, recovered time.Time
 	lost                    bool
 	announced               bool
 }
 
-// verdict gives the first state that applies, and the test that it rests on.
-func (m *model) verdict(d *Detector) (State, Cause, *latch) {
+// ruling is a verdict, with the test that it rests on.
+type ruling struct {
+	state State
+	cause Cause
+	// held is nil for none.
+	held   *latch
+	unseen Unseen
+}
+
+// IsStall says whether a cause makes an episode of its own within its state. A hang has its own remedy.
+func IsStall(cause Cause) bool { return cause == Stalled }
+
+// verdict asks its questions in order, and gives the first answer.
+func (m *model) verdict(d *Detector) ruling {
 	now, pace := d.now, m.paceTest()
-	known := m.baseline() > 0
 	slow := pace.on && (!m.partial || pace.lasted(now, m.PartialPatience*m.window))
+	confounded := slow && !m.pinned() && m.mixesAdapters(now)
+	slow = slow && !confounded
 	unexplained := &m.queue.latch
 	if slow {
 		unexplained = &pace.latch
@@ -28,51 +39,84 @@ func (m *model) verdict(d *Detector) (State, Cause, *latch) {
 	// While others are suspected, our own load is not blamed at once.
 	suspected := m.state != Saturated && (m.queue.doubt || pace.doubt)
 	idle := m.idle(now) || pace.suspended
+	trouble := func(state State, cause Cause, held *latch) ruling {
+		return ruling{state: state, cause: cause, held: held}
+	}
 
 	switch {
 	case d.outage.on:
-		return Failing, Unreachable, &d.outage.latch
+		return trouble(Failing, Unreachable, &d.outage.latch)
+	case m.hang.on && m.cause != Unreachable, m.hang.on && !m.failures.on:
+		return trouble(Contended, Stalled, &m.hang.latch)
 	case m.failures.on && now-m.decodedAt > m.window/2:
-		return Failing, m.failures.cause(), &m.failures.latch
-	case m.hang.on && known:
-		return Contended, Stalled, &m.hang.latch
+		return trouble(Failing, m.failures.cause(), &m.failures.latch)
+	case m.denials.on:
+		return trouble(Failing, Rejected, &m.denials.latch)
+	case m.backlog.on && m.cause == Stalled:
+		return trouble(Contended, Stalled, &m.backlog.latch)
 	case unexplained.on && now-m.crowdedAt <= (m.ClearWindows+1)*m.window:
-		return Saturated, OwnOtherModel, unexplained
+		return trouble(Saturated, OwnOtherModel, unexplained)
 	case unexplained.on && d.bypassing > 0 && !m.partial:
-		return Contended, Bypass, unexplained
+		return trouble(Contended, Bypass, unexplained)
 	case slow && m.pinned():
-		return Contended, BelowPromise, unexplained
+		return trouble(Contended, BelowPromise, unexplained)
 	case slow:
-		return Contended, SlowDecode, unexplained
+		return trouble(Contended, SlowDecode, unexplained)
+	case m.queue.on && (m.cause == SlowDecode || m.cause == BelowPromise) && now-pace.ended < 2*m.ForeignWindows*m.window:
+		return trouble(Contended, m.cause, unexplained) // the waits that a slowdown caused outlast it
 	case m.queue.on:
-		return Contended, ForeignQueue, unexplained
+		return trouble(Contended, ForeignQueue, unexplained)
 	case m.peers.on && !idle:
-		return Contended, SlowerThanPeers, &m.peers.latch
+		return trouble(Contended, SlowerThanPeers, &m.peers.latch)
+	case m.backlog.on:
+		return trouble(Contended, m.cause, &m.backlog.latch)
 	case m.ownQueue.on && (!suspected || m.ownQueue.lasted(now, m.SuspectWindows*m.window)):
-		return Saturated, OwnQueue, &m.ownQueue
+		return trouble(Saturated, OwnQueue, &m.ownQueue)
+	case m.paceless.on:
+		return trouble(Saturated, OwnQueue, &m.paceless.latch)
 	case m.ownPace.on && !idle && !suspected:
-		return Saturated, OwnPace, &m.ownPace
+		return trouble(Saturated, OwnPace, &m.ownPace)
 	case m.failures.on:
-		return Failing, m.failures.cause(), &m.failures.latch
+		// While replies still come, an overload or a tenant says why others fail, and so comes first.
+		return trouble(Failing, m.failures.cause(), &m.failures.latch)
 	case idle:
-		return Idle, NoCause, nil
-	case !known:
-		return Learning, NoCause, nil
+		return ruling{state: Idle}
 	}
-	return Healthy, NoCause, nil
+	return m.calm(now, confounded)
 }
 
-// settle is the state machine. It gives a model its verdict, and appends the change if its state is new.
+// calm rules on a model in which no test has found anything. Healthy is a claim, and needs evidence.
+func (m *model) calm(now float64, confounded bool) ruling {
+	switch unseen := m.findUnseen(now, confounded); {
+	case unseen != "":
+		return ruling{state: Learning, unseen: unseen}
+	case m.isPaceless():
+	case m.baseline() == 0:
+		return ruling{state: Learning}
+	case math.IsInf(m.evidence.sampledAt, -1):
+		return ruling{state: Idle} // its baseline was stored or promised, and nothing has been held against it yet
+	}
+	return ruling{state: Healthy}
+}
+
+// settle is the state machine. It gives a model its verdict, and appends the change if its state or cause is new.
 func (d *Detector) settle(m *model, changes []Change) []Change {
-	before := m.held
-	state, cause, held := m.verdict(d)
-	m.cause, m.held = cause, held
-	if state == m.state && m.announced {
+	before, next := m.ruling, m.verdict(d)
+	m.ruling = next
+	switch {
+	case !m.announced || next.state != before.state || IsStall(next.cause) != IsStall(before.cause):
+		m.begin(d, before.held)
+	case next.cause == before.cause:
 		return changes
 	}
+	return append(changes, d.change(m, d.wall))
+}
+
+// begin dates a new state, given the test that the one before rested on.
+func (m *model) begin(d *Detector, before *latch) {
 	began, ended := d.now, d.now
-	if held != nil {
-		began = max(held.began, 0)
+	if m.held != nil {
+		began = max(m.held.began, 0)
 	}
 	m.lost = false
 	if before != nil {
@@ -84,9 +128,8 @@ func (d *Detector) settle(m *model, changes []Change) []Change {
 		// One trouble does not begin before another has ended.
 		began = max(began, ended)
 	}
-	m.state, m.announced = state, true
+	m.announced = true
 	m.since, m.onset, m.recovered = d.wall, d.instant(began), d.instant(ended)
-	return append(changes, d.change(m))
 }
 
 // paceTest is the test that the pace is held to.

@@ -106,7 +106,7 @@ func (w *Watcher) Run(ctx context.Context) error {
 
 // show gives a replica its stored baselines and a place in the outputs.
 func (w *Watcher) show(r *fleet.Replica) error {
-	err := w.AddTarget(daemon.Target{Instance: r.Instance(), Judge: r, Health: r.Health, Hardware: r.Hardware})
+	err := w.AddTarget(daemon.Target{Instance: r.Instance(), Judge: r, Unfit: r.Unfit, Health: r.Health, Hardware: r.Hardware})
 	if err != nil {
 		return err
 	}

@@ -171,6 +171,8 @@ alerts:
   startUp: 30m
 
   drift: {ratio: 1.5, for: 10m}
+  # An engine that hangs. This one pages.
+  hang: {for: 1m}
   contended: {for: 5m}
   saturated: {for: 10m}
   failing: {for: 5m}

@@ -21,7 +21,7 @@ tests:
           - exp_labels: {severity: warning, job: tokenpace, gen_ai_request_model: llama, instance: a}
             exp_annotations:
               summary: "llama on a is failing 80% of its requests. Cause: throttled."
-              description: Requests end in errors, are refused with a 429, or are cut short.
+              description: Requests end in errors, are refused, or are cut short.
               runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacefailing
     promql_expr_test:
       - expr: group by (alertname) (count_over_time(ALERTS{alertstate="firing"}[30m]))
@@ -130,3 +130,28 @@ tests:
       - expr: group by (alertname) (count_over_time(ALERTS{alertstate="firing"}[30m]))
         eval_time: 30m
         exp_samples: [{labels: '{alertname="TokenpaceSheddingRequests"}', value: 1}]
+
+  - name: an engine hangs
+    interval: 1m
+    input_series:
+      - series: tokenpace_capacity_state{job="tokenpace", instance="a", gen_ai_request_model="llama", state="contended"}
+        values: 0x4 1x19 0x10
+      - series: tokenpace_capacity_cause{job="tokenpace", instance="a", gen_ai_request_model="llama", state="contended", cause="stalled"}
+        values: _x5 1x19 stale
+      - series: tokenpace_stalled_streams{job="tokenpace", instance="a", gen_ai_request_model="llama"}
+        values: 0x4 8x19 0x10
+    alert_rule_test:
+      - {eval_time: 5m, alertname: TokenpaceEngineStalled, exp_alerts: []}
+      - eval_time: 6m
+        alertname: TokenpaceEngineStalled
+        exp_alerts:
+          - exp_labels: {severity: critical, job: tokenpace, gen_ai_request_model: llama, instance: a}
+            exp_annotations:
+              summary: llama on a has been stalled for 1m or more.
+              description: Requests wait and nothing comes out, or the backlog of that is still draining. More replicas will not mend it.
+              runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpaceenginestalled
+      - {eval_time: 26m, alertname: TokenpaceEngineStalled, exp_alerts: []}
+    promql_expr_test:
+      - expr: group by (alertname) (count_over_time(ALERTS{alertstate="firing"}[35m]))
+        eval_time: 35m
+        exp_samples: [{labels: '{alertname="TokenpaceEngineStalled"}', value: 1}]

@@ -121,5 +121,5 @@ tests:
           - exp_labels: {severity: warning, job: llm/tokenpace, gen_ai_request_model: llama, instance: a}
             exp_annotations:
               summary: "llama on a is failing. Cause: server_error."
-              description: Requests end in errors, are refused with a 429, or are cut short.
+              description: Requests end in errors, are refused, or are cut short.
               runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacefailing

@@ -140,7 +140,9 @@ func (r *Result) Overrules(e Stretch) bool {
 		return end - first
 	}
 	slow := e.Cause == verdict.SlowDecode || e.Cause == verdict.BelowPromise
-	return e.State == verdict.Failing || overlaps(&e, r.Stretches) || slow && r.Pace > 0 && 2*count(r.paced) >= count(r.all)
+	// Refusals are no failures of single requests, so only the detector has seen them.
+	failed := e.State == verdict.Failing && e.Cause != verdict.Rejected
+	return failed || overlaps(&e, r.Stretches) || slow && r.Pace > 0 && 2*count(r.paced) >= count(r.all)
 }
 
 // Judge returns nil for a model whose requests mostly ran beside others.

@@ -27,7 +27,7 @@ inhibitRules:
     equal: [{{ $fleet }}, instance]
   # A verdict names the cause of its symptoms.
   - sourceMatch:
-      - {name: alertname, matchType: =~, value: Tokenpace(Contended|Saturated|Failing)}
+      - {name: alertname, matchType: =~, value: Tokenpace(EngineStalled|Contended|Saturated|Failing)}
     targetMatch:
       - {name: alertname, matchType: =~, value: Tokenpace(ITLDrift|QueueGrowing)}
     equal: [{{ $fleet }}, instance, gen_ai_request_model]

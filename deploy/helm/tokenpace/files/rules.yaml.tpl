@@ -25,7 +25,7 @@ arrives as exported_instance by OTLP, and from a scrape without honor_labels.
 Alerts that have told of an incident. A rule over a window of minutes outlasts them,
 so inhibition in Alertmanager would only put its message off until the incident is over.
 */ -}}
-{{- $toldSlow := `max_over_time(ALERTS{alertname=~"Tokenpace(Contended|Saturated|Failing)", alertstate="firing"}[10m])` -}}
+{{- $toldSlow := `max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Failing)", alertstate="firing"}[10m])` -}}
 {{- $toldFailed := `max_over_time(ALERTS{alertname=~"Tokenpace(Failing|UpstreamDown|SheddingRequests)", alertstate="firing"}[10m])` -}}
 
 {{- /* The increase of a counter that may first appear at 1, which increase() would miss. */ -}}
@@ -89,6 +89,16 @@ groups:
           description: Streams are slower than this server's baseline, through its own load or another cause.
           runbook_url: {{ $a.runbookURL }}#tokenpaceitldrift
 
+      - alert: TokenpaceEngineStalled
+        expr: max by ({{ $replica }}) (instance:tokenpace_capacity_cause:max{cause="stalled"})
+        for: {{ $a.hang.for }}
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $who }} has been stalled for {{ $a.hang.for }} or more."
+          description: Requests wait and nothing comes out, or the backlog of that is still draining. More replicas will not mend it.
+          runbook_url: {{ $a.runbookURL }}#tokenpaceenginestalled
+
       # A queue alone can make a server contended while the ratio is unknown. The value is then 0.
       - alert: TokenpaceContended
         expr: |
@@ -97,6 +107,7 @@ groups:
             or 0 * max by ({{ $replica }}) ({{ printf $gauge "tokenpace_capacity_state" }})
           )
           and on ({{ $replica }}) {{ printf $inState "contended" }}
+          unless on ({{ $replica }}) instance:tokenpace_capacity_cause:max{cause="stalled"}
         for: {{ $a.contended.for }}
         labels:
           severity: warning
@@ -415,7 +426,7 @@ groups:
           summary: >-
             {{ $who }} is failing[[ if $value ]] [[ humanizePercentage $value ]] of its requests[[ end ]].
             {{- template "tokenpace.cause" }}
-          description: Requests end in errors, are refused with a 429, or are cut short.
+          description: Requests end in errors, are refused, or are cut short.
           runbook_url: {{ $a.runbookURL }}#tokenpacefailing
 
   - name: tokenpace-sidecar

@@ -1,0 +1,136 @@
+package engine
+
+import (
+	"math"
+	"slices"
+
+	"github.com/tokenpace/tokenpace/internal/load"
+)
+
+const (
+	// lingerSeconds is how long gauges that outlast their requests are believed while nothing moves.
+	lingerSeconds = 10
+	// collectorSeconds is how often a collector reads an engine by default.
+	collectorSeconds = 60
+	// honestSeconds is the time in which the longest call that was seen fades by a factor of e.
+	honestSeconds = 24 * 3600
+)
+
+// progress follows whether an engine gets on with its work.
+type progress struct {
+	// still is for how long it has held work and made no progress.
+	still float64
+	// tainted counts the requests that have lived through a hang, and whose time is yet to be booked.
+	tainted float64
+	// longestPrefill and longestCall are in seconds. answers counts the requests that they rest on.
+	longestPrefill, longestCall, answers float64
+}
+
+// progressed says whether a token, a step or a request was finished, or a prompt filled more of the cache.
+func (c *change) progressed() bool {
+	rose := func(f Figure) bool { return c.increase[f] > 0 }
+	return c.partial || slices.ContainsFunc(countsOfWork(), rose) || c.now.Value(CacheShare) > c.before.Value(CacheShare)
+}
+
+func countsOfWork() []Figure {
+	return []Figure{Gaps, TPOTCount, OutputTokens, DecodedTokens, Steps, PrefilledTokens, TTFTCount, Ended}
+}
+
+// countsSteps says whether some counter moves with each step of decoding.
+func (r *Reading) countsSteps() bool { return r.Has(Gaps) || r.Has(Steps) || r.Has(DecodedTokens) }
+
+// lingers gives the seconds for which the running gauge may stand for requests that have ended.
+func (r *Reading) lingers() float64 {
+	if r.Engine.lingers == nil || r.waiting() > 0 && !r.Engine.hidesQueue {
+		return 0
+	}
+	return r.Engine.lingers(r)
+}
+
+// follow gives the time in which work has waited with no progress. Stale means that the gauges have outlasted their requests.
+func (p *progress) follow(c *change, pace float64) (silence load.Silence, stale bool) {
+	r := c.now
+	// A page that counts no work cannot show that none was done.
+	progressed := c.progressed() || !slices.ContainsFunc(countsOfWork(), r.Has)
+	p.still += c.span
+	if progressed || r.work() == 0 || c.before.work() == 0 {
+		p.still = 0
+	}
+	// A rounded count of steps stands still for several of them.
+	step := pace * max(1, 2*r.Engine.rounding*r.Value(Steps)/enoughSteps)
+	silence = load.Silence{Progressed: progressed, Step: step, Prefill: p.longestPrefill, Counted: r.countsSteps()}
+	if p.still < r.lingers() {
+		return silence, p.still > lingerSeconds
+	}
+	silence.Seconds, silence.Unbroken = p.still, p.still
+	return silence, false
+}
+
+// due tells what output is due. InHand of the running requests have had no token yet.
+func (p *progress) due(r *Reading, inHand float64) load.Due {
+	due := load.Due{LongestCall: p.longestCall, Answers: int(p.answers)}
+	if !r.countsSteps() {
+		due.Unstreamed = r.work()
+		return due
+	}
+	due.Streams, due.Begun = r.work(), max(r.Value(Running)-inHand, 0)
+	if p.still > 0 {
+		due.Stalled = due.Begun
+	}
+	return due
+}
+
+// noteHonest takes the mean seconds that an interval's prompts took, and those that its ended requests did.
+func (p *progress) noteHonest(span, prefill, call, ended float64) {
+	keep := math.Exp(-span / honestSeconds)
+	p.longestPrefill = max(keep*p.longestPrefill, prefill)
+	// This is the longest of that many, where their lengths fall off exponentially.
+	p.longestCall = max(keep*p.longestCall, call*(1+math.Log(max(ended, 1))))
+	p.answers += ended
+}
+
+// booksHang says whether an interval may hold time that requests spent in a hang.
+func (p *progress) booksHang(c *change, ended float64) bool {
+	if p.tainted <= 0 || !c.progressed() {
+		return false
+	}
+	p.tainted -= ended
+	if !c.now.Engine.decodeAtEnd || c.now.work() == 0 {
+		p.tainted = 0
+	}
+	return true
+}
+
+// refresh tells a reading that a collector has repeated from an engine that stands still.
+type refresh struct {
+	// periods are the latest seconds between two readings of a busy engine that differ.
+	periods []float64
+	// same is for how many seconds they have been the same, up to the last one that was taken.
+	same float64
+}
+
+// period is their median.
+func (f *refresh) period() float64 {
+	if len(f.periods) < 3 {
+		return collectorSeconds
+	}
+	a, b, c := f.periods[0], f.periods[1], f.periods[2]
+	return max(min(a, b), min(max(a, b), c))
+}
+
+// repeats says whether a reading may be a copy of the one before.
+func (f *refresh) repeats(c *change) bool {
+	const patience = 1.9 // periods, so that scrapes which jitter are passed over once and not twice
+	switch {
+	case c.before.work() == 0 || !c.now.countsSteps():
+		f.same = 0
+	case c.now.values != c.before.values:
+		f.periods = append(slices.Delete(f.periods, 0, max(len(f.periods)-2, 0)), f.same+c.span)
+		f.same = 0
+	case f.same+c.span < patience*f.period():
+		return true
+	default:
+		f.same += c.span
+	}
+	return false
+}

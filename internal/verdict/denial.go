@@ -1,0 +1,48 @@
+package verdict
+
+import (
+	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/stat"
+)
+
+// denials decides whether a model has had nothing but refusals of its key or its name.
+type denials struct {
+	latch
+	// run counts those since any other reply, the first at from and the last at last.
+	run, from, last float64
+	// answeredAt is the time of the last answer, and gap the usual time between two.
+	answeredAt float64
+	gap        stat.EWMA
+}
+
+func (d *denials) note(c *load.ModelCensus, now float64) {
+	const recentAnswers = 16
+	if c.Answered > 0 {
+		if d.answeredAt > 0 && !d.on {
+			d.gap.Update(now-d.answeredAt, 1, recentAnswers)
+		}
+		d.answeredAt = now
+	}
+	switch {
+	case c.Answered+c.DecodeTokens+c.Failed.Total() > 0 || c.Rejected > c.Denied:
+		d.run = 0
+		d.release(now)
+	case c.Denied > 0 && d.run == 0:
+		d.run, d.from, d.last = c.Denied, now, now
+	case c.Denied > 0:
+		d.run, d.last = d.run+c.Denied, now
+	}
+}
+
+// judge ends a step. Where good requests are rare, one client's bad ones fill the time between them, so several must be missing.
+func (d *denials) judge(now float64, by *rules) {
+	span := d.last - d.from
+	switch {
+	case now-d.last >= max(by.IdleWindows*by.window, missedRequests*span/max(d.run-1, 1)) && d.on:
+		d.run = 0
+		d.lose(d.last)
+	case d.run >= by.FailingRequests && now-d.from >= by.window && span >= by.window/2 &&
+		d.last-d.answeredAt >= wholeWindow*by.FailingRequests*d.gap.Or(0):
+		d.raise(now, d.from)
+	}
+}
