@@ -93,7 +93,7 @@ func TestHAProxyTakesOutAHungReplicaAndBringsItBack(t *testing.T) {
 	bad.engine.Stop()
 	haproxy.AwaitOutput("has no server available")
 	reply, err := harness.Chat{}.To("http://" + addr).Do(t.Context())
-	if err != nil || reply.Status != http.StatusBadGateway {
-		t.Errorf("want a sidecar's 502, and not HAProxy's 503: %+v, %v", reply, err)
+	if err != nil || reply.Header.Get("Content-Type") != "application/json" {
+		t.Errorf("want a sidecar's own error, and not HAProxy's page: %+v, %v", reply, err)
 	}
 }

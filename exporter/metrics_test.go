@@ -225,3 +225,21 @@ func TestAScraperThatStallsHoldsUpNobodyElse(t *testing.T) {
 		t.Error("the second scraper got the first one's figures")
 	}
 }
+
+func TestARoughSplitIsLeftOutOfTheHistograms(t *testing.T) {
+	for _, rough := range []bool{false, true} {
+		set, err := New(Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		rec := ordinary()
+		rec.PhasesRough = rough
+		set.AddRequest(Request{Record: rec, Model: "m"})
+		recorder := httptest.NewRecorder()
+		set.Handler().ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+		page := recorder.Body.String()
+		if strings.Contains(page, `phase="prefill"`) == rough || !strings.Contains(page, `phase="decode"`) {
+			t.Errorf("rough %v:\n%s", rough, page)
+		}
+	}
+}

@@ -55,9 +55,11 @@ type Meter struct {
 	// These are recent means, in tokens: a request's prompt, the part of it that no cache held, its output, and one stream's context.
 	prompt, uncached, output, length stat.EWMA
 	lastHitRatio                     float64
-	// prefillCost is the seconds that a prompt token takes, if knowsPrefill. Unless it was seen with no queue, it is only a bound.
-	prefillCost                float64
-	knowsPrefill, seenUnqueued bool
+	// prefillCost is the seconds that a prompt token takes, if knowsPrefill. In a queue it is only a bound.
+	prefillCost  float64
+	knowsPrefill bool
+	// unqueuedCost is what it is by the TTFTs of times with no queue.
+	unqueuedCost stat.EWMA
 	// leastCost is the TTFT for each prompt token.
 	leastCost, leastPace least
 	pace                 float64

@@ -80,16 +80,16 @@ func (m *Meter) prefillTime(c *change, prefilled load.Prompts) float64 {
 	return max(m.prefillCost, math.SmallestNonzeroFloat32) * prefilled.Tokens
 }
 
-// prefillSeconds is the time that the engine gave to prompts, or 0 where there is only a bound on it.
+// prefillSeconds is the time that the engine gave to prompts, or 0 if unknown.
 func (m *Meter) prefillSeconds(c *change, prefilled load.Prompts) float64 {
 	switch up := &c.increase; {
 	case c.now.Has(PrefillSum):
 		// Prompts share the step that ends them. Each of the steps before it was full.
 		return stat.Clamp(up[PrefillSum]-m.pace*up[QueueCount], 0, c.span)
-	case c.now.Has(PrefillSeconds) || m.seenUnqueued:
-		return min(m.prefillTime(c, prefilled), c.span)
+	case c.now.Has(PrefillSeconds):
+		return min(up[PrefillSeconds], c.span)
 	}
-	return 0
+	return min(m.unqueuedCost.Or(0)*prefilled.Tokens, c.span)
 }
 
 // heldUp is the TTFTs less what the same prompts take alone, for which the cheapest interval of late stands.
@@ -145,5 +145,9 @@ func (m *Meter) notePrefillCost(c *change, seconds float64, prefilled load.Promp
 	if unqueued || cost < m.prefillCost || !m.knowsPrefill {
 		m.prefillCost, m.knowsPrefill = cost, true
 	}
-	m.seenUnqueued = m.seenUnqueued || unqueued
+	if unqueued {
+		const recentIntervals = 20
+		// A prompt also waits for the rest of the step under way.
+		m.unqueuedCost.Update(max(seconds-m.pace/2*c.increase[TTFTCount], 0)/prefilled.Tokens, 1, recentIntervals)
+	}
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -42,7 +43,29 @@ vllm:cache_config_info{block_size="16",num_gpu_blocks="None"} 1
 vllm:request_success_total{finished_reason="stop"} 7
 vllm:request_success_total{finished_reason="error"} 1
 vllm:e2e_request_latency_seconds_count 8`, VLLM, UnknownModel, figures{Running: 3, DecodeSeconds: 5, Ended: 7, Errors: 1}},
-		"vLLM with underscores": {"vllm_num_requests_running 3", VLLM, UnknownModel, figures{Running: 3}},
+		"vLLM with its reasons for waiting, and an admission limit": {`vllm:num_requests_running{model_name="m"} 3
+vllm:num_requests_waiting{model_name="m"} 9
+vllm:num_requests_waiting_by_reason{model_name="m",reason="capacity"} 2
+vllm:num_requests_waiting_by_reason{model_name="m",reason="deferred"} 7
+vllm:admission_rejections_total{model_name="m",reason="max_num_queued_reqs"} 4`, VLLM, "m", figures{Running: 3, Waiting: 2, Deferred: 7, Throttled: 4}},
+		"vLLM with a hybrid cache on two engines": {`vllm:num_requests_running 3
+vllm:cache_config_info{engine="0",block_size="4",num_gpu_blocks="100",kv_cache_size_tokens="9000"} 1
+vllm:cache_config_info{engine="1",block_size="4",num_gpu_blocks="100",kv_cache_size_tokens="9000"} 1`, VLLM, UnknownModel, figures{Running: 3, CacheSize: 18000}},
+		"vLLM whose engines each give the blocks of all": {`vllm:num_requests_running 3
+vllm:cache_config_info{engine="0",block_size="4",num_gpu_blocks="100",kv_cache_size_tokens="None"} 1
+vllm:cache_config_info{engine="1",block_size="4",num_gpu_blocks="100",kv_cache_size_tokens="None"} 1`, VLLM, UnknownModel, figures{Running: 3, CacheSize: 400}},
+		"vLLM under Ray Serve":               {`ray_vllm_num_requests_running{ReplicaId="a"} 3`, VLLM, UnknownModel, figures{Running: 3}},
+		"vLLM under KServe, with both names": {"kserve_vllm:num_requests_running 3\nvllm:num_requests_running 3", VLLM, UnknownModel, figures{Running: 3}},
+		"SGLang's decode worker": {`sglang:num_running_reqs{tp_rank="0"} 3
+sglang:num_queue_reqs{tp_rank="0"} 1
+sglang:num_decode_prealloc_queue_reqs{tp_rank="0"} 5
+sglang:num_decode_prealloc_queue_reqs{tp_rank="1"} 5
+sglang:num_decode_transfer_queue_reqs{tp_rank="0"} 2`, SGLang, UnknownModel, figures{Running: 3, Waiting: 6, Deferred: 2}},
+		"SGLang's gateway": {`sglang_num_running_reqs{tp_rank="0",worker_addr="a"} 3
+sglang_num_running_reqs{tp_rank="0",worker_addr="b"} 3`, SGLang, UnknownModel, figures{Running: 6}},
+		"TensorRT-LLM short of memory": {"trtllm_num_requests_running 30\ntrtllm_num_scheduled_requests 8", TensorRTLLM, UnknownModel, figures{Running: 8, Scheduled: 8, Waiting: 22}},
+		"NIM with failures":            {"num_requests_running 3\nrequest_failure_total 2", NIM, UnknownModel, figures{Running: 3, Errors: 2}},
+		"vLLM with underscores":        {"vllm_num_requests_running 3", VLLM, UnknownModel, figures{Running: 3}},
 		"SGLang with two ranks": {`sglang:num_running_reqs{tp_rank="0"} 3
 sglang:num_running_reqs{tp_rank="1"} 3
 sglang:num_queue_reqs 2
@@ -126,5 +149,24 @@ func TestPagesThatGiveNoReading(t *testing.T) {
 		if _, err := ParsePage(c.page); !errors.Is(err, c.want) {
 			t.Errorf("%s: %v, want %v", name, err, c.want)
 		}
+	}
+}
+
+func TestARoutersPageIsNoEngines(t *testing.T) {
+	if _, err := ParsePage(strings.NewReader(`vllm:num_requests_running{server="http://gpu:8000"} 3` + "\n")); !errors.Is(err, errNoEngine) {
+		t.Error(err)
+	}
+	parse(t, `vllm:num_requests_running{server="gpu",model_name="m"} 3`)
+}
+
+func TestOfAnyNumberOfAdapterSetsTheLastIsRead(t *testing.T) {
+	var page strings.Builder
+	page.WriteString("vllm:num_requests_running 1\n")
+	for i := range 20_000 {
+		fmt.Fprintf(&page, "vllm:lora_requests_info{running_lora_adapters=\"z,a%d\"} %d\n", i, 1e9+int64((i+7)%20_000))
+	}
+	page.WriteString(`vllm:lora_requests_info{running_lora_adapters=""} 2e9`)
+	if got := parse(t, page.String())[0].Adapters; got != "a19992,z" {
+		t.Error(got)
 	}
 }

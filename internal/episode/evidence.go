@@ -45,7 +45,7 @@ func unseen(f *verdict.Finding, source Source) string {
 	if source == Engine {
 		return "the latest requests have given no pace"
 	}
-	return "no recent reply could be timed, which takes a stream, or usage in the reply"
+	return "no recent reply could be timed, which takes usage or an event for each token; --inject-usage asks streams for usage"
 }
 
 func paceless(f *verdict.Finding) string {

@@ -230,3 +230,27 @@ func BenchmarkObserve(b *testing.B) {
 		tracker.Observe(now, &f)
 	}
 }
+
+func TestAHangIsAnEpisodeOfItsOwn(t *testing.T) {
+	var tracker Tracker
+	ended := collect(&tracker)
+	for i, cause := range []verdict.Cause{verdict.SlowDecode, verdict.SlowDecode, verdict.Stalled} {
+		tracker.Observe(at(60*i), new(finding(verdict.Contended, cause, 1.5)))
+	}
+	if len(*ended) != 1 || (*ended)[0].EndedBy != Change || tracker.Ongoing()[0].Cause != verdict.Stalled {
+		t.Errorf("%+v, and then %+v", *ended, tracker.Ongoing())
+	}
+}
+
+func TestRefusedRequestsAreFailuresOnlyOfARejectedEpisode(t *testing.T) {
+	for cause, want := range map[verdict.Cause]int64{verdict.Rejected: 3, verdict.ServerError: 0} {
+		var tracker Tracker
+		tracker.Observe(at(0), new(finding(verdict.Failing, cause, 0)))
+		for i := range 3 {
+			tracker.AddRecord(&request.Record{Start: request.Time{Time: at(1 + i)}, Model: "m", Outcome: request.Rejected, Status: 401})
+		}
+		if e := tracker.Ongoing()[0]; e.Failed() != want || e.Hurt != want || (len(e.Examples) > 0) != (want > 0) {
+			t.Errorf("%+v", e)
+		}
+	}
+}

@@ -101,3 +101,43 @@ func TestEachWayOfCountingGivesTheVerdicts(t *testing.T) {
 		}
 	}
 }
+
+// Each engine has a light load, and then far more than it carries.
+func TestMetricsNameWhatSetsTheLimit(t *testing.T) {
+	for name, c := range map[string]struct {
+		slots int
+		trace sim.Trace
+		want  verdict.Limit
+	}{
+		"short prompts":             {16, sim.Trace{{Input: 100, Output: 200}}, verdict.LimitSlots},
+		"one slot and long prompts": {1, sim.Trace{{Input: 8000, Output: 20}}, verdict.LimitSlots},
+		"long prompts":              {256, sim.Trace{{Input: 8000, Output: 100}}, verdict.LimitThroughput},
+		"conversations":             {32, sim.Synthetic(sim.Conversation), verdict.LimitSlots},
+		"code":                      {256, sim.Synthetic(sim.Code), verdict.LimitThroughput},
+	} {
+		for _, timesPrefill := range []bool{true, false} {
+			cluster := sim.NewCluster(&ended{}, sim.Config{Steps: sim.H100(), Slots: c.slots, Noise: 0.02})
+			detector := verdict.DefaultConfig()
+			detector.Limits.Objective.TPOT = time.Second
+			replica := New(Config{Detector: detector}).Replica("simulated", sim.Epoch())
+			load := sim.Load{Trace: c.trace, Rate: sim.During(0, 10*time.Minute, 0.3, 20), Poisson: true, To: 14 * time.Minute}
+			for at, counters := range cluster.Scrapes(load.Requests, 5*time.Second) {
+				var page engine.Page
+				for name, value := range counters[0].Series() {
+					for _, series := range engine.Identify(name, nil) {
+						if timesPrefill || !strings.Contains(name, "prefill_time") {
+							page.Add(&series, value)
+						}
+					}
+				}
+				replica.Observe(&engine.Scrape{At: sim.Epoch().Add(at), Readings: page.Take(nil)})
+				if at >= load.To {
+					break
+				}
+			}
+			if got := replica.Status()[0]; got.Limit != c.want || c.want == verdict.LimitSlots && *got.Capacity != float64(c.slots) {
+				t.Errorf("%s, with prefill times %v: %v streams by %s", name, timesPrefill, request.Value(got.Capacity), got.Limit)
+			}
+		}
+	}
+}

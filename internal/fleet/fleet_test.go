@@ -295,3 +295,61 @@ func TestAnEngineWithNoPaceSaysSoAndStillHasItsQueue(t *testing.T) {
 }
 
 func evidence(s verdict.Status) string { return episode.Evidence(&s.Finding, episode.Engine, time.UTC) }
+
+func TestReplicasOfUnknownHardwareAreNotCompared(t *testing.T) {
+	for hardware, want := range map[string][]verdict.Cause{"": nil, "h100": {verdict.SlowerThanPeers}} {
+		r := newRig()
+		for _, slowdown := range []float64{1.5, 1, 1} {
+			r.add(func(s *server) { s.hardware, s.cacheSize, s.slowdown = hardware, 0, slowdown })
+		}
+		r.run(15 * time.Minute)
+		if got := r.servers[0].troubles(); !slices.Equal(got, want) {
+			t.Errorf("on hardware %q: %v", hardware, got)
+		}
+	}
+}
+
+func TestASlowdownIsBlamedOnTheGPUOnlyUnderTheSameAdapter(t *testing.T) {
+	for after, want := range map[string]verdict.State{"small": verdict.Contended, "big": verdict.Learning, "big,small": verdict.Learning} {
+		r, adapters := newRig(), "small"
+		s := r.add(func(s *server) {
+			s.extra = func(_ *server, reading *engine.Reading) {
+				reading.Adapters = adapters
+				reading.Set(engine.AdaptersAt, float64(r.now.Unix()))
+			}
+		})
+		r.run(30 * time.Minute)
+		adapters, s.slowdown = after, 1.4
+		r.run(3 * time.Hour)
+		if got := s.Status()[0]; got.State != want || want == verdict.Learning && (len(s.troubles()) > 0 || !strings.Contains(evidence(got), "LoRA")) {
+			t.Errorf("with %s: %s after %v: %s", after, got.State, s.troubles(), evidence(got))
+		}
+	}
+}
+
+func TestAReplicaIsUnfitWhileItHangsOrIsDown(t *testing.T) {
+	r := newRig()
+	s := r.add(nil)
+	r.run(10 * time.Minute)
+	s.waiting = 100
+	r.run(5 * time.Minute)
+	s.want(t, verdict.Saturated, verdict.OwnQueue)
+	if s.Unfit() {
+		t.Error("an overload is unfit")
+	}
+	s.streams = 0
+	r.run(130 * time.Second)
+	if got := s.want(t, verdict.Contended, verdict.OwnQueue, verdict.Stalled); !s.Unfit() || got.Utilization != nil {
+		t.Errorf("with nothing running: unfit %v, %+v", s.Unfit(), got)
+	}
+	s.streams = 16
+	r.run(scrapeEvery)
+	if s.Unfit() {
+		t.Error("it is unfit after progress")
+	}
+	s.down = true
+	r.run(scrapeEvery)
+	if !s.Unfit() {
+		t.Error("it is fit while down")
+	}
+}

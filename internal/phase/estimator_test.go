@@ -18,6 +18,7 @@ const millisecond = time.Millisecond
 
 // live feeds an estimator as a proxy does: token counts come only at the end.
 type live struct {
+	rough     int
 	estimator *Estimator
 	transit   time.Duration
 	edit      func(*request.Record)
@@ -41,6 +42,9 @@ func (l *live) End(j *sim.Job) {
 	l.estimator.Sizes().Learn(rec)
 	if prefill, ok := l.estimator.End(j.Tag.(*Request), sim.Epoch().Add(j.Last), rec, l.transit); ok {
 		l.estimates[j] = prefill
+		if j.Tag.(*Request).Rough() {
+			l.rough++
+		}
 	}
 }
 
@@ -167,6 +171,9 @@ func TestRemotePrefillIsNotCalledQueue(t *testing.T) {
 	engine.Steps.PerPrompt *= 10
 	l := new(live).run(conversations(0.5, 10*time.Minute), engine)
 	l.expect(t, l.jobs, 0.1, 0.25)
+	if l.rough < len(l.estimates)*3/4 {
+		t.Errorf("%d of %d estimates are marked as rough", l.rough, len(l.estimates))
+	}
 }
 
 func TestCurveFollowsASlowerServer(t *testing.T) {
@@ -182,6 +189,9 @@ func TestNoticesSeveralReplicas(t *testing.T) {
 			t.Errorf("%d replicas: one engine is %v", replicas, got)
 		}
 		l.expect(t, l.jobs, 0.1, 0.3)
+		if replicas == 1 && l.rough > 0 || replicas > 1 && l.rough < len(l.estimates)*3/4 {
+			t.Errorf("%d replicas: %d of %d estimates are marked as rough", replicas, l.rough, len(l.estimates))
+		}
 	}
 }
 

@@ -239,3 +239,15 @@ func TestSelectors(t *testing.T) {
 		}
 	}
 }
+
+func TestEnginesThatShareAPageAreReplicasAndARouterIsNone(t *testing.T) {
+	s, four := &store{}, func(float64) float64 { return 4 }
+	for _, id := range []string{"a", "b"} {
+		s.add("ray_vllm_num_requests_running", "instance=node model_name=m ReplicaId="+id, 0, time.Hour, four)
+	}
+	s.add("vllm:num_requests_running", "instance=router server=node", 0, time.Hour, four)
+	scrapes, err := read(t, s.cursor(t, Options{}), time.Hour)
+	if err != nil || len(scrapes) != 2 || len(scrapes["node/a"]) != 121 || len(scrapes["node/b"]) != 121 {
+		t.Errorf("%d replicas, %v", len(scrapes), err)
+	}
+}

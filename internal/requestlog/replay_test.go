@@ -74,3 +74,24 @@ func TestRecordsComeOutInOrderOfEndAcrossALongSilence(t *testing.T) {
 		t.Errorf("ended as %s, with the states %v", ended, states)
 	}
 }
+
+func TestAHangIsReplayedFromItsLongestGapAlone(t *testing.T) {
+	r := NewReplayer(verdict.NewPipeline(verdict.DefaultPipelineConfig()))
+	var causes []verdict.Cause
+	r.OnChange = func(c verdict.Change) { causes = append(causes, c.Cause) }
+	for i := range 300 {
+		after := time.Duration(2*i) * time.Second
+		rec := stream("", after, 5.25)
+		switch {
+		case i >= 200:
+			rec = stream("", after+205*time.Second, 5.25)
+		case i >= 197:
+			rec.Decode, rec.MaxGap, rec.Duration = new(205.0), new(200.0), 205.25
+		}
+		r.Add(rec)
+	}
+	r.Finish()
+	if want := []verdict.Cause{"", "", verdict.Stalled, ""}; !slices.Equal(causes, want) {
+		t.Errorf("%q", causes)
+	}
+}

@@ -18,8 +18,8 @@ type backlog struct {
 	before, latest float64
 	// least is the lowest count since the trouble ended, which was at leastAt.
 	least, leastAt float64
-	// seenAt is the last step at which it stood.
-	seenAt float64
+	// seenAt is the last step at which it stood, and piledAt the last at which clearly more was in flight than before.
+	seenAt, piledAt float64
 }
 
 // judgeBacklog follows the other tests of a step. Elapsed is in windows. UsualDemand says that our clients ask for about what they did.
@@ -45,7 +45,11 @@ func (m *model) judgeBacklog(now, elapsed float64, usualDemand bool) {
 		b.seenAt = now
 	}
 	stands := b.seenAt == now || m.ownQueue.on || m.ownPace.on
-	piled := max(w.mean(w.inFlight), b.latest) > backlogRatio*b.before+0.5
+	if max(w.mean(w.inFlight), b.latest) > backlogRatio*b.before+0.5 {
+		b.piledAt = now
+	}
+	// The tests of our own load go by a window's means, and so outlast it.
+	piled := b.piledAt == now || b.on && now-b.piledAt < m.window
 	patience := float64(drainWindows)
 	if usualDemand {
 		patience = m.TrendWindows // a tenant's own backlog goes first, while ours still grows

@@ -19,6 +19,7 @@ type capacity struct {
 	// These follow the upstream while our own load queues.
 	streams, context           spread
 	cache, prefill, unstreamed stat.EWMA
+	peak                       float64
 	// carried is the mean streams of the busiest healthy windows.
 	carried peak
 }
@@ -37,8 +38,10 @@ func (s *spread) variation() float64 {
 // noteQueue takes a census, seconds long, of a lasting queue of our own.
 func (c *capacity) noteQueue(all *load.Census, own *load.ModelCensus, seconds float64, by *rules) {
 	const memoryWindows, fullCache, busyPrefill, steady = 5, 0.85, 0.8, 0.15
-	// A gauge that varies by less than this share and this many streams stands at the engine's slots.
-	const pinned, pinnedStreams = 0.01, 0.25
+	// A gauge that stands at an engine's slots hardly varies, or only dips: its mean is near its peak.
+	const pinned, nearPeak, dip = 0.005, 0.95, 0.25
+	// Metrics give the time of prompts that ran alone, which is too low for those that share their steps with a batch.
+	const mostlyPrefill = 2.0 / 3
 	update := func(m *stat.EWMA, value float64) {
 		m.Fade(1 / (1 + seconds/(memoryWindows*by.window)))
 		m.Add(value, seconds)
@@ -50,6 +53,7 @@ func (c *capacity) noteQueue(all *load.Census, own *load.ModelCensus, seconds fl
 	update(&c.cache, all.CacheShare)
 	update(&c.prefill, all.PrefillSeconds/seconds)
 	update(&c.unstreamed, own.Unstreamed/max(own.InFlight, 1))
+	c.peak = max(all.Running, c.peak+(c.streams.mean.Or(0)-c.peak)*min(seconds/(memoryWindows*by.window), 1))
 	if c.streams.mean.Weight < by.window/4 {
 		return
 	}
@@ -63,8 +67,8 @@ func (c *capacity) noteQueue(all *load.Census, own *load.ModelCensus, seconds fl
 	switch streams := c.streams.variation(); {
 	case c.cache.Or(0) >= fullCache, c.cache.Or(0) == 0 && c.context.mean.Or(0) > 0 && c.context.variation() < streams/2:
 		c.ceiling.Limit = LimitKVMemory
-	case all.Gauged && streams < pinned+pinnedStreams/held:
-	case prefill > busyPrefill, seen*streams > steady:
+	case all.Gauged && streams < pinned:
+	case all.Gauged && (held+dip < nearPeak*c.peak || prefill > mostlyPrefill), prefill > busyPrefill, seen*streams > steady:
 		c.ceiling.Limit = LimitThroughput
 	}
 }

@@ -45,6 +45,11 @@ func (f *flow) within(ratio float64) bool {
 	return f.recent.Or(0) <= ratio*min(f.trend.Or(0), f.long.Or(0))
 }
 
+// mayHaveRisen says whether more requests come than did, or clients wait for their replies, so that no rate would show more of them.
+func (d *demand) mayHaveRisen(by *rules) bool {
+	return !d.requests.within(by.SurgeRatio) || d.chained.Or(1) >= by.ChainedShare
+}
+
 // served is the rate of output over its long trend.
 func (d *demand) served() float64 {
 	return d.outputTokens.instant.Or(0) / (d.outputTokens.long.Or(0) + 1e-9)

@@ -103,7 +103,7 @@ func (d *Detector) figures(m *model) Status {
 func (m *model) pace(now float64) (pace, expected, ratio float64) {
 	w, test := &m.meter.window, m.paceTest()
 	switch {
-	case w.Seconds == 0 || m.idle(now) || m.state == Failing && now-m.decodedAt > m.window:
+	case w.Seconds == 0 || m.idle(now) || m.unmeasured(now) != "" || m.state == Failing && now-m.decodedAt > m.window:
 		return 0, 0, 0
 	case m.hang.on && m.baseline() > 0:
 		return w.pace(), m.baseline(), w.pace() / m.baseline()

@@ -68,8 +68,10 @@ type hang struct {
 	latch
 	// seconds is the latest silence in which the latch was on, and streams those that waited through it.
 	seconds, streams float64
-	// workAt is when output was last due, and pausedAt when it was last due in a silence that may become a hang.
-	workAt, pausedAt float64
+	// workAt is when output was last due.
+	workAt float64
+	// paused means a silence that is a hang or may become one. Until that is settled, no other test has evidence.
+	paused bool
 }
 
 // judge takes the silence at a census, and what was due. It stays on while clients leave and come back.
@@ -77,9 +79,6 @@ func (h *hang) judge(now float64, s *load.Silence, due *load.Due, p patience, wi
 	waiting := due.Streams + due.Unstreamed
 	if waiting > 0 {
 		h.workAt = now
-	}
-	if waiting > 0 && s.Seconds >= max(pauseWindows*window, p.honest) {
-		h.pausedAt = now
 	}
 	switch {
 	case s.Seconds >= p.hang && s.Unbroken > p.honest && waiting > 0:
@@ -90,22 +89,18 @@ func (h *hang) judge(now float64, s *load.Silence, due *load.Due, p patience, wi
 	case s.Seconds == 0:
 		h.lose(h.workAt) // its clients have left
 	}
+	unusual := waiting > 0 && s.Seconds >= max(pauseWindows*window, p.honest)
+	h.paused = h.on || unusual || h.paused && !s.Progressed && s.Seconds > 0
 }
 
 // judgeHang takes what was due from the model at a census.
 func (m *model) judgeHang(now float64, s *load.Silence, due *load.Due) {
 	hung := m.hang.on
 	m.hang.judge(now, s, due, m.patience(s, due, m.usualPace()), m.window)
-	if hung && !m.hang.on {
-		m.hang.pausedAt = math.Inf(-1)
-		if !m.ownQueue.on {
-			m.meter.dropQueue()
-		}
+	if hung && !m.hang.on && !m.ownQueue.on {
+		m.meter.dropQueue()
 	}
 }
-
-// paused says that work waits while nothing comes out. Until that is settled, no other test has evidence.
-func (m *model) paused(now float64) bool { return m.hang.on || now-m.hang.pausedAt < m.window/m.Steps }
 
 // Silence is a time in which the upstream's output is overdue.
 type Silence struct {
@@ -123,7 +118,7 @@ func (d *Detector) judgeSilence(now float64, c *load.Census) {
 	pace := 0.0
 	d.anyHangs = false
 	for _, m := range d.models {
-		if m.hang.on && m.countedAt < now {
+		if m.hang.paused && m.countedAt < now {
 			m.judgeHang(now, s, &load.Due{}) // the census leaves out a model with nothing due
 		}
 		d.anyHangs = d.anyHangs || m.hang.on

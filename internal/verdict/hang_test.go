@@ -1,6 +1,7 @@
 package verdict_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -157,4 +158,139 @@ func TestAnUnstreamedCallMayTakeAsLongAsWholeStreamsHave(t *testing.T) {
 	s.never(verdict.Contended)
 	s.pass(45)
 	s.want(verdict.Contended)
+}
+
+// retrying lets clients send a request each, and another whenever they have given the last up.
+func (s *server) retrying(clients int, a request.Arrival, timeout, windows float64) {
+	for range int(windows * testWindow.Seconds() / timeout) {
+		var flights []*verdict.Flight
+		for range clients {
+			flights = append(flights, s.send(a))
+		}
+		s.pass(timeout)
+		for _, f := range flights {
+			f.End(s.now, &request.Record{Outcome: request.Cancelled}, verdict.PhaseEvidence{})
+		}
+		s.pass(1)
+	}
+}
+
+func (s *server) causes() (causes []verdict.Cause) {
+	for _, change := range s.changes {
+		if change.Cause != verdict.NoCause {
+			causes = append(causes, change.Cause)
+		}
+	}
+	return causes
+}
+
+func TestAHangIsFoundThoughClientsGiveUpAndRetry(t *testing.T) {
+	for _, a := range []request.Arrival{{Stream: true}, {}} {
+		for _, clients := range []int{1, 3} {
+			s := quiet(learned(t))
+			s.retrying(clients, a, 5, 2.5)
+			s.want(verdict.Contended)
+			s.retrying(clients, a, 5, 20)
+			s.rate = 2
+			s.run(2)
+			s.want(verdict.Healthy)
+			if got := s.causes(); !slices.Equal(got, []verdict.Cause{verdict.Stalled}) {
+				t.Errorf("%d clients of %+v: %v", clients, a, got)
+			}
+		}
+	}
+}
+
+func TestRequestsThatAreGivenUpSoonerThanUsualProveNothing(t *testing.T) {
+	s := learned(t)
+	s.unstreamed = 1
+	s.run(5)
+	quiet(s).retrying(2, request.Arrival{}, 0.5, 10)
+	s.never(verdict.Contended)
+}
+
+func TestOneSilentRequestIsNeitherHealthyNorAHang(t *testing.T) {
+	s := quiet(learned(t))
+	s.send(request.Arrival{})
+	s.pass(30 * testWindow.Seconds())
+	if got := s.want(verdict.Learning).Finding.Unseen; got != verdict.NoOutput || s.pipeline.Unfit() {
+		t.Errorf("%q, unfit: %v", got, s.pipeline.Unfit())
+	}
+	s.never(verdict.Contended)
+}
+
+func TestRequestsBehindAPromptOfMinutesAreNoHang(t *testing.T) {
+	s := quiet(learned(t))
+	s.send(request.Arrival{Stream: true, InputTokens: 100_000})
+	s.send(request.Arrival{Stream: true})
+	s.pass(180)
+	if slices.Contains(s.causes(), verdict.Stalled) {
+		t.Error(s.causes())
+	}
+}
+
+func TestRequestsThatWereLostMakeNoHangOfAQuietTime(t *testing.T) {
+	s := learned(t)
+	s.send(request.Arrival{})
+	s.send(request.Arrival{})
+	s.run(5)
+	quiet(s).pass(10 * testWindow.Seconds())
+	s.never(verdict.Contended)
+}
+
+func TestTheEnginesOwnProgressRulesAHangOut(t *testing.T) {
+	s := quiet(learned(t))
+	s.send(request.Arrival{})
+	s.send(request.Arrival{})
+	for range 60 {
+		s.pass(2)
+		s.pipeline.Engine(request.Gauges{At: s.now, Running: 2, Progressed: true})
+	}
+	s.never(verdict.Contended)
+}
+
+func TestAHangAndItsBacklogAreOneTroubleAndTeachNothing(t *testing.T) {
+	s := learned(t)
+	before := s.status()
+	for range 2 { // the first must not earn the second more patience
+		s.changes = nil
+		s.pass(2.5 * testWindow.Seconds())
+		s.want(verdict.Contended)
+		s.pass(8 * testWindow.Seconds())
+		s.run(1)
+		if f := s.want(verdict.Contended).Finding; !f.Backlog || s.pipeline.Unfit() {
+			t.Errorf("unfit is %v when %s", s.pipeline.Unfit(), evidence(f))
+		}
+		s.run(12)
+		after := s.want(verdict.Healthy)
+		between(t, "baseline", after.Baseline, 0.95**before.Baseline, 1.05**before.Baseline)
+		if got := s.causes(); len(s.changes) != 2 || got[0] != verdict.Stalled || after.Limit == verdict.LimitSlots {
+			t.Errorf("%v in %d changes, and a limit of %q", got, len(s.changes), after.Limit)
+		}
+	}
+}
+
+func TestAnUnfitUpstreamGetsATrialAfterAPause(t *testing.T) {
+	s := quiet(learned(t))
+	wantUnfit := func(want bool, when string) {
+		t.Helper()
+		if s.pipeline.Unfit() != want {
+			t.Errorf("%s, unfit is %v", when, !want)
+		}
+	}
+	s.retrying(2, request.Arrival{Stream: true}, 5, 3)
+	wantUnfit(true, "in a hang")
+	s.pass(testWindow.Seconds() / 2)
+	wantUnfit(false, "after a pause")
+	trial := s.send(request.Arrival{Stream: true})
+	s.pass(1)
+	wantUnfit(true, "while a trial waits")
+	trial.Output(request.Output{At: s.now, Events: 1})
+	s.pass(1)
+	wantUnfit(false, "after a token")
+
+	s.rate = 20
+	s.run(10)
+	s.want(verdict.Saturated)
+	wantUnfit(false, "in an overload")
 }

@@ -61,7 +61,7 @@ func newModel(name string, by *rules) *model {
 	return &model{
 		rules: by, name: name, standing: standing{ruling: ruling{state: Learning}}, failures: failures{failedAt: never, answeredAt: never},
 		activeAt: never, decodedAt: never, doubtedAt: never, surgedAt: never, queuedAt: never, crowdedAt: never, burstAt: never, prompts: timedTerms{at: never},
-		hang: hang{pausedAt: never}, evidence: evidence{waitingSince: math.Inf(1), sampledAt: never}, adapters: adapters{seenAt: never, mixedAt: never},
+		evidence: evidence{waitingSince: math.Inf(1), sampledAt: never}, adapters: adapters{seenAt: never, mixedAt: never},
 	}
 }
 
@@ -134,7 +134,7 @@ func (m *model) count(all *load.Census, own *load.ModelCensus, others, now, seco
 		return
 	}
 	m.queuedAt = now
-	if m.cause == OwnQueue && !m.partial && seconds > 0 && m.doubtedAt < m.ownQueue.raisedAt && !m.paused(now) {
+	if m.cause == OwnQueue && !m.partial && seconds > 0 && m.doubtedAt < m.ownQueue.raisedAt && !m.hang.paused {
 		m.capacity.noteQueue(all, own, seconds, m.rules)
 	}
 }
@@ -195,7 +195,7 @@ func (m *model) step(d *Detector) {
 	}
 	m.failures.judge(now, &m.meter.window, m.rules)
 	m.denials.judge(now, m.rules)
-	if m.paused(now) {
+	if m.hang.paused {
 		if m.hang.on {
 			m.distrust(now)
 		}
@@ -218,7 +218,7 @@ func (m *model) step(d *Detector) {
 
 	m.learn(decoded, now, elapsed)
 	m.judgeOwnPace(now)
-	m.judgePaceless(now, d.demand.steady)
+	m.judgePaceless(now, d.demand.mayHaveRisen(m.rules))
 	m.judgeBacklog(now, elapsed, d.demand.requests.within(m.Extrapolated))
 }
 

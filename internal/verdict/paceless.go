@@ -37,8 +37,8 @@ func (d *Detector) Paceless(name string) bool { return d.model(name).isPaceless(
 // replyTime is their mean in the last window, or 0.
 func (w *window) replyTime() float64 { return w.pacelessSeconds / max(w.paceless, 1) }
 
-// judgePaceless ends a step. Steady says that our clients ask for no more than they have been.
-func (m *model) judgePaceless(now float64, steady bool) {
+// judgePaceless ends a step. MoreDemand says that our clients may ask for more than they did.
+func (m *model) judgePaceless(now float64, moreDemand bool) {
 	const clearly = 2
 	p, w := &m.paceless, &m.meter.window
 	seconds, inFlight := w.replyTime(), w.mean(w.inFlight)
@@ -49,7 +49,7 @@ func (m *model) judgePaceless(now float64, steady bool) {
 	case p.quickest > 0 && seconds > max(m.limits.Objective.TTFT.Seconds(), clearly*p.quickest):
 		p.late.raise(now, now)
 		// The mean of a window outlasts a burst by that window.
-		if !steady && inFlight >= max(severalStreams, clearly*p.inFlight) && m.backlog.latest >= inFlight/2 && p.late.lasted(now, m.window/2) {
+		if moreDemand && inFlight >= max(severalStreams, clearly*p.inFlight) && m.backlog.latest >= inFlight/2 && p.late.lasted(now, m.window/2) {
 			p.raise(now, p.late.began)
 		}
 	default:

@@ -65,6 +65,13 @@ func (m *model) findUnseen(now float64, slow bool) Unseen {
 		return LateReplies
 	case m.isPaceless():
 		return ""
+	}
+	return m.unmeasured(now)
+}
+
+// unmeasured says why the latest replies have given no pace to trust, if so.
+func (m *model) unmeasured(now float64) Unseen {
+	switch e := &m.evidence; {
 	case e.untimed >= m.ReadyRequests && now-e.sampledAt > m.IdleWindows*m.window:
 		return Untimed
 	case e.uncounted.Or(0) > 0.5:

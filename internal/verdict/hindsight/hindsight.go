@@ -45,9 +45,9 @@ type call struct {
 	pace, wait     float32
 	input, context float32
 	// load is the most requests in flight at once during this one, itself included.
-	load      uint8
-	ok, probe bool
-	failure   request.Failure
+	load              uint8
+	ok, probe, denied bool
+	failure           request.Failure
 }
 
 // Log holds the requests to one server. Its zero value is empty.
@@ -63,13 +63,13 @@ type Log struct {
 func (l *Log) Add(rec *request.Record) {
 	r := &call{
 		start: rec.Start.UnixNano(), end: rec.End().UnixNano(), probe: rec.Probe, load: maxLoad,
-		ok: rec.Outcome == request.OK, failure: rec.Failure(),
+		ok: rec.Outcome == request.OK, failure: rec.Failure(), denied: rec.Probe && rec.Denied(),
 	}
 	if l.byModel == nil {
 		l.byModel, l.inFlight = map[string][]*call{}, map[string][]*call{}
 	}
 	l.countLoad(r, rec.Model)
-	if !r.ok && !rec.Failed() {
+	if !r.ok && !rec.Failed() && !r.denied {
 		return
 	}
 	if r.ok && rec.Choices <= 1 {
@@ -140,7 +140,7 @@ func (r *Result) Overrules(e Stretch) bool {
 		return end - first
 	}
 	slow := e.Cause == verdict.SlowDecode || e.Cause == verdict.BelowPromise
-	// Refusals are no failures of single requests, so only the detector has seen them.
+	// Of refusals, hindsight has seen only those of probes.
 	failed := e.State == verdict.Failing && e.Cause != verdict.Rejected
 	return failed || overlaps(&e, r.Stretches) || slow && r.Pace > 0 && 2*count(r.paced) >= count(r.all)
 }
@@ -157,7 +157,8 @@ func (l *Log) Judge(model string, limits verdict.Limits) *Result {
 	compared := oneOfEachRound(all)
 	result.judgePace(alike(compared, func(r *call) (figure, size float32) { return r.pace, max(r.context, smallContext) }), limits)
 	result.judgeWaits(alike(compared, func(r *call) (figure, size float32) { return r.wait, r.input }))
-	result.judgeFailures(all)
+	result.judgeFailures(filter(all, func(r *call) bool { return !r.denied }))
+	result.judgeDenials(all)
 	for i := range result.Stretches {
 		result.Stretches[i].giveWay(result.Stretches)
 	}
@@ -245,6 +246,24 @@ func (r *Result) judgeFailures(requests []*call) {
 		}
 		e.State, e.Cause = verdict.Failing, verdict.Cause(failed.Commonest())
 		r.Stretches = append(r.Stretches, e)
+	}
+}
+
+// judgeDenials finds the runs of probes that were refused for their key or model, after one that was answered.
+func (r *Result) judgeDenials(requests []*call) {
+	answered := slices.IndexFunc(requests, func(r *call) bool { return r.ok })
+	parted := partings(requests)
+	for first := answered + 1; answered >= 0 && first < len(requests); first++ {
+		end := first
+		for end < len(requests) && requests[end].denied {
+			end++
+		}
+		if end-first >= minRun {
+			e := during(requests, parted, run{first, end - 1})
+			e.State, e.Cause = verdict.Failing, verdict.Rejected
+			r.Stretches = append(r.Stretches, e)
+		}
+		first = end
 	}
 }
 

@@ -151,3 +151,18 @@ func TestFailingTakesThreeInARowOrAFifth(t *testing.T) {
 		}
 	}
 }
+
+func TestProbesWhoseKeyExpiresAreFailing(t *testing.T) {
+	for refused, want := range map[int]int{2: 0, 6: 1} {
+		got := judge(40, func(i int, at time.Duration) []*request.Record {
+			rec := probe(at, 0.02)
+			if i >= 20 && i < 20+refused {
+				rec = &request.Record{Start: rec.Start, Probe: true, Outcome: request.Rejected, Status: 401}
+			}
+			return []*request.Record{rec}
+		}).Stretches
+		if len(got) != want || want > 0 && (got[0].Cause != verdict.Rejected || got[0].To.Sub(got[0].From) != time.Hour) {
+			t.Errorf("%d refused: %+v", refused, got)
+		}
+	}
+}
