@@ -103,11 +103,13 @@ func symptom(f *verdict.Finding, source Source) string {
 	case f.State == verdict.Failing:
 		return failing(f)
 	case f.Backlog && f.Cause == verdict.Stalled:
-		return fmt.Sprintf("output has resumed after a hang of %s, and its backlog of %s is draining", seconds(f.Silence), ui.Mean(f.Queued))
+		return fmt.Sprintf("output has resumed after a hang of %s, and its backlog of %s is draining",
+			seconds(f.Silence), ui.Mean(f.Queued))
 	case f.Backlog:
 		return "the trouble has passed, and its backlog of " + ui.Mean(f.Queued) + " is draining"
 	case f.Cause == verdict.Stalled:
-		return fmt.Sprintf("nothing has come out for %s, with %s waiting", seconds(f.Silence), ui.Plural(int64(f.StalledStreams), "request"))
+		return fmt.Sprintf("nothing has come out for %s, with %s waiting",
+			seconds(f.Silence), ui.Plural(int64(f.StalledStreams), "request"))
 	case f.Paceless && f.Cause == verdict.OwnQueue && f.ReplyTime > 0:
 		return fmt.Sprintf("%s requests are in flight, and replies take %s, of which about %s is a queue",
 			ui.Mean(f.InFlight), seconds(f.ReplyTime), seconds(f.Wait))

@@ -144,7 +144,8 @@ func (t *Tracker) endWait(r *Request, rec *request.Record) (waited float64, know
 
 	q.misled--
 	if r.overdue && !queued && !r.mayHold && !r.unstreamed && w.Least < r.wait.Least-t.tuning.Late(m.usual.Pace) {
-		if q.misled <= 0 && m.judged {
+		working := float64(request.Value(rec.OutputTokens)) * m.usual.Pace
+		if q.misled <= 0 && m.judged && working >= r.wait.Least/2 {
 			emit(&t.values.Waits, &Wait{Model: m.name, Mistaken: true})
 		}
 		q.misled, q.waited = t.tuning.HoldReplies, stat.EWMA{}

@@ -80,7 +80,10 @@ func (c *Cluster) Counters(engine int) Counters {
 	const nominalKVTokens = 8 << 20
 	size := min(e.cfg.KVTokens, nominalKVTokens)
 	return Counters{
-		Gauges{c.Running(engine), len(e.waiting) + len(e.remote), min(1, float64(e.usedKV())/float64(size)), size, e.adapters, e.adaptersAt},
+		Gauges{
+			Running: c.Running(engine), Waiting: len(e.waiting) + len(e.remote),
+			KVUsage: min(1, float64(e.usedKV())/float64(size)), KVTokens: size, Adapters: e.adapters, AdaptersAt: e.adaptersAt,
+		},
 		e.totals,
 	}
 }

@@ -60,7 +60,8 @@ func newModel(name string, by *rules) *model {
 	never := math.Inf(-1)
 	return &model{
 		rules: by, name: name, standing: standing{ruling: ruling{state: Learning}}, failures: failures{failedAt: never, answeredAt: never},
-		activeAt: never, decodedAt: never, doubtedAt: never, surgedAt: never, queuedAt: never, crowdedAt: never, burstAt: never, prompts: timedTerms{at: never},
+		activeAt: never, decodedAt: never, doubtedAt: never, surgedAt: never, queuedAt: never, crowdedAt: never,
+		burstAt: never, prompts: timedTerms{at: never},
 		evidence: evidence{waitingSince: math.Inf(1), sampledAt: never}, adapters: adapters{seenAt: never, mixedAt: never},
 	}
 }

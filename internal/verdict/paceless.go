@@ -49,7 +49,8 @@ func (m *model) judgePaceless(now float64, moreDemand bool) {
 	case p.quickest > 0 && seconds > max(m.limits.Objective.TTFT.Seconds(), clearly*p.quickest):
 		p.late.raise(now, now)
 		// The mean of a window outlasts a burst by that window.
-		if moreDemand && inFlight >= max(severalStreams, clearly*p.inFlight) && m.backlog.latest >= inFlight/2 && p.late.lasted(now, m.window/2) {
+		lasts := m.backlog.latest >= inFlight/2 && p.late.lasted(now, m.window/2)
+		if lasts && moreDemand && inFlight >= max(severalStreams, clearly*p.inFlight) {
 			p.raise(now, p.late.began)
 		}
 	default:

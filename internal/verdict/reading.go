@@ -25,7 +25,8 @@ type observation struct {
 func (d *Detector) observe(s *load.Sample) (o observation, ok bool) {
 	p := s.Prefilled
 	p.Tokens, p.Squares = max(p.Tokens, 0), max(p.Squares, 0)
-	if !within(1e-9, s.Span, s.Seconds, s.Tokens) || !within(0, s.Streams, s.Context, s.Requests, s.QueuedShare, p.Count, p.Tokens, p.Squares) {
+	if !within(1e-9, s.Span, s.Seconds, s.Tokens) ||
+		!within(0, s.Streams, s.Context, s.Requests, s.QueuedShare, p.Count, p.Tokens, p.Squares) {
 		return o, false
 	}
 	pace, streams := s.Pace(), max(s.Streams, 1)
