@@ -25,7 +25,8 @@ type proxy struct {
 	log     []*request.Record
 	queues  []span // when each request truly queued
 	// recent holds the engine's gauges over the last minute.
-	recent []sim.Gauges
+	recent   []sim.Gauges
+	mostHeld int
 }
 
 type stream struct {
@@ -88,9 +89,6 @@ func (p *proxy) End(j *sim.Job) {
 	p.advance(j.Last)
 	s, end := j.Tag.(*stream), sim.Epoch().Add(j.Last)
 	p.queues[s.index] = span{j.At, j.At + j.Queue}
-	if j.At < tenantEnd {
-		p.history.tenantGone = max(p.history.tenantGone, tenantEnd, j.At+j.Queue)
-	}
 	if s.flight == nil {
 		return
 	}
@@ -134,6 +132,7 @@ func (p *proxy) readEngine(now time.Duration, g sim.Gauges) {
 	if p.world.gauges && p.pipeline != nil {
 		p.pipeline.Engine(request.Gauges{At: sim.Epoch().Add(now), Running: float64(g.Running), Waiting: float64(g.Waiting)})
 	}
+	p.followBacklog(now, g)
 	if g.Waiting < longQueue {
 		p.recent = p.recent[:0]
 		return
@@ -151,6 +150,16 @@ func (p *proxy) readEngine(now time.Duration, g sim.Gauges) {
 	p.history.engine = append(p.history.engine, mean)
 	if p.pipeline != nil {
 		p.history.figures[live] = append(p.history.figures[live], loadOf(p.pipeline.Status(), now))
+	}
+}
+
+// followBacklog finds when the engine first holds no more than it did at its busiest before the tenant came.
+func (p *proxy) followBacklog(now time.Duration, g sim.Gauges) {
+	switch held := g.Running + g.Waiting; {
+	case now < cleanStart:
+		p.mostHeld = max(p.mostHeld, held)
+	case now <= tenantEnd, held > p.mostHeld && now == p.history.tenantGone+gaugeEvery:
+		p.history.tenantGone = now
 	}
 }
 
@@ -183,11 +192,6 @@ func (p *proxy) finish() {
 		p.advance(p.nextTick)
 	}
 	p.history.end = p.nextTick
-	for _, queue := range p.queues {
-		if queue.from <= p.history.tenantGone && queue.to-queue.from >= time.Second {
-			p.history.tenantGone = max(p.history.tenantGone, queue.to)
-		}
-	}
 	var since time.Duration
 	for _, queue := range p.queues {
 		switch at := queue.from; {

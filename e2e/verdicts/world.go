@@ -61,7 +61,7 @@ type history struct {
 	// queuedAt is the arrival of the first request after the onset that
 	// truly queued for a second, with every later one for a minute doing so too.
 	queuedAt time.Duration
-	// tenantGone is when the backlog of a tenant that stops at tenantEnd has left the queue.
+	// tenantGone is when the backlog of a tenant that stops at tenantEnd has gone, from the queue and from the batch.
 	tenantGone time.Duration
 	// end is that of the run.
 	end time.Duration

@@ -153,7 +153,7 @@ func (m *model) restore(b *ModelBaseline) {
 	m.curve = curve{rules: m.rules, cells: slices.Clone(b.Cells), windows: b.Windows}
 	m.curve.refit()
 	m.usual, m.unproven, m.meter.hours = b.Usual, [2]Decoding{}, b.Hours
-	m.full, m.fullWindows = Decoding{}, 0
+	m.full, m.fullWindows, m.usualWindows = Decoding{}, 0, b.Windows
 	m.slowdown = slowdown{rules: m.rules, windows: 1}
 	m.promise = slowdown{rules: m.rules, windows: 1}
 	m.peers = slowdown{rules: m.rules, windows: peerWindows}

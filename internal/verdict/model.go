@@ -40,9 +40,9 @@ type model struct {
 	usual    Decoding
 	unproven [2]Decoding
 	provenAt float64
-	// full is the decoding of saturated time, of which there have been fullWindows.
-	full        Decoding
-	fullWindows float64
+	// full is the decoding of saturated time. It and usual rest on so many windows.
+	full                      Decoding
+	fullWindows, usualWindows float64
 	// durations is the share of recent samples that rest on the length of a call.
 	durations stat.EWMA
 
@@ -88,7 +88,8 @@ func (m *model) baseline() float64 {
 
 // usualDecoding is that of healthy time, unless the model is nearly always full. That is then its usual load.
 func (m *model) usualDecoding() Decoding {
-	if m.fullWindows > m.LastingShare*m.curve.windows || m.usual.Tokens == 0 {
+	const nearlyAlways = 3 // times its healthy time
+	if m.fullWindows > nearlyAlways*m.usualWindows || m.usual.Tokens == 0 {
 		return m.full
 	}
 	return m.usual
@@ -307,6 +308,7 @@ func (m *model) learnUsual(decoded Decoding, now, elapsed float64) {
 	if m.unproven[1].Tokens > 0 {
 		m.usual.fade(1 - 1/m.UsualWindows)
 		m.usual.add(m.unproven[1])
+		m.usualWindows++
 	}
 	m.unproven, m.provenAt = [2]Decoding{1: m.unproven[0]}, now
 	if w := &m.meter.window; m.state == Healthy && w.calm() {
