@@ -19,7 +19,7 @@ import (
 type replayCommand struct {
 	Logs       []string `arg:"" name:"log" help:"Request logs, in any order, plain or gzip; - is standard input."`
 	RequestLog string   `env:"TOKENPACE_REPLAY_REQUEST_LOG" placeholder:"OUT" help:"Write the records, with their new phases, to this file; - is standard output."`
-	Verdicts   string   `env:"TOKENPACE_REPLAY_VERDICTS" placeholder:"OUT" help:"Write a JSON line for each change of state to this file; - is standard output."`
+	Verdicts   string   `env:"TOKENPACE_REPLAY_VERDICTS" placeholder:"OUT" help:"Write a JSON line for each change of state or cause to this file; - is standard output."`
 	Phases     string   `enum:"auto,estimate" default:"auto" help:"auto keeps the phases that the server reported; estimate ignores them."`
 
 	Judge verdictFlags `embed:""`
