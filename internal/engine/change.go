@@ -97,7 +97,7 @@ func (c *change) findHiddenQueue() {
 		return
 	}
 	waiting := math.Floor(c.increase[QueueSum] / c.span)
-	if c.increase[QueueCount] == 0 {
+	if c.increase[QueueCount] == 0 && c.now.Value(Running) > 0 {
 		waiting = c.before.Value(Waiting)
 	}
 	c.now.Set(Waiting, max(c.now.Value(Waiting), waiting))

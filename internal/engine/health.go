@@ -45,6 +45,8 @@ type Health struct {
 	Gauges
 
 	preempted, paused *float64
+	// answered means that a reading failed for the page's sake, and not the server's.
+	answered bool
 }
 
 // NoteReadings notes a scrape that went well.
@@ -86,7 +88,14 @@ func (h *Health) NoteFailure(at time.Time, err error) {
 			"A router's page gives no pace: read the engines behind it."
 	}
 	h.set(at, condition, detail)
+	status, isStatus := errors.AsType[statusError](err)
+	h.answered = condition == Huge || condition == Unknown || isStatus && status < http.StatusBadGateway
 	h.Running, h.Waiting, h.KVCacheUsage = nil, nil, nil
+}
+
+// Unreachable says whether the server itself is down. One that is slow to answer is so only once that has lasted.
+func (h *Health) Unreachable(lasted bool) bool {
+	return !h.answered && (h.Condition == Down || h.Condition == Slow && lasted)
 }
 
 func (h *Health) set(at time.Time, condition Condition, detail string) {

@@ -144,7 +144,7 @@ func (m *Meter) measure(c *change) {
 	}
 	prefilled := m.prefilled(c, started, ended)
 	queued := m.queued(c, started, prefilled)
-	inHand := m.sampler.promptsInHand(r)
+	inHand := m.sampler.promptsInHand(r, tokens > 0)
 	prefillSeconds := m.prefillSeconds(c, prefilled)
 	m.progress.noteHonest(c.span, prefillSeconds/max(started, 1), seconds/max(ended, 1), ended)
 

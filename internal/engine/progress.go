@@ -13,7 +13,7 @@ const (
 	// collectorSeconds is how often a collector reads an engine by default.
 	collectorSeconds = 60
 	// honestSeconds is the time in which the longest call that was seen fades by a factor of e.
-	honestSeconds = 24 * 3600
+	honestSeconds = 7 * 24 * 3600
 )
 
 // progress follows whether an engine gets on with its work.
@@ -53,7 +53,8 @@ func (p *progress) follow(c *change, pace float64) (silence load.Silence, stale 
 	// A page that counts no work cannot show that none was done.
 	progressed := c.progressed() || !slices.ContainsFunc(countsOfWork(), r.Has)
 	p.still += c.span
-	if progressed || r.work() == 0 || c.before.work() == 0 {
+	woke := c.before.work() == 0 || p.still-c.span < c.before.lingers() && r.lingers() == 0
+	if progressed || r.work() == 0 || woke {
 		p.still = 0
 	}
 	// A rounded count of steps stands still for several of them.
@@ -68,12 +69,19 @@ func (p *progress) follow(c *change, pace float64) (silence load.Silence, stale 
 
 // due tells what output is due. InHand of the running requests have had no token yet.
 func (p *progress) due(r *Reading, inHand float64) load.Due {
-	due := load.Due{LongestCall: p.longestCall, Answers: int(p.answers)}
+	due := load.Due{Calls: load.Lengths{Longest: p.longestCall}, Answers: int(p.answers)}
 	if !r.countsSteps() {
 		due.Unstreamed = r.work()
+		if r.Engine.hidesQueue {
+			due.Unstreamed = r.Value(Running) // its queue is inferred from requests that have ended
+		}
 		return due
 	}
-	due.Streams, due.Begun = r.work(), max(r.Value(Running)-inHand, 0)
+	due.Streams = r.work()
+	// An engine that counts no first tokens may be in the prefill of any that runs.
+	if !r.Engine.decodeAtEnd {
+		due.Begun = max(r.Value(Running)-inHand, 0)
+	}
 	if p.still > 0 {
 		due.Stalled = due.Begun
 	}
@@ -112,7 +120,7 @@ type refresh struct {
 // period is their median.
 func (f *refresh) period() float64 {
 	if len(f.periods) < 3 {
-		return collectorSeconds
+		return slices.Max(append([]float64{collectorSeconds}, f.periods...))
 	}
 	a, b, c := f.periods[0], f.periods[1], f.periods[2]
 	return max(min(a, b), min(max(a, b), c))

@@ -113,3 +113,49 @@ func TestSGLangsUnstreamedCallsKeepTheirLoadAndGiveNoTTFT(t *testing.T) {
 		t.Errorf("%+v", in)
 	}
 }
+
+func TestAnIdleTimeIsNoPartOfASilence(t *testing.T) {
+	const old = "sglang:time_per_output_token_seconds_count 9\nsglang:time_per_output_token_seconds_sum 1\nsglang:num_running_reqs 4\n"
+	m := newMetering(t)
+	for range 100 {
+		m.after(10, old+"sglang:num_queue_reqs 0")
+	}
+	if got := m.after(10, old+"sglang:num_queue_reqs 3").Census.Silence; got.Seconds > 0 {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestAPromptInHandIsNoStalledStream(t *testing.T) {
+	const vllm = "vllm:inter_token_latency_seconds_count 9\nvllm:time_to_first_token_seconds_count 5\nvllm:request_success_total 5\n"
+	for _, page := range []string{vllm + "vllm:num_requests_running ", "llamacpp:n_decode_total 9\nllamacpp:requests_processing "} {
+		m := newMetering(t)
+		m.after(5, page+"0")
+		m.after(5, page+"0")
+		var in *Interval
+		for range 100 {
+			in = m.after(5, page+"1")
+		}
+		if due := in.Census.Due; due.Stalled > 0 || due.Streams != 1 {
+			t.Errorf("%q: %+v", page, due)
+		}
+	}
+}
+
+func TestTensorRTLLMsInferredQueueIsNotDue(t *testing.T) {
+	const page = "trtllm_num_requests_running 1\ntrtllm_kv_cache_utilization 0.01\ntrtllm_e2e_request_latency_seconds_count %[1]d\n" +
+		"trtllm_request_queue_time_seconds_sum %[1]d\ntrtllm_request_queue_time_seconds_count %[1]d"
+	m := newMetering(t)
+	m.after(10, fmt.Sprintf(page, 0))
+	m.after(10, fmt.Sprintf(page, 30))
+	if due := m.after(10, fmt.Sprintf(page, 30)).Census.Due; due.Unstreamed != 1 {
+		t.Errorf("%+v", due)
+	}
+}
+
+func TestRepliesOfOneTokenArePaceless(t *testing.T) {
+	const lines = `vllm:num_requests_running 0; vllm:inter_token_latency_seconds_count 0; vllm:generation_tokens_total +100;
+		vllm:request_success_total +100; vllm:time_to_first_token_seconds_count +100; vllm:time_to_first_token_seconds_sum +5`
+	if got := lastOf(t, lines).Census.Models[0]; got.Paceless != 100 || got.PacelessSeconds != 5 {
+		t.Errorf("%+v", got)
+	}
+}

@@ -93,3 +93,28 @@ func TestConditions(t *testing.T) {
 		}
 	}
 }
+
+func TestAReadingSaysWhetherTheEngineHasGotOn(t *testing.T) {
+	pages := make(chan string, 1)
+	_, u := serve(t, "/metrics", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, <-pages) })
+	reader := NewReader(u, nil)
+	for i, want := range []bool{false, true, false} {
+		pages <- "vllm:num_requests_running 1\nvllm:generation_tokens_total " + []string{"5", "9", "9"}[i]
+		if got, err := reader.Read(t.Context()); err != nil || got.Progressed != want {
+			t.Errorf("reading %d: %+v, %v", i, got, err)
+		}
+	}
+}
+
+func TestTroubleWithThePageAloneIsNoUnreachableServer(t *testing.T) {
+	for err, want := range map[error][2]bool{
+		io.EOF: {true, true}, statusError(http.StatusBadGateway): {true, true}, errSlow: {false, true},
+		statusError(http.StatusUnauthorized): {}, errHuge: {}, errNoEngine: {},
+	} {
+		var h Health
+		h.NoteFailure(time.Now(), err)
+		if got := [2]bool{h.Unreachable(false), h.Unreachable(true)}; got != want {
+			t.Errorf("%v: at once and after a window, %v", err, got)
+		}
+	}
+}

@@ -139,13 +139,15 @@ func (s *stretch) bunchedStalls(busyStreams float64) float64 {
 
 // promptsInHand counts the running requests that have had no token yet. A long prompt stalls streams well
 // before its first token counts it. Requests that are abandoned never count as ended, so
-// the least of the last few differences stands for none.
-func (s *sampler) promptsInHand(r *Reading) float64 {
+// the least of the last few differences stands for none. Only a time in which some stream decoded can raise that.
+func (s *sampler) promptsInHand(r *Reading, decoded bool) float64 {
 	if !r.Has(TTFTCount) || !r.Has(Ended) || r.Engine.decodeAtEnd {
 		return 0
 	}
 	unstarted := r.Value(Running) - (r.Value(TTFTCount) - r.Value(Ended))
-	s.unstarted = append(slices.Delete(s.unstarted, 0, max(len(s.unstarted)-4*promptIntervals, 0)), unstarted)
+	if decoded || len(s.unstarted) == 0 || unstarted < slices.Min(s.unstarted) {
+		s.unstarted = append(slices.Delete(s.unstarted, 0, max(len(s.unstarted)-4*promptIntervals, 0)), unstarted)
+	}
 	return unstarted - slices.Min(s.unstarted)
 }
 

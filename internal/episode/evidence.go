@@ -103,10 +103,9 @@ func symptom(f *verdict.Finding, source Source) string {
 	case f.State == verdict.Failing:
 		return failing(f)
 	case f.Backlog && f.Cause == verdict.Stalled:
-		return fmt.Sprintf("output has resumed after a hang of %s, and its backlog of %s is draining",
-			seconds(f.Silence), ui.Mean(f.Queued))
+		return fmt.Sprintf("output has resumed after a hang of %s, and its backlog is draining", seconds(f.Silence))
 	case f.Backlog:
-		return "the trouble has passed, and its backlog of " + ui.Mean(f.Queued) + " is draining"
+		return "the trouble has passed, and its backlog is draining"
 	case f.Cause == verdict.Stalled:
 		return fmt.Sprintf("nothing has come out for %s, with %s waiting",
 			seconds(f.Silence), ui.Plural(int64(f.StalledStreams), "request"))

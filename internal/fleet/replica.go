@@ -180,7 +180,8 @@ func (r *Replica) Health() engine.Health {
 func (r *Replica) Unfit() bool {
 	r.fleet.mu.Lock()
 	defer r.fleet.mu.Unlock()
-	return r.health.Condition == engine.Down || slices.ContainsFunc(r.models, func(m *model) bool { return m.detector.Unfit() })
+	lasted := slices.ContainsFunc(r.models, func(m *model) bool { return m.detector.Unreachable() })
+	return r.health.Unreachable(lasted) || slices.ContainsFunc(r.models, func(m *model) bool { return m.detector.Unfit() })
 }
 
 // Hardware names what the replica runs on: the same for those that are compared. It is empty while nothing is known.

@@ -26,7 +26,7 @@ func (t *Tracker) Census(at time.Time, c *Census) {
 	c.Context = max(u.context, 0)
 	c.Bypassing = t.gauge.bypassing(now, t.window)
 	t.measureSilence(dueSince, &c.Silence)
-	t.waits.fill(&c.Due)
+	t.waits.fill(&c.Due, now)
 	c.PrefillSeconds = u.total.prefills.seconds - t.prefilled
 	t.prefilled = u.total.prefills.seconds
 
@@ -37,7 +37,7 @@ func (t *Tracker) Census(at time.Time, c *Census) {
 		u.queued = u.queued || m.census.Queued > 0
 		if m.census != (ModelCensus{}) {
 			m.census.Model = m.name
-			m.waits.fill(&m.census.Due)
+			m.waits.fill(&m.census.Due, now)
 			models = append(models, m.census)
 		}
 		if m.census.InFlight > 0 {
@@ -64,12 +64,13 @@ func (t *Tracker) countSeen(c *Census) (anyBlind bool, dueSince float64) {
 			streams = m.sizes.choices(r.asked)
 		}
 		stalled := m.judged && r.decoding && t.chargeStall(r)
-		if t.isDue(r) {
+		t.noteLost(r)
+		if r.isDue() {
 			dueSince = min(dueSince, r.start)
 			c.Due.add(r, stalled)
 			m.census.Due.add(r, stalled)
 			if !r.decoding {
-				c.Silence.Prefill = max(c.Silence.Prefill, t.longestPrefill(r))
+				c.Silence.Prefill = max(c.Silence.Prefill, t.uncachedPrefill(r))
 			}
 		}
 		if m.judged {

@@ -27,6 +27,8 @@ type Request struct {
 	disturbed bool
 	// offered means that a slot has come free for it.
 	offered bool
+	// lost means that no output is due from it any more.
+	lost bool
 
 	// asked counts its choices until some are seen, and running those that count as load now.
 	asked, running float64

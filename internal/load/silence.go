@@ -1,10 +1,12 @@
 package load
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
 	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
 const (
@@ -31,41 +33,55 @@ func (t *Tracker) Hung() { t.asideUntil = t.now() }
 
 // endSilence notes what a request's end tells of the upstream's progress.
 func (t *Tracker) endSilence(r *Request, rec *request.Record) {
-	s := &t.silence
+	s, now := &t.silence, t.now()
 	switch {
 	case r.unmeasured:
 	case rec.Outcome == request.OK:
-		s.progress(t.now())
-		longest := t.honestLength(r, rec)
-		t.waits.add(rec, longest)
-		r.model.waits.add(rec, longest)
+		s.progress(now)
+		// A request that lived through a hang must not earn the next one patience.
+		honest, explained := math.Inf(1), t.explainedLength(r, rec)
+		if r.start < t.asideUntil {
+			honest = explained
+		}
+		t.waits.add(rec, now, honest, explained)
+		r.model.waits.add(rec, now, honest, explained)
 	case rec.Failed():
 		s.givenUp = 0 // the upstream fails, and is not silent
-	case rec.Outcome == request.Cancelled && !r.quiet && (!r.decoding || t.now()-r.mark.seconds >= r.model.usual.Stall):
+	case rec.Outcome == request.Cancelled && r.isDue() && t.waitedLong(r):
 		s.givenUp++
 	}
 }
 
-// honestLength bounds the time of a request that lived through a hang by what its tokens explain.
-func (t *Tracker) honestLength(r *Request, rec *request.Record) float64 {
-	const margin = 2
-	u := &r.model.usual
-	if r.start >= t.asideUntil || u.Pace == 0 || rec.OutputTokens == nil {
-		return math.Inf(1)
+// waitedLong says whether a request has been silent for longer than most. A client that leaves sooner tells nothing of the server.
+func (t *Tracker) waitedLong(r *Request) bool {
+	switch {
+	case r.decoding:
+		return t.now()-r.mark.seconds >= r.model.usual.Stall
+	case r.unstreamed:
+		return t.now()-r.start > t.waits.calls.summary().Unusual
 	}
-	return margin * (t.longestPrefill(r) + float64(*rec.OutputTokens)*u.Pace)
+	return t.now()-r.start > t.waits.waits.summary().Unusual
 }
 
-// longestPrefill is the time that a request's prompt takes if no cache holds it.
-func (t *Tracker) longestPrefill(r *Request) float64 {
+// explainedLength is the most time that a request's tokens account for.
+func (t *Tracker) explainedLength(r *Request, rec *request.Record) float64 {
+	const margin, slowPace = 2, 0.1
+	return margin * (t.uncachedPrefill(r) + float64(request.Value(rec.OutputTokens))*cmp.Or(r.model.usual.Pace, slowPace))
+}
+
+// uncachedPrefill is the time that a request's prompt takes if no cache holds it.
+func (t *Tracker) uncachedPrefill(r *Request) float64 {
 	return r.model.usual.prefill(r.mostUncached, t.tuning.SlowestPrefill*r.mostUncached)
 }
 
-// isDue says whether output is due from a request.
-func (t *Tracker) isDue(r *Request) bool {
+// noteLost marks a request that the upstream has passed over for long. It stays so until it gives output.
+func (t *Tracker) noteLost(r *Request) {
 	passedOver := t.silence.progressAt - max(r.start, r.mark.seconds, t.asideUntil)
-	return !r.unmeasured && !r.quiet && passedOver <= max(lostWindows*t.window, 2*float64(t.waits.calls.seconds))
+	r.lost = r.lost || passedOver > max(lostWindows*t.window, 2*float64(t.waits.calls.longest))
 }
+
+// isDue says whether output is due from a request.
+func (r *Request) isDue() bool { return !r.unmeasured && !r.quiet && !r.lost }
 
 // measureSilence takes the start of the oldest request from which output is due, or +Inf.
 func (t *Tracker) measureSilence(dueSince float64, into *Silence) {
@@ -101,38 +117,56 @@ func (d *Due) add(r *Request, stalled bool) {
 	}
 }
 
-// answeredWaits holds how long the latest requests that were answered went without output, and how long they took in all.
-type answeredWaits struct{ waits, calls longest }
+// answeredWaits holds how long the latest streams that were answered went without output, and how long all requests took.
+type answeredWaits struct {
+	waits, calls lengths
+	// silentCall is the longest call that showed nothing, as of silentAt. Short calls do not push it out, since long ones may be rare.
+	silentCall, silentAt float64
+}
 
-func (w *answeredWaits) add(rec *request.Record, atMost float64) {
-	wait := rec.Duration
-	if rec.TTFT != nil && !hidTokens(rec) {
-		wait = *rec.TTFT
+// add takes a request's times, up to what is honest. Explained is as much of them as its tokens account for.
+func (w *answeredWaits) add(rec *request.Record, now, honest, explained float64) {
+	w.calls.add(min(rec.Duration, honest))
+	switch {
+	case rec.TTFT == nil:
+		w.silentCall, w.silentAt = max(w.longestSilentCall(now), min(rec.Duration, explained)), now
+	case hidTokens(rec):
+		w.waits.add(min(rec.Duration, honest))
+	default:
+		w.waits.add(min(*rec.TTFT, honest))
 	}
-	w.waits.add(min(wait, atMost))
-	w.calls.add(min(rec.Duration, atMost))
 }
 
-func (w *answeredWaits) fill(d *Due) {
-	d.LongestWait = float64(w.waits.seconds)
-	d.LongestCall = float64(w.calls.seconds)
-	d.Answers = w.calls.added
+func (w *answeredWaits) longestSilentCall(now float64) float64 {
+	const week = 7 * 24 * 3600 // seconds, in which it fades by a factor of e
+	return w.silentCall * math.Exp((w.silentAt-now)/week)
 }
 
-// longest is the greatest of the latest times.
-type longest struct {
+func (w *answeredWaits) fill(d *Due, now float64) {
+	d.Waits, d.Calls, d.Answers = w.waits.summary(), w.calls.summary(), w.calls.added
+	d.Calls.Longest = max(d.Calls.Longest, w.longestSilentCall(now))
+}
+
+// lengths holds the latest times.
+type lengths struct {
 	ring    [maxEnds]float32
-	seconds float32
+	longest float32
+	mean    stat.EWMA
 	added   int
 }
 
-func (l *longest) add(seconds float64) {
+func (l *lengths) add(seconds float64) {
 	place := &l.ring[l.added%len(l.ring)]
 	dropped := *place
 	*place = float32(seconds)
 	l.added++
-	if dropped == l.seconds {
-		l.seconds = slices.Max(l.ring[:])
+	if dropped == l.longest {
+		l.longest = slices.Max(l.ring[:])
 	}
-	l.seconds = max(l.seconds, *place)
+	l.longest = max(l.longest, *place)
+	l.mean.Update(seconds, 1, maxEnds)
+}
+
+func (l *lengths) summary() Lengths {
+	return Lengths{Unusual: min(2*l.mean.Or(0), float64(l.longest)), Longest: float64(l.longest)}
 }

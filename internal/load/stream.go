@@ -49,6 +49,7 @@ func (t *Tracker) Output(r *Request, o request.Output) {
 	}
 	now, m := t.advance(o.At), t.resolve(r)
 	t.silence.progress(now)
+	r.lost = false
 	if !r.probe && !o.Held {
 		m.timedAt = now
 	}

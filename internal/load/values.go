@@ -182,9 +182,15 @@ type Due struct {
 	Streams, Unstreamed float64
 	// Begun counts the streams that have begun to answer, and Stalled those of them that have gone silent.
 	Begun, Stalled float64
-	// LongestWait is the most seconds without output that a recent request went and was still answered.
-	// LongestCall is the most that one took in all, which the same call would be silent for if it were not streamed.
-	LongestWait, LongestCall float64
+	// Waits is how long streams that were answered went without output. Calls is how long requests
+	// took in all, which is for how long they would be silent if they were not streamed.
+	Waits, Calls Lengths
 	// Answers counts the requests that were ever answered.
 	Answers int
+}
+
+// Lengths sums up the times of recent requests.
+type Lengths struct {
+	// Unusual is twice their mean, or Longest if that is less.
+	Unusual, Longest float64
 }

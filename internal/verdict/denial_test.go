@@ -39,3 +39,15 @@ func TestOneClientsBadRequestsAreNoFailure(t *testing.T) {
 		s.never(verdict.Failing)
 	}
 }
+
+func TestRefusalsThatStopAreLost(t *testing.T) {
+	s := learned(t)
+	s.refusal = &request.Record{Outcome: request.Rejected, Status: 401}
+	s.run(3)
+	s.want(verdict.Failing)
+	s.rate = 0
+	s.run(6)
+	if !s.want(verdict.Idle).Finding.Lost {
+		t.Error("it reads as a recovery")
+	}
+}

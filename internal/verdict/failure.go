@@ -103,6 +103,9 @@ func (d *Detector) Unreadable(wall time.Time) (changes []Change) {
 	return changes
 }
 
+// Unreachable says whether scrapes have failed for long enough to be an outage.
+func (d *Detector) Unreachable() bool { return d.outage.on }
+
 func (o *outage) end(now float64) {
 	o.release(now)
 	o.misses = 0

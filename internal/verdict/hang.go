@@ -27,35 +27,40 @@ const (
 
 // patience is how many seconds of silence each conclusion takes.
 type patience struct {
-	// honest is the longest that such work has taken. Output is overdue, which is enough for
-	// the page's banner, before the upstream hangs, which is a verdict.
-	honest, overdue, hang float64
+	// unusual is more than most such requests wait, and honest the longest that one has.
+	unusual, honest float64
+	// Output is overdue, which is enough for the page's banner, before the upstream hangs, which is a verdict.
+	overdue, hang float64
 }
 
 // patience takes the usual pace, or 0.
 func (r *rules) patience(s *load.Silence, due *load.Due, pace float64) patience {
-	p := patience{honest: max(due.LongestWait, s.Prefill, silentSteps*max(pace, s.Step)/waitMargin)}
-	least, margin := float64(leastPatience), float64(waitMargin)
-	if due.Streams < severalRequests && due.Unstreamed > 0 {
-		p.honest, least = max(p.honest, due.LongestCall), leastUnstreamedPatience
-		margin *= max(knownCalls/float64(due.Answers), 1)
-	}
-	switch {
-	case due.Stalled > 0:
-		p.honest = max(s.Prefill, silentSteps*max(pace, s.Step)/waitMargin)
+	explained := max(s.Prefill, silentSteps*max(pace, s.Step)/waitMargin)
+	if due.Stalled > 0 {
 		windows := r.SilentWindows
 		if due.Streams < severalRequests && !s.Counted {
 			windows = r.MuteWindows // one stream alone may be holding something back
 		}
-		p.hang = max(windows*r.window+waitMargin*s.Prefill, waitMargin*p.honest)
-	case due.Streams+due.Unstreamed+s.GivenUp >= severalRequests && p.honest > 0:
-		p.hang = max(r.MuteWindows*r.window, margin*p.honest)
-	case due.Streams+s.GivenUp >= severalRequests:
-		p.hang = r.MuteWindows * r.window
-	default:
-		p.hang = math.Inf(1)
+		hang := max(windows*r.window+waitMargin*s.Prefill, waitMargin*explained, r.SilentWindows*r.paceWindow)
+		return patience{unusual: explained, honest: explained, overdue: hang, hang: hang}
 	}
-	p.hang = max(p.hang, r.SilentWindows*r.paceWindow)
+
+	p, least := patience{unusual: due.Waits.Unusual, honest: due.Waits.Longest}, float64(leastPatience)
+	if due.Unstreamed > 0 {
+		// Streams may wait for the slot that such a call holds.
+		p.honest = max(p.honest, due.Calls.Longest)
+	}
+	if due.Unstreamed > 0 && due.Streams == 0 {
+		p.unusual, least = due.Calls.Unusual, leastUnstreamedPatience
+	}
+	p.unusual, p.honest = max(p.unusual, explained), max(p.honest, explained)
+	p.hang = max(r.MuteWindows*r.window, waitMargin*p.honest, r.SilentWindows*r.paceWindow)
+	switch {
+	case due.Streams+due.Unstreamed+s.GivenUp < severalRequests:
+		p.hang = math.Inf(1)
+	case due.Streams < severalRequests && due.Unstreamed > 0 && s.GivenUp < severalRequests && due.Answers < knownCalls:
+		p.hang *= knownCalls / float64(due.Answers)
+	}
 	p.overdue = p.hang
 	if due.Begun == 0 {
 		p.overdue = min(max(waitMargin*p.honest, least), p.hang)
@@ -75,13 +80,13 @@ type hang struct {
 }
 
 // judge takes the silence at a census, and what was due. It stays on while clients leave and come back.
-func (h *hang) judge(now float64, s *load.Silence, due *load.Due, p patience, window float64) {
+func (h *hang) judge(now float64, s *load.Silence, due *load.Due, p patience, by *rules) {
 	waiting := due.Streams + due.Unstreamed
 	if waiting > 0 {
 		h.workAt = now
 	}
 	switch {
-	case s.Seconds >= p.hang && s.Unbroken > p.honest && waiting > 0:
+	case s.Seconds >= p.hang && s.Unbroken > p.unusual && waiting > 0:
 		h.raise(now, now-s.Seconds)
 		h.seconds, h.streams = now-h.began, waiting
 	case s.Progressed:
@@ -89,14 +94,22 @@ func (h *hang) judge(now float64, s *load.Silence, due *load.Due, p patience, wi
 	case s.Seconds == 0:
 		h.lose(h.workAt) // its clients have left
 	}
-	unusual := waiting > 0 && s.Seconds >= max(pauseWindows*window, p.honest)
-	h.paused = h.on || unusual || h.paused && !s.Progressed && s.Seconds > 0
+	switch {
+	case h.on:
+		h.paused = true
+	case waiting > 0 && math.IsInf(p.hang, 1) && s.Seconds > by.MuteWindows*by.window:
+		h.paused = false // it can never become one
+	case waiting > 0 && s.Seconds >= max(pauseWindows*by.window, p.honest):
+		h.paused = true
+	case s.Progressed || s.Seconds == 0:
+		h.paused = false
+	}
 }
 
 // judgeHang takes what was due from the model at a census.
 func (m *model) judgeHang(now float64, s *load.Silence, due *load.Due) {
 	hung := m.hang.on
-	m.hang.judge(now, s, due, m.patience(s, due, m.usualPace()), m.window)
+	m.hang.judge(now, s, due, m.patience(s, due, m.usualPace()), m.rules)
 	if hung && !m.hang.on && !m.ownQueue.on {
 		m.meter.dropQueue()
 	}
@@ -114,7 +127,7 @@ func (d *Detector) judgeSilence(now float64, c *load.Census) {
 	s := &c.Silence
 	p := d.patience(s, &c.Due, 0)
 	// One cancel on a quiet server proves nothing.
-	overdue := s.Seconds >= p.overdue && (s.Unbroken > p.honest || d.overdue.on && s.GivenUp >= severalRequests)
+	overdue := s.Seconds >= p.overdue && (s.Unbroken > p.unusual || d.overdue.on && s.GivenUp >= severalRequests)
 	pace := 0.0
 	d.anyHangs = false
 	for _, m := range d.models {
@@ -124,7 +137,7 @@ func (d *Detector) judgeSilence(now float64, c *load.Census) {
 		d.anyHangs = d.anyHangs || m.hang.on
 		pace = max(pace, m.usualPace())
 	}
-	d.hang.judge(now, s, &c.Due, d.patience(s, &c.Due, pace), d.window)
+	d.hang.judge(now, s, &c.Due, d.patience(s, &c.Due, pace), &d.rules)
 	if overdue || d.Hangs() {
 		d.overdue.raise(now, now-s.Seconds)
 	} else {
@@ -141,10 +154,10 @@ func (d *Detector) stalled() bool {
 	return d.Hangs() || slices.ContainsFunc(d.models, func(m *model) bool { return m.cause == Stalled })
 }
 
-// Unfit says whether a load balancer should send the upstream nothing. One that gets
+// Unfit says whether the upstream hangs, so that a load balancer should send it nothing. One that gets
 // nothing can show no recovery, so after a pause with no work it is fit for a trial.
 func (d *Detector) Unfit() bool {
-	return d.outage.on || d.Hangs() && d.counted-d.hang.workAt < trialWindows*d.window
+	return d.Hangs() && d.counted-d.hang.workAt < trialWindows*d.window
 }
 
 // Silence gives nil unless output is overdue. That is known before any verdict, and needs no baseline.

@@ -234,7 +234,8 @@ func TestRequestsThatWereLostMakeNoHangOfAQuietTime(t *testing.T) {
 	s.send(request.Arrival{})
 	s.send(request.Arrival{})
 	s.run(5)
-	quiet(s).pass(10 * testWindow.Seconds())
+	quiet(s).pipeline.Starved(s.now.Add(-time.Second), s.now)
+	s.pass(10 * testWindow.Seconds())
 	s.never(verdict.Contended)
 }
 
@@ -293,4 +294,87 @@ func TestAnUnfitUpstreamGetsATrialAfterAPause(t *testing.T) {
 	s.run(10)
 	s.want(verdict.Saturated)
 	wantUnfit(false, "in an overload")
+}
+
+// longCalls sends unstreamed calls that honestly take some seconds.
+func (s *server) longCalls(count int, seconds float64) {
+	var flights []*verdict.Flight
+	for range count {
+		flights = append(flights, s.send(request.Arrival{}))
+	}
+	s.pass(seconds)
+	for _, f := range flights {
+		f.End(s.now, &request.Record{Outcome: request.OK, Duration: seconds, OutputTokens: new(int64(seconds / 0.014))}, verdict.PhaseEvidence{})
+	}
+}
+
+func TestShortCallsDoNotMakeItForgetHowLongOneMayTake(t *testing.T) {
+	s := quiet(learned(t))
+	s.longCalls(1, 40)
+	s.rate = 2
+	s.run(30)
+	quiet(s).longCalls(2, 60)
+	s.never(verdict.Contended)
+}
+
+func TestAQuickCancelAndOneLongCallAreNoHang(t *testing.T) {
+	s := quiet(learned(t))
+	s.send(request.Arrival{Stream: true}).End(s.now, &request.Record{Outcome: request.Cancelled}, verdict.PhaseEvidence{})
+	s.longCalls(1, 60)
+	s.never(verdict.Contended)
+}
+
+func TestAnOrdinaryCallAfterOneThatWasGivenUpIsNoHang(t *testing.T) {
+	s := quiet(learned(t))
+	s.retrying(1, request.Arrival{}, 19, 2)
+	s.longCalls(1, 1.2)
+	s.pass(2)
+	s.never(verdict.Contended)
+}
+
+func TestOneLongAnswerDoesNotHideAHangFromImpatientClients(t *testing.T) {
+	for _, a := range []request.Arrival{{Stream: true}, {}} {
+		s := quiet(learned(t))
+		s.longCalls(1, 8)
+		s.retrying(3, a, 5, 3)
+		s.want(verdict.Contended)
+	}
+}
+
+func TestAServerThatHasNeverAnsweredHangsOnceClientsGiveUp(t *testing.T) {
+	s := quiet(newServer(t))
+	s.send(request.Arrival{})
+	s.send(request.Arrival{})
+	s.pass(100)
+	if s.pipeline.Unfit() {
+		t.Error("the first calls may take any time")
+	}
+	s.retrying(2, request.Arrival{}, 5, 1.5)
+	if !s.pipeline.Unfit() {
+		t.Error("it is still fit")
+	}
+}
+
+func TestOneSilentRequestDoesNotKeepTheLastVerdict(t *testing.T) {
+	s := learned(t)
+	s.rate = 8
+	s.run(3)
+	s.want(verdict.Saturated)
+	s.rate = 0
+	for len(s.waiting)+len(s.running) > 0 {
+		s.run(0.01)
+	}
+	s.send(request.Arrival{Stream: true})
+	s.pass(10 * testWindow.Seconds())
+	s.wantUnseen(verdict.NoOutput)
+}
+
+func TestAQueueThatNeverDrainsAfterAHangIsAnOverload(t *testing.T) {
+	s := learned(t)
+	s.pass(3 * testWindow.Seconds())
+	s.rate = 8
+	s.run(2)
+	s.want(verdict.Contended)
+	s.run(3)
+	s.want(verdict.Saturated)
 }

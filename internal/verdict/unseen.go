@@ -47,7 +47,7 @@ func (m *model) noteEvidence(all *load.Census, own *load.ModelCensus, now float6
 	if own.InFlight == 0 {
 		e.waitingSince = math.Inf(1)
 	}
-	e.patience = max(m.MuteWindows*m.window, waitMargin*max(own.Due.LongestCall, s.Prefill))
+	e.patience = max(m.MuteWindows*m.window, waitMargin*max(own.Due.Calls.Longest, s.Prefill))
 	e.untimed += own.Answered - own.Paceless
 }
 
