@@ -98,7 +98,9 @@ func (c *change) findHiddenQueue() {
 	}
 	waiting := math.Floor(c.increase[QueueSum] / c.span)
 	if c.increase[QueueCount] == 0 && c.now.Value(Running) > 0 {
-		waiting = c.before.Value(Waiting)
+		waiting = c.before.inferred
 	}
-	c.now.Set(Waiting, max(c.now.Value(Waiting), waiting))
+	more := max(waiting-c.now.Value(Waiting), 0)
+	c.now.Set(Waiting, c.now.Value(Waiting)+more)
+	c.now.inferred += more
 }

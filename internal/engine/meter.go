@@ -106,7 +106,9 @@ func (m *Meter) Next(at time.Time, r *Reading) (interval *Interval, fresh bool) 
 	if m.refresh.repeats(&c) {
 		return nil, false
 	}
-	c.findHiddenQueue()
+	if m.progress.tainted <= 0 {
+		c.findHiddenQueue()
+	}
 	m.last, m.at = now, at
 	m.interval = Interval{From: from, To: at}
 	if c.timesPrefill() {

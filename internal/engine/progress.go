@@ -41,7 +41,7 @@ func (r *Reading) countsSteps() bool { return r.Has(Gaps) || r.Has(Steps) || r.H
 
 // lingers gives the seconds for which the running gauge may stand for requests that have ended.
 func (r *Reading) lingers() float64 {
-	if r.Engine.lingers == nil || r.waiting() > 0 && !r.Engine.hidesQueue {
+	if r.Engine.lingers == nil || r.waiting() > r.inferred {
 		return 0
 	}
 	return r.Engine.lingers(r)
@@ -71,10 +71,7 @@ func (p *progress) follow(c *change, pace float64) (silence load.Silence, stale 
 func (p *progress) due(r *Reading, inHand float64) load.Due {
 	due := load.Due{Calls: load.Lengths{Longest: p.longestCall}, Answers: int(p.answers)}
 	if !r.countsSteps() {
-		due.Unstreamed = r.work()
-		if r.Engine.hidesQueue {
-			due.Unstreamed = r.Value(Running) // its queue is inferred from requests that have ended
-		}
+		due.Unstreamed = r.work() - r.inferred
 		return due
 	}
 	due.Streams = r.work()

@@ -72,7 +72,9 @@ type Reading struct {
 	// Adapters names the LoRA adapters that last ran, in order and joined by commas.
 	Adapters string
 
-	values [figureCount]float64
+	// inferred is the part of Waiting that no gauge of a queue gave, and that may have ended.
+	inferred float64
+	values   [figureCount]float64
 	// series counts those that each value is made of; 0 for a figure that is missing.
 	series [figureCount]uint16
 }

@@ -51,5 +51,6 @@ func trtllmBatch(r *Reading) {
 	if unscheduled := r.Value(Running) - r.Value(Scheduled); r.Has(Scheduled) && unscheduled > 0 {
 		r.Set(Running, r.Value(Scheduled))
 		r.Set(Waiting, r.Value(Waiting)+unscheduled)
+		r.inferred = unscheduled
 	}
 }

@@ -43,9 +43,13 @@ func (r *readings) add(now time.Time, seconds float64, step time.Duration, f *ve
 		r.settled.add(&r.recent[0])
 		r.recent = r.recent[1:]
 	}
+	expected := f.Expected
+	if f.Ratio > 0 && f.Pace > 0 {
+		expected = f.Pace / f.Ratio // so that the episode's pace is the one that was felt
+	}
 	r.recent = append(r.recent, reading{
 		at: now, seconds: seconds, cause: f.Cause, reference: f.Reference, otherModel: f.OtherModel, partial: f.Partial, pooled: f.Pooled,
-		ratio: f.Ratio, expected: f.Expected, streams: f.Streams, queued: f.Queued, wait: f.Wait, bypassing: f.Bypassing,
+		ratio: f.Ratio, expected: expected, streams: f.Streams, queued: f.Queued, wait: f.Wait, bypassing: f.Bypassing,
 	})
 }
 

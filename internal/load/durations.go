@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/tokenpace/tokenpace/internal/stat"
@@ -11,6 +12,8 @@ const (
 	// Ends are summed over a window, or as far back as it takes to have enoughEnds.
 	// Nothing is said of fewer than fewestEnds.
 	enoughEnds, fewestEnds = 12, 4
+	// sameLoad is the share of a count of calls down to which it is the same load.
+	sameLoad = 0.75
 )
 
 // end is a request that ended well.
@@ -34,6 +37,11 @@ type ends struct {
 	regressed bool
 	// best is when such calls were quickest for their number.
 	best struct{ pace, calls, at float64 }
+	// overhead is the most that a call takes besides its tokens when it does not wait; 0 if unknown.
+	overhead float64
+	proof    queueProof
+	// queuedCalls is how many were in flight when the present queue was found; 0 without one.
+	queuedCalls float64
 }
 
 func (e *ends) add(one end) {
@@ -70,6 +78,7 @@ func (t *Tracker) sumEnds(m *model) {
 	if e.summed == e.added {
 		return
 	}
+	e.proveQueue(t.tuning.Late(m.usual.Pace), t.tuning.SlowestPrefill)
 	e.summed = e.added
 	var blind moments
 	var served, prompts, inFlight float64
@@ -95,11 +104,13 @@ func (t *Tracker) sumEnds(m *model) {
 		inFlight += one.inFlight
 	}
 	elapsed := max(newest-since, 1e-3)
+	found := e.pace > 0
 	e.pace = 0
 	if blind.n >= fewestEnds {
 		t.findHiddenQueue(m, &blind, prompts/blind.n, min(blind.y/elapsed, inFlight/blind.n))
 	}
 	if e.pace > 0 {
+		m.census.HiddenQueueFound = m.census.HiddenQueueFound || !found
 		blind.y = e.pace * blind.x
 	}
 	e.serving = (served + blind.y) / elapsed
@@ -107,30 +118,53 @@ func (t *Tracker) sumEnds(m *model) {
 
 // findHiddenQueue looks for a wait in calls of which only the duration is known.
 // A slower pace grows with their tokens and a queue does not. Where their tokens
-// do not vary, only a load far beyond the best can be told for a queue.
+// do not vary, it takes a proof from its beginning, or a load far beyond the best.
 func (t *Tracker) findHiddenQueue(m *model, blind *moments, prompt, calls float64) {
 	const standardErrors = 3
 	e, best := &m.ends, &m.ends.best
 	tokens, seconds := blind.x/blind.n, blind.y/blind.n
-	slack := m.usual.Patience + t.tuning.SlowestPrefill*prompt
-	if m.usual.Trusted {
-		slack = (t.tuning.PrefillMargin-1)*m.usual.FirstToken.Seconds(prompt) + t.tuning.Late(m.usual.Pace)
+	slack, late := m.usual.Patience+t.tuning.SlowestPrefill*prompt, t.tuning.Late(m.usual.Pace)
+	switch {
+	case m.usual.Trusted:
+		slack = (t.tuning.PrefillMargin-1)*m.usual.FirstToken.Seconds(prompt) + late
+	case e.overhead > 0:
+		slack = min(slack, e.overhead+max(late, seconds/4)+t.tuning.SlowestPrefill*prompt)
+	}
+	errors := float64(standardErrors)
+	if e.proof.waited > 0 || e.queuedCalls > 0 && calls >= sameLoad*e.queuedCalls {
+		// A queue that is known to have stood at this load needs less evidence.
+		slack = min(slack, e.overhead+max(late, seconds/8)+t.tuning.SlowestPrefill*prompt)
+		errors = 1
 	}
 	slope, doubt := blind.slope()
+	if most := max(seconds-tokens*(slope-standardErrors*doubt), late); most < e.overhead || e.overhead == 0 && most < slack {
+		e.overhead = most
+	}
+	// The best pace may hold a wait that was not found in time, so a slope that is well known overrules it.
+	floor := best.pace
+	if doubt < slope/10 {
+		floor = 0
+	}
 	slowest := t.tuning.BatchMargin * best.pace * math.Sqrt(calls/best.calls)
 	switch {
-	case seconds-tokens*max(slope+standardErrors*doubt, best.pace) > slack:
+	case seconds-tokens*max(slope+errors*doubt, floor) > slack:
 		// A slope that is hardly known leans on the best pace.
 		trust := slope * slope / (slope*slope + 100*doubt*doubt + 1e-30)
-		e.pace = max(trust*slope+(1-trust)*best.pace, best.pace/2, fastestPace)
+		e.pace = max(trust*slope+(1-trust)*best.pace, floor/2, fastestPace)
 		e.regressed = true
+	case e.proof.holds(calls):
+		e.pace, e.regressed = e.proof.pace, false
 	case calls > t.tuning.BatchMargin*best.calls && !m.usual.Steady && seconds-tokens*max(slowest, slope-standardErrors*doubt) > slack:
 		e.pace, e.regressed = best.pace, false
 	case best.pace == 0 || t.now()-best.at > t.tuning.ForgetBestWindows*t.window ||
 		seconds/tokens/math.Sqrt(max(calls, 1)) < best.pace/math.Sqrt(best.calls):
 		best.pace, best.calls, best.at = seconds/tokens, max(calls, 1), t.now()
 	}
+	if e.pace == 0 {
+		e.queuedCalls = 0
+	}
 	if e.pace > 0 {
+		e.queuedCalls = cmp.Or(e.queuedCalls, calls)
 		m.queue.waited = stat.EWMA{Sum: 1, Weight: 1}
 	} else if m.timed.Or(0) < t.tuning.TimedShare && blind.n >= enoughEnds/2 {
 		m.queue.waited = stat.EWMA{}

@@ -24,12 +24,21 @@ type silence struct {
 	givenUp float64
 	// waited is for how long any request has waited since then, up to the last census at which one did, at workAt.
 	waited, workAt float64
+	// waitedFrom is when the first of them began to.
+	waitedFrom float64
 }
 
-func (s *silence) progress(now float64) { *s = silence{progressAt: now, progressed: true, workAt: now} }
+func (s *silence) progress(now float64) {
+	*s = silence{progressAt: now, progressed: true, workAt: now, waitedFrom: now}
+}
 
 // Hung says that the upstream hangs, or works off the backlog of a hang. The time of the requests in flight then teaches nothing.
 func (t *Tracker) Hung() { t.asideUntil = t.now() }
+
+// Hangs says whether nothing has come out since it was last told so.
+func (t *Tracker) Hangs() bool {
+	return t.asideUntil > t.starvedUntil && t.asideUntil > t.silence.progressAt
+}
 
 // endSilence notes what a request's end tells of the upstream's progress.
 func (t *Tracker) endSilence(r *Request, rec *request.Record) {
@@ -92,12 +101,17 @@ func (t *Tracker) measureSilence(dueSince float64, into *Silence) {
 	}
 	s.waited += now - max(from, s.workAt)
 	if s.givenUp == 0 {
-		s.waited = now - from
+		s.waited, s.waitedFrom = now-from, from
 	}
 	if from < now {
 		s.workAt = now
 	}
 	into.Seconds, into.Unbroken = max(s.waited, now-from), now-from
+	if s.givenUp > 1 {
+		// Clients that pause between their tries count the pauses too, if they have waited for some of that time.
+		const leastShare = 0.25
+		into.Seconds = max(into.Seconds, min(s.workAt-s.waitedFrom, s.waited/leastShare))
+	}
 	into.Progressed, into.GivenUp = s.progressed, s.givenUp
 	s.progressed = false
 }

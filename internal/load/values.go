@@ -141,7 +141,9 @@ type ModelCensus struct {
 	InFlight, Unstreamed float64
 	// QueueUnknown means that nothing tells of a queue.
 	QueueUnknown bool
-	Due          Due
+	// HiddenQueueFound means that the lengths of calls have just shown a queue, so that the samples before it held waits.
+	HiddenQueueFound bool
+	Due              Due
 	// Adapters names the LoRA adapters that have run under the model's name, joined by commas.
 	Adapters string
 

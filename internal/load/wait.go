@@ -67,6 +67,9 @@ func (t *Tracker) measureWait(r *Request) Wait {
 // reportWait tells of a stream's wait up to now, at which it has started or not.
 func (t *Tracker) reportWait(r *Request, started bool) {
 	r.waitJudged = t.now()
+	if !started && t.silence.progressAt <= r.start {
+		return // with nothing coming out it is no queue, but may be a hang
+	}
 	if !started {
 		r.wait = t.measureWait(r)
 	}

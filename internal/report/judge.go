@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/request"
@@ -20,6 +21,8 @@ type judge struct {
 	origin  requestlog.Origin
 	options *Options
 	config  verdict.Config
+	// usualWindow is the window that config had before it was fitted to the data; 0 if it was not.
+	usualWindow time.Duration
 	// place is its own among the judges, in order of origin.
 	place int
 
@@ -30,6 +33,20 @@ type judge struct {
 	busiest busiestHour
 	// repeating means that only the replay has still to see the records.
 	repeating bool
+}
+
+// fitWindow sets the detector's window. A hang is no more bearable where requests are few, so its patience does not grow with that.
+func (j *judge) fitWindow(window time.Duration) {
+	j.usualWindow, j.config.Window = j.config.Window, window
+	j.config.Tuning = cmp.Or(j.config.Tuning, verdict.DefaultTuning())
+	scale := min(j.usualWindow.Seconds()/window.Seconds(), 1)
+	j.config.Tuning.SilentWindows *= scale
+	j.config.Tuning.MuteWindows *= scale
+}
+
+// isBurst says that an episode is one only because the window was shortened.
+func (j *judge) isBurst(e episode.Episode) bool {
+	return e.Cause == verdict.OwnPace && !e.Ongoing && j.config.Window < j.usualWindow && e.Length() < j.usualWindow
 }
 
 func (j *judge) startReplay() { j.replay = newDetectorRun(j.config) }
@@ -86,7 +103,7 @@ func (j *judge) judge(s *Server, c *count) (episodes []episode.Episode) {
 	var judged bool
 	if j.replay != nil {
 		s.Window = j.config.Window.Seconds()
-		judged, episodes = j.replay.judged(s.Model), j.replay.episodes[s.Model]
+		judged, episodes = j.replay.judged(s.Model), slices.DeleteFunc(j.replay.episodes[s.Model], j.isBurst)
 		if status, ok := j.replay.statuses[s.Model]; ok {
 			s.setStatus(&status, j.busiest.load())
 		}

@@ -46,7 +46,7 @@ func (s *survey) judges() judges {
 		c := s.origins[origin]
 		j := &judge{origin: origin, options: s.Options, config: s.Detector}
 		if !s.FixedWindow {
-			j.config.Window = c.window(s.Detector.Window)
+			j.fitWindow(c.window(s.Detector.Window))
 		}
 		probesOnly := c.probes == c.requests
 		load := c.seconds / max(c.active().Seconds(), 1)

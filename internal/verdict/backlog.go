@@ -58,7 +58,7 @@ func (m *model) judgeBacklog(now, elapsed float64, usualDemand bool) {
 	// It was there when the trouble ended, though a hung engine's gauges may not have shown it.
 	left := !trouble.lost && b.piledAt == now && (m.cause == Stalled || b.calmAt < trouble.ended-m.window)
 	// The tests of our own load go by a window's means, and so outlast it.
-	remains := b.on && now-b.piledAt < m.window
+	remains := b.on && wholeWindow*(now-b.piledAt) < m.window
 	patience := float64(drainWindows)
 	if usualDemand {
 		patience = m.TrendWindows // a tenant's own backlog goes first, while ours still grows

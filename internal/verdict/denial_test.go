@@ -32,7 +32,8 @@ func TestOneClientsBadRequestsAreNoFailure(t *testing.T) {
 		s := newServer(t)
 		s.rate, s.regular = rate, true
 		s.run(20)
-		for range 200 {
+		s.regular = false
+		for range 2000 {
 			s.send(request.Arrival{}).End(s.now, &request.Record{Outcome: request.Rejected, Status: 401}, verdict.PhaseEvidence{})
 			s.run(0.1)
 		}

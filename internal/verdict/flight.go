@@ -143,7 +143,7 @@ func (f *Flight) prove(now time.Time) {
 	f.proven = true
 }
 
-// noteFailure lets a model that only ever fails earn its label too, by failing several times.
+// noteFailure lets a model that only ever fails earn its label too, by failing several times, or by hanging.
 // A name that the server rejects does not fail, and one that is made up each time does not recur.
 func (f *Flight) noteFailure(now time.Time, rec *request.Record) {
 	const enough, maxUnproven = 3, 256
@@ -154,6 +154,8 @@ func (f *Flight) noteFailure(now time.Time, rec *request.Record) {
 	switch {
 	case rec.Outcome == request.Rejected:
 		delete(p.unproven, f.model)
+	case rec.Outcome == request.Cancelled && p.tracker.Hangs():
+		f.prove(now)
 	case all.Failed.Total() >= enough:
 		delete(p.unproven, f.model)
 		f.prove(now)

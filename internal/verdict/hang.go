@@ -59,7 +59,7 @@ func (r *rules) patience(s *load.Silence, due *load.Due, pace float64) patience 
 	case due.Streams+due.Unstreamed+s.GivenUp < severalRequests:
 		p.hang = math.Inf(1)
 	case due.Streams < severalRequests && due.Unstreamed > 0 && s.GivenUp < severalRequests && due.Answers < knownCalls:
-		p.hang *= knownCalls / float64(due.Answers)
+		p.hang *= knownCalls / float64(max(due.Answers, 1))
 	}
 	p.overdue = p.hang
 	if due.Begun == 0 {

@@ -378,3 +378,18 @@ func TestAQueueThatNeverDrainsAfterAHangIsAnOverload(t *testing.T) {
 	s.run(3)
 	s.want(verdict.Saturated)
 }
+
+func TestPausesBetweenTriesDoNotPutTheVerdictOff(t *testing.T) {
+	s := quiet(learned(t))
+	for range 4 {
+		s.retrying(1, request.Arrival{Stream: true}, 3, 0.3)
+		s.pass(3)
+	}
+	s.want(verdict.Contended)
+}
+
+func TestAModelThatHangsFromItsFirstRequestGetsAVerdict(t *testing.T) {
+	s := quiet(newServer(t))
+	s.retrying(2, request.Arrival{Stream: true}, 5, 4)
+	s.want(verdict.Contended)
+}

@@ -128,6 +128,9 @@ func (m *model) count(all *load.Census, own *load.ModelCensus, others, now, seco
 	m.judgeHang(now, &all.Silence, &own.Due)
 	m.noteEvidence(all, own, now)
 	m.paceless.note(own)
+	if own.HiddenQueueFound && m.fromDurations() {
+		m.unlearnWaits()
+	}
 	if own.DecodeTokens > 0 {
 		m.adapters.note(own.Adapters, now)
 	}
@@ -210,6 +213,7 @@ func (m *model) step(d *Detector) {
 	case m.cause == Stalled: // its backlog is no evidence either
 		m.slowdown.open, m.promise.open, m.peers.open, m.queue.open = tally{}, tally{}, tally{}, waits{}
 		m.meter.dropDecoding()
+		m.evidence.untimed = 0
 	default:
 		m.judgeSlowness(now, d.demand.served())
 	}
@@ -280,6 +284,15 @@ func (m *model) learn(decoded Decoding, now, elapsed float64) {
 	m.usual.Seconds *= lowered
 	m.full.Seconds *= lowered
 	m.learnUsual(decoded, now, elapsed)
+}
+
+// unlearnWaits drops the samples that took a wait for a pace. A curve that is not ready has learned them at once.
+func (m *model) unlearnWaits() {
+	m.unproven = [2]Decoding{}
+	m.curve.distrust()
+	if !m.curve.ready() {
+		m.curve.cells, m.curve.fit, m.usual = nil, nil, Decoding{}
+	}
 }
 
 // distrust drops what has not been learned yet.

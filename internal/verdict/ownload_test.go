@@ -40,22 +40,51 @@ func TestARunThatStartsOverloadedHasThePaceOfItsUsualLoad(t *testing.T) {
 
 func TestUnstreamedClientsBeyondTheSlotsStaySaturated(t *testing.T) {
 	for _, clients := range []int{16, 32, 100} {
-		for _, warm := range []float64{0, 30} {
-			s := newServer(t, func(c *verdict.Config) { c.Limits.Objective.TTFT /= 4 })
-			s.unstreamed = 1
+		for _, c := range []struct {
+			warm      float64
+			oneLength bool
+		}{{0, false}, {30, false}, {0, true}, {30, true}} {
+			s, warm := newServer(t), c.warm
+			s.unstreamed, s.regular = 1, c.oneLength
 			s.run(warm)
 			s.rate, s.clients = 0, clients
 			s.run(5)
 			if got := s.status(); got.State != verdict.Saturated {
-				t.Errorf("%d clients after %v windows: %s", clients, warm, evidence(got.Finding))
+				t.Errorf("%d clients, %+v: %s", clients, c, evidence(got.Finding))
 			}
 			s.changes = nil
 			s.run(200)
 			if len(s.changes) > 0 {
-				t.Errorf("%d clients after %v windows: %d changes, first %s", clients, warm, len(s.changes), evidence(s.changes[0].Finding))
+				t.Errorf("%d clients, %+v: %d changes, first %s", clients, c, len(s.changes), evidence(s.changes[0].Finding))
 			}
 		}
 	}
+}
+
+func TestUnstreamedCallsThatAllRunAreNoQueue(t *testing.T) {
+	for _, oneLength := range []bool{false, true} {
+		s := newServer(t)
+		s.unstreamed, s.regular, s.slots = 1, oneLength, 100
+		s.run(30)
+		s.rate, s.clients = 0, 16
+		s.run(100)
+		s.want(verdict.Healthy)
+		s.never(verdict.Saturated)
+	}
+}
+
+func TestWaitsThatWereTakenForAPaceAreUnlearned(t *testing.T) {
+	s := newServer(t)
+	s.unstreamed, s.rate = 1, 6
+	s.run(10)
+	s.want(verdict.Saturated)
+	if cells := s.pipeline.BaselineOf("m").Cells; len(cells) > 0 {
+		t.Errorf("it has kept %d cells", len(cells))
+	}
+	s.rate = 2
+	s.run(200)
+	s.want(verdict.Healthy)
+	s.never(verdict.Contended)
 }
 
 func TestSlowUnstreamedCallsAreFoundHoweverLong(t *testing.T) {
