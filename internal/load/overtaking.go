@@ -41,7 +41,8 @@ func (e *ends) proveQueue(late, prefill float64) {
 		for j := max(e.added-maxEnds, 0); j < i; j++ {
 			a := &e.ring[j%maxEnds]
 			longer, apart := b.seconds-a.seconds, math.Abs((b.at-b.seconds)-(a.at-a.seconds))
-			if a.waitHidden && a.tokens >= b.tokens && apart <= together*longer && b.seconds >= waitedRatio*a.seconds+late+prefill*b.prompt {
+			alike := a.waitHidden && a.tokens >= b.tokens && apart <= together*longer
+			if alike && b.seconds >= waitedRatio*a.seconds+late+prefill*b.prompt {
 				pace = min(pace, a.seconds/a.tokens)
 			}
 		}
