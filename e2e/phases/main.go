@@ -66,7 +66,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 
 func printRows(ctx context.Context, w io.Writer, rows []row, chosen *regexp.Regexp) error {
 	fmt.Fprintln(w,
-		"| Data | Requests | Unsplit | Rough | Median queue | Median error | p90 error | Off by over 20% | Bar | All of TTFT, median error |")
+		"| Data | Requests | Unsplit | Rough | Median queue | Median error | p90 error | Off by over 20% | Bar | "+
+			"All of TTFT, median error |")
 	fmt.Fprintln(w, "|---|--:|--:|--:|--:|--:|--:|--:|---|--:|")
 	var missed []error
 	printed := 0

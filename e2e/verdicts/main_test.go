@@ -60,7 +60,7 @@ func TestChecksCanFail(t *testing.T) {
 		"flapping":        {oneEpisode, contended(span{31 * minute, 35 * minute}, span{36 * minute, 44 * minute}), false},
 		"blamed briefly":  {blamesTenant, contended(span{31 * minute, 33 * minute}), false},
 	} {
-		c.tenantGone = tenantEnd
+		c.tenantGone, c.end = tenantEnd, day
 		if got := c.check(c.history, live).passed; got != c.want {
 			t.Errorf("%s: passed is %v", name, got)
 		}

@@ -154,4 +154,5 @@ func (c Counters) WritePage(w io.Writer, model string) {
 		}
 		fmt.Fprintf(w, "%s{%s} %g\n", name, labels, value)
 	}
+	fmt.Fprintf(w, "# TYPE vllm:cache_config_info gauge\nvllm:cache_config_info{engine=\"0\",kv_cache_size_tokens=\"%d\"} 1\n", c.KVTokens)
 }

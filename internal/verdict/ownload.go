@@ -16,9 +16,10 @@ const (
 
 // judgeOwnQueue decides whether a queue has stood behind load of our own for most of a window.
 func (m *model) judgeOwnQueue(now float64) {
-	w, share := &m.meter.window, m.LastingShare
+	w, share, ownLoad := &m.meter.window, m.LastingShare, m.OwnLoad
 	if m.ownQueue.on {
-		share = m.EndingShare
+		// A single slot is seen to be empty between its requests.
+		share, ownLoad = m.EndingShare, m.OwnLoad/2
 	}
 	stood := w.queuedSeconds >= share*max(w.seconds, wholeWindow*m.window)
 	// A busy engine always has some requests that wait for its next step or for their prefill.
@@ -26,7 +27,7 @@ func (m *model) judgeOwnQueue(now float64) {
 	// A few looks at a gauge may each meet a passing queue by chance.
 	sure := w.censuses >= min(fewCensuses, w.seconds/2) || w.queued >= longQueue*share*w.seconds ||
 		w.waited >= max(share*w.seconds, w.started*m.Late(m.usualPace()))
-	own := w.ownLoad >= m.OwnLoad*w.queuedSeconds
+	own := w.ownLoad >= ownLoad*w.queuedSeconds
 	m.queueStands = stood && w.queued >= brief && sure
 	switch {
 	case !m.queueStands:

@@ -145,3 +145,11 @@ func TestHysteresisOfFailures(t *testing.T) {
 	at(0.15).want(t, Failing, ServerError)
 	at(0.05).want(t, Healthy, NoCause)
 }
+
+func TestAQueueBehindOneSlotStaysOursWhileTheSlotIsSeenEmptyAtTimes(t *testing.T) {
+	f := newFeed(nil)
+	f.streams, f.count = 1, func(c *load.ModelCensus) { c.Queued, c.InFlight = 30, 31 }
+	f.run(5).want(t, Saturated, OwnQueue)
+	f.streams = 0.6
+	f.run(5).want(t, Saturated, OwnQueue)
+}
