@@ -141,6 +141,11 @@ func stabilityCatalogue() []Metric {
 			Help: "Time spent in those gaps.",
 		},
 		{
+			Name: "tokenpace_caused_stall_seconds_total", OTLPName: "tokenpace.caused_stall", Unit: "s",
+			Kind: KindCounter, Labels: perRequest(), minimal: true, HeaderLabels: true,
+			Help: "Time that these requests' prefills took from other streams, summed over those streams.",
+		},
+		{
 			Name: "tokenpace_stalled_streams", OTLPName: "tokenpace.stalled_streams", Unit: "{stream}",
 			Kind: KindGauge, Labels: perRequest(), minimal: true,
 			Help: "Streams that have begun to answer and are silent now for at least the stall threshold.",
@@ -213,12 +218,12 @@ func verdictCatalogue() []Metric {
 		{
 			Name: "tokenpace_capacity_state", OTLPName: "tokenpace.capacity.state",
 			Kind: KindGauge, Labels: perModel("state"), minimal: true,
-			Help: "1 for the current state and 0 for the others: learning, idle, healthy, failing, saturated or contended.",
+			Help: "1 for the current state and 0 for the others: learning, idle, healthy, degraded, failing, saturated or contended.",
 		},
 		{
 			Name: "tokenpace_capacity_cause", OTLPName: "tokenpace.capacity.cause",
 			Kind: KindGauge, Labels: perModel("state", "cause"), minimal: true,
-			Help: "1 for the cause of a contended, saturated or failing state. It is absent in the other states.",
+			Help: "1 for the cause of a contended, saturated, degraded or failing state. It is absent in the other states.",
 		},
 		{
 			Name: "tokenpace_capacity_streams", OTLPName: "tokenpace.capacity.streams", Unit: "{stream}",
@@ -269,6 +274,11 @@ func verdictCatalogue() []Metric {
 			Name: "tokenpace_itl_unexplained_ratio", OTLPName: "tokenpace.itl.unexplained_ratio",
 			Kind: KindGauge, Labels: perModel(), minimal: true,
 			Help: "Pace over the expected pace.",
+		},
+		{
+			Name: "tokenpace_pace_change_seconds", OTLPName: "tokenpace.pace_change", Unit: "s",
+			Kind: KindGauge, Labels: perModel("part"),
+			Help: "The pace less the baseline, in parts that sum to it: batch, context, prompts, drafts and unexplained.",
 		},
 		{
 			Name: "tokenpace_queue_pressure_requests", OTLPName: "tokenpace.queue_pressure_requests", Unit: "{request}",

@@ -9,7 +9,7 @@ import (
 // requestMetrics have the labels model and operation, and then their own.
 type requestMetrics struct {
 	requests, inputTokens, cachedTokens, outputTokens, reasoningTokens counter
-	sloRequests, sloGood, stalls, stallSeconds                         counter
+	sloRequests, sloGood, stalls, stallSeconds, causedStall            counter
 
 	duration, ttft, ttftByPrompt, firstAnswer, tpot, interToken histogram
 	phase, estimateError, speed, throughput, tokensPerEvent     histogram
@@ -31,6 +31,7 @@ func (b binder) requestMetrics() requestMetrics {
 		sloRequests:     b.counter("tokenpace_slo_requests_total", 2),
 		sloGood:         b.counter("tokenpace_slo_good_requests_total", 2),
 		stalls:          b.counter("tokenpace_stalls_total", 2),
+		causedStall:     b.counter("tokenpace_caused_stall_seconds_total", 2),
 		stallSeconds:    b.counter("tokenpace_stall_seconds_total", 2),
 
 		duration:       b.histogram("gen_ai_server_request_duration_seconds", 3),
@@ -98,6 +99,9 @@ func (m *requestMetrics) count(r Request) {
 	counted, good := r.Objective.Judge(rec)
 	add(m.sloRequests, oneIf(counted))
 	add(m.sloGood, oneIf(good))
+	if rec.CausedStall != nil {
+		add(m.causedStall, *rec.CausedStall)
+	}
 	if rec.Stalls != nil {
 		m.stalls.add(float64(*rec.Stalls), r.Model, rec.Operation)
 		m.stallSeconds.add(request.Value(rec.StallTime), r.Model, rec.Operation)

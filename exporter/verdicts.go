@@ -9,8 +9,8 @@ import (
 
 // verdictMetrics have the label model, and then their own.
 type verdictMetrics struct {
-	state, cause, limit, hourlyPace gauge
-	figures                         []verdictFigure
+	state, cause, limit, hourlyPace, paceChange gauge
+	figures                                     []verdictFigure
 }
 
 type verdictFigure struct {
@@ -27,6 +27,7 @@ func (b binder) verdictMetrics() verdictMetrics {
 		cause:      b.gauge("tokenpace_capacity_cause", 3),
 		limit:      b.gauge("tokenpace_capacity_limit", 2),
 		hourlyPace: b.gauge("tokenpace_itl_hourly_pace_seconds", 2),
+		paceChange: b.gauge("tokenpace_pace_change_seconds", 2),
 		figures: []verdictFigure{
 			figure("tokenpace_itl_pace_seconds", func(s *verdict.Status) *float64 { return s.Pace }),
 			figure("tokenpace_itl_expected_pace_seconds", func(s *verdict.Status) *float64 { return s.ExpectedPace }),
@@ -60,6 +61,11 @@ func (r Reading) Verdict(status *verdict.Status) {
 	}
 	for _, figure := range m.figures {
 		r.giveKnown(figure.gauge, figure.of(status), status.Model)
+	}
+	if status.PaceChange != nil {
+		for part, seconds := range status.PaceChange.Parts() {
+			r.give(m.paceChange, *seconds, status.Model, part)
+		}
 	}
 	for hour, pace := range status.Hours {
 		if pace != nil {

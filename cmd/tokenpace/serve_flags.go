@@ -22,9 +22,12 @@ type upstreamFlags struct {
 	CAFile          string        `name:"upstream.ca-file" placeholder:"FILE" help:"PEM certificates to trust besides the system's."`
 	Protocol        string        `name:"upstream.protocol" enum:"auto,http1,h2c" default:"auto" help:"auto, http1 or h2c. auto negotiates over TLS, and is HTTP/1.1 in clear text."`
 	IdleTimeout     time.Duration `name:"upstream.idle-timeout" default:"4s" help:"Close an unused connection after this long. Keep it below the server's own limit."`
-	MetricsURL      string        `name:"upstream.metrics-url" placeholder:"URL" help:"The engine's Prometheus page, as a URL or a path on the upstream, to read its running and waiting requests."`
+	MetricsURL      string        `name:"upstream.metrics-url" placeholder:"URL" help:"The engine's Prometheus page, as a URL or a path on the upstream, or off. By default it is looked for on an upstream on loopback, while requests are in flight."`
 	MetricsInterval time.Duration `name:"upstream.metrics-interval" default:"2s" help:"How often to read that page."`
 }
+
+// metricsOff is the value of --upstream.metrics-url that reads no page.
+const metricsOff = "off"
 
 func (f upstreamFlags) apply(o *sidecar.Options) (err error) {
 	if f.URL == "" {
@@ -40,7 +43,8 @@ func (f upstreamFlags) apply(o *sidecar.Options) (err error) {
 	if strings.HasPrefix(f.MetricsURL, "/") {
 		f.MetricsURL = (&url.URL{Scheme: o.Upstream.Scheme, User: o.Upstream.User, Host: o.Upstream.Host}).String() + f.MetricsURL
 	}
-	if f.MetricsURL != "" {
+	o.FindEngine = f.MetricsURL == ""
+	if f.MetricsURL != "" && f.MetricsURL != metricsOff {
 		o.EngineMetrics, err = daemon.ParseURL(f.MetricsURL)
 		if err != nil {
 			return usagef("--upstream.metrics-url: %w", err)
@@ -145,8 +149,8 @@ func (f outputFlags) apply(o *sidecar.Options) (err error) {
 }
 
 func (f upstreamFlags) inapplicable() map[string][]string {
-	if f.MetricsURL == "" {
-		return map[string][]string{"it needs --upstream.metrics-url": {"upstream.metrics-interval"}}
+	if f.MetricsURL == metricsOff {
+		return map[string][]string{"--upstream.metrics-url is off": {"upstream.metrics-interval"}}
 	}
 	return nil
 }

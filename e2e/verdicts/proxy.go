@@ -130,7 +130,7 @@ func (p *proxy) readEngine(now time.Duration, g sim.Gauges) {
 	const longQueue, readings = 16, int(time.Minute / gaugeEvery)
 	p.advance(now)
 	if p.world.gauges && p.pipeline != nil {
-		p.pipeline.Engine(request.Gauges{At: sim.Epoch().Add(now), Running: float64(g.Running), Waiting: float64(g.Waiting)})
+		p.pipeline.Engine(&request.EngineReading{At: sim.Epoch().Add(now), Running: float64(g.Running), Waiting: new(float64(g.Waiting))})
 	}
 	p.followBacklog(now, g)
 	if g.Waiting < longQueue {

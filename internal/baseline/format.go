@@ -20,6 +20,55 @@ type storedModel struct {
 	Lateness  storedMean      `json:"lateness"`
 	SlowShare storedMean      `json:"slow_share"`
 	Hours     [24]storedHour  `json:"hours"`
+	Work      *storedWork     `json:"work,omitempty"`
+}
+
+// storedWork is what requests usually cost. A file that has none learns it anew.
+type storedWork struct {
+	// Measures are by name. One that is left out is not known.
+	Measures    map[string]storedSum `json:"measures"`
+	Scatter     storedSum            `json:"computed_tokens_variance"`
+	CarriedRate float64              `json:"carried_requests_per_second"`
+}
+
+type storedSum struct {
+	Sum    float64 `json:"sum"`
+	Weight float64 `json:"weight"`
+}
+
+func measureNames() [load.MeasureCount]string {
+	return [...]string{
+		load.Missed: "missed_share", load.TTFT: "ttft_seconds", load.PrefillTime: "prefill_seconds",
+		load.PromptTokens: "prompt_tokens", load.OutputTokens: "output_tokens", load.Unreported: "cache_unreported_share",
+		load.CacheHits: "cache_hit_share", load.Pace: "pace_seconds", load.TokensPerStep: "tokens_per_step",
+		load.Arrivals: "requests_per_second", load.Preemptions: "preemptions_per_second", load.CacheUse: "kv_cache_share",
+		load.Deferred: "deferred_requests", load.Context: "context_tokens", load.MetPrompts: "prompts_per_token",
+		load.MetPromptTokens: "prompt_tokens_per_token", load.MetPromptSquares: "prompt_squares_per_token",
+	}
+}
+
+func storeWork(w *verdict.UsualWork) *storedWork {
+	if *w == (verdict.UsualWork{}) {
+		return nil
+	}
+	s := &storedWork{Measures: map[string]storedSum{}, Scatter: storedSum(w.Scatter), CarriedRate: w.CarriedRate}
+	for measure, name := range measureNames() {
+		if sum := w.Work[measure]; sum != (stat.EWMA{}) {
+			s.Measures[name] = storedSum(sum)
+		}
+	}
+	return s
+}
+
+func (s *storedWork) load() (w verdict.UsualWork) {
+	if s == nil {
+		return w
+	}
+	w.Scatter, w.CarriedRate = stat.EWMA(s.Scatter), s.CarriedRate
+	for measure, name := range measureNames() {
+		w.Work[measure] = stat.EWMA(s.Measures[name])
+	}
+	return w
 }
 
 type storedDecoding struct {
@@ -123,6 +172,7 @@ func store(b *verdict.ModelBaseline) storedModel {
 		Model: b.Model, Windows: b.Windows, Usual: storedDecoding(b.Usual), Room: storedRoom(b.Room),
 		Carried: b.Carried, Capacity: b.Ceiling.Streams, Limit: string(b.Ceiling.Limit),
 		Lateness: storedMean{b.Lateness.Or(0), b.Lateness.Weight}, SlowShare: storedMean{b.SlowShare.Or(0), b.SlowShare.Weight},
+		Work: storeWork(&b.Work),
 	}
 	singles, pairs := quantities(), products()
 	for i := range b.Cells {
@@ -146,7 +196,7 @@ func (s *storedModel) load() verdict.ModelBaseline {
 	b := verdict.ModelBaseline{
 		Model: s.Model, Windows: s.Windows, Usual: verdict.Decoding(s.Usual), Room: load.Occupancy(s.Room),
 		Carried: s.Carried, Ceiling: verdict.Ceiling{Streams: s.Capacity, Limit: verdict.Limit(s.Limit)},
-		Lateness: s.Lateness.load(), SlowShare: s.SlowShare.load(),
+		Lateness: s.Lateness.load(), SlowShare: s.SlowShare.load(), Work: s.Work.load(),
 	}
 	singles, pairs := quantities(), products()
 	for i := range s.Cells {

@@ -77,8 +77,9 @@ var rulesByName = sync.OnceValue(func() map[string][]rankedRule {
 	byName := map[string][]rankedRule{}
 	for _, engine := range All() {
 		place := 0
-		for i := range engine.rules {
-			r := &engine.rules[i]
+		rules := slices.Concat(engine.rules, engine.bucketRules())
+		for i := range rules {
+			r := &rules[i]
 			if !r.adds {
 				place = i
 			}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
@@ -41,6 +42,9 @@ type Interval struct {
 
 // Meter turns one model's readings into intervals. The zero value has seen none.
 type Meter struct {
+	// Objective is what requests are held to.
+	Objective request.Objective
+
 	// at is the time of last, which is the latest reading that was no copy.
 	at   time.Time
 	last Reading
@@ -120,7 +124,7 @@ func (m *Meter) Next(at time.Time, r *Reading) (interval *Interval, fresh bool) 
 }
 
 // Break says that the next reading does not follow on from the last.
-func (m *Meter) Break() { *m = Meter{lastSpan: m.lastSpan} }
+func (m *Meter) Break() { *m = Meter{Objective: m.Objective, lastSpan: m.lastSpan} }
 
 // Hung says that the engine hangs, so that the time of the requests which it holds says nothing of its pace.
 func (m *Meter) Hung() { m.progress.tainted = m.last.work() }
@@ -168,6 +172,9 @@ func (m *Meter) measure(c *change) {
 		DecodeSeconds: seconds, DecodeTokens: tokens, QueueSeconds: c.increase[QueueSum], Started: c.increase[QueueCount],
 		Answered: ended, Failed: load.Failures{ServerError: c.increase[Errors], Throttled: c.increase[Throttled]},
 	}
+	if !hung {
+		in.model[0].Work = m.work(c, started, ended)
+	}
 	if r.Value(AdaptersAt) > c.before.Value(AdaptersAt) {
 		in.model[0].Adapters = r.Adapters
 	}
@@ -175,7 +182,7 @@ func (m *Meter) measure(c *change) {
 		in.model[0].Paceless, in.model[0].PacelessSeconds = ended, ended*c.increase[TTFTSum]/max(started, 1)
 	}
 	in.Census = load.Census{
-		At: in.To, Running: running, Gauged: true, Context: running * m.length.Or(0), CacheShare: r.Value(CacheShare),
+		At: in.To, Engine: r.Engine.Name, Running: running, Gauged: true, Context: running * m.length.Or(0), CacheShare: r.Value(CacheShare),
 		Silence: silence, Due: due, PrefillSeconds: prefillSeconds,
 		Arrived: arrived, ArrivedTokens: arrived * m.uncached.Or(0), Models: in.model[:],
 	}

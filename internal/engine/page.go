@@ -135,7 +135,7 @@ func (p *Page) fill(r *Reading, onlyModel bool) {
 		if f == AdaptersAt && v.value >= r.values[f] {
 			r.Adapters = v.adapters
 		}
-		if f == CacheShare || f == AdaptersAt {
+		if f == CacheShare || f == DraftLength || f == AdaptersAt {
 			r.values[f] = max(r.values[f], v.value)
 		} else {
 			r.values[f] += added

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"crypto/tls"
-	"math"
 	"net/url"
 	"slices"
 	"sync"
@@ -16,8 +15,8 @@ const readTimeout = 5 * time.Second
 
 // Reader scrapes the engine behind a sidecar, and keeps its latest gauges.
 type Reader struct {
-	scraper *Scraper
-	last    []Reading
+	scraper  *Scraper
+	follower Follower
 
 	mu     sync.Mutex
 	health Health
@@ -32,36 +31,56 @@ func NewReader(u *url.URL, tlsConfig *tls.Config) *Reader {
 }
 
 // Read scrapes the engine once. Only one goroutine may call it.
-func (r *Reader) Read(ctx context.Context) (request.Gauges, error) {
+func (r *Reader) Read(ctx context.Context) (*request.EngineReading, error) {
 	readings, err := r.scraper.Scrape(ctx)
 	now := time.Now()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err != nil {
 		r.health.NoteFailure(now, err)
-		return request.Gauges{}, err
+		return nil, err
 	}
 	r.health.NoteReadings(now, readings)
-	// An engine without a waiting gauge must not read as one with no queue.
-	gauges := request.Gauges{At: now, Running: *r.health.Running, Waiting: math.NaN(), Progressed: progressed(r.last, readings)}
-	if waiting := total(readings, Waiting); waiting != nil {
-		gauges.Waiting = *waiting
-	}
-	r.last = readings
-	return gauges, nil
+	return r.follower.Next(now, readings), nil
 }
 
-// progressed says whether any model has made progress between two scrapes.
-func progressed(before, now []Reading) bool {
-	for i := range now {
-		if j := slices.IndexFunc(before, func(r Reading) bool { return r.Model == now[i].Model }); j >= 0 {
-			c := change{before: &before[j], now: &now[i]}
-			if c.compare() && c.progressed() {
-				return true
-			}
+// Jumps says whether the counters keep falling, as they do where several engines answer at one address.
+func (r *Reader) Jumps() bool { return r.follower.falls >= 2 }
+
+// Follower turns a page's readings into what a sidecar takes of them. The zero value has seen none.
+type Follower struct {
+	at   time.Time
+	last []Reading
+	// falls counts the recent readings in which a counter fell.
+	falls float64
+}
+
+// Next takes the readings of a scrape, and keeps them until the next.
+func (f *Follower) Next(at time.Time, readings []Reading) *request.EngineReading {
+	// A gauge stands for no more than so many seconds, and a fall is kept in mind for about so many readings.
+	const longest, fallMemory = 15, 30
+	all := &request.EngineReading{}
+	span := min(at.Sub(f.at).Seconds(), longest)
+	progressed := false
+	f.falls *= 1 - 1.0/fallMemory
+	for i := range readings {
+		j := slices.IndexFunc(f.last, func(r Reading) bool { return r.Model == readings[i].Model })
+		if j < 0 {
+			continue
 		}
+		c := change{before: &f.last[j], now: &readings[i], span: span}
+		if !c.compare() {
+			f.falls++
+			continue
+		}
+		progressed = progressed || c.progressed()
+		all = all.Join(new(c.costs()))
+		all.Seconds = span
 	}
-	return false
+	f.at, f.last = at, readings
+	all.Name, all.At, all.Progressed = readings[0].Engine.Name, at, progressed
+	all.Running, all.Waiting = request.Value(total(readings, Running)), total(readings, Waiting)
+	return all
 }
 
 // Health tells how the last reading went.

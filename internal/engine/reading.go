@@ -19,6 +19,8 @@ const (
 	CacheShare
 	// CacheSize is the tokens that the KV cache can hold.
 	CacheSize
+	// DraftLength is the tokens that a step has given a stream of late, under speculation.
+	DraftLength
 	// AdaptersAt is the time at which Reading.Adapters was last true.
 	AdaptersAt
 	firstCounter
@@ -57,7 +59,9 @@ const (
 	Errors
 	Throttled
 	Preemptions
-	figureCount
+	// TTFTWithin is the first of the buckets of TTFT, which have one figure for each of ttftBounds.
+	TTFTWithin
+	figureCount = TTFTWithin + ttftBuckets
 )
 
 // UnknownModel names the model of an engine whose metrics do not.

@@ -20,6 +20,7 @@ var SGLang = &Engine{
 		{name: "sglang:num_grammar_queue_reqs", figure: Deferred, when: isTotal, adds: true},
 		{name: "sglang:token_usage", figure: CacheShare},
 		{name: "sglang:max_total_num_tokens", figure: CacheSize},
+		{name: "sglang:spec_accept_length", figure: DraftLength},
 		{name: "sglang:inter_token_latency_seconds_sum", figure: DecodeSeconds},
 		{name: "sglang:inter_token_latency_seconds_count", figure: Gaps},
 		{name: "sglang:time_per_output_token_seconds_sum", figure: TPOTSum},

@@ -56,7 +56,7 @@ func ParsePage(text io.Reader) ([]Reading, error) {
 	return readings, nil
 }
 
-// wantedLines drops the histograms' buckets and all else that need not be parsed.
+// wantedLines drops most buckets, and all else that need not be parsed.
 func wantedLines(text io.Reader) (*bytes.Buffer, error) {
 	var wanted bytes.Buffer
 	var adapters latestLine
@@ -69,6 +69,7 @@ func wantedLines(text io.Reader) (*bytes.Buffer, error) {
 		end := max(bytes.IndexAny(line, "{ \t"), 0)
 		switch found := rules[string(line[:end])]; {
 		case found == nil:
+		case found[0].figure >= TTFTWithin && !isWantedBucket(line):
 		case found[0].figure == AdaptersAt:
 			adapters.offer(line)
 		case wanted.Len()+len(line) > maxWanted:

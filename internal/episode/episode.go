@@ -25,7 +25,7 @@ const (
 
 // IsTrouble says whether time in a state is an episode.
 func IsTrouble(state verdict.State) bool {
-	return state == verdict.Contended || state == verdict.Saturated || state == verdict.Failing
+	return state == verdict.Contended || state == verdict.Saturated || state == verdict.Degraded || state == verdict.Failing
 }
 
 // Began is when a finding's state began: for trouble, when its evidence did, as that is where its episode starts.
@@ -50,7 +50,7 @@ const (
 )
 
 // Episode is a stretch of time in which one model on one server was contended,
-// saturated or failing. Times are in seconds, paces in seconds a token, and 0
+// saturated, degraded or failing. Times are in seconds, paces in seconds a token, and 0
 // stands for what is not known.
 type Episode struct {
 	// From and To are when the evidence began and ended. Each verdict came somewhat later.
@@ -72,7 +72,25 @@ type Episode struct {
 	Summary string `json:"summary"`
 	Advice  string `json:"advice"`
 
+	// Overload is as in a finding.
+	Overload verdict.Cause `json:"-"`
+	// Work has the means over the time of Cause, where that is a dearer one, or unknown.
+	Work *verdict.WorkChange `json:"-"`
+	// TTFT and UsualTTFT are from Work.
+	TTFT      float64 `json:"ttft_seconds,omitempty"`
+	UsualTTFT float64 `json:"usual_ttft_seconds,omitempty"`
+	// PaceChange is the mean of the findings', and Baseline the pace that it starts from.
+	PaceChange *verdict.PaceChange `json:"pace_change_seconds,omitempty"`
+	Baseline   float64             `json:"baseline_seconds,omitempty"`
+	// DrivenBy has the names and values of Drivers.
+	DrivenBy map[string]string `json:"driven_by,omitempty"`
+	Drivers  []verdict.Driver  `json:"-"`
+	// Engine and Hardware are as in a finding.
+	Engine   string `json:"-"`
+	Hardware string `json:"hardware,omitempty"`
+
 	// SlowdownRatio is the median over time of the pace ÷ what Reference gives at the same load.
+	// Where there is Work, the load is what has changed: Reference is then the usual pace at the usual load.
 	SlowdownRatio float64 `json:"slowdown_ratio,omitempty"`
 	PeakRatio     float64 `json:"peak_ratio,omitempty"`
 	// Pace ÷ UsualPace is SlowdownRatio.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/load"
 	"github.com/tokenpace/tokenpace/internal/ui"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
@@ -14,9 +15,42 @@ const feltRatio = 1.05
 // Evidence words the facts behind a finding as one clause, with its time in a zone.
 func Evidence(f *verdict.Finding, source Source, zone *time.Location) string {
 	if !IsTrouble(f.State) {
-		return calm(f, source)
+		return calm(f, source) + stillMissing(f, source)
 	}
-	return symptom(f, source) + ", since " + ui.Clock(Began(f).In(zone)) + attribution(f, source)
+	since := ", since " + ui.Clock(Began(f).In(zone))
+	if !isDear(f.Cause) || f.Work == nil {
+		return symptom(f, source) + since + attribution(f, source) + drivenBy(f.DrivenBy, present()) + hardware(f.Hardware)
+	}
+	d := dearer{f.Work, present(), source}
+	text := d.felt() + since
+	if f.Overload == verdict.OwnQueue {
+		text += "; " + symptom(f, source)
+	}
+	return text + "; " + d.why(f.Cause) + drivenBy(f.DrivenBy, present())
+}
+
+func hardware(clause string) string {
+	if clause == "" {
+		return ""
+	}
+	return "; " + clause
+}
+
+// stillMissing tells of objectives that a healthy model misses.
+func stillMissing(f *verdict.Finding, source Source) string {
+	const worthTelling, enoughRequests = 0.1, 10
+	if f.State != verdict.Healthy || f.Work == nil || f.Paceless {
+		return ""
+	}
+	missed := f.Work.Recent[load.Missed]
+	if missed.Weight < enoughRequests || missed.Or(0) < worthTelling {
+		return ""
+	}
+	text := "; " + missedShare(missed.Or(0), source) + " miss the objectives"
+	if usual := &f.Work.Usual; usual.Has(load.Missed) {
+		text += ", where " + percent(usual.Mean(load.Missed)) + " usually do"
+	}
+	return text
 }
 
 // WordChanges fills in the evidence of each change, in the zone of its time.
@@ -109,13 +143,13 @@ func symptom(f *verdict.Finding, source Source) string {
 	case f.Cause == verdict.Stalled:
 		return fmt.Sprintf("nothing has come out for %s, with %s waiting",
 			seconds(f.Silence), ui.Plural(int64(f.StalledStreams), "request"))
-	case f.Paceless && f.Cause == verdict.OwnQueue && f.ReplyTime > 0:
+	case f.Paceless && f.Overload == verdict.OwnQueue && f.ReplyTime > 0:
 		return fmt.Sprintf("%s requests are in flight, and replies take %s, of which about %s is a queue",
 			ui.Mean(f.InFlight), seconds(f.ReplyTime), seconds(f.Wait))
 	case f.Cause == verdict.OwnPace:
 		return fmt.Sprintf("a load of %s has pushed decode to %s a token, against an objective of %s",
 			streams(f.Streams), seconds(f.Pace), seconds(f.Objective.TPOT.Seconds()))
-	case harmOf(f.State, f.Cause, f.Ratio) == slowPace:
+	case f.Overload != verdict.OwnQueue && harmOf(f.State, f.Cause, f.Ratio) == slowPace:
 		return slow(f)
 	case f.QueuedShare > 0 && f.State == verdict.Contended:
 		text := fmt.Sprintf("%.0f%% of requests queue for %s with %s running", 100*f.QueuedShare, seconds(f.Wait), streams(f.Streams))
@@ -202,6 +236,8 @@ func Capacity(s *verdict.Status, busiestHour float64) string {
 	}
 	text := "carries " + streams(*s.Capacity) + " within your objectives (" + LimitName(s.Limit) + ")"
 	switch {
+	case s.Limit == verdict.LimitStated && s.State == verdict.Healthy && s.Utilization != nil && *s.Utilization > 1 && busiestHour == 0:
+		return text + "; it runs " + ui.Mean(*s.Utilization**s.Capacity) + " now, with no trouble"
 	case busiestHour > 0:
 		return fmt.Sprintf("%s; the busiest hour used %.0f%%", text, 100*busiestHour)
 	case s.Utilization != nil:

@@ -1,11 +1,13 @@
 package episode
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/load"
 	"github.com/tokenpace/tokenpace/internal/stat"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
@@ -16,7 +18,9 @@ const ratioResolution = 0.002
 // readings are an open episode's findings. The recent ones stay apart, as they may turn out to lie after its end.
 type readings struct {
 	settled sums
-	recent  []reading // oldest first
+	// engine and hardware are the latest that were given.
+	engine, hardware string
+	recent           []reading // oldest first
 }
 
 // reading is the part of a finding that an episode sums up, and the seconds that it stands for.
@@ -28,6 +32,12 @@ type reading struct {
 	otherModel                                        string
 	partial, pooled                                   bool
 	ratio, expected, streams, queued, wait, bypassing float64
+
+	overload   verdict.Cause
+	work       *verdict.WorkChange
+	paceChange *verdict.PaceChange
+	baseline   float64
+	drivers    []verdict.Driver
 }
 
 // add keeps one reading for each step of time, and the peaks of all.
@@ -35,6 +45,7 @@ func (r *readings) add(now time.Time, seconds float64, step time.Duration, f *ve
 	r.settled.peakRatio = max(r.settled.peakRatio, f.Ratio)
 	r.settled.peakQueued = max(r.settled.peakQueued, f.Queued)
 	r.settled.silence = max(r.settled.silence, f.Silence)
+	r.engine, r.hardware = cmp.Or(f.Engine, r.engine), cmp.Or(f.Hardware, r.hardware)
 	if last := len(r.recent) - 1; last >= 0 && now.Sub(r.recent[last].at) < step && r.recent[last].cause == f.Cause {
 		r.recent[last].seconds += seconds
 		return
@@ -50,7 +61,11 @@ func (r *readings) add(now time.Time, seconds float64, step time.Duration, f *ve
 	r.recent = append(r.recent, reading{
 		at: now, seconds: seconds, cause: f.Cause, reference: f.Reference, otherModel: f.OtherModel, partial: f.Partial, pooled: f.Pooled,
 		ratio: f.Ratio, expected: expected, streams: f.Streams, queued: f.Queued, wait: f.Wait, bypassing: f.Bypassing,
+		overload: f.Overload, paceChange: f.PaceChange, baseline: f.Baseline, drivers: f.DrivenBy,
 	})
+	if isDear(f.Cause) {
+		r.recent[len(r.recent)-1].work = f.Work
+	}
 }
 
 // fill sets an episode's cause and figures. The first reading always counts:
@@ -66,7 +81,7 @@ func (r *readings) fill(e *Episode) {
 	}
 	main := all.causes[0]
 	for _, c := range all.causes {
-		if c.seconds > main.seconds {
+		if main.cause == verdict.Unknown || c.seconds > main.seconds && c.cause != verdict.Unknown {
 			main = c
 		}
 	}
@@ -83,6 +98,39 @@ func (r *readings) fill(e *Episode) {
 		e.Reference, e.UsualPace = main.reference, all.expected.Or(0)
 		e.Pace = e.UsualPace * e.SlowdownRatio
 	}
+	e.Overload, e.Engine, e.Hardware = main.overload, r.engine, r.hardware
+	all.fillAccount(e)
+	e.setDrivers(main.drivers)
+	if main.work != nil {
+		e.setWork(&verdict.WorkChange{Usual: main.work.Usual, Recent: all.work})
+	}
+}
+
+func (s *sums) fillAccount(e *Episode) {
+	if s.baseline.Weight > 0 {
+		e.PaceChange, e.Baseline = &verdict.PaceChange{}, s.baseline.Or(0)
+		e.PaceChange.Add(&s.paceChange, 1/s.baseline.Weight)
+	}
+}
+
+func (e *Episode) setDrivers(drivers []verdict.Driver) {
+	e.Drivers = drivers
+	for _, d := range drivers {
+		if e.DrivenBy == nil {
+			e.DrivenBy = map[string]string{}
+		}
+		e.DrivenBy[d.Name] = d.Value
+	}
+}
+
+// setWork gives the pace as it was felt. At the same load it was as expected, which would read as no harm.
+func (e *Episode) setWork(w *verdict.WorkChange) {
+	e.Work, e.TTFT, e.UsualTTFT = w, w.Recent.Mean(load.TTFT), w.Usual.Mean(load.TTFT)
+	e.Pace, e.UsualPace, e.SlowdownRatio, e.PeakRatio, e.Reference = 0, 0, 0, 0, ""
+	if e.PaceChange != nil {
+		e.Pace, e.UsualPace, e.Reference = e.Baseline+e.PaceChange.Total(), e.Baseline, verdict.Usual
+		e.SlowdownRatio = e.Pace / e.UsualPace
+	}
 }
 
 // sums adds up readings, each by the time that it stands for.
@@ -92,6 +140,10 @@ type sums struct {
 	ratios                                     map[int]float64
 	expected, streams, queued, wait, bypassing stat.EWMA
 	peakRatio, peakQueued, silence             float64
+	// paceChange is weighted as baseline is.
+	paceChange verdict.PaceChange
+	baseline   stat.EWMA
+	work       load.Work
 }
 
 func (s *sums) add(r *reading) {
@@ -104,6 +156,15 @@ func (s *sums) add(r *reading) {
 	}
 	s.streams.Add(r.streams, r.seconds)
 	s.queued.Add(r.queued, r.seconds)
+	if r.paceChange != nil {
+		s.paceChange.Add(r.paceChange, r.seconds)
+		s.baseline.Add(r.baseline, r.seconds)
+	}
+	if r.work != nil {
+		recent := r.work.Recent
+		recent.Fade(r.seconds)
+		s.work.Merge(&recent)
+	}
 	if r.wait > 0 {
 		s.wait.Add(r.wait, r.seconds)
 	}

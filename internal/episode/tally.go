@@ -95,7 +95,7 @@ func harmOf(state verdict.State, cause verdict.Cause, slowdown float64) harm {
 		return denial
 	case state == verdict.Failing:
 		return failure
-	case cause == verdict.OwnQueue || cause == verdict.ForeignQueue:
+	case cause == verdict.OwnQueue || cause == verdict.ForeignQueue, isDear(cause) && cause != verdict.DraftRejections:
 		return longWait
 	case (cause == verdict.Bypass || cause == verdict.OwnOtherModel) && slowdown < feltRatio:
 		return longWait

@@ -66,7 +66,8 @@ func (s *slice) overlaps(from, to time.Time) bool {
 type opened struct {
 	from  time.Time
 	state verdict.State
-	stall bool
+	// cause is the latest.
+	cause verdict.Cause
 	// settled holds the requests of the slices that have scrolled off.
 	settled  Tally
 	readings readings
@@ -80,7 +81,7 @@ func (t *Tracker) Observe(now time.Time, f *verdict.Finding) {
 	if tr.seen.IsZero() {
 		t.unjudged = slices.DeleteFunc(t.unjudged, func(name string) bool { return name == model })
 	}
-	if tr.open != nil && (tr.open.state != f.State || tr.open.stall != verdict.IsStall(f.Cause)) {
+	if tr.open != nil && (tr.open.state != f.State || verdict.Splits(tr.open.cause, f.Cause)) {
 		t.end(model, tr, cmp.Or(f.Recovered, f.Since, now), endedBy(f))
 	}
 	elapsed := now.Sub(tr.seen)
@@ -89,9 +90,10 @@ func (t *Tracker) Observe(now time.Time, f *verdict.Finding) {
 		return
 	}
 	if tr.open == nil {
-		tr.open = &opened{from: latest(cmp.Or(Began(f), now), tr.lastEnd), state: f.State, stall: verdict.IsStall(f.Cause)}
+		tr.open = &opened{from: latest(cmp.Or(Began(f), now), tr.lastEnd), state: f.State}
 		elapsed = 0
 	}
+	tr.open.cause = f.Cause
 	// A gap in the findings is no evidence, so no reading stands for more than a window.
 	tr.open.readings.add(now, max(min(elapsed, request.Span(f.Window)), time.Second).Seconds(), tr.step(), f)
 }

@@ -12,8 +12,28 @@ import (
 
 // Word fills in Summary and Advice, which hold no time and not the model's name.
 func (e *Episode) Word(source Source) {
-	e.Summary = strings.TrimSpace(ui.Sentence(e.symptom(source)) + " " + ui.Sentence(e.harm()))
-	e.Advice = Advice(&verdict.Finding{State: e.State, Cause: e.Cause, Partial: e.Partial, Pooled: e.Pooled}, source)
+	var sentences []string
+	for _, clause := range append(e.account(source), e.Hardware, e.harm()) {
+		if clause != "" {
+			sentences = append(sentences, ui.Sentence(clause))
+		}
+	}
+	e.Summary = strings.Join(sentences, " ")
+	e.Advice = Advice(&verdict.Finding{State: e.State, Cause: e.Cause, Partial: e.Partial, Pooled: e.Pooled, Engine: e.Engine}, source)
+}
+
+// account tells what users felt, and then why, if that is known.
+func (e *Episode) account(source Source) []string {
+	driven := drivenBy(e.Drivers, past())
+	if e.Work == nil {
+		return []string{e.symptom(source) + driven}
+	}
+	d := dearer{e.Work, past(), source}
+	felt := d.felt()
+	if e.Overload == verdict.OwnQueue {
+		felt += "; " + e.queue()
+	}
+	return []string{felt, d.why(e.Cause) + driven}
 }
 
 // Text tells a worded episode whole, in a zone.
@@ -177,6 +197,14 @@ func CauseName(cause verdict.Cause) string {
 		return "slowed by your load"
 	case verdict.OwnOtherModel:
 		return "your other model's load"
+	case verdict.KVPressure:
+		return "full KV cache"
+	case verdict.DraftRejections:
+		return "drafts rejected"
+	case verdict.Deferred:
+		return "deferred requests"
+	case verdict.Unknown:
+		return "cause unknown"
 	}
 	return strings.ReplaceAll(string(cause), "_", " ")
 }
@@ -193,6 +221,8 @@ func Advice(f *verdict.Finding, source Source) string {
 		return ""
 	case state == verdict.Failing:
 		return failingAdvice(cause, source)
+	case isDear(cause):
+		return remedy(cause, f.Engine, source)
 	case f.Backlog:
 		return "Wait for the queue to drain. More replicas would only shorten that."
 	case f.Pooled && cause == verdict.SlowDecode:

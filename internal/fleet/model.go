@@ -27,6 +27,10 @@ type model struct {
 	on    hardware
 	group *peerGroup
 
+	// seenHardware is what the GPU's and the CPU's metrics showed of the episode that began at seenSince.
+	seenHardware string
+	seenSince    time.Time
+
 	// status is made when asked for, and stands until the detector is told more.
 	status *verdict.Status
 }
@@ -59,6 +63,7 @@ func (m *model) place(h hardware, at time.Time) {
 
 // observe gives nil where nothing is known of the time since the last reading.
 func (m *model) observe(at time.Time, reading *engine.Reading) *engine.Interval {
+	m.meter.Objective = m.detector.Objective(m.name)
 	interval, fresh := m.meter.Next(at, reading)
 	if !fresh {
 		return nil
@@ -111,6 +116,14 @@ func (m *model) note(changes []verdict.Change) {
 // complete adds to a finding what the detector does not know.
 func (m *model) complete(f *verdict.Finding) {
 	f.Instance, f.NoPace, f.Pooled = m.replica.instance, m.lacksPace, m.pooled
+	f.Hardware = m.hardwareSeen(f)
+}
+
+func (m *model) hardwareSeen(f *verdict.Finding) string {
+	if f.State != verdict.Contended || !f.Since.Equal(m.seenSince) {
+		return ""
+	}
+	return m.seenHardware
 }
 
 func (m *model) finding() *verdict.Finding {

@@ -194,6 +194,22 @@ func (r *Replica) Hardware() string {
 	return r.models[0].group.hardware.String()
 }
 
+// ShowHardware adds to a finding, while it lasts, what the metrics of the replica's GPU and CPU show.
+func (r *Replica) ShowHardware(f *verdict.Finding, clause string) {
+	r.fleet.mu.Lock()
+	defer r.fleet.mu.Unlock()
+	for _, m := range r.models {
+		if m.name == f.Model {
+			m.seenHardware, m.seenSince, m.status = clause, f.Since, nil
+		}
+	}
+	for i := range r.changes {
+		if told := &r.changes[i].Finding; told.Model == f.Model && told.Since.Equal(f.Since) {
+			told.Hardware = clause
+		}
+	}
+}
+
 // SetLimits replaces the default limits and those of single models.
 func (r *Replica) SetLimits(defaults verdict.Limits, byModel map[string]verdict.Limits) {
 	r.fleet.mu.Lock()

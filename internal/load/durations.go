@@ -123,7 +123,7 @@ func (t *Tracker) findHiddenQueue(m *model, blind *moments, prompt, calls float6
 	const standardErrors = 3
 	e, best := &m.ends, &m.ends.best
 	tokens, seconds := blind.x/blind.n, blind.y/blind.n
-	slack, late := m.usual.Patience+t.tuning.SlowestPrefill*prompt, t.tuning.Late(m.usual.Pace)
+	slack, late := m.usual.Objective.TTFT.Seconds()+t.tuning.SlowestPrefill*prompt, t.tuning.Late(m.usual.Pace)
 	switch {
 	case m.usual.Trusted:
 		slack = (t.tuning.PrefillMargin-1)*m.usual.FirstToken.Seconds(prompt) + late

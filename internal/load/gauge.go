@@ -18,8 +18,8 @@ type gauge struct {
 	extra, exceeded stat.EWMA
 }
 
-// Engine notes a reading of the engine's own gauges. Waiting is NaN where it has none.
-func (t *Tracker) Engine(reading request.Gauges) {
+// Engine notes a reading of the engine's own metrics.
+func (t *Tracker) Engine(reading *request.EngineReading) {
 	if !(reading.Running >= 0 && reading.Running < maxTokens) {
 		return
 	}
@@ -36,7 +36,12 @@ func (t *Tracker) Engine(reading request.Gauges) {
 	}
 	g.at = now
 	g.running = reading.Running
-	g.waiting = reading.Waiting
+	// An engine without a waiting gauge must not read as one with no queue.
+	g.waiting = math.NaN()
+	if reading.Waiting != nil {
+		g.waiting = *reading.Waiting
+	}
+	t.noteEngine(reading)
 	if g.waiting > 0 {
 		g.queuedAt = now
 	}

@@ -41,6 +41,8 @@ type Request struct {
 	entry int
 
 	start float64
+	// beside is the other streams that were decoding while its prompt was prefilled.
+	beside float64
 	// waiting is dropped at the first output, unless the request's end may tell more of its wait or pace.
 	*waiting
 	stream
@@ -162,6 +164,7 @@ func (t *Tracker) run(r *Request, choices float64) {
 func (t *Tracker) admit(r *Request) {
 	t.run(r, r.model.sizes.choices(r.asked))
 	if r.unstreamed && !r.booked {
+		r.beside = t.up.streams - r.running
 		t.book(r, math.Inf(1))
 		t.up.blindUntil = max(t.up.blindUntil, t.now()) + r.work.seconds
 	}
@@ -183,7 +186,7 @@ func (t *Tracker) book(r *Request, atMost float64) {
 	r.entry = t.ledger.enter(t.now(), !r.exact && r.model.sizes.mayReportCache())
 }
 
-// End notes the end of a request, whatever its outcome. The record holds its phases, if any.
+// End notes the end of a request, whatever its outcome. The record holds its phases, if any, and gains the stall that it caused.
 func (t *Tracker) End(r *Request, at time.Time, rec *request.Record) {
 	if r.ended {
 		return
@@ -202,6 +205,7 @@ func (t *Tracker) End(r *Request, at time.Time, rec *request.Record) {
 		m.census.Count(rec)
 		t.learnFromEnd(r, rec)
 	}
+	t.charge(r, rec)
 	if !r.decoding && rec.Outcome == request.Cancelled && u.queued {
 		u.abandoned += m.sizes.choices(r.asked)
 	}

@@ -106,3 +106,10 @@ func uncachedTokens(rec *request.Record, fallback float64) float64 {
 	}
 	return stat.Clamp(input-float64(request.Value(rec.CachedTokens)), 0, input)
 }
+
+func promptTokens(rec *request.Record, fallback float64) float64 {
+	if input := min(float64(request.Value(rec.InputTokens)), maxTokens); input > 0 {
+		return input
+	}
+	return fallback
+}

@@ -97,6 +97,7 @@ func (t *Tracker) canCut(r *Request, seconds float64) bool {
 
 func (t *Tracker) firstOutput(r *Request, o request.Output, now float64) {
 	t.noteStart(r, o)
+	r.beside = max(r.wait.Behind.Streams-r.running, 0)
 	t.run(r, 0)
 	r.decoding = true
 	// Only the choices that are seen count: a server may ignore how many were asked for.

@@ -52,7 +52,9 @@ type Tracker struct {
 	lastArrival float64
 	// prefilled is the prefill time in all at the last census.
 	prefilled float64
-	values    Values
+	// labelled means that some request has had a label.
+	labelled bool
+	values   Values
 }
 
 // Values is what the tracker has seen since it was last drained.
@@ -60,6 +62,7 @@ type Values struct {
 	Samples     []Sample
 	Waits       []Wait
 	FirstTokens []FirstToken
+	Charges     []Charge
 }
 
 // model is the tracker's state for one model.
@@ -75,7 +78,13 @@ type model struct {
 	// timed is the share of replies that have a pace of their own, and timedAt when a client's last had one.
 	timed   stat.EWMA
 	timedAt float64
-	census  ModelCensus
+	// tokenTime is the engine's time for a token of recent prompts. firstTokenShown is the share of replies that show theirs.
+	tokenTime, firstTokenShown stat.EWMA
+	// namesCached means that a reply has had a count of cached tokens, even of none.
+	namesCached bool
+	// enginePrefillAt is when the engine's metrics last timed a prefill.
+	enginePrefillAt float64
+	census      ModelCensus
 }
 
 // NewTracker returns a tracker that has seen nothing. Its spans of time scale with window.
@@ -89,7 +98,7 @@ func NewTracker(window time.Duration, tuning Tuning) *Tracker {
 
 func newModel(name string) model {
 	never := math.Inf(-1)
-	return model{name: name, timedAt: never, queue: queue{promptStart: never, lastStart: never}}
+	return model{name: name, timedAt: never, enginePrefillAt: never, queue: queue{promptStart: never, lastStart: never}}
 }
 
 // Admit gives a model values of its own.
@@ -143,7 +152,7 @@ func (t *Tracker) Starved(from, to time.Time) {
 // Drain gives the values seen since the last call, and takes spent ones to fill next.
 func (t *Tracker) Drain(spent Values) Values {
 	values := t.values
-	t.values = Values{spent.Samples[:0], spent.Waits[:0], spent.FirstTokens[:0]}
+	t.values = Values{spent.Samples[:0], spent.Waits[:0], spent.FirstTokens[:0], spent.Charges[:0]}
 	return values
 }
 

@@ -19,7 +19,7 @@ func at(seconds float64) time.Time { return time.Unix(1e9, 0).Add(request.Span(s
 // newRig expects a pace of 10 ms and first tokens after 100 ms.
 func newRig() *rig {
 	r := &rig{Tracker: NewTracker(time.Minute, DefaultTuning())}
-	r.Admit("m", Usual{Pace: 0.01, Patience: 2, Stall: 1, Trusted: true, FirstToken: phase.FitCurve([]phase.Prefill{{Tokens: 1000, Seconds: 0.1, Weight: 1}})})
+	r.Admit("m", Usual{Pace: 0.01, Objective: request.Objective{TTFT: 2 * time.Second, TPOT: time.Second}, Stall: 1, Trusted: true, FirstToken: phase.FitCurve([]phase.Prefill{{Tokens: 1000, Seconds: 0.1, Weight: 1}})})
 	return r
 }
 

@@ -1,6 +1,9 @@
 package load
 
-import "github.com/tokenpace/tokenpace/internal/phase"
+import (
+	"github.com/tokenpace/tokenpace/internal/phase"
+	"github.com/tokenpace/tokenpace/internal/request"
+)
 
 // Tuning holds the constants by which the tracker reads requests.
 type Tuning struct {
@@ -58,9 +61,10 @@ func (t *Tuning) Late(pace float64) float64 { return max(t.LateSeconds, t.LateSt
 // Usual is what the tracker is told of a model's baseline and limits.
 type Usual struct {
 	// Pace is the usual pace; 0 if unknown.
-	Pace float64
-	// Patience is the TTFT objective, and Stall the silence from which a stream has stalled.
-	Patience, Stall float64
+	Pace      float64
+	Objective request.Objective
+	// Stall is the silence from which a stream has stalled.
+	Stall float64
 	// FirstToken is the usual time to the first token by uncached tokens, and Trusted says
 	// that it rests on enough prompts for a wait beyond it to count for sure.
 	FirstToken phase.Curve
@@ -83,7 +87,7 @@ func (u *Usual) allowed(tokens float64, t *Tuning) float64 {
 	case u.Trusted:
 		return seconds
 	case seconds > 0:
-		return min(seconds, u.Patience)
+		return min(seconds, u.Objective.TTFT.Seconds())
 	}
-	return u.Patience
+	return u.Objective.TTFT.Seconds()
 }

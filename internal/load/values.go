@@ -105,6 +105,8 @@ type FirstToken struct {
 // Census is what runs and waits on the upstream now, and what has come and gone since the census before.
 type Census struct {
 	At time.Time
+	// Engine is the kind of server; empty where its metrics are not read.
+	Engine string
 	// Running is the streams that the engine runs for us, for any model, whether or not they are shown as they come.
 	Running float64
 	// Gauged means that it is the engine's own count, which has the requests in prefill too.
@@ -162,6 +164,7 @@ type ModelCensus struct {
 	Failed                    Failures
 	// FailedAt is when the first of the Failed came; zero if unknown.
 	FailedAt time.Time
+	Work     Work
 }
 
 // Silence is a time in which output was due and the upstream gave none, with what may explain it.

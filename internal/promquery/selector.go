@@ -57,5 +57,6 @@ func parseSelector(text string) (selector, error) {
 // engines selects every series of the engines' that is read.
 func (s *selector) engines() string {
 	names := fmt.Sprintf("__name__=~%q", strings.Join(engine.MetricNames(), "|"))
-	return "{" + strings.Join(append([]string{names}, s.matchers...), ",") + "}"
+	buckets := fmt.Sprintf("le=~%q", engine.BucketPattern())
+	return "{" + strings.Join(append([]string{names, buckets}, s.matchers...), ",") + "}"
 }

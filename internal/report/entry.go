@@ -13,7 +13,7 @@ type entry struct {
 // appendEntry packs an entry for the time that the logs are sorted: the record as a MessagePack array,
 // which is far smaller than JSON and quicker to read, and then the label. It clears what no report uses.
 func appendEntry(buffer []byte, e *entry) ([]byte, error) {
-	e.TraceID, e.Labels, e.GapsMS = "", nil, nil
+	e.TraceID, e.GapsMS = "", nil
 	e.FirstAnswer, e.Jitter, e.Stalls = nil, nil, nil
 	e.StallTime, e.Fluidity, e.SlowdownRatio = nil, nil, nil
 	buffer, err := e.MarshalMsg(buffer)

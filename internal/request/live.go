@@ -70,12 +70,3 @@ type Progress struct {
 	// FirstEnded says that the first choice has finished, so that no Output will follow.
 	FirstEnded bool
 }
-
-// Gauges is a reading of the inference server's own gauges.
-type Gauges struct {
-	At      time.Time
-	Running float64
-	Waiting float64
-	// Progressed means that the engine has counted some work since the reading before.
-	Progressed bool
-}

@@ -138,6 +138,11 @@ type Record struct {
 	PhaseSource string   `json:"phase_source,omitempty"`
 	// PhasesRough marks an estimate for a server whose streams do not show its prefills. No statistic takes it in.
 	PhasesRough bool `json:"phases_rough,omitempty"`
+	// CausedStall is the time that its prefill took from other streams, summed over them.
+	CausedStall *float64 `json:"caused_stall_seconds,omitempty"`
+
+	// Engine is what the engine's metrics have said since the last record that has it.
+	Engine *EngineReading `json:"engine,omitempty"`
 
 	// GapsMS are the first choice's gaps from t1 on, without those that were disturbed.
 	GapsMS []float64 `json:"gaps_ms,omitempty" msg:",allownil"`

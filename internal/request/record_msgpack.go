@@ -9,8 +9,8 @@ import (
 // MarshalMsg implements msgp.Marshaler
 func (z *Record) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 46
-	o = append(o, 0xdc, 0x0, 0x2e)
+	// array header, size 48
+	o = append(o, 0xdc, 0x0, 0x30)
 	o = msgp.AppendInt(o, z.V)
 	o = msgp.AppendInt64(o, Time.UnixNano(z.Start))
 	o = msgp.AppendString(o, z.Model)
@@ -140,6 +140,20 @@ func (z *Record) MarshalMsg(b []byte) (o []byte, err error) {
 	}
 	o = msgp.AppendString(o, z.PhaseSource)
 	o = msgp.AppendBool(o, z.PhasesRough)
+	if z.CausedStall == nil {
+		o = msgp.AppendNil(o)
+	} else {
+		o = msgp.AppendFloat64(o, *z.CausedStall)
+	}
+	if z.Engine == nil {
+		o = msgp.AppendNil(o)
+	} else {
+		o, err = z.Engine.MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Engine")
+			return
+		}
+	}
 	if z.GapsMS == nil { // allownil: if nil
 		o = msgp.AppendNil(o)
 	} else {
@@ -159,8 +173,8 @@ func (z *Record) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 46 {
-		err = msgp.ArrayError{Wanted: 46, Got: zb0001}
+	if zb0001 != 48 {
+		err = msgp.ArrayError{Wanted: 48, Got: zb0001}
 		return
 	}
 	z.V, bts, err = msgp.ReadIntBytes(bts)
@@ -635,6 +649,38 @@ func (z *Record) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		return
 	}
 	if msgp.IsNil(bts) {
+		bts, err = msgp.ReadNilBytes(bts)
+		if err != nil {
+			return
+		}
+		z.CausedStall = nil
+	} else {
+		if z.CausedStall == nil {
+			z.CausedStall = new(float64)
+		}
+		*z.CausedStall, bts, err = msgp.ReadFloat64Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "CausedStall")
+			return
+		}
+	}
+	if msgp.IsNil(bts) {
+		bts, err = msgp.ReadNilBytes(bts)
+		if err != nil {
+			return
+		}
+		z.Engine = nil
+	} else {
+		if z.Engine == nil {
+			z.Engine = new(EngineReading)
+		}
+		bts, err = z.Engine.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Engine")
+			return
+		}
+	}
+	if msgp.IsNil(bts) {
 		bts = bts[1:]
 		z.GapsMS = nil
 	} else {
@@ -769,6 +815,17 @@ func (z *Record) Msgsize() (s int) {
 	} else {
 		s += msgp.Float64Size
 	}
-	s += msgp.StringPrefixSize + len(z.PhaseSource) + msgp.BoolSize + msgp.ArrayHeaderSize + (len(z.GapsMS) * (msgp.Float64Size))
+	s += msgp.StringPrefixSize + len(z.PhaseSource) + msgp.BoolSize
+	if z.CausedStall == nil {
+		s += msgp.NilSize
+	} else {
+		s += msgp.Float64Size
+	}
+	if z.Engine == nil {
+		s += msgp.NilSize
+	} else {
+		s += z.Engine.Msgsize()
+	}
+	s += msgp.ArrayHeaderSize + (len(z.GapsMS) * (msgp.Float64Size))
 	return
 }

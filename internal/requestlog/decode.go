@@ -78,7 +78,7 @@ type decoder struct {
 
 // shelf holds a record's optional fields, so that they need no allocation of their own.
 type shelf[T any] struct {
-	values [12]T
+	values [13]T
 	used   int
 }
 
@@ -187,8 +187,63 @@ func (d *decoder) field() {
 		r.Held = d.figures.hold(d.seconds())
 	case "phase_source":
 		r.PhaseSource = d.text()
+	case "caused_stall_seconds":
+		r.CausedStall = d.figures.hold(d.number(maxCount, "a number of seconds"))
+	case "engine":
+		r.Engine = d.engine()
 	case "gaps_ms":
 		r.GapsMS = d.gaps()
+	}
+}
+
+// engine passes over a value that is no object, since other tools' logs name the server by that key.
+func (d *decoder) engine() *request.EngineReading {
+	if !d.value.Get("running_requests").Exists() {
+		return nil
+	}
+	e := &request.EngineReading{}
+	for key, value := range d.value.ForEach {
+		d.name, d.value = "engine."+key.Str, value
+		if value.Type != gjson.Null {
+			d.engineField(e, key.Str)
+		}
+	}
+	return e
+}
+
+func (d *decoder) engineField(e *request.EngineReading, name string) {
+	figure := func() float64 { return d.number(maxCount, "a number from 0 up") }
+	switch name {
+	case "name":
+		e.Name = d.text()
+	case "seconds":
+		e.Seconds = figure()
+	case "running_requests":
+		e.Running = figure()
+	case "waiting_requests":
+		e.Waiting = new(figure())
+	case "deferred_requests":
+		e.Deferred = new(figure())
+	case "kv_cache_usage_ratio":
+		e.CacheUse = new(figure())
+	case "preemptions":
+		e.Preemptions = new(figure())
+	case "prompt_tokens":
+		e.PromptTokens = figure()
+	case "cached_tokens":
+		e.CachedTokens = figure()
+	case "steps":
+		e.Steps = figure()
+	case "step_tokens":
+		e.StepTokens = figure()
+	case "first_tokens":
+		e.FirstTokens = figure()
+	case "ttft_seconds":
+		e.TTFT = figure()
+	case "prefills":
+		e.Prefills = figure()
+	case "prefill_seconds":
+		e.Prefill = figure()
 	}
 }
 

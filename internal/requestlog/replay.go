@@ -1,6 +1,7 @@
 package requestlog
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -90,13 +91,20 @@ func (r *Replayer) end(p *playback) {
 	} else {
 		evidence.RoundTrip = request.Span(request.Value(rec.Transit))
 	}
+	if rec.Engine != nil {
+		rec.Engine.At = instant(p.due)
+		r.pipeline.Engine(rec.Engine)
+	}
 	result := p.flight.End(instant(p.due), rec, evidence)
 	if result.Label == labels.Other && rec.Outcome == request.OK {
 		r.Unjudged++
 	}
+	// The sidecar saw each step, which a log does not hold.
+	stall := cmp.Or(logged.CausedStall, rec.CausedStall)
 	if rec.PhaseSource == request.PhasesFromServer {
 		*rec = logged
 	}
+	rec.CausedStall = stall
 	if r.OnRecord != nil {
 		r.OnRecord(rec)
 	}

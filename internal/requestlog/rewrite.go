@@ -18,7 +18,8 @@ func AppendWithPhases(out []byte, object string, rec *request.Record) []byte {
 	}
 	for key, value := range gjson.Parse(object).ForEach {
 		switch key.Str {
-		case "transit_seconds", "model_load_seconds", "queue_seconds", "prefill_seconds", "held_seconds", "phase_source", "phases_rough":
+		case "transit_seconds", "model_load_seconds", "queue_seconds", "prefill_seconds", "held_seconds":
+		case "phase_source", "phases_rough", "caused_stall_seconds":
 		default:
 			out = fmt.Appendf(out, "%s:%s,", key.Raw, value.Raw)
 		}
@@ -32,6 +33,7 @@ func AppendWithPhases(out []byte, object string, rec *request.Record) []byte {
 		{`"queue_seconds":`, rec.Queue},
 		{`"prefill_seconds":`, rec.Prefill},
 		{`"held_seconds":`, rec.Held},
+		{`"caused_stall_seconds":`, rec.CausedStall},
 	} {
 		if phase.seconds != nil {
 			out = append(strconv.AppendFloat(append(out, phase.key...), *phase.seconds, 'f', -1, 64), ',')

@@ -2,6 +2,8 @@ package sidecar
 
 import (
 	"context"
+	"net/url"
+	"time"
 
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/request"
@@ -16,6 +18,7 @@ const (
 
 func (s *Sidecar) followEngine(ctx context.Context) {
 	if s.engine == nil {
+		s.findEngine(ctx)
 		return
 	}
 	var notice engineNotice
@@ -29,6 +32,42 @@ func (s *Sidecar) followEngine(ctx context.Context) {
 	}
 	s.Safely(read)
 	s.Every(ctx, s.options.EngineInterval, read)
+}
+
+// A page that was not found is looked for again after these times: one that is not there, and one that gave no answer.
+const absentPause, silentPause = time.Hour, time.Minute
+
+// findEngine reads the page of an engine on this host that nobody has named. It asks only while
+// requests are in flight, since a scrape wakes llama.cpp and may load a model, and it warns of nothing.
+func (s *Sidecar) findEngine(ctx context.Context) {
+	upstream := s.options.Upstream
+	if !s.options.FindEngine || !isLoopback(upstream.Hostname()) {
+		return
+	}
+	var reader *engine.Reader
+	var found bool
+	var notBefore time.Time
+	s.Every(ctx, s.options.EngineInterval, func() {
+		if s.pipeline.InFlight() == 0 || time.Now().Before(notBefore) {
+			return
+		}
+		if !found {
+			reader = engine.NewReader(&url.URL{Scheme: upstream.Scheme, Host: upstream.Host}, s.options.UpstreamTLS)
+		}
+		reading, err := reader.Read(ctx)
+		switch health := reader.Health(); {
+		case err != nil && !health.Unreachable(true), reader.Jumps():
+			found, notBefore = false, time.Now().Add(absentPause)
+		case err != nil && !found:
+			notBefore = time.Now().Add(silentPause)
+		case err == nil:
+			if !found {
+				s.options.Logger.Info("reading the engine's own metrics", "engine", health.Engine)
+			}
+			found = true
+			s.pipeline.Engine(reading)
+		}
+	})
 }
 
 // engineNotice shows a sidecar's engine on the status page. The zero value has seen nothing.

@@ -25,8 +25,9 @@ type Options struct {
 
 	Upstream    *url.URL
 	UpstreamTLS *tls.Config
-	// EngineMetrics is the page with the engine's own gauges; nil for none.
+	// EngineMetrics is the page with the engine's own metrics. Where it is nil, FindEngine looks for one on a loopback upstream.
 	EngineMetrics  *url.URL
+	FindEngine     bool
 	EngineInterval time.Duration
 
 	// RequestLog is a path, "-" for Stdout, or empty for none.

@@ -42,7 +42,9 @@ func (s *Sidecar) log(rec *request.Record) {
 	if s.requestLog == nil {
 		return
 	}
-	line, err := json.Marshal(rec)
+	logged := *rec
+	logged.Engine = s.pipeline.TakeEngine()
+	line, err := json.Marshal(&logged)
 	if err != nil {
 		s.Metrics.ExportFailures.Add(1, "request_log")
 		s.WarnIf("cannot write the request log", err)

@@ -126,3 +126,12 @@ func Mean(n float64) string {
 	}
 	return strings.TrimSuffix(fmt.Sprintf("%.1f", n), ".0")
 }
+
+// List writes "a, b and c".
+func List(items []string) string {
+	if len(items) < 2 {
+		return strings.Join(items, "")
+	}
+	last := len(items) - 1
+	return strings.Join(items[:last], ", ") + " and " + items[last]
+}

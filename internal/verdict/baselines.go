@@ -33,6 +33,7 @@ type ModelBaseline struct {
 	// SlowShare the usual share of requests that are half way to the threshold. Both weigh requests.
 	Lateness, SlowShare stat.EWMA
 	Hours               [24]Hour
+	Work                UsualWork
 }
 
 // Ready says whether enough was learned to judge by.
@@ -56,6 +57,8 @@ func (b *ModelBaseline) Validate() error {
 	if !within(0, b.Windows, b.Usual.Seconds, b.Usual.Tokens, b.Room.Streams,
 		b.Room.ModelStreams, b.Room.Context, b.Carried, b.Ceiling.Streams) ||
 		!within(0, b.Lateness.Sum, b.Lateness.Weight, b.SlowShare.Sum, b.SlowShare.Weight) ||
+		!within(0, b.Work.Scatter.Sum, b.Work.Scatter.Weight, b.Work.CarriedRate) ||
+		slices.ContainsFunc(b.Work.Work[:], func(m stat.EWMA) bool { return !within(0, m.Sum, m.Weight) }) ||
 		slices.ContainsFunc(b.Hours[:], func(h Hour) bool { return !within(0, h.Seconds, h.Tokens) }) ||
 		slices.ContainsFunc(b.FirstTokens, func(f FirstToken) bool { return !within(tiny, f.Tokens, f.Seconds, float64(f.Samples)) }) {
 		return errors.New("a figure is out of range")
@@ -138,7 +141,7 @@ func (m *model) export() ModelBaseline {
 	b := ModelBaseline{
 		Model: m.name, Windows: m.curve.windows, Usual: m.usualDecoding(), Cells: slices.Clone(m.curve.cells),
 		Room: m.room.known(), Carried: m.capacity.carried.level(), Ceiling: m.capacity.ceiling,
-		Lateness: m.queue.usual, SlowShare: m.slowShare.proven, Hours: m.meter.hours,
+		Lateness: m.queue.usual, SlowShare: m.slowShare.proven, Hours: m.meter.hours, Work: m.expense.usual,
 	}
 	for i := range m.firstTokens.classes {
 		if c := &m.firstTokens.classes[i]; c.Samples > 0 {
@@ -168,6 +171,7 @@ func (m *model) restore(b *ModelBaseline) {
 	}
 	m.firstTokens.rebuild()
 	m.ruling, m.announced = ruling{state: m.state}, false
+	m.expense, m.drivers = newExpense(&b.Work, b.Windows), drivers{}
 	m.backlog, m.paceless.quickest, m.adapters.known = backlog{}, 0, false
 	if m.hasUsual() {
 		m.state = Idle

@@ -23,7 +23,7 @@ type Limits struct {
 
 // Usual is what a tracker expects of a model of which nothing has been learned.
 func (l Limits) Usual() load.Usual {
-	return load.Usual{Patience: l.Objective.TTFT.Seconds(), Stall: cmp.Or(l.Stall, time.Second).Seconds()}
+	return load.Usual{Objective: l.Objective, Stall: cmp.Or(l.Stall, time.Second).Seconds()}
 }
 
 // Config sets up a Detector.

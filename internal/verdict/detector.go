@@ -1,7 +1,8 @@
 // Package verdict judges whether a server is overbooked, and by whose load.
 //
 // A Detector takes the values of package load, from requests or from an engine's metrics. Each
-// of its tests keeps a latch: hang.go, failure.go, denial.go, slowdown.go, queue.go, backlog.go, ownload.go and paceless.go.
+// of its tests keeps a latch: hang.go, failure.go, denial.go, slowdown.go, queue.go, backlog.go, ownload.go, paceless.go
+// and expense.go. The last asks diagnosis.go why requests are dearer, and drivers.go whose they are.
 // The state machine in verdict.go turns those into a Finding, and unseen.go withholds healthy where there is no evidence for it.
 // It reads no clock and does no I/O.
 package verdict
@@ -15,6 +16,7 @@ import (
 
 	"github.com/tokenpace/tokenpace/internal/load"
 	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
 // Detector judges the models of one upstream. It is not safe for concurrent use.
@@ -28,6 +30,9 @@ type Detector struct {
 	now         float64
 	// counted is the time up to which there is a census, and elapsed what those since the last step cover.
 	counted, elapsed, lastStep float64
+	// arrivals is their rate since the last step, and stepSeconds what that step's censuses covered.
+	arrivals    stat.EWMA
+	stepSeconds float64
 
 	demand demand
 	usage  usageLog
@@ -35,6 +40,7 @@ type Detector struct {
 	overloaded int
 	// These are as of the last census.
 	streams, bypassing float64
+	engine             string
 	queued             bool
 	outage             outage
 	// overdue is on while the upstream's output is, and givenUp counts the requests that were given up meanwhile.
@@ -100,6 +106,9 @@ func (d *Detector) limitsOf(name string) Limits {
 	return d.limits
 }
 
+// Objective gives what a model's requests are held to.
+func (d *Detector) Objective(name string) request.Objective { return d.limitsOf(name).Objective }
+
 // Sample takes a stretch of decoding.
 func (d *Detector) Sample(s *load.Sample) {
 	if m := d.model(s.Model); m != nil {
@@ -132,7 +141,8 @@ func (d *Detector) Census(c *load.Census) {
 	seconds := min(now-d.counted, longest*d.window)
 	d.counted = now
 	d.elapsed += seconds
-	d.streams, d.bypassing = c.Running, c.Bypassing
+	d.arrivals.Merge(stat.EWMA{Sum: c.Arrived, Weight: seconds})
+	d.streams, d.bypassing, d.engine = c.Running, c.Bypassing, c.Engine
 	d.demand.count(c, &d.Tuning)
 
 	inFlight := 0.0
@@ -192,7 +202,8 @@ func (d *Detector) step() {
 	for _, m := range d.models {
 		m.step(d)
 	}
-	d.lastStep, d.elapsed = d.now, 0
+	d.lastStep, d.stepSeconds = d.now, d.elapsed
+	d.elapsed, d.arrivals = 0, stat.EWMA{}
 }
 
 func (d *Detector) advance(wall time.Time) { d.now, d.wall = max(d.now, d.seconds(wall)), wall }

@@ -2,6 +2,7 @@ package verdict
 
 import (
 	"cmp"
+	"math"
 	"time"
 )
 
@@ -88,7 +89,7 @@ func (d *Detector) figures(m *model) Status {
 		}
 	}
 	if pace, expected, ratio := m.pace(d.now); pace > 0 {
-		s.Pace = &pace
+		s.Pace, s.PaceChange = &pace, f.PaceChange
 		if f.Baseline > 0 {
 			s.DriftRatio = new(pace / f.Baseline)
 		}
@@ -108,7 +109,7 @@ func (m *model) pace(now float64) (pace, expected, ratio float64) {
 	case m.hang.on && m.baseline() > 0:
 		return w.pace(), m.baseline(), w.pace() / m.baseline()
 	}
-	ratio = test.ratio(m.limits.UnexplainedRatio)
+	ratio = m.excused(test.ratio(m.limits.UnexplainedRatio))
 	if ratio == 0 {
 		return w.pace(), 0, 0
 	}
@@ -119,7 +120,7 @@ func (m *model) pace(now float64) (pace, expected, ratio float64) {
 func (d *Detector) finding(m *model) Finding {
 	limit, since := m.limit(), cmp.Or(m.since, d.wall)
 	f := Finding{
-		Model: m.name, State: m.state, Cause: m.cause,
+		Model: m.name, State: m.state, Cause: m.cause, Engine: d.engine,
 		Since: since, Onset: cmp.Or(m.onset, since), Recovered: cmp.Or(m.recovered, since), Lost: m.lost,
 		Window: m.window, IdleFor: m.IdleWindows * m.window, Objective: m.limits.Objective, Partial: m.partial,
 		Reference: Usual, Baseline: m.baseline(), Progress: m.progress(),
@@ -138,6 +139,7 @@ func (d *Detector) finding(m *model) Finding {
 	if m.unseen == NoOutput {
 		f.Silence = max(d.now-m.evidence.waitingSince, 0)
 	}
+	f.Overload, f.Work, f.DrivenBy = m.overload, m.expense.shown, m.drivers.found
 	f.Bypassing, f.OtherModel = d.bypassing, d.busiestBeside(m)
 	m.describeLoad(&f)
 	m.describePace(&f, d.now)
@@ -161,9 +163,9 @@ func (m *model) describeLoad(f *Finding) {
 	f.InFlight, f.Queued, f.Unstreamed = w.mean(w.inFlight), w.mean(w.queued), w.mean(w.unstreamed)
 	f.Wait = w.waited / max(w.started, 1)
 	if f.Capacity > 0 {
-		f.Utilization = w.mean(w.upstream) / f.Capacity
+		m.describeUtilization(f)
 	}
-	if m.cause == OwnQueue && w.queuedSeconds > 0 {
+	if m.overload == OwnQueue && w.queuedSeconds > 0 {
 		f.Streams, f.Queued = w.behind/w.queuedSeconds, w.queued/w.queuedSeconds
 	}
 	if m.isPaceless() {
@@ -177,9 +179,24 @@ func (m *model) describeLoad(f *Finding) {
 	}
 }
 
+// describeUtilization keeps a learned capacity in step with the verdict. What runs within the objectives is carried,
+// and a queue that passes is no overload.
+func (m *model) describeUtilization(f *Finding) {
+	w := &m.meter.window
+	inFlight := w.mean(w.upstream)
+	if m.held == nil && f.Limit != LimitStated {
+		if m.state == Healthy && m.meetsObjectives() {
+			f.Capacity = max(f.Capacity, math.Floor(f.Streams))
+		}
+		inFlight = min(inFlight, f.Capacity)
+	}
+	f.Utilization = inFlight / f.Capacity
+}
+
 // describePace gives the recent pace or, where a test of slowness holds the verdict, that test's evidence.
 func (m *model) describePace(f *Finding, now float64) {
 	f.Pace, f.Expected, f.Ratio = m.pace(now)
+	f.PaceChange = m.account(f.Pace)
 	f.FromDurations = m.fromDurations()
 	if f.Backlog {
 		f.Expected, f.Ratio = 0, 0 // they are no measure of the trouble
@@ -193,7 +210,7 @@ func (m *model) describePace(f *Finding, now float64) {
 		f.Wait, f.Streams = q.seconds/q.unexplained, q.occupied/q.unexplained
 	}
 	if t := &test.recent; m.held == &test.latch && t.ratio > 0 {
-		f.Pace, f.Ratio, f.Streams = t.mean(t.pace), t.mean(t.ratio), t.mean(t.streams)
+		f.Pace, f.Ratio, f.Streams = t.mean(t.pace), m.excused(t.mean(t.ratio)), t.mean(t.streams)
 		switch {
 		case m.cause == SlowerThanPeers:
 			f.Reference = Peers

@@ -39,6 +39,32 @@ const (
 	OwnOtherModel Cause = "own_other_model"
 )
 
+// The causes of Degraded. All but the last also explain a Saturated in which requests have grown dearer, and not more numerous.
+const (
+	// CacheMisses is prompts as long as before, with fewer of their tokens from the prefix cache.
+	CacheMisses Cause = "cache_misses"
+	// LongPrompts is longer prompts.
+	LongPrompts Cause = "long_prompts"
+	// KVPressure is a full KV cache, for which requests wait or are preempted.
+	KVPressure Cause = "kv_pressure"
+	// DraftRejections is fewer tokens for each step of speculative decoding.
+	DraftRejections Cause = "draft_rejections"
+	// Deferred is a wait for which the engine gives a reason other than room: a KV transfer, a grammar, an adapter.
+	Deferred Cause = "deferred"
+	// Unknown means that none of them is large enough to explain the harm.
+	Unknown Cause = "unknown"
+)
+
+// IsDearer says whether a cause names a way in which requests have grown dearer.
+func (c Cause) IsDearer() bool {
+	return c.isPrompts() || c == KVPressure || c == DraftRejections || c == Deferred
+}
+
+func (c Cause) isPrompts() bool { return c == CacheMisses || c == LongPrompts }
+
+// WorkChange is what requests cost and how they fare, usually and of late. It never changes once it is given.
+type WorkChange struct{ Usual, Recent load.Work }
+
 // The causes of Failing: the most common kind of failure.
 const (
 	Throttled   = Cause(request.FailureThrottled)
@@ -98,6 +124,17 @@ type Finding struct {
 	ReplyTime float64
 	// Unseen says why a model is learning, where that is not for want of a baseline.
 	Unseen Unseen
+	// Overload is OwnQueue or OwnPace where the model is saturated by its own load, whatever Cause has made that dearer.
+	Overload Cause
+	// Work is nil until a step has been judged, and PaceChange while too little is known.
+	Work       *WorkChange
+	PaceChange *PaceChange
+	// DrivenBy is in order of name.
+	DrivenBy []Driver
+	// Engine is the kind of server; empty where its metrics are not read.
+	Engine string
+	// Hardware is what the metrics of its GPU and CPU show, as a clause. The detector leaves it empty.
+	Hardware string
 	// Backlog means that a trouble is over but for the queue that it has left.
 	Backlog bool
 

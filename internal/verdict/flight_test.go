@@ -92,7 +92,7 @@ func TestAnyCallsGiveUsableFigures(t *testing.T) {
 				some(rt).Progress(request.Progress{At: now, Seen: rapid.IntRange(0, 3).Draw(rt, "seen"), Ended: rapid.IntRange(0, 3).Draw(rt, "ended")})
 			},
 			"gauges": func(rt *rapid.T) {
-				d.Engine(request.Gauges{At: now, Running: float64(sizes.Draw(rt, "running")), Waiting: float64(sizes.Draw(rt, "waiting"))})
+				d.Engine(&request.EngineReading{At: now, Running: float64(sizes.Draw(rt, "running")), Waiting: new(float64(sizes.Draw(rt, "waiting")))})
 			},
 			"": func(rt *rapid.T) {
 				now = now.Add(time.Second)

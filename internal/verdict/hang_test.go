@@ -245,7 +245,7 @@ func TestTheEnginesOwnProgressRulesAHangOut(t *testing.T) {
 	s.send(request.Arrival{})
 	for range 60 {
 		s.pass(2)
-		s.pipeline.Engine(request.Gauges{At: s.now, Running: 2, Progressed: true})
+		s.pipeline.Engine(&request.EngineReading{At: s.now, Running: 2, Progressed: true, Waiting: new(0.0)})
 	}
 	s.never(verdict.Contended)
 }

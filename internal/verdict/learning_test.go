@@ -62,7 +62,7 @@ func TestEngineGaugesShowTrafficGoingAround(t *testing.T) {
 		s.slowdown = 1.5
 		for range 30 {
 			s.run(0.1)
-			s.pipeline.Engine(request.Gauges{At: s.now, Running: float64(len(s.running) + extra)})
+			s.pipeline.Engine(&request.EngineReading{At: s.now, Running: float64(len(s.running) + extra), Waiting: new(0.0)})
 		}
 		if evidence := evidence(s.want(verdict.Contended).Finding); strings.Contains(evidence, "going around the proxy") != (extra > 0) {
 			t.Errorf("with %d more running: %s", extra, evidence)

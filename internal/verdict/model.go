@@ -32,7 +32,9 @@ type model struct {
 	denials                  denials
 	backlog                  backlog
 	paceless                 paceless
+	expense                  expense
 
+	drivers  drivers
 	evidence evidence
 	adapters adapters
 
@@ -118,6 +120,8 @@ func (m *model) surging(now float64) bool { return now-m.surgedAt < m.window }
 // count takes the model's part of a census that stands for some seconds. Others is what other models have in flight.
 func (m *model) count(all *load.Census, own *load.ModelCensus, others, now, seconds float64) {
 	m.meter.count(all, own, others, seconds)
+	m.expense.open.Merge(&own.Work)
+	m.expense.open[load.Pace].Merge(stat.EWMA{Sum: own.DecodeSeconds, Weight: own.DecodeTokens})
 	m.countedAt = now
 	if own.InFlight+own.Answered > 0 {
 		m.activeAt = now
@@ -139,7 +143,7 @@ func (m *model) count(all *load.Census, own *load.ModelCensus, others, now, seco
 		return
 	}
 	m.queuedAt = now
-	if m.cause == OwnQueue && !m.partial && seconds > 0 && m.doubtedAt < m.ownQueue.raisedAt && !m.hang.paused {
+	if m.overload == OwnQueue && !m.partial && seconds > 0 && m.doubtedAt < m.ownQueue.raisedAt && !m.hang.paused {
 		m.capacity.noteQueue(all, own, seconds, m.rules)
 	}
 }
@@ -159,6 +163,7 @@ func (m *model) weighSample(o *observation) {
 	if o.Source == load.FromWire && m.neighbours.straggles(o, r, m.StragglerRatio) {
 		return
 	}
+	m.expense.noteSample(o)
 	m.curve.offer(o, r, r.ratio < halfWay(threshold))
 	if f != nil && f.requests >= m.ReadyRequests/2 && !m.slowdown.doubt && !m.slowdown.on {
 		slow, share := r.vote(threshold, max(1, m.curve.steadyLevel()))
@@ -201,6 +206,7 @@ func (m *model) step(d *Detector) {
 	m.failures.judge(now, &m.meter.window, m.rules)
 	m.denials.judge(now, m.rules)
 	if m.hang.paused {
+		m.expense.open = load.Work{}
 		if m.hang.on {
 			m.distrust(now)
 		}
@@ -225,6 +231,7 @@ func (m *model) step(d *Detector) {
 	m.learn(decoded, now, elapsed)
 	m.judgeOwnPace(now)
 	m.judgePaceless(now, d.demand.mayHaveRisen(m.rules))
+	m.judgeExpense(now, d.arrivals)
 	m.judgeBacklog(now, elapsed, d.demand.requests.within(m.Extrapolated))
 }
 
@@ -302,6 +309,11 @@ func (m *model) distrust(now float64) {
 	m.slowShare = slowShare{proven: m.slowShare.proven}
 }
 
+// meetsObjectives says that too few of the recent requests miss them to hurt.
+func (m *model) meetsObjectives() bool {
+	return m.expense.recent.now == nil || m.expense.recent.now.Mean(load.Missed) < missingShare
+}
+
 // learnUsual holds each window back for another, since an overload or a slowdown is found only after it has begun.
 func (m *model) learnUsual(decoded Decoding, now, elapsed float64) {
 	if m.curve.settled() {
@@ -314,6 +326,10 @@ func (m *model) learnUsual(decoded Decoding, now, elapsed float64) {
 		m.fullWindows += elapsed
 		return
 	}
+	if m.expense.on {
+		m.unproven, m.provenAt = [2]Decoding{}, now
+		return
+	}
 	m.unproven[0].add(decoded)
 	if now-m.provenAt < m.paceWindow {
 		return
@@ -324,7 +340,7 @@ func (m *model) learnUsual(decoded Decoding, now, elapsed float64) {
 		m.usualWindows++
 	}
 	m.unproven, m.provenAt = [2]Decoding{1: m.unproven[0]}, now
-	if w := &m.meter.window; m.state == Healthy && w.calm() {
+	if w := &m.meter.window; m.state == Healthy && w.calm() && m.meetsObjectives() {
 		m.capacity.noteHealthy(w.mean(w.streams), m.curve.windows, m.rules)
 	}
 }

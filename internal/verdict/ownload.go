@@ -43,7 +43,7 @@ func (m *model) judgeOwnQueue(now float64) {
 func (m *model) judgeOwnPace(now float64) {
 	w, f := &m.meter.window, m.curve.fit
 	limit := m.limits.Objective.TPOT.Seconds()
-	if m.cause == OwnPace {
+	if m.overload == OwnPace {
 		limit *= paceHysteresis
 	}
 	if m.fromDurations() {
@@ -70,7 +70,7 @@ func (m *model) judgeOwnPace(now float64) {
 	if now-m.burstFrom > burstWindows*m.window || m.meter.slowFor(limit, m.LastingShare) >= wholeWindow*m.window {
 		m.ownPace.raise(now, now)
 	}
-	if m.cause != OwnPace {
+	if m.overload != OwnPace {
 		// Another cause may have stood before this one.
 		m.ownPace.began = now - m.window
 	}

@@ -61,6 +61,9 @@ type Pipeline struct {
 	leaving map[string]bool
 	// unproven holds the failures of models that have no label yet.
 	unproven map[string]load.ModelCensus
+	// engine is the kind of server, if its metrics are read. unlogged is as TakeEngine gives it.
+	engine   string
+	unlogged *request.EngineReading
 }
 
 // NewPipeline returns a pipeline that has seen nothing.
@@ -109,6 +112,9 @@ func (p *Pipeline) Judge(now time.Time) (changes []Change, weighed bool) {
 	for i := range v.Samples {
 		d.Sample(&v.Samples[i])
 	}
+	for i := range v.Charges {
+		d.Charge(&v.Charges[i])
+	}
 	d.Census(&p.census)
 	if d.stalled() {
 		p.mu.Lock()
@@ -127,6 +133,7 @@ func (p *Pipeline) count(now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.tracker.Census(now, &p.census)
+	p.census.Engine = p.engine
 	p.values = p.tracker.Drain(p.values)
 	if p.detector.Stepped() {
 		p.models.Expire(now)
@@ -295,11 +302,25 @@ func (p *Pipeline) Starved(from, to time.Time) {
 	p.tracker.Starved(from, to)
 }
 
-// Engine notes a reading of the engine's own gauges.
-func (p *Pipeline) Engine(reading request.Gauges) {
+// Engine notes a reading of the engine's own metrics, which must not change afterwards.
+func (p *Pipeline) Engine(reading *request.EngineReading) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.tracker.Engine(reading)
+	// What lies further back than a window would be no news of the next record's time.
+	if p.unlogged != nil && p.unlogged.Seconds < p.window.Seconds() {
+		reading = p.unlogged.Join(reading)
+	}
+	p.unlogged, p.engine = reading, reading.Name
+}
+
+// TakeEngine gives the readings since it was last called as one, or nil. In a record, they let a replay reach the same verdicts.
+func (p *Pipeline) TakeEngine() *request.EngineReading {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	reading := p.unlogged
+	p.unlogged = nil
+	return reading
 }
 
 func (p *Pipeline) admit(model string, now time.Time) {

@@ -9,6 +9,7 @@ type State string
 const (
 	Contended State = "contended"
 	Saturated State = "saturated"
+	Degraded  State = "degraded"
 	Failing   State = "failing"
 	Idle      State = "idle"
 	Learning  State = "learning"
@@ -16,7 +17,9 @@ const (
 )
 
 // States lists every state.
-func States() []State { return []State{Contended, Saturated, Failing, Idle, Learning, Healthy} }
+func States() []State {
+	return []State{Contended, Saturated, Degraded, Failing, Idle, Learning, Healthy}
+}
 
 // Limit is what sets a server's capacity.
 type Limit string
@@ -63,6 +66,8 @@ type Status struct {
 	Pace         *float64 `json:"pace_seconds,omitempty"`
 	ExpectedPace *float64 `json:"expected_pace_seconds,omitempty"`
 	Baseline     *float64 `json:"baseline_seconds,omitempty"`
+	// PaceChange splits Pace less Baseline.
+	PaceChange *PaceChange `json:"pace_change_seconds,omitempty"`
 
 	DriftRatio       *float64 `json:"drift_ratio,omitempty"`
 	UnexplainedRatio *float64 `json:"unexplained_ratio,omitempty"`

@@ -108,7 +108,7 @@ func TestUnstreamedOverloadIsSaturated(t *testing.T) {
 			for i := range 40 {
 				s.run(0.2)
 				if c.gauge {
-					s.pipeline.Engine(request.Gauges{At: s.now, Running: float64(len(s.running)), Waiting: float64(len(s.waiting))})
+					s.pipeline.Engine(&request.EngineReading{At: s.now, Running: float64(len(s.running)), Waiting: new(float64(len(s.waiting)))})
 				}
 				if i >= 14 {
 					s.want(verdict.Saturated)
@@ -227,7 +227,7 @@ func TestTheEngineVetoesAQueue(t *testing.T) {
 	s := learned(t)
 	s.delay = 3 * time.Second
 	for range 20 {
-		s.pipeline.Engine(request.Gauges{At: s.now, Running: float64(len(s.running) + len(s.waiting))})
+		s.pipeline.Engine(&request.EngineReading{At: s.now, Running: float64(len(s.running) + len(s.waiting)), Waiting: new(0.0)})
 		s.run(0.5)
 	}
 	s.want(verdict.Healthy)
@@ -238,7 +238,7 @@ func TestTheEngineVetoesAQueue(t *testing.T) {
 
 func TestAnOldGaugeDoesNotMakeAQueueRun(t *testing.T) {
 	s := learned(t)
-	s.pipeline.Engine(request.Gauges{At: s.now, Running: float64(len(s.running))})
+	s.pipeline.Engine(&request.EngineReading{At: s.now, Running: float64(len(s.running)), Waiting: new(0.0)})
 	s.rate, s.clients = 0, 48
 	s.run(1)
 	between(t, "streams", s.status().Streams, 6, 8)

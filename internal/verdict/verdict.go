@@ -1,6 +1,7 @@
 package verdict
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
@@ -21,26 +22,35 @@ type ruling struct {
 	// held is nil for none.
 	held   *latch
 	unseen Unseen
+	// overload is as in Finding.
+	overload Cause
 }
 
-// IsStall says whether a cause makes an episode of its own within its state. A hang has its own remedy.
-func IsStall(cause Cause) bool { return cause == Stalled }
+// Splits says whether one cause after another makes a new episode within a state. A hang has a remedy of its own, as has each dearer cause.
+func Splits(before, next Cause) bool {
+	return before != next && (before == Stalled || next == Stalled || before.IsDearer() && next.IsDearer())
+}
 
 // verdict asks its questions in order, and gives the first answer.
 func (m *model) verdict(d *Detector) ruling {
 	now, pace := d.now, m.paceTest()
 	slow := pace.on && (!m.partial || pace.lasted(now, m.PartialPatience*m.window))
+	slow = slow && !m.paceExplained(now)
 	confounded := slow && !m.pinned() && m.mixesAdapters(now)
 	slow = slow && !confounded
+	foreign := m.queue.on && !m.waitsExplained(now)
 	unexplained := &m.queue.latch
 	if slow {
 		unexplained = &pace.latch
 	}
 	// While others are suspected, our own load is not blamed at once.
-	suspected := m.state != Saturated && (m.queue.doubt || pace.doubt)
+	suspected := m.state != Saturated && (m.queue.doubt && !m.waitsExplained(now) || pace.doubt && !m.paceExplained(now))
 	idle := m.idle(now) || pace.suspended
 	trouble := func(state State, cause Cause, held *latch) ruling {
 		return ruling{state: state, cause: cause, held: held}
+	}
+	overloaded := func(symptom Cause, held *latch) ruling {
+		return ruling{state: Saturated, cause: m.overloadCause(now, symptom), held: held, overload: symptom}
 	}
 
 	switch {
@@ -54,33 +64,35 @@ func (m *model) verdict(d *Detector) ruling {
 		return trouble(Failing, Rejected, &m.denials.latch)
 	case m.backlog.on && m.cause == Stalled:
 		return trouble(Contended, Stalled, &m.backlog.latch)
-	case unexplained.on && now-m.crowdedAt <= (m.ClearWindows+1)*m.window:
+	case (slow || foreign) && now-m.crowdedAt <= (m.ClearWindows+1)*m.window:
 		return trouble(Saturated, OwnOtherModel, unexplained)
-	case unexplained.on && d.bypassing > 0 && !m.partial:
+	case (slow || foreign) && d.bypassing > 0 && !m.partial:
 		return trouble(Contended, Bypass, unexplained)
 	case slow && m.pinned():
 		return trouble(Contended, BelowPromise, unexplained)
 	case slow:
 		return trouble(Contended, SlowDecode, unexplained)
-	case m.queue.on && (m.cause == SlowDecode || m.cause == BelowPromise) && now-pace.ended < 2*m.ForeignWindows*m.window:
+	case foreign && (m.cause == SlowDecode || m.cause == BelowPromise) && now-pace.ended < 2*m.ForeignWindows*m.window:
 		return trouble(Contended, m.cause, unexplained) // the waits that a slowdown caused outlast it
-	case m.queue.on:
+	case foreign:
 		return trouble(Contended, ForeignQueue, unexplained)
 	case m.peers.on && !idle:
 		return trouble(Contended, SlowerThanPeers, &m.peers.latch)
 	case m.backlog.on:
 		return trouble(Contended, m.cause, &m.backlog.latch)
 	case m.ownQueue.on && (!suspected || m.ownQueue.lasted(now, m.SuspectWindows*m.window)):
-		return trouble(Saturated, OwnQueue, &m.ownQueue)
+		return overloaded(OwnQueue, &m.ownQueue)
 	case m.paceless.on:
-		return trouble(Saturated, OwnQueue, &m.paceless.latch)
+		return overloaded(OwnQueue, &m.paceless.latch)
 	case m.ownPace.on && !idle && !suspected:
-		return trouble(Saturated, OwnPace, &m.ownPace)
+		return overloaded(OwnPace, &m.ownPace)
 	case m.failures.on:
 		// While replies still come, an overload or a tenant says why others fail, and so comes first.
 		return trouble(Failing, m.failures.cause(), &m.failures.latch)
 	case idle:
 		return ruling{state: Idle}
+	case m.expense.on:
+		return trouble(Degraded, cmp.Or(m.expense.cause, Unknown), &m.expense.latch)
 	}
 	return m.calm(now, confounded)
 }
@@ -103,8 +115,12 @@ func (m *model) calm(now float64, confounded bool) ruling {
 func (d *Detector) settle(m *model, changes []Change) []Change {
 	before, next := m.ruling, m.verdict(d)
 	m.ruling = next
+	anew := !m.announced || next.state != before.state || Splits(before.cause, next.cause)
+	if d.Stepped() {
+		m.followDrivers(d.stepSeconds, anew)
+	}
 	switch {
-	case !m.announced || next.state != before.state || IsStall(next.cause) != IsStall(before.cause):
+	case anew:
 		m.begin(d, before.held)
 	case next.cause == before.cause:
 		return changes
@@ -154,4 +170,4 @@ func (m *model) crowded(d *Detector) bool {
 	return d.overloaded > 1 || d.overloaded == 1 && !m.isOverloaded()
 }
 
-func (m *model) isOverloaded() bool { return m.cause == OwnQueue || m.cause == OwnPace }
+func (m *model) isOverloaded() bool { return m.overload != NoCause }

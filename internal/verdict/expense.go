@@ -1,0 +1,296 @@
+package verdict
+
+import (
+	"math"
+	"slices"
+
+	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/stat"
+)
+
+const (
+	// The recent past is judged in three parts, each of half a window or more. All must show harm, so that one burst is no verdict.
+	workParts = 3
+	// Harm is in doubt from halfHarm of what makes a verdict, and a verdict stands down to it.
+	halfHarm = 0.5
+)
+
+// UsualWork is what requests have cost, and how they have fared, in healthy time.
+type UsualWork struct {
+	load.Work
+	// Scatter is the variance of a request's computed tokens, from that of whole windows.
+	Scatter stat.EWMA
+	// CarriedRate is the arrivals a second of the busiest windows that met the objectives.
+	CarriedRate float64
+}
+
+// workSlice is the work of a few steps.
+type workSlice struct {
+	load.Work
+	from float64
+	// tainted means that a trouble was near, so that it is not learned.
+	tainted bool
+}
+
+// expense decides whether users are worse off because each request has become dearer, and why.
+type expense struct {
+	latch
+	// cause is NoCause where none is large enough. rival is another that has been found in its place since rivalFrom.
+	cause, rival Cause
+	rivalFrom    float64
+
+	open   load.Work
+	slices []workSlice // oldest first
+	// recent is the last window, or as much more as it takes to hold enough requests. shown is what a finding gives.
+	recent comparison
+	shown  *WorkChange
+
+	usual   UsualWork
+	pending load.Work // less than a window, to be learned
+	carried peak
+
+	// These are the last times at which there were more requests than have been carried, more
+	// than there usually are, at which users were hurt, and at which that may have ended.
+	numerousAt, risenAt, hurtAt, hurtTo float64
+	// These are the last times at which the cause explained a slowdown, and waits, that the samples could not.
+	explainedPaceAt, explainedWaitsAt float64
+}
+
+func newExpense(usual *UsualWork, windows float64) expense {
+	never := math.Inf(-1)
+	return expense{
+		usual: *usual, carried: peakOf(usual.CarriedRate, windows, carriedWindows),
+		numerousAt: never, risenAt: never, explainedPaceAt: never, explainedWaitsAt: never,
+	}
+}
+
+// noteSample takes the load that a sample met.
+func (e *expense) noteSample(o *observation) {
+	e.open[load.Context].Add(o.terms[TermContext], o.Tokens)
+	for i := range promptTerms {
+		e.open[load.MetPrompts+load.Measure(i)].Add(o.terms[TermPrompts+i], o.Tokens)
+	}
+}
+
+// close ends a step, which began at a time.
+func (e *expense) close(from, window float64) {
+	const slicesPerWindow = 6
+	last := len(e.slices) - 1
+	if last < 0 || from-e.slices[last].from >= wholeWindow*window/slicesPerWindow && e.slices[last].Requests() > 0 {
+		e.slices = append(e.slices, workSlice{from: from})
+	}
+	e.slices[len(e.slices)-1].Merge(&e.open)
+	e.open = load.Work{}
+}
+
+// split sums up the parts, newest first, and counts the slices that are older than all of them.
+func (e *expense) split(now float64, by *rules) (parts [workParts]workSlice, older int) {
+	older = len(e.slices)
+	for i := range parts {
+		p, to := &parts[i], now
+		if i > 0 {
+			to = parts[i-1].from
+		}
+		for p.from = to; older > 0 && (to-p.from < wholeWindow*by.window/2 || p.Requests() < by.EnoughRequests); older-- {
+			s := &e.slices[older-1]
+			if now-s.from > 2*by.MemoryWindows*by.window {
+				break
+			}
+			p.Merge(&s.Work)
+			p.from = s.from
+		}
+	}
+	return parts, older
+}
+
+// judgeExpense ends a step, after the tests of slowness and of our own load.
+func (m *model) judgeExpense(now float64, arrivals stat.EWMA) {
+	e := &m.expense
+	e.open[load.Arrivals] = arrivals
+	e.close(now-arrivals.Weight, m.window)
+	parts, older := e.split(now, m.rules)
+	recent := parts[0].Work
+	recent.Merge(&parts[1].Work)
+	e.recent = m.compare(&recent)
+	suspect := false
+	switch {
+	case m.idle(now):
+		m.suspendExpense()
+		return
+	case e.hasUsual(m.rules) && recent.Requests() >= m.EnoughRequests:
+		m.followArrivals(now)
+		m.followCause(now)
+		m.explainSlowness(now)
+		suspect = m.judgeHarm(now, &parts)
+	}
+	if !e.on || e.hurtAt == now {
+		e.shown = &WorkChange{Usual: e.usual.Work, Recent: recent}
+	}
+	if suspect || e.on || m.held != nil || m.slowdown.doubt || m.slowdown.on {
+		for i := range e.slices {
+			e.slices[i].tainted = true
+		}
+	}
+	m.learnWork(older)
+}
+
+func (e *expense) hasUsual(by *rules) bool {
+	return e.usual.Requests() >= 2*by.ReadyRequests && e.usual.Work[load.Arrivals].Weight >= by.QuarantineWindows*by.window
+}
+
+// suspendExpense drops the evidence of a trouble that an idle model can no longer show.
+func (m *model) suspendExpense() {
+	if e := &m.expense; e.on {
+		e.lose(m.activeAt)
+		e.slices, e.cause = e.slices[:0], NoCause
+	}
+}
+
+// followArrivals notes when the count of requests, or another trouble, explains a harm. It does so until its queue has gone.
+func (m *model) followArrivals(now float64) {
+	e, c := &m.expense, &m.expense.recent
+	rate, usual := c.now.Mean(load.Arrivals), c.usual.Mean(load.Arrivals)
+	beyond := func(level float64) bool {
+		const deviations = 2
+		return rate > m.SurgeRatio*level+deviations*math.Sqrt(level/c.now[load.Arrivals].Weight)
+	}
+	other := m.state == Contended || m.state == Failing
+	lasts := func(at float64) bool { return now-at < m.window && (m.queueStands || m.ownPace.on) }
+	if other || beyond(max(usual, e.carried.level())) || lasts(e.numerousAt) {
+		e.numerousAt = now
+	}
+	if other || beyond(usual) || lasts(e.risenAt) || m.slowdown.doubt || m.queue.doubt {
+		e.risenAt = now
+	}
+}
+
+// lately says whether something that was last seen at a time still shows in the parts.
+func (m *model) lately(at, now float64) bool { return now-at < (workParts+1)*m.window/2 }
+
+// followCause keeps a cause through its trouble, until another has stood in its place for a window.
+func (m *model) followCause(now float64) {
+	e := &m.expense
+	found := e.recent.diagnose(m.lately(e.risenAt, now))
+	if found != e.rival {
+		e.rival, e.rivalFrom = found, now
+	}
+	troubled := e.on || m.isOverloaded()
+	if !troubled || found != NoCause && (e.cause == NoCause || now-e.rivalFrom >= m.window) {
+		e.cause = found
+	}
+}
+
+// overloadCause names what has made requests dearer, where their count does not explain an overload.
+func (m *model) overloadCause(now float64, symptom Cause) Cause {
+	if e := &m.expense; e.cause != NoCause && !m.lately(e.numerousAt, now) {
+		return e.cause
+	}
+	return symptom
+}
+
+// explainSlowness notes whether the cause explains what the tests of slowness have found.
+func (m *model) explainSlowness(now float64) {
+	e, c, t := &m.expense, &m.expense.recent, &m.slowdown.recent
+	if t.weight > 0 && !m.pinned() {
+		threshold, excuse := m.limits.UnexplainedRatio, m.excuse()
+		within := t.mean(t.ratio) < threshold*excuse || t.mean(t.cautious) < halfWay(threshold)*excuse
+		// The test stays on for a while after the cause has gone.
+		if within && (excuse >= halfWay(threshold) || m.slowdown.on && m.paceExplained(now)) {
+			e.explainedPaceAt = now
+		}
+	}
+	if c.hidesPrompts() && c.hasDearerPrompts() && c.prefillIsTheWait() {
+		e.explainedWaitsAt = now
+	}
+}
+
+func (m *model) paceExplained(now float64) bool { return now-m.expense.explainedPaceAt < m.window }
+
+func (m *model) waitsExplained(now float64) bool {
+	return now-m.expense.explainedWaitsAt < (m.ForeignWindows+1)*m.window
+}
+
+// judgeHarm moves the latch, and says whether harm is suspected that has yet to be a verdict.
+func (m *model) judgeHarm(now float64, parts *[workParts]workSlice) (suspect bool) {
+	e := &m.expense
+	if e.on {
+		if e.recent.hurts(e.cause, halfHarm) {
+			e.hurtAt, e.hurtTo = now, parts[1].from
+		} else if now-e.hurtAt >= m.window/2 {
+			e.release(max(e.hurtTo, e.began))
+		}
+		if e.cause == NoCause && m.held != nil && m.held != &e.latch {
+			e.lose(now) // it was the start of another trouble
+		}
+		return false
+	}
+	var whole load.Work
+	lasting := true
+	for i := range parts {
+		whole.Merge(&parts[i].Work)
+		part := m.compare(&parts[i].Work)
+		lasting = lasting && part.now.Requests() >= m.EnoughRequests && part.hurts(e.cause, halfHarm)
+	}
+	all := m.compare(&whole)
+	suspect = m.isHarm(now, &e.recent)
+	// A slowdown has lasted already, and has passed the threshold.
+	lostSaving := m.slowdown.on && m.paceExplained(now) && e.recent.feltLoss(e.cause, halfHarm)
+	if lostSaving || suspect && lasting && m.isHarm(now, &all) && (e.cause != NoCause || all.missesForSure(m.Surprise)) {
+		e.raise(now, m.harmOnset(now))
+		e.hurtAt, e.hurtTo = now, now
+	}
+	return suspect
+}
+
+// isHarm says whether a saving was lost, or objectives are missed for a reason other than the count of requests.
+func (m *model) isHarm(now float64, c *comparison) bool {
+	e := &m.expense
+	switch {
+	case c.feltLoss(e.cause, 1):
+		return true
+	case !c.misses(1):
+		return false
+	case e.cause == NoCause:
+		return !m.lately(e.risenAt, now) && c.isSlower(1)
+	}
+	return !m.lately(e.numerousAt, now) || e.cause.isPrompts() && c.prefillIsTheWait()
+}
+
+// harmOnset is the start of the oldest recent slice that shows the harm.
+func (m *model) harmOnset(now float64) float64 {
+	e := &m.expense
+	for i := range e.slices {
+		if c := m.compare(&e.slices[i].Work); c.hurts(e.cause, 1) {
+			return e.slices[i].from
+		}
+	}
+	return now
+}
+
+// learnWork takes the oldest slices out of the recent past, and learns them a window at a time.
+func (m *model) learnWork(count int) {
+	e := &m.expense
+	for i := range e.slices[:count] {
+		if s := &e.slices[i]; !s.tainted {
+			e.pending.Merge(&s.Work)
+		}
+	}
+	e.slices = slices.Delete(e.slices, 0, count)
+	w, u := &e.pending, &e.usual
+	if w[load.Arrivals].Weight < wholeWindow*m.window {
+		return
+	}
+	u.Fade(1 - 1/m.UsualWindows)
+	u.Scatter.Fade(1 - 1/m.UsualWindows)
+	if requests := w[load.PromptTokens].Weight; requests > 0 && u.Has(load.PromptTokens) {
+		off := w.Computed() - u.Computed()
+		u.Scatter.Add(off*off*requests, requests)
+	}
+	u.Merge(w)
+	if w.Mean(load.Missed) < missingShare {
+		e.carried.open = w.Mean(load.Arrivals)
+		e.carried.close(m.curve.windows, carriedWindows, m.UsualWindows)
+		u.CarriedRate = e.carried.level()
+	}
+	e.pending = load.Work{}
+}
