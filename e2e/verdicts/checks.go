@@ -7,13 +7,14 @@ import (
 
 	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/stat"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 // outcome is how one judge did in one run.
 type outcome struct {
 	passed bool
-	// falseAlarms counts the times that it said contended without cause.
+	// falseAlarms counts the times that it said contended, or degraded, without cause.
 	falseAlarms int
 	// delay is the time to the right verdict: 0 where none is due, forever if it never came.
 	delay time.Duration
@@ -39,12 +40,35 @@ func falseAlarms(contended []span, causes ...span) (n int) {
 }
 
 func staysQuiet(h *history, judge int) outcome {
-	n := falseAlarms(h.timelines[judge].spans(verdict.Contended))
+	n := falseAlarms(h.timelines[judge].spans(verdict.Contended)) + h.needlesslyDegraded(judge)
 	return outcome{passed: n == 0, falseAlarms: n}
 }
 
+// needlesslyDegraded counts the spans of degraded that begin while the objectives are met, or outlast the last miss by the grace.
+// They are met while under a twentieth of the requests miss them, since a judge sees only an estimate of the tenth that it asks for.
+func (h *history) needlesslyDegraded(judge int) (n int) {
+	met := func(at time.Duration) bool {
+		var recent stat.EWMA
+		for minute := max(int((at-grace)/time.Minute), 0); minute <= min(int(at/time.Minute)+1, len(h.minutes)-1); minute++ {
+			recent.Merge(h.minutes[minute])
+			if one := h.minutes[minute]; one.Sum > 1 && one.Or(0) >= 0.1 {
+				return false
+			}
+		}
+		return recent.Or(0) < 0.05
+	}
+	for _, s := range h.timelines[judge].spans(verdict.Degraded) {
+		if met(s.from) || met(min(s.to, h.end)) {
+			n++
+		}
+	}
+	return n
+}
+
+// findsOverload also wants no cause that blames dearer requests.
 func findsOverload(h *history, judge int) outcome {
 	o := staysQuiet(h, judge)
+	o.passed = o.passed && !slices.ContainsFunc(h.timelines[judge], func(c verdict.Change) bool { return c.Cause.IsDearer() })
 	o.delay = delay(h.timelines[judge].spans(verdict.Saturated), h.queuedAt)
 	o.passed = o.passed && h.queuedAt > 0 && o.delay <= 3*time.Minute
 	return o
@@ -97,7 +121,7 @@ func never(states ...verdict.State) check {
 
 // staysHealthy wants no alarm, and a model that is judged and not left idle or learning.
 func staysHealthy(h *history, judge int) outcome {
-	o := never(verdict.Contended, verdict.Saturated, verdict.Failing)(h, judge)
+	o := never(verdict.Contended, verdict.Saturated, verdict.Degraded, verdict.Failing)(h, judge)
 	o.passed = o.passed && covered(h.timelines[judge].spans(verdict.Healthy), cleanStart, tenantEnd) >= 0.9
 	return o
 }

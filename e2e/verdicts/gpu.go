@@ -58,7 +58,7 @@ func (l *gpuLog) replay(panel panel) error {
 		return fmt.Errorf("%s: %w", l.File, err)
 	}
 	var h history
-	h.replay(records, panel.pipeline(false))
+	h.replay(records, panel.pipeline(&world{}))
 	l.timeline = h.timelines[replayed]
 	return nil
 }

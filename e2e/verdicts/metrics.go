@@ -17,19 +17,53 @@ type scraper struct {
 	history  *history
 	replicas []*fleet.Replica
 
-	series   [][]engine.Series // in the order of Counters.Series
-	page     engine.Page
-	readings []engine.Reading
+	page page
+}
+
+// page turns a simulated engine's counters into readings, by the rules that read a real one's.
+type page struct {
+	series [][]engine.Series // in the order of Counters.Series, and then of LabelledSeries
+	values engine.Page
+}
+
+func newPage() (p page) {
+	for name := range (sim.Counters{}).Series() {
+		p.series = append(p.series, engine.Identify(name, engine.Labels{"model_name": sim.DefaultModel}))
+	}
+	for s := range (sim.Counters{}).LabelledSeries() {
+		p.series = append(p.series, engine.Identify(s.Name, engine.Labels{"model_name": sim.DefaultModel, s.Label: s.Value}))
+	}
+	return p
+}
+
+func (p *page) read(counters sim.Counters) []engine.Reading {
+	next := p.series
+	add := func(value float64) {
+		for i := range next[0] {
+			p.values.Add(&next[0][i], value)
+		}
+		next = next[1:]
+	}
+	for _, value := range counters.Series() {
+		add(value)
+	}
+	for _, value := range counters.LabelledSeries() {
+		add(value)
+	}
+	if counters.Adapters != "" {
+		lora := engine.Identify("vllm:lora_requests_info", engine.Labels{"running_lora_adapters": counters.Adapters})
+		p.values.Add(&lora[0], float64(sim.Epoch().Add(counters.AdaptersAt).UnixMilli())/1000)
+	}
+	readings := p.values.Take(nil)
+	readings[0].Set(engine.CacheSize, float64(counters.KVTokens))
+	return readings
 }
 
 func newScraper(judge int, every time.Duration, cfg verdict.Config, w *world, h *history) *scraper {
-	s := &scraper{judge: judge, every: every, history: h}
+	s := &scraper{judge: judge, every: every, history: h, page: newPage()}
 	replicas := fleet.New(fleet.Config{Detector: cfg})
 	for i := range w.engines {
 		s.replicas = append(s.replicas, replicas.Replica(strconv.Itoa(i), sim.Epoch()))
-	}
-	for name := range (sim.Counters{}).Series() {
-		s.series = append(s.series, engine.Identify(name, engine.Labels{"model_name": sim.DefaultModel}))
 	}
 	return s
 }
@@ -46,20 +80,7 @@ func (s *scraper) read(now time.Duration, counters []sim.Counters) {
 }
 
 func (s *scraper) scrape(at time.Time, replica int, counters sim.Counters) {
-	next := s.series
-	for _, value := range counters.Series() {
-		for i := range next[0] {
-			s.page.Add(&next[0][i], value)
-		}
-		next = next[1:]
-	}
-	if counters.Adapters != "" {
-		lora := engine.Identify("vllm:lora_requests_info", engine.Labels{"running_lora_adapters": counters.Adapters})
-		s.page.Add(&lora[0], float64(sim.Epoch().Add(counters.AdaptersAt).UnixMilli())/1000)
-	}
-	s.readings = s.page.Take(s.readings[:0])
-	s.readings[0].Set(engine.CacheSize, float64(counters.KVTokens))
-	s.replicas[replica].Observe(&engine.Scrape{At: at, Readings: s.readings})
+	s.replicas[replica].Observe(&engine.Scrape{At: at, Readings: s.page.read(counters)})
 	for _, change := range s.replicas[replica].Tick(at) {
 		change.Model = "replica " + strconv.Itoa(replica)
 		s.history.timelines[s.judge].add(change)

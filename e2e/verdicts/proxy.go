@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/e2e/tap"
+	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/stat"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
@@ -27,6 +29,8 @@ type proxy struct {
 	// recent holds the engine's gauges over the last minute.
 	recent   []sim.Gauges
 	mostHeld int
+	page     page
+	follower engine.Follower
 }
 
 type stream struct {
@@ -40,7 +44,7 @@ type stream struct {
 }
 
 func newProxy(w *world, h *history) *proxy {
-	return &proxy{world: w, history: h, random: rand.New(rand.NewPCG(w.seed, 1)), rivals: rivals{timelines: &h.timelines}}
+	return &proxy{world: w, history: h, page: newPage(), random: rand.New(rand.NewPCG(w.seed, 1)), rivals: rivals{timelines: &h.timelines}}
 }
 
 func (p *proxy) Begin(j *sim.Job) {
@@ -89,9 +93,11 @@ func (p *proxy) End(j *sim.Job) {
 	p.advance(j.Last)
 	s, end := j.Tag.(*stream), sim.Epoch().Add(j.Last)
 	p.queues[s.index] = span{j.At, j.At + j.Queue}
+	p.noteObjectives(j)
 	if s.flight == nil {
 		return
 	}
+	defer func() { p.log[s.index].Engine = p.pipeline.TakeEngine() }()
 	if s.reply != nil {
 		rec, evidence := s.reply.End()
 		s.flight.End(end, rec, evidence)
@@ -112,12 +118,19 @@ func (p *proxy) End(j *sim.Job) {
 	p.log[s.index] = &request.Record{
 		Start: rec.Start, Model: rec.Model, Stream: rec.Stream, Status: j.Refusal, Outcome: rec.Outcome, Duration: rec.Duration,
 		InputTokens: rec.InputTokens, CachedTokens: rec.CachedTokens, OutputTokens: rec.OutputTokens, TTFT: rec.TTFT, Decode: rec.Decode,
+		Labels: rec.Labels,
 	}
 	if rec.Decode != nil {
 		p.log[s.index].MaxGap = request.Seconds(s.maxGap)
 	}
 	if !s.slow {
 		s.flight.End(end, rec, verdict.PhaseEvidence{})
+		if p.world.estimates {
+			p.log[s.index] = rec
+		}
+		if sums := p.history.stalls[j.Tenant]; j.At >= p.world.onset {
+			p.history.stalls[j.Tenant] = [2]float64{sums[0] + j.CausedStall.Seconds(), sums[1] + request.Value(rec.CausedStall)}
+		}
 		return
 	}
 	s.record = rec
@@ -125,13 +138,25 @@ func (p *proxy) End(j *sim.Job) {
 	p.lagging = slices.Insert(p.lagging, i, s)
 }
 
+// noteObjectives holds a request to the default objectives, by the engine's own times.
+func (p *proxy) noteObjectives(j *sim.Job) {
+	objective, minute := verdict.DefaultConfig().Limits.Objective, int(j.Last/time.Minute)
+	for len(p.history.minutes) <= minute {
+		p.history.minutes = append(p.history.minutes, stat.EWMA{})
+	}
+	firstToken := j.Queue + j.Prefill
+	slow := j.Output > 1 && j.Last-j.At-firstToken > time.Duration(j.Output-1)*objective.TPOT
+	p.history.minutes[minute].Count(firstToken > objective.TTFT || slow, 1)
+}
+
 // readEngine notes the truth about a long queue beside what the pipeline says of it.
-func (p *proxy) readEngine(now time.Duration, g sim.Gauges) {
+func (p *proxy) readEngine(now time.Duration, counters sim.Counters) {
 	const longQueue, readings = 16, int(time.Minute / gaugeEvery)
 	p.advance(now)
 	if p.world.gauges && p.pipeline != nil {
-		p.pipeline.Engine(&request.EngineReading{At: sim.Epoch().Add(now), Running: float64(g.Running), Waiting: new(float64(g.Waiting))})
+		p.pipeline.Engine(p.follower.Next(sim.Epoch().Add(now), p.page.read(counters)))
 	}
+	g := counters.Gauges
 	p.followBacklog(now, g)
 	if g.Waiting < longQueue {
 		p.recent = p.recent[:0]

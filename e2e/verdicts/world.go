@@ -8,6 +8,7 @@ import (
 	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/requestlog"
 	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/stat"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
@@ -44,9 +45,11 @@ type world struct {
 	shape func(cluster *sim.Cluster, engine int) float64
 	// slowClients is the share of streams whose client reads at a third of the pace.
 	slowClients float64
-	// gauges gives the sidecar the first engine's count of requests.
-	gauges  bool
-	partial bool
+	// gauges gives the sidecar the first engine's metrics.
+	gauges bool
+	// estimates has it split each request too, which the time of a prefill needs.
+	estimates bool
+	partial   bool
 	// onset is when trouble starts.
 	onset time.Duration
 	seed  uint64
@@ -65,6 +68,10 @@ type history struct {
 	tenantGone time.Duration
 	// end is that of the run.
 	end time.Duration
+	// minutes holds the requests that ended in each, and how many of them truly missed an objective.
+	minutes []stat.EWMA
+	// stalls holds the stall that each tenant caused after the onset: truly, and as the live judge charged it.
+	stalls map[string][2]float64
 }
 
 // load counts requests.
@@ -90,18 +97,18 @@ type panel struct {
 
 func (p panel) has(judge int) bool { return slices.Contains(p.sitting, judge) }
 
-func (p panel) pipeline(partial bool) *verdict.Pipeline {
+func (p panel) pipeline(w *world) *verdict.Pipeline {
 	cfg := verdict.DefaultPipelineConfig()
-	cfg.Detector, cfg.VerdictsOnly = p.detector, true
-	cfg.Detector.PartialVisibility = partial
+	cfg.Detector, cfg.VerdictsOnly = p.detector, !w.estimates
+	cfg.Detector.PartialVisibility = w.partial
 	return verdict.NewPipeline(cfg)
 }
 
 func (w *world) run(panel panel) *history {
-	h := &history{}
+	h := &history{stalls: map[string][2]float64{}}
 	p := newProxy(w, h)
 	if panel.has(live) || panel.has(replayed) {
-		p.pipeline = panel.pipeline(w.partial)
+		p.pipeline = panel.pipeline(w)
 	}
 	var scrapers []*scraper
 	for judge, every := range map[int]time.Duration{watched: gaugeEvery, audited: 30 * time.Second} {
@@ -124,14 +131,14 @@ func (w *world) run(panel panel) *history {
 	cluster = sim.NewCluster(p, engines...)
 	cluster.Route = w.route
 	for at, counters := range cluster.Scrapes(w.workload, gaugeEvery) {
-		p.readEngine(at, counters[0].Gauges)
+		p.readEngine(at, counters[0])
 		for _, s := range scrapers {
 			s.read(at, counters)
 		}
 	}
 	p.finish()
 	if panel.has(replayed) {
-		h.replay(p.log, panel.pipeline(w.partial))
+		h.replay(p.log, panel.pipeline(w))
 	}
 	return h
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"net/http"
 	"strings"
@@ -25,6 +26,15 @@ type chatRequest struct {
 	StreamOptions       struct {
 		IncludeUsage bool `json:"include_usage"`
 	} `json:"stream_options"`
+	Messages []json.RawMessage `json:"messages"`
+}
+
+// prefix names what the prompt may share with others: its first message, if more follow.
+func (c *chatRequest) prefix() (name uint64, tokens int) {
+	if len(c.Messages) < 2 {
+		return 0, 0
+	}
+	return uint64(crc32.ChecksumIEEE(c.Messages[0])), len(c.Messages[0]) / bytesPerToken
 }
 
 func (s *Server) chat(w http.ResponseWriter, r *http.Request) {
@@ -47,9 +57,11 @@ func (s *Server) chat(w http.ResponseWriter, r *http.Request) {
 	var job *Job
 	var id int
 	events := make(chan uint16, output)
+	prefix, prefixTokens := asked.prefix()
 	s.change(func(now time.Duration) {
 		job = s.cluster.Submit(Request{
 			At: now, Model: asked.Model, Input: len(body) / bytesPerToken, Output: output, Unstreamed: !asked.Stream,
+			Prefix: prefix, PrefixTokens: prefixTokens,
 		})
 		job.Tag = reply{events}
 		s.requests++

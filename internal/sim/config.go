@@ -38,6 +38,8 @@ type Config struct {
 	// step, and Accept the chance of each once those before it are accepted.
 	Draft  int
 	Accept float64
+	// Accepting, if set, gives Accept for each step that starts at the given time.
+	Accepting func(at time.Duration) float64
 	// Noise is the standard deviation of a step's time, as a share of it.
 	Noise float64
 	// FlushEvery holds tokens back and sends them on a timer; 0 sends them at once.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"iter"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -17,7 +18,8 @@ type Counters struct {
 
 // Gauges describe one instant.
 type Gauges struct {
-	Running, Waiting int
+	// Deferred is the part of Waiting that waits out a Request.Deferral.
+	Running, Waiting, Deferred int
 	// KVUsage is the share of KVTokens in use. An engine with no limit gives a nominal size.
 	KVUsage  float64
 	KVTokens int
@@ -33,9 +35,14 @@ type Totals struct {
 	PromptTokens, CachedTokens, OutputTokens int
 	// InterToken has one observation for each step of a stream, however many tokens it gave.
 	InterToken, FirstToken Histogram
+	// FirstTokensWithin has the buckets of FirstToken, by firstTokenBounds.
+	FirstTokensWithin [len(firstTokenBounds)]int
 	// These count when a request ends.
 	Queue, Prefill, Decode, Duration Histogram
 }
+
+// firstTokenBounds are some of vLLM's, in seconds.
+var firstTokenBounds = [...]float64{0.25, 0.5, 1, 2.5, 5, 10}
 
 // Histogram is a histogram of times with no buckets.
 type Histogram struct {
@@ -50,6 +57,11 @@ func (t *Totals) count(j *Job, now time.Duration, steps, tokens int) {
 	if j.generated == 0 {
 		j.firstMade = now
 		t.FirstToken.add(now-j.At, 1)
+		for i, bound := range firstTokenBounds {
+			if (now - j.At).Seconds() <= bound {
+				t.FirstTokensWithin[i]++
+			}
+		}
 		t.PromptTokens += j.Input
 		t.CachedTokens += j.Cached
 	} else {
@@ -79,9 +91,13 @@ func (c *Cluster) Counters(engine int) Counters {
 	e := c.engines[engine]
 	const nominalKVTokens = 8 << 20
 	size := min(e.cfg.KVTokens, nominalKVTokens)
+	deferred := len(e.remote)
+	if e.cfg.Prefill == Remote {
+		deferred = 0
+	}
 	return Counters{
 		Gauges{
-			Running: c.Running(engine), Waiting: len(e.waiting) + len(e.remote),
+			Running: c.Running(engine), Waiting: len(e.waiting) + len(e.remote), Deferred: deferred,
 			KVUsage: min(1, float64(e.usedKV())/float64(size)), KVTokens: size, Adapters: e.adapters, AdaptersAt: e.adaptersAt,
 		},
 		e.totals,
@@ -139,13 +155,38 @@ func (c Counters) Series() iter.Seq2[string, float64] {
 	}
 }
 
-// WritePage writes the counters as vLLM's /metrics does, with only the last bucket of each histogram.
+const byReason = "vllm:num_requests_waiting_by_reason"
+
+// Labelled names a series that has a label of its own.
+type Labelled struct{ Name, Label, Value string }
+
+// LabelledSeries yields those, always in the same order: the reasons for waiting, and buckets of TTFT.
+func (c Counters) LabelledSeries() iter.Seq2[Labelled, float64] {
+	return func(yield func(Labelled, float64) bool) {
+		more := yield(Labelled{byReason, "reason", "capacity"}, float64(c.Waiting-c.Deferred)) &&
+			yield(Labelled{byReason, "reason", "deferred"}, float64(c.Deferred))
+		for i := 0; more && i < len(firstTokenBounds); i++ {
+			bound := strconv.FormatFloat(firstTokenBounds[i], 'f', -1, 64)
+			more = yield(Labelled{"vllm:time_to_first_token_seconds_bucket", "le", bound}, float64(c.FirstTokensWithin[i]))
+		}
+	}
+}
+
+// WritePage writes the counters as vLLM's /metrics does. Histograms other than TTFT have only their last bucket.
 func (c Counters) WritePage(w io.Writer, model string) {
 	labels := fmt.Sprintf(`engine="0",model_name=%q`, model)
+	writeLabelled := func(name string) {
+		for s, value := range c.LabelledSeries() {
+			if s.Name == name {
+				fmt.Fprintf(w, "%s{%s,%s=%q} %g\n", name, labels, s.Label, s.Value, value)
+			}
+		}
+	}
 	for name, value := range c.Series() {
 		if family, ok := strings.CutSuffix(name, "_sum"); ok {
 			fmt.Fprintf(w, "# TYPE %s histogram\n", family)
 		} else if family, ok := strings.CutSuffix(name, "_count"); ok {
+			writeLabelled(family + "_bucket")
 			fmt.Fprintf(w, "%s_bucket{%s,le=\"+Inf\"} %g\n", family, labels, value)
 		} else if strings.HasSuffix(name, "_total") {
 			fmt.Fprintf(w, "# TYPE %s counter\n", name)
@@ -154,5 +195,7 @@ func (c Counters) WritePage(w io.Writer, model string) {
 		}
 		fmt.Fprintf(w, "%s{%s} %g\n", name, labels, value)
 	}
+	fmt.Fprintf(w, "# TYPE %s gauge\n", byReason)
+	writeLabelled(byReason)
 	fmt.Fprintf(w, "# TYPE vllm:cache_config_info gauge\nvllm:cache_config_info{engine=\"0\",kv_cache_size_tokens=\"%d\"} 1\n", c.KVTokens)
 }

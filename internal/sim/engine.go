@@ -50,9 +50,12 @@ func newEngine(cfg Config, index int, observer Observer) *engine {
 
 func (e *engine) submit(j *Job) {
 	j.stepShare = 1 / max(1, e.cfg.ModelPace[j.Model])
-	if e.cfg.Prefill == Remote {
+	switch {
+	case e.cfg.Prefill == Remote:
 		e.prefillRemotely(j)
-	} else {
+	case j.Deferral > 0:
+		e.holdUntil(j, j.At+j.Deferral)
+	default:
 		e.waiting = append(e.waiting, j)
 	}
 	if e.steps == 0 {
@@ -66,7 +69,11 @@ func (e *engine) prefillRemotely(j *Job) {
 	var w work
 	w.addChunk(j.Cached, j.Input-j.Cached)
 	j.Prefill = span(e.cfg.Steps.seconds(w) * e.speed(j.At, 1))
-	j.ready = j.At + j.Prefill
+	e.holdUntil(j, j.At+j.Prefill)
+}
+
+func (e *engine) holdUntil(j *Job, ready time.Duration) {
+	j.ready = ready
 	i, _ := slices.BinarySearchFunc(e.remote, j.ready, func(other *Job, t time.Duration) int { return cmp.Compare(other.ready, t) })
 	e.remote = slices.Insert(e.remote, i, j)
 }
@@ -116,6 +123,9 @@ func (e *engine) plan(now, horizon time.Duration) {
 	if len(e.remote) > 0 {
 		nextReady = e.remote[0].ready
 	}
+	if e.cfg.Accepting != nil {
+		e.cfg.Accept = e.cfg.Accepting(now)
+	}
 	freeKV, preempted := e.preempt()
 	var w work
 	for _, j := range e.running {
@@ -135,6 +145,9 @@ func (e *engine) plan(now, horizon time.Duration) {
 
 	if e.cfg.ModelPace != nil {
 		e.noteAdapters(now)
+	}
+	if w.prompt > 0 {
+		e.chargeStalls(w, e.slowdown(now))
 	}
 	e.start = now
 	e.steps = 1
@@ -157,6 +170,22 @@ func (e *engine) plan(now, horizon time.Duration) {
 	e.end = now + max(1, span(step*float64(e.steps)*e.speed(now, e.steps)))
 	if e.end > e.cfg.Frozen[0] {
 		e.end = max(e.end, e.cfg.Frozen[1])
+	}
+}
+
+// chargeStalls gives each prompt of a step its part of the time that the streams lose.
+func (e *engine) chargeStalls(w work, slowdown float64) {
+	for _, j := range e.running {
+		if j.chunk == 0 {
+			continue
+		}
+		var own work
+		own.addChunk(j.computed, j.chunk)
+		seconds := e.cfg.Steps.seconds(own) - e.cfg.Steps.Base
+		if e.cfg.Prefill == Whole {
+			seconds += e.cfg.Steps.Base * own.prompt / w.prompt
+		}
+		j.CausedStall += span(seconds * slowdown * w.streams)
 	}
 }
 

@@ -16,6 +16,10 @@ type Request struct {
 	// Prefix names the first PrefixTokens of the prompt, which other requests share.
 	Prefix       uint64
 	PrefixTokens int
+	// Deferral is a wait before it may be scheduled, as for a KV transfer. Remote prefill ignores it.
+	Deferral time.Duration
+	// Tenant, if set, is the value of its label of that name.
+	Tenant string
 	// Unstreamed requests have no outputs, only an end.
 	Unstreamed bool
 	// Hidden requests load the engine and never reach the Observer.
@@ -69,13 +73,15 @@ type Job struct {
 	// First and Last are when those tokens were sent.
 	First, Last time.Duration
 	Preemptions int
+	// CausedStall is the time that its prompt has added to other streams' steps, summed over them.
+	CausedStall time.Duration
 	GapsMS      []float64
 
 	unfinished int // choices, in the Lead
 
 	firstMade, lastMade time.Duration // its tokens, before any timer
 
-	ready     time.Duration // when its remote prefill ends
+	ready     time.Duration // when its remote prefill, or its deferral, ends
 	scheduled time.Duration
 	admitted  bool
 	stepShare float64 // tokens in a step without speculation
@@ -113,6 +119,9 @@ func (j *Job) Record() *request.Record {
 		Stream: !j.Unstreamed, Status: 200, Choices: 1, Outcome: request.OK, RequestBytes: j.bytes(),
 		InputTokens: new(int64(j.Input)), CachedTokens: new(int64(j.Cached)), OutputTokens: new(int64(j.Output)),
 		TokenSource: request.TokensFromUsage, Duration: (j.Last - j.At).Seconds(),
+	}
+	if j.Tenant != "" {
+		rec.Labels = map[string]string{"tenant": j.Tenant}
 	}
 	if j.Refusal != 0 {
 		rec.Status, rec.Outcome = j.Refusal, request.Error
