@@ -239,6 +239,10 @@ func scoreCauses(out io.Writer, o options, t traces, panel panel) (rows int) {
 		fmt.Fprintf(out, "\n%s", &failed)
 		for _, r := range runs {
 			errors = append(errors, r.stallShareError())
+			if o.explain && r.stallShareError() >= 10 {
+				fmt.Fprintf(out, "  seed %d: the agents' true and charged stalls are %.0f, and the others' %.0f; %v\n",
+					r.rig.seed, r.stalls["agents"], r.stalls["chat"], r.rig)
+			}
 		}
 	}
 	fmt.Fprintf(out, "| **All but the control** | %d |", len(totals[sitting[0]]))

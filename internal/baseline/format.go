@@ -26,9 +26,10 @@ type storedModel struct {
 // storedWork is what requests usually cost. A file that has none learns it anew.
 type storedWork struct {
 	// Measures are by name. One that is left out is not known.
-	Measures    map[string]storedSum `json:"measures"`
-	Scatter     storedSum            `json:"computed_tokens_variance"`
-	CarriedRate float64              `json:"carried_requests_per_second"`
+	Measures         map[string]storedSum `json:"measures"`
+	PromptVariance   storedSum            `json:"prompt_tokens_variance"`
+	ComputedVariance storedSum            `json:"computed_tokens_variance"`
+	CarriedRate      float64              `json:"carried_requests_per_second"`
 }
 
 type storedSum struct {
@@ -51,7 +52,10 @@ func storeWork(w *verdict.UsualWork) *storedWork {
 	if *w == (verdict.UsualWork{}) {
 		return nil
 	}
-	s := &storedWork{Measures: map[string]storedSum{}, Scatter: storedSum(w.Scatter), CarriedRate: w.CarriedRate}
+	s := &storedWork{
+		Measures: map[string]storedSum{}, CarriedRate: w.CarriedRate,
+		PromptVariance: storedSum(w.PromptVariance), ComputedVariance: storedSum(w.ComputedVariance),
+	}
 	for measure, name := range measureNames() {
 		if sum := w.Work[measure]; sum != (stat.EWMA{}) {
 			s.Measures[name] = storedSum(sum)
@@ -64,7 +68,7 @@ func (s *storedWork) load() (w verdict.UsualWork) {
 	if s == nil {
 		return w
 	}
-	w.Scatter, w.CarriedRate = stat.EWMA(s.Scatter), s.CarriedRate
+	w.PromptVariance, w.ComputedVariance, w.CarriedRate = stat.EWMA(s.PromptVariance), stat.EWMA(s.ComputedVariance), s.CarriedRate
 	for measure, name := range measureNames() {
 		w.Work[measure] = stat.EWMA(s.Measures[name])
 	}

@@ -33,6 +33,9 @@ func (c *change) costs() request.EngineReading {
 		// A request that waits is looked up again and again, so the share counts only for the prompts that have begun.
 		e.PromptTokens, e.CachedTokens = up[PromptTokens], up[PromptTokens]*min(up[CacheHits]/up[CacheQueries], 1)
 	}
+	if e.PromptTokens > 0 {
+		e.Prompts = c.prompts()
+	}
 	switch {
 	case r.Engine.gapPerStep && r.Has(TTFTCount):
 		e.Steps, e.StepTokens = up[Gaps], max(up[OutputTokens]-up[TTFTCount], up[Gaps])
@@ -53,6 +56,14 @@ func (c *change) costs() request.EngineReading {
 	return e
 }
 
+// prompts counts those whose tokens were counted.
+func (c *change) prompts() float64 {
+	if c.now.Engine.promptAtEnd || !c.now.Has(TTFTCount) {
+		return c.increase[Ended]
+	}
+	return c.increase[TTFTCount]
+}
+
 // work gives all that an interval tells of the cost of its requests, and of how they fared.
 func (m *Meter) work(c *change, started, ended float64) load.Work {
 	r, up := c.now, &c.increase
@@ -61,14 +72,11 @@ func (m *Meter) work(c *change, started, ended float64) load.Work {
 	if c.partial || !r.Has(Ended) && !r.Has(TTFTCount) {
 		return w
 	}
-	prompts := started
-	if r.Engine.promptAtEnd {
-		prompts = ended
+	unreported := !r.Has(CachedTokens) && !r.Has(CacheQueries)
+	if unreported && r.Has(PromptTokens) {
+		w.AddSum(load.PromptTokens, up[PromptTokens], c.prompts())
 	}
-	if r.Has(PromptTokens) {
-		w.AddSum(load.PromptTokens, up[PromptTokens], prompts)
-		w[load.Unreported].Count(!r.Has(CachedTokens) && !r.Has(CacheQueries), prompts)
-	}
+	w[load.Unreported].Count(unreported, started)
 	// Tokens are counted long before their request ends, so no interval's may be left out.
 	w[load.OutputTokens].Sum, w[load.OutputTokens].Weight = up[OutputTokens], ended
 	missed := 0.0

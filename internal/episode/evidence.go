@@ -18,7 +18,7 @@ func Evidence(f *verdict.Finding, source Source, zone *time.Location) string {
 		return calm(f, source) + stillMissing(f, source)
 	}
 	since := ", since " + ui.Clock(Began(f).In(zone))
-	if !isDear(f.Cause) || f.Work == nil {
+	if !isDear(f.Cause) || f.Work == nil || f.Backlog {
 		return symptom(f, source) + since + attribution(f, source) + drivenBy(f.DrivenBy, present()) + hardware(f.Hardware)
 	}
 	d := dearer{f.Work, present(), source}

@@ -63,7 +63,7 @@ func (r *readings) add(now time.Time, seconds float64, step time.Duration, f *ve
 		ratio: f.Ratio, expected: expected, streams: f.Streams, queued: f.Queued, wait: f.Wait, bypassing: f.Bypassing,
 		overload: f.Overload, paceChange: f.PaceChange, baseline: f.Baseline, drivers: f.DrivenBy,
 	})
-	if isDear(f.Cause) {
+	if isDear(f.Cause) && (!f.Backlog || len(r.recent) == 1) {
 		r.recent[len(r.recent)-1].work = f.Work
 	}
 }
@@ -150,9 +150,12 @@ func (s *sums) add(r *reading) {
 	if i := slices.IndexFunc(s.causes, func(c reading) bool { return c.cause == r.cause }); i < 0 {
 		s.causes = append(s.causes, *r)
 	} else {
-		before := s.causes[i].seconds
+		before := s.causes[i]
 		s.causes[i] = *r
-		s.causes[i].seconds += before
+		s.causes[i].seconds += before.seconds
+		if r.work == nil && before.work != nil {
+			s.causes[i].work, s.causes[i].drivers = before.work, before.drivers
+		}
 	}
 	s.streams.Add(r.streams, r.seconds)
 	s.queued.Add(r.queued, r.seconds)

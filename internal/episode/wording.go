@@ -221,7 +221,7 @@ func Advice(f *verdict.Finding, source Source) string {
 		return ""
 	case state == verdict.Failing:
 		return failingAdvice(cause, source)
-	case isDear(cause):
+	case isDear(cause) && !f.Backlog:
 		return remedy(cause, f.Engine, source)
 	case f.Backlog:
 		return "Wait for the queue to drain. More replicas would only shorten that."

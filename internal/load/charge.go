@@ -38,7 +38,7 @@ func (t *Tracker) charge(r *Request, rec *request.Record) {
 	if !m.judged || r.probe || r.start < t.asideUntil {
 		return
 	}
-	m.noteWork(r, rec)
+	m.noteWork(r, rec, t.now()-m.enginePromptsAt > t.window)
 	// An estimate goes by a prompt's size, and so takes a miss of the cache that nobody reports for a wait.
 	if !m.namesCached && rec.PhaseSource != request.PhasesFromServer {
 		prefill, timed = prefillAlone(r, rec)
@@ -68,23 +68,30 @@ func prefillAlone(r *Request, rec *request.Record) (seconds float64, known bool)
 	return seconds, known && r.alone && !r.disturbed
 }
 
-// engineTime is for how long a prompt kept the engine from decoding. Its prefill also holds a step that would
-// have run anyway, and the prompts that shared its steps, so it is held to what recent prompts took for each token.
+// engineTime is for how long a prompt kept the engine from decoding. Its prefill also holds a step that would have
+// run anyway, and the prompts that shared its steps, so it is held to what recent prompts took for each computed token.
+// Tokens are those that are not known to have been cached.
 func (m *model) engineTime(tokens, prefill float64, timed bool, replies float64) (seconds float64, known bool) {
-	const margin = 1.5
+	// Where nothing tells of the cache, it is taken to hold most of a prompt, which makes the bound a loose one.
+	const margin, mostHits = 1.25, 0.9
+	computed := tokens
+	if !m.namesCached {
+		computed *= 1 - min(m.engineHits.Or(mostHits), 0.99)
+	}
 	if !timed {
-		return m.tokenTime.Or(0) * tokens, m.tokenTime.Weight > 0
+		return m.tokenTime.Or(0) * computed, m.tokenTime.Weight > 0
 	}
 	seconds = max(prefill-m.usual.Pace, 0)
 	if tokens < 1 {
 		return seconds, true
 	}
 	m.tokenTime.Fade(1 - 1/replies)
-	m.tokenTime.Merge(stat.EWMA{Sum: seconds, Weight: tokens})
+	m.tokenTime.Merge(stat.EWMA{Sum: seconds, Weight: computed})
 	return min(seconds, margin*m.tokenTime.Or(0)*tokens), true
 }
 
-func (m *model) noteWork(r *Request, rec *request.Record) {
+// noteWork leaves a prompt's size to the engine's metrics, unless it is wanted.
+func (m *model) noteWork(r *Request, rec *request.Record, wantsPrompt bool) {
 	w := &m.census.Work
 	// The time of a held tool call, or of hidden reasoning, is its own length and no slowness.
 	firstToken, timed := rec.FirstToken()
@@ -112,10 +119,13 @@ func (m *model) noteWork(r *Request, rec *request.Record) {
 	if prompt <= 0 {
 		return
 	}
-	w[PromptTokens].Add(prompt, 1)
 	// vLLM leaves the count out where it is 0.
 	m.namesCached = m.namesCached || rec.CachedTokens != nil
 	w[Unreported].Count(!m.namesCached, 1)
+	if !wantsPrompt {
+		return
+	}
+	w[PromptTokens].Add(prompt, 1)
 	if m.namesCached && rec.InputTokens != nil {
 		w.AddSum(CacheHits, prompt-uncachedTokens(rec, prompt), prompt)
 	}
@@ -125,11 +135,14 @@ func (m *model) noteWork(r *Request, rec *request.Record) {
 const shownReplies = 64
 
 // noteEngine gives each busy model the measures that its own replies do not show, or not as well.
+// A reply tells of its prompt only at its end, which in an overload is minutes after the engine has counted it.
 func (t *Tracker) noteEngine(reading *request.EngineReading) {
 	for _, m := range t.busy {
 		w := WorkOf(reading)
-		if m.namesCached {
-			w[CacheHits] = stat.EWMA{}
+		if w.Has(PromptTokens) {
+			m.enginePromptsAt = t.now()
+			m.engineHits.Fade(t.tuning.RecentReplies / (t.tuning.RecentReplies + w[PromptTokens].Weight))
+			m.engineHits.Merge(w[CacheHits])
 		}
 		if m.firstTokenShown.Or(1) > t.tuning.TimedShare {
 			w[TTFT] = stat.EWMA{}

@@ -80,11 +80,13 @@ type model struct {
 	timedAt float64
 	// tokenTime is the engine's time for a token of recent prompts. firstTokenShown is the share of replies that show theirs.
 	tokenTime, firstTokenShown stat.EWMA
+	// engineHits is the share of recent prompts' tokens that were cached, by the engine's metrics.
+	engineHits stat.EWMA
 	// namesCached means that a reply has had a count of cached tokens, even of none.
 	namesCached bool
-	// enginePrefillAt is when the engine's metrics last timed a prefill.
-	enginePrefillAt float64
-	census      ModelCensus
+	// These are when the engine's metrics last timed a prefill, and counted a prompt.
+	enginePrefillAt, enginePromptsAt float64
+	census                           ModelCensus
 }
 
 // NewTracker returns a tracker that has seen nothing. Its spans of time scale with window.
@@ -98,7 +100,7 @@ func NewTracker(window time.Duration, tuning Tuning) *Tracker {
 
 func newModel(name string) model {
 	never := math.Inf(-1)
-	return model{name: name, timedAt: never, enginePrefillAt: never, queue: queue{promptStart: never, lastStart: never}}
+	return model{name: name, timedAt: never, enginePrefillAt: never, enginePromptsAt: never, queue: queue{promptStart: never, lastStart: never}}
 }
 
 // Admit gives a model values of its own.

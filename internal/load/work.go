@@ -84,6 +84,7 @@ func (w *Work) PerRequest(m Measure) float64 {
 func WorkOf(e *request.EngineReading) (w Work) {
 	w.AddSum(TTFT, e.TTFT, e.FirstTokens)
 	w.AddSum(PrefillTime, e.Prefill, e.Prefills)
+	w.AddSum(PromptTokens, e.PromptTokens, e.Prompts)
 	w.AddSum(CacheHits, min(e.CachedTokens, e.PromptTokens), e.PromptTokens)
 	w.AddSum(TokensPerStep, e.StepTokens, e.Steps)
 	if e.Preemptions != nil {

@@ -23,8 +23,9 @@ type EngineReading struct {
 	Deferred *float64 `json:"deferred_requests,omitempty"`
 	CacheUse *float64 `json:"kv_cache_usage_ratio,omitempty"`
 
-	// The rest are increases. CachedTokens are those of PromptTokens that the prefix cache held.
+	// The rest are increases. Prompts had PromptTokens, of which the prefix cache held CachedTokens.
 	Preemptions  *float64 `json:"preemptions,omitempty"`
+	Prompts      float64  `json:"prompts,omitempty"`
 	PromptTokens float64  `json:"prompt_tokens,omitempty"`
 	CachedTokens float64  `json:"cached_tokens,omitempty"`
 	// Steps counts each stream's decode steps, which gave StepTokens.
@@ -52,6 +53,7 @@ func (r *EngineReading) Join(later *EngineReading) *EngineReading {
 	if r.Preemptions != nil {
 		both.Preemptions = new(*r.Preemptions + Value(later.Preemptions))
 	}
+	both.Prompts += r.Prompts
 	both.PromptTokens += r.PromptTokens
 	both.CachedTokens += r.CachedTokens
 	both.Steps += r.Steps

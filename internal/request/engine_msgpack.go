@@ -9,8 +9,8 @@ import (
 // MarshalMsg implements msgp.Marshaler
 func (z *EngineReading) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 15
-	o = append(o, 0x9f)
+	// array header, size 16
+	o = append(o, 0xdc, 0x0, 0x10)
 	o = msgp.AppendString(o, z.Name)
 	o = msgp.AppendFloat64(o, z.Seconds)
 	o = msgp.AppendFloat64(o, z.Running)
@@ -34,6 +34,7 @@ func (z *EngineReading) MarshalMsg(b []byte) (o []byte, err error) {
 	} else {
 		o = msgp.AppendFloat64(o, *z.Preemptions)
 	}
+	o = msgp.AppendFloat64(o, z.Prompts)
 	o = msgp.AppendFloat64(o, z.PromptTokens)
 	o = msgp.AppendFloat64(o, z.CachedTokens)
 	o = msgp.AppendFloat64(o, z.Steps)
@@ -53,8 +54,8 @@ func (z *EngineReading) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 15 {
-		err = msgp.ArrayError{Wanted: 15, Got: zb0001}
+	if zb0001 != 16 {
+		err = msgp.ArrayError{Wanted: 16, Got: zb0001}
 		return
 	}
 	z.Name, bts, err = msgp.ReadStringBytes(bts)
@@ -136,6 +137,11 @@ func (z *EngineReading) UnmarshalMsg(bts []byte) (o []byte, err error) {
 			return
 		}
 	}
+	z.Prompts, bts, err = msgp.ReadFloat64Bytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err, "Prompts")
+		return
+	}
 	z.PromptTokens, bts, err = msgp.ReadFloat64Bytes(bts)
 	if err != nil {
 		err = msgp.WrapError(err, "PromptTokens")
@@ -182,7 +188,7 @@ func (z *EngineReading) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *EngineReading) Msgsize() (s int) {
-	s = 1 + msgp.StringPrefixSize + len(z.Name) + msgp.Float64Size + msgp.Float64Size
+	s = 3 + msgp.StringPrefixSize + len(z.Name) + msgp.Float64Size + msgp.Float64Size
 	if z.Waiting == nil {
 		s += msgp.NilSize
 	} else {
@@ -203,6 +209,6 @@ func (z *EngineReading) Msgsize() (s int) {
 	} else {
 		s += msgp.Float64Size
 	}
-	s += msgp.Float64Size + msgp.Float64Size + msgp.Float64Size + msgp.Float64Size + msgp.Float64Size + msgp.Float64Size + msgp.Float64Size + msgp.Float64Size
+	s += msgp.Float64Size + msgp.Float64Size + msgp.Float64Size + msgp.Float64Size + msgp.Float64Size + msgp.Float64Size + msgp.Float64Size + msgp.Float64Size + msgp.Float64Size
 	return
 }

@@ -228,6 +228,8 @@ func (d *decoder) engineField(e *request.EngineReading, name string) {
 		e.CacheUse = new(figure())
 	case "preemptions":
 		e.Preemptions = new(figure())
+	case "prompts":
+		e.Prompts = figure()
 	case "prompt_tokens":
 		e.PromptTokens = figure()
 	case "cached_tokens":

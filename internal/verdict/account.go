@@ -50,7 +50,7 @@ func (f *fit) stallsOf(w *load.Work) float64 {
 
 // unfittedStalls is the share of the time that dearer prompts have been measured to take, beyond what the fit expects of them.
 func (m *model) unfittedStalls() float64 {
-	// A stream that has its first token has waited out its own prefill, which the mean prompt's time does not show.
+	// The margin is for the error of a window's means, which matters the more the nearer the share comes to 1.
 	const margin, most = 1.2, 0.95
 	c, f := &m.expense.recent, m.curve.fit
 	if f == nil || c.now == nil || !c.knows(load.Pace) || !c.hasDearerPrompts() {
@@ -70,8 +70,8 @@ func (m *model) excuse() float64 {
 	if loss := c.draftLoss(); loss >= halfWay(m.limits.UnexplainedRatio) {
 		excuse = loss
 	}
-	if c.hidesPrompts() {
-		excuse /= 1 - m.unfittedStalls()
+	if stalls := m.unfittedStalls(); stalls > 0 {
+		excuse /= 1 - stalls*c.unseenPrompts()
 	}
 	return excuse
 }

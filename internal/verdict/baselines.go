@@ -54,11 +54,10 @@ func within(low float64, values ...float64) bool {
 // Validate says what, if anything, makes the baseline unusable.
 func (b *ModelBaseline) Validate() error {
 	const tiny = 1e-15
+	means := append([]stat.EWMA{b.Lateness, b.SlowShare, b.Work.PromptVariance, b.Work.ComputedVariance}, b.Work.Work[:]...)
 	if !within(0, b.Windows, b.Usual.Seconds, b.Usual.Tokens, b.Room.Streams,
 		b.Room.ModelStreams, b.Room.Context, b.Carried, b.Ceiling.Streams) ||
-		!within(0, b.Lateness.Sum, b.Lateness.Weight, b.SlowShare.Sum, b.SlowShare.Weight) ||
-		!within(0, b.Work.Scatter.Sum, b.Work.Scatter.Weight, b.Work.CarriedRate) ||
-		slices.ContainsFunc(b.Work.Work[:], func(m stat.EWMA) bool { return !within(0, m.Sum, m.Weight) }) ||
+		!within(0, b.Work.CarriedRate) || slices.ContainsFunc(means, func(m stat.EWMA) bool { return !within(0, m.Sum, m.Weight) }) ||
 		slices.ContainsFunc(b.Hours[:], func(h Hour) bool { return !within(0, h.Seconds, h.Tokens) }) ||
 		slices.ContainsFunc(b.FirstTokens, func(f FirstToken) bool { return !within(tiny, f.Tokens, f.Seconds, float64(f.Samples)) }) {
 		return errors.New("a figure is out of range")

@@ -15,20 +15,22 @@ const (
 	// Requests are dearer from this many times their usual cost.
 	dearerRatio = 1.5
 	// Added prefill explains a harm from someEngineTime, and comes before any other cause from muchEngineTime.
-	someEngineTime, muchEngineTime = 0.1, 0.4
+	someEngineTime, muchEngineTime, nearlyAllEngineTime = 0.1, 0.4, 0.7
 )
 
 // comparison holds a stretch of work against the usual.
 type comparison struct {
 	usual *UsualWork
 	now   *load.Work
+	// dear is as in expense.
+	dear *load.Work
 	// threshold is the ratio from which a pace is slow, and streams the recent mean on the upstream.
 	threshold, streams float64
 }
 
 func (m *model) compare(now *load.Work) comparison {
 	w := &m.meter.window
-	return comparison{usual: &m.expense.usual, now: now, threshold: m.limits.UnexplainedRatio, streams: w.mean(w.streams)}
+	return comparison{usual: &m.expense.usual, now: now, dear: &m.expense.dear, threshold: m.limits.UnexplainedRatio, streams: w.mean(w.streams)}
 }
 
 func (c *comparison) knows(m load.Measure) bool { return c.now.Has(m) && c.usual.Has(m) }
@@ -104,34 +106,46 @@ func (c *comparison) diagnose(busier bool) Cause {
 	return NoCause
 }
 
+// computesMore says that more of a prompt's tokens are computed than usual. Where no cache hits are reported, it goes by all of them.
+func (c *comparison) computesMore() bool {
+	const clearlyLonger = 1.3
+	if !c.knows(load.CacheHits) {
+		return c.rise(load.PromptTokens) >= clearlyLonger
+	}
+	return c.knows(load.PromptTokens) && c.now.Computed() > dearerRatio*c.usual.Computed()
+}
+
+func (c *comparison) surelyComputesMore() bool {
+	if !c.knows(load.CacheHits) {
+		return c.computesMore() && beyondChance(c.added(load.PromptTokens), c.usual.PromptVariance, c.now)
+	}
+	return c.computesMore() && beyondChance(c.now.Computed()-c.usual.Computed(), c.usual.ComputedVariance, c.now)
+}
+
 // promptCause says why prompts take more computing than usual, if they do. Of two reasons it gives the larger.
 func (c *comparison) promptCause() Cause {
-	// With no count of cached tokens, prompts are as long as before up to sameLength, and longer from clearlyLonger.
-	const sameLength, clearlyLonger = 1.15, 1.3
-	if !c.knows(load.PromptTokens) {
-		return NoCause
-	}
-	longer := c.added(load.PromptTokens)
-	if !c.knows(load.CacheHits) {
-		switch length := c.rise(load.PromptTokens); {
-		case length >= clearlyLonger && c.beyondChance(longer):
-			return LongPrompts
-		case length < sameLength && c.prefillShowsMisses():
-			return CacheMisses
-		}
-		return NoCause
-	}
-	computed := c.now.Computed() - c.usual.Computed()
+	const sameLength = 1.15
 	switch {
-	case c.now.Computed() < dearerRatio*c.usual.Computed() || !c.beyondChance(computed):
+	case c.rise(load.PromptTokens) < sameLength && c.prefillShowsMisses():
+		return CacheMisses
+	case !c.surelyComputesMore():
 		return NoCause
-	case longer >= computed/2:
+	case !c.knows(load.CacheHits):
+		return LongPrompts
+	}
+	// By chance, a window's prompts are longer or shorter by far more than their computed tokens are.
+	longer := c.dear.Mean(load.PromptTokens) - c.usual.Mean(load.PromptTokens)
+	missed := c.dear.Computed() - c.usual.Computed() - longer
+	switch {
+	case !beyondChance(max(longer, missed), c.usual.PromptVariance, c.dear):
+		return NoCause
+	case longer >= missed:
 		return LongPrompts
 	}
 	return CacheMisses
 }
 
-func (c *comparison) hasDearerPrompts() bool { return c.promptCause() != NoCause || c.mayMissUnseen() }
+func (c *comparison) hasDearerPrompts() bool { return c.surelyComputesMore() || c.mayMissUnseen() }
 
 // lostCache says whether misses have made prompts dearer, whatever else has.
 func (c *comparison) lostCache() bool {
@@ -142,10 +156,10 @@ func (c *comparison) lostCache() bool {
 	return lost >= (dearerRatio-1)*c.usual.Computed() && lost > 0
 }
 
-// beyondChance says whether some more tokens in the mean prompt are more than the usual ones vary by.
-func (c *comparison) beyondChance(tokens float64) bool {
+// beyondChance says whether some more tokens in the mean prompt of some work are more than a variance explains.
+func beyondChance(tokens float64, variance stat.EWMA, w *load.Work) bool {
 	const deviations = 3
-	return tokens > deviations*math.Sqrt(c.usual.Scatter.Or(0)/c.now[load.PromptTokens].Weight)
+	return tokens > deviations*math.Sqrt(variance.Or(0)/w[load.PromptTokens].Weight)
 }
 
 // mayMissUnseen says that cache hits are not reported, and that prefill has risen as if they had fallen.
@@ -166,21 +180,42 @@ func (c *comparison) prefillShowsMisses() bool {
 }
 
 // prefillRise is that of the time for a token.
-func (c *comparison) prefillRise() float64 { return c.rise(load.PrefillTime) / c.rise(load.PromptTokens) }
+func (c *comparison) prefillRise() float64 {
+	return c.rise(load.PrefillTime) / c.rise(load.PromptTokens)
+}
 
 // hidesPrompts says that samples take whole prompts for computed, and so cannot know what they cost.
 func (c *comparison) hidesPrompts() bool { return c.now.Mean(load.Unreported) > 0.5 }
 
-// addedPrefill is the seconds that a prompt takes beyond the usual. Where none is timed, its tokens give a bound.
-func (c *comparison) addedPrefill() float64 {
-	if c.knows(load.PrefillTime) {
-		return max(c.added(load.PrefillTime), 0)
+// unseenPrompts is the share of the added tokens of prompts that samples have not met. A reply names its cached tokens only at its end.
+func (c *comparison) unseenPrompts() float64 {
+	perSecond := func(w *load.Work) float64 { return w.Mean(load.MetPromptTokens) / w.Mean(load.Pace) }
+	added := (c.now.Computed() - c.usual.Computed()) * c.promptRate()
+	if c.hidesPrompts() || added <= 0 {
+		return 1
 	}
-	return max(c.now.Computed()/max(c.usual.Computed(), 1)-1, 0) * c.usual.Mean(load.TTFT)
+	return stat.Clamp(1-(perSecond(c.now)-perSecond(&c.usual.Work))/added, 0, 1)
+}
+
+// addedPrefill is the seconds that a prompt takes beyond the usual.
+func (c *comparison) addedPrefill() float64 {
+	more := max(c.now.Computed()/max(c.usual.Computed(), 1)-1, 0)
+	if !c.usual.Has(load.PrefillTime) {
+		return more * c.usual.Mean(load.TTFT) // a bound
+	}
+	// A prefill is timed only when its request ends, so its tokens tell of it sooner. Each shares a step with the streams.
+	byTokens := more * max(c.usual.Mean(load.PrefillTime)-c.usual.Mean(load.Pace)*max(c.usual.Mean(load.TokensPerStep), 1), 0)
+	return max(c.added(load.PrefillTime), byTokens)
 }
 
 // addedEngineTime is the share of the engine's time that this takes.
-func (c *comparison) addedEngineTime() float64 { return c.addedPrefill() * c.now.Mean(load.Arrivals) }
+func (c *comparison) addedEngineTime() float64 { return c.addedPrefill() * c.promptRate() }
+
+// promptRate is that of arrivals or, while a backlog is worked off, of the prompts that are served.
+func (c *comparison) promptRate() float64 {
+	arrivals := c.now[load.Arrivals]
+	return stat.EWMA{Sum: max(arrivals.Sum, c.now[load.PromptTokens].Weight), Weight: arrivals.Weight}.Or(0)
+}
 
 // prefillIsTheWait says that first tokens take clearly longer, and that their own prefill is most of why.
 func (c *comparison) prefillIsTheWait() bool {

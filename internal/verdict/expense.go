@@ -18,8 +18,8 @@ const (
 // UsualWork is what requests have cost, and how they have fared, in healthy time.
 type UsualWork struct {
 	load.Work
-	// Scatter is the variance of a request's computed tokens, from that of whole windows.
-	Scatter stat.EWMA
+	// These are the variances of a prompt's tokens and of those that are computed, from the variances of whole windows.
+	PromptVariance, ComputedVariance stat.EWMA
 	// CarriedRate is the arrivals a second of the busiest windows that met the objectives.
 	CarriedRate float64
 }
@@ -44,6 +44,8 @@ type expense struct {
 	// recent is the last window, or as much more as it takes to hold enough requests. shown is what a finding gives.
 	recent comparison
 	shown  *WorkChange
+	// dear is the last few windows in which prompts have been dearer. It takes more requests to tell why they are than that they are.
+	dear load.Work
 
 	usual   UsualWork
 	pending load.Work // less than a window, to be learned
@@ -52,6 +54,8 @@ type expense struct {
 	// These are the last times at which there were more requests than have been carried, more
 	// than there usually are, at which users were hurt, and at which that may have ended.
 	numerousAt, risenAt, hurtAt, hurtTo float64
+	// troubledAt is the last at which another test held the verdict.
+	troubledAt float64
 	// These are the last times at which the cause explained a slowdown, and waits, that the samples could not.
 	explainedPaceAt, explainedWaitsAt float64
 }
@@ -60,7 +64,7 @@ func newExpense(usual *UsualWork, windows float64) expense {
 	never := math.Inf(-1)
 	return expense{
 		usual: *usual, carried: peakOf(usual.CarriedRate, windows, carriedWindows),
-		numerousAt: never, risenAt: never, explainedPaceAt: never, explainedWaitsAt: never,
+		numerousAt: never, troubledAt: never, risenAt: never, explainedPaceAt: never, explainedWaitsAt: never,
 	}
 }
 
@@ -107,11 +111,13 @@ func (e *expense) split(now float64, by *rules) (parts [workParts]workSlice, old
 func (m *model) judgeExpense(now float64, arrivals stat.EWMA) {
 	e := &m.expense
 	e.open[load.Arrivals] = arrivals
+	step := e.open
 	e.close(now-arrivals.Weight, m.window)
 	parts, older := e.split(now, m.rules)
 	recent := parts[0].Work
 	recent.Merge(&parts[1].Work)
 	e.recent = m.compare(&recent)
+	e.followDear(&step, m.window)
 	suspect := false
 	switch {
 	case m.idle(now):
@@ -123,7 +129,7 @@ func (m *model) judgeExpense(now float64, arrivals stat.EWMA) {
 		m.explainSlowness(now)
 		suspect = m.judgeHarm(now, &parts)
 	}
-	if !e.on || e.hurtAt == now {
+	if !e.on && !m.isOverloaded() || e.rival == e.cause && (!e.on || e.hurtAt == now) {
 		e.shown = &WorkChange{Usual: e.usual.Work, Recent: recent}
 	}
 	if suspect || e.on || m.held != nil || m.slowdown.doubt || m.slowdown.on {
@@ -132,6 +138,19 @@ func (m *model) judgeExpense(now float64, arrivals stat.EWMA) {
 		}
 	}
 	m.learnWork(older)
+}
+
+func (e *expense) followDear(step *load.Work, window float64) {
+	const memoryWindows = 3
+	switch {
+	case !e.recent.computesMore():
+		e.dear = load.Work{}
+	case !e.dear.Has(load.PromptTokens):
+		e.dear = *e.recent.now
+	default:
+		e.dear.Fade(math.Exp(-step[load.Arrivals].Weight / (memoryWindows * window)))
+		e.dear.Merge(step)
+	}
 }
 
 func (e *expense) hasUsual(by *rules) bool {
@@ -155,8 +174,11 @@ func (m *model) followArrivals(now float64) {
 		return rate > m.SurgeRatio*level+deviations*math.Sqrt(level/c.now[load.Arrivals].Weight)
 	}
 	other := m.state == Contended || m.state == Failing
+	if m.held != nil && m.held != &e.latch {
+		e.troubledAt = now
+	}
 	lasts := func(at float64) bool { return now-at < m.window && (m.queueStands || m.ownPace.on) }
-	if other || beyond(max(usual, e.carried.level())) || lasts(e.numerousAt) {
+	if beyond(max(usual, e.carried.level())) || lasts(e.numerousAt) {
 		e.numerousAt = now
 	}
 	if other || beyond(usual) || lasts(e.risenAt) || m.slowdown.doubt || m.queue.doubt {
@@ -174,10 +196,25 @@ func (m *model) followCause(now float64) {
 	if found != e.rival {
 		e.rival, e.rivalFrom = found, now
 	}
-	troubled := e.on || m.isOverloaded()
-	if !troubled || found != NoCause && (e.cause == NoCause || now-e.rivalFrom >= m.window) {
+	switch stood := now - e.rivalFrom; {
+	case !e.on && !m.isOverloaded(), e.cause == NoCause:
 		e.cause = found
+	case found != NoCause && stood >= m.window:
+		e.cause = found
+	case !m.isOverloaded() && stood >= workParts*m.window:
+		e.cause = NoCause // the harm has outlasted it
 	}
+}
+
+// causeHasPassed says that a named cause is no longer found, so that what is left of an overload is its backlog.
+func (m *model) causeHasPassed(now float64) bool {
+	e := &m.expense
+	return e.cause != NoCause && e.rival == NoCause && now-e.rivalFrom >= m.window && m.lately(e.troubledAt, now)
+}
+
+// overloadLingers says that an overload by dearer requests has let up only a moment ago. It comes and goes with their mix.
+func (m *model) overloadLingers(now float64) bool {
+	return m.expense.on && m.isOverloaded() && m.cause.IsDearer() && now-m.expense.troubledAt < workParts*m.window
 }
 
 // overloadCause names what has made requests dearer, where their count does not explain an overload.
@@ -190,21 +227,33 @@ func (m *model) overloadCause(now float64, symptom Cause) Cause {
 
 // explainSlowness notes whether the cause explains what the tests of slowness have found.
 func (m *model) explainSlowness(now float64) {
-	e, c, t := &m.expense, &m.expense.recent, &m.slowdown.recent
-	if t.weight > 0 && !m.pinned() {
-		threshold, excuse := m.limits.UnexplainedRatio, m.excuse()
-		within := t.mean(t.ratio) < threshold*excuse || t.mean(t.cautious) < halfWay(threshold)*excuse
-		// The test stays on for a while after the cause has gone.
-		if within && (excuse >= halfWay(threshold) || m.slowdown.on && m.paceExplained(now)) {
-			e.explainedPaceAt = now
-		}
-	}
-	if c.hidesPrompts() && c.hasDearerPrompts() && c.prefillIsTheWait() {
+	e, c := &m.expense, &m.expense.recent
+	if c.isDeferred() || c.hidesPrompts() && c.hasDearerPrompts() && c.prefillIsTheWait() {
 		e.explainedWaitsAt = now
 	}
+	t := &m.slowdown.recent
+	if t.weight == 0 || m.pinned() {
+		return
+	}
+	threshold, excuse := m.limits.UnexplainedRatio, m.excuse()
+	within := t.mean(t.ratio) < threshold*excuse || t.mean(t.cautious) < halfWay(threshold)*excuse
+	switch {
+	case within && excuse >= halfWay(threshold):
+	case within && m.slowdown.on && now-e.explainedPaceAt < (m.ClearWindows+1)*m.window: // the test stays on for a while after the cause has gone
+	case m.state != Contended && c.hasDearerPrompts() && c.addedEngineTime() >= nearlyAllEngineTime: // too few steps are left to time
+	default:
+		return
+	}
+	e.explainedPaceAt = now
 }
 
-func (m *model) paceExplained(now float64) bool { return now-m.expense.explainedPaceAt < m.window }
+// paceExplained also holds back a new slowdown for a moment, where prompts seem dearer and are not yet sure to be.
+func (m *model) paceExplained(now float64) bool {
+	c := &m.expense.recent
+	unsure := c.now != nil && !m.pinned() && m.state != Contended && m.slowdown.on && !m.slowdown.lasted(now, m.window/4) &&
+		c.computesMore() && c.addedEngineTime() >= someEngineTime
+	return unsure || m.lately(m.expense.explainedPaceAt, now)
+}
 
 func (m *model) waitsExplained(now float64) bool {
 	return now-m.expense.explainedWaitsAt < (m.ForeignWindows+1)*m.window
@@ -214,7 +263,7 @@ func (m *model) waitsExplained(now float64) bool {
 func (m *model) judgeHarm(now float64, parts *[workParts]workSlice) (suspect bool) {
 	e := &m.expense
 	if e.on {
-		if e.recent.hurts(e.cause, halfHarm) {
+		if e.recent.hurts(e.cause, halfHarm) && !m.causeHasPassed(now) {
 			e.hurtAt, e.hurtTo = now, parts[1].from
 		} else if now-e.hurtAt >= m.window/2 {
 			e.release(max(e.hurtTo, e.began))
@@ -246,12 +295,14 @@ func (m *model) judgeHarm(now float64, parts *[workParts]workSlice) (suspect boo
 func (m *model) isHarm(now float64, c *comparison) bool {
 	e := &m.expense
 	switch {
+	case m.causeHasPassed(now):
+		return false
 	case c.feltLoss(e.cause, 1):
 		return true
 	case !c.misses(1):
 		return false
 	case e.cause == NoCause:
-		return !m.lately(e.risenAt, now) && c.isSlower(1)
+		return !m.lately(max(e.risenAt, e.troubledAt), now) && c.isSlower(1)
 	}
 	return !m.lately(e.numerousAt, now) || e.cause.isPrompts() && c.prefillIsTheWait()
 }
@@ -281,10 +332,10 @@ func (m *model) learnWork(count int) {
 		return
 	}
 	u.Fade(1 - 1/m.UsualWindows)
-	u.Scatter.Fade(1 - 1/m.UsualWindows)
-	if requests := w[load.PromptTokens].Weight; requests > 0 && u.Has(load.PromptTokens) {
-		off := w.Computed() - u.Computed()
-		u.Scatter.Add(off*off*requests, requests)
+	if prompts := w[load.PromptTokens].Weight; prompts > 0 && u.Has(load.PromptTokens) {
+		vary := func(variance *stat.EWMA, off float64) { variance.Update(off*off*prompts, prompts, m.UsualWindows) }
+		vary(&u.PromptVariance, w.Mean(load.PromptTokens)-u.Mean(load.PromptTokens))
+		vary(&u.ComputedVariance, w.Computed()-u.Computed())
 	}
 	u.Merge(w)
 	if w.Mean(load.Missed) < missingShare {

@@ -91,6 +91,8 @@ func (m *model) verdict(d *Detector) ruling {
 		return trouble(Failing, m.failures.cause(), &m.failures.latch)
 	case idle:
 		return ruling{state: Idle}
+	case m.overloadLingers(now):
+		return overloaded(m.overload, &m.expense.latch)
 	case m.expense.on:
 		return trouble(Degraded, cmp.Or(m.expense.cause, Unknown), &m.expense.latch)
 	}
