@@ -74,12 +74,12 @@ func summarize(outcomes []outcome) string {
 	return text
 }
 
-// printTimeline lists the changes of state. Of many it lists those to and from contended.
+// printTimeline lists the changes of state. Of many it lists those to and from contended or degraded.
 func printTimeline(out io.Writer, t timeline) {
 	const most = 20
 	printed := 0
 	for i, c := range t {
-		contended := c.State == verdict.Contended || i > 0 && t[i-1].State == verdict.Contended
+		contended := isAlarm(c) || i > 0 && isAlarm(t[i-1])
 		if printed < most && (len(t) <= most || contended) {
 			printed++
 			fmt.Fprintf(out, "    %s %s %s %s, unexplained %.2f: %s\n",
@@ -90,4 +90,8 @@ func printTimeline(out io.Writer, t timeline) {
 	if printed < len(t) {
 		fmt.Fprintf(out, "    and %d more changes\n", len(t)-printed)
 	}
+}
+
+func isAlarm(c verdict.Change) bool {
+	return c.State == verdict.Contended || c.State == verdict.Degraded
 }

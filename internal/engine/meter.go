@@ -67,6 +67,7 @@ type Meter struct {
 	// leastCost is the TTFT for each prompt token.
 	leastCost, leastPace least
 	pace                 float64
+	recentPace           stat.EWMA
 
 	sampler  sampler
 	interval Interval
@@ -173,7 +174,7 @@ func (m *Meter) measure(c *change) {
 		Answered: ended, Failed: load.Failures{ServerError: c.increase[Errors], Throttled: c.increase[Throttled]},
 	}
 	if !hung {
-		in.model[0].Work = m.work(c, started, ended)
+		in.model[0].Work = m.work(c, started, ended, stat.EWMA{Sum: seconds, Weight: tokens})
 	}
 	if r.Value(AdaptersAt) > c.before.Value(AdaptersAt) {
 		in.model[0].Adapters = r.Adapters

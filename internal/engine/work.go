@@ -1,8 +1,11 @@
 package engine
 
 import (
+	"math"
+
 	"github.com/tokenpace/tokenpace/internal/load"
 	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
 // gauge gives nil for a figure that is missing.
@@ -65,7 +68,7 @@ func (c *change) prompts() float64 {
 }
 
 // work gives all that an interval tells of the cost of its requests, and of how they fared.
-func (m *Meter) work(c *change, started, ended float64) load.Work {
+func (m *Meter) work(c *change, started, ended float64, decoded stat.EWMA) load.Work {
 	r, up := c.now, &c.increase
 	costs := c.costs()
 	w := load.WorkOf(&costs)
@@ -83,7 +86,11 @@ func (m *Meter) work(c *change, started, ended float64) load.Work {
 	if costs.FirstTokens > 0 {
 		missed = c.lateFirstTokens(m.Objective.TTFT.Seconds())
 	}
-	if m.pace > m.Objective.TPOT.Seconds() {
+	// A request's TPOT is a mean over its life, for which this time stands.
+	const requestSeconds = 30
+	m.recentPace.Fade(math.Exp(-c.span / requestSeconds))
+	m.recentPace.Merge(decoded)
+	if m.recentPace.Or(0) > m.Objective.TPOT.Seconds() {
 		missed = max(missed, started/2) // nothing tells how the paces of requests spread about their mean
 	}
 	w.AddSum(load.Missed, missed, started)

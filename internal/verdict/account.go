@@ -60,12 +60,9 @@ func (m *model) unfittedStalls() float64 {
 	return min(max(margin*c.addedEngineTime()-max(fitted, 0), 0), most)
 }
 
-// excuse is how many times slower a cause makes the pace, where no sample can show that cause.
-func (m *model) excuse() float64 {
+// findExcuse is how many times slower a cause makes the pace, where no sample can show that cause.
+func (m *model) findExcuse() float64 {
 	c := &m.expense.recent
-	if c.now == nil {
-		return 1
-	}
 	excuse := 1.0
 	if loss := c.draftLoss(); loss >= halfWay(m.limits.UnexplainedRatio) {
 		excuse = loss
@@ -77,7 +74,7 @@ func (m *model) excuse() float64 {
 }
 
 // excused takes the excuse out of a ratio, as far as that is above 1.
-func (m *model) excused(ratio float64) float64 { return max(ratio/m.excuse(), min(ratio, 1)) }
+func (m *model) excused(ratio float64) float64 { return max(ratio/m.expense.excuse, min(ratio, 1)) }
 
 // account splits a recent pace less the baseline. It is nil while too little is known.
 func (m *model) account(pace float64) *PaceChange {

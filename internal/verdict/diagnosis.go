@@ -55,10 +55,13 @@ func (c *comparison) misses(part float64) bool {
 	return c.now.Mean(load.Missed) >= part*max(missingShare, missingRatio*c.usual.Mean(load.Missed))
 }
 
-// missesForSure says that chance does not explain the misses. Surprise is as in Tuning.
-func (c *comparison) missesForSure(surprise float64) bool {
+// isSure says that chance does not explain a harm. Surprise is as in Tuning; a cause that has passed its own tests needs half of it.
+func (c *comparison) isSure(cause Cause, surprise float64) bool {
+	if cause != NoCause {
+		surprise /= 2
+	}
 	missed := tally{requests: c.now[load.Missed].Weight, slow: c.now[load.Missed].Sum}
-	return missed.chernoffBound(stat.Clamp(c.usual.Mean(load.Missed), missingShare/missingRatio, 0.5)) >= surprise
+	return c.feltLoss(cause, 1) || missed.chernoffBound(stat.Clamp(c.usual.Mean(load.Missed), missingShare/missingRatio, 0.5)) >= surprise
 }
 
 // isSlower says whether TTFT has doubled, or the pace has passed the threshold, to the given part of that.
@@ -96,7 +99,7 @@ func (c *comparison) diagnose(busier bool) Cause {
 		return prompts
 	case c.draftsExplain():
 		return DraftRejections
-	case c.underKVPressure() && (!busier || c.holdsMore()):
+	case c.underKVPressure() && (c.holdsMore() || !busier && c.rise(load.Arrivals) <= 1):
 		return KVPressure
 	case c.isDeferred():
 		return Deferred

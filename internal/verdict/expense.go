@@ -54,17 +54,20 @@ type expense struct {
 	// These are the last times at which there were more requests than have been carried, more
 	// than there usually are, at which users were hurt, and at which that may have ended.
 	numerousAt, risenAt, hurtAt, hurtTo float64
-	// troubledAt is the last at which another test held the verdict.
-	troubledAt float64
+	// troubledAt is the last at which another test held the verdict, and blamedAt the last at which that had a cause of its own.
+	troubledAt, blamedAt float64
 	// These are the last times at which the cause explained a slowdown, and waits, that the samples could not.
 	explainedPaceAt, explainedWaitsAt float64
+	// excuse is as findExcuse last gave it, and unexplainedAt the last time at which it did not explain the pace.
+	excuse, unexplainedAt float64
 }
 
 func newExpense(usual *UsualWork, windows float64) expense {
 	never := math.Inf(-1)
 	return expense{
-		usual: *usual, carried: peakOf(usual.CarriedRate, windows, carriedWindows),
-		numerousAt: never, troubledAt: never, risenAt: never, explainedPaceAt: never, explainedWaitsAt: never,
+		usual: *usual, excuse: 1, carried: peakOf(usual.CarriedRate, windows, carriedWindows),
+		numerousAt: never, troubledAt: never, blamedAt: never,
+		risenAt: never, explainedPaceAt: never, explainedWaitsAt: never,
 	}
 }
 
@@ -118,6 +121,7 @@ func (m *model) judgeExpense(now float64, arrivals stat.EWMA) {
 	recent.Merge(&parts[1].Work)
 	e.recent = m.compare(&recent)
 	e.followDear(&step, m.window)
+	e.excuse = 1
 	suspect := false
 	switch {
 	case m.idle(now):
@@ -173,15 +177,17 @@ func (m *model) followArrivals(now float64) {
 		const deviations = 2
 		return rate > m.SurgeRatio*level+deviations*math.Sqrt(level/c.now[load.Arrivals].Weight)
 	}
-	other := m.state == Contended || m.state == Failing
 	if m.held != nil && m.held != &e.latch {
 		e.troubledAt = now
+	}
+	if m.held != nil && m.state != Degraded && !m.cause.IsDearer() {
+		e.blamedAt = now
 	}
 	lasts := func(at float64) bool { return now-at < m.window && (m.queueStands || m.ownPace.on) }
 	if beyond(max(usual, e.carried.level())) || lasts(e.numerousAt) {
 		e.numerousAt = now
 	}
-	if other || beyond(usual) || lasts(e.risenAt) || m.slowdown.doubt || m.queue.doubt {
+	if m.state == Contended || beyond(usual) || lasts(e.risenAt) || m.slowdown.doubt || m.queue.doubt {
 		e.risenAt = now
 	}
 }
@@ -231,20 +237,28 @@ func (m *model) explainSlowness(now float64) {
 	if c.isDeferred() || c.hidesPrompts() && c.hasDearerPrompts() && c.prefillIsTheWait() {
 		e.explainedWaitsAt = now
 	}
-	t := &m.slowdown.recent
-	if t.weight == 0 || m.pinned() {
-		return
-	}
-	threshold, excuse := m.limits.UnexplainedRatio, m.excuse()
-	within := t.mean(t.ratio) < threshold*excuse || t.mean(t.cautious) < halfWay(threshold)*excuse
+	e.excuse = m.findExcuse()
 	switch {
-	case within && excuse >= halfWay(threshold):
-	case within && m.slowdown.on && now-e.explainedPaceAt < (m.ClearWindows+1)*m.window: // the test stays on for a while after the cause has gone
-	case m.state != Contended && c.hasDearerPrompts() && c.addedEngineTime() >= nearlyAllEngineTime: // too few steps are left to time
-	default:
-		return
+	case !m.explainsPace(now):
+		e.unexplainedAt = now
+	case m.state != Contended || now-e.unexplainedAt >= m.window: // one window's luck must not end a verdict
+		e.explainedPaceAt = now
 	}
-	e.explainedPaceAt = now
+}
+
+func (m *model) explainsPace(now float64) bool {
+	e, t, threshold := &m.expense, &m.slowdown.recent, m.limits.UnexplainedRatio
+	if t.weight == 0 || m.pinned() {
+		return false
+	}
+	if t.mean(t.ratio) < threshold*e.excuse {
+		// The test stays on for a while after the cause has gone.
+		return e.excuse >= halfWay(threshold) || m.slowdown.on && now-e.explainedPaceAt < (m.ClearWindows+1)*m.window
+	}
+	allowed := e.excuse >= halfWay(threshold) && t.mean(t.cautious) < halfWay(threshold)*e.excuse
+	// Too few steps are left between so many prompts to be timed.
+	swamped := e.recent.hasDearerPrompts() && e.recent.addedEngineTime() >= nearlyAllEngineTime
+	return m.state != Contended && (allowed || swamped)
 }
 
 // paceExplained also holds back a new slowdown for a moment, where prompts seem dearer and are not yet sure to be.
@@ -265,7 +279,7 @@ func (m *model) judgeHarm(now float64, parts *[workParts]workSlice) (suspect boo
 	if e.on {
 		if e.recent.hurts(e.cause, halfHarm) && !m.causeHasPassed(now) {
 			e.hurtAt, e.hurtTo = now, parts[1].from
-		} else if now-e.hurtAt >= m.window/2 {
+		} else if now-e.hurtAt >= m.window {
 			e.release(max(e.hurtTo, e.began))
 		}
 		if e.cause == NoCause && m.held != nil && m.held != &e.latch {
@@ -284,7 +298,7 @@ func (m *model) judgeHarm(now float64, parts *[workParts]workSlice) (suspect boo
 	suspect = m.isHarm(now, &e.recent)
 	// A slowdown has lasted already, and has passed the threshold.
 	lostSaving := m.slowdown.on && m.paceExplained(now) && e.recent.feltLoss(e.cause, halfHarm)
-	if lostSaving || suspect && lasting && m.isHarm(now, &all) && (e.cause != NoCause || all.missesForSure(m.Surprise)) {
+	if lostSaving || suspect && lasting && m.isHarm(now, &all) && all.isSure(e.cause, m.Surprise) {
 		e.raise(now, m.harmOnset(now))
 		e.hurtAt, e.hurtTo = now, now
 	}
@@ -304,7 +318,7 @@ func (m *model) isHarm(now float64, c *comparison) bool {
 	case e.cause == NoCause:
 		return !m.lately(max(e.risenAt, e.troubledAt), now) && c.isSlower(1)
 	}
-	return !m.lately(e.numerousAt, now) || e.cause.isPrompts() && c.prefillIsTheWait()
+	return !m.lately(max(e.numerousAt, e.blamedAt), now) || e.cause.isPrompts() && c.prefillIsTheWait()
 }
 
 // harmOnset is the start of the oldest recent slice that shows the harm.

@@ -170,6 +170,7 @@ func (m *model) weighSample(o *observation) {
 		m.slowShare.add(slow, share*o.requests, m.EnoughRequests)
 	}
 	if m.curve.ready() {
+		r.excuse = m.expense.excuse
 		m.slowdown.add(o, r, threshold)
 	}
 	// A call's length holds its prefill too, which no promise of a pace covers.

@@ -72,7 +72,9 @@ type reading struct {
 	// weight is the sample's, less where stalls outweigh the steps: a small error in those is a large one in the ratio.
 	weight float64
 	// novelty is how many times the known load the sample met: 1 within it.
-	novelty       float64
+	novelty float64
+	// excuse is how many times slower a cause has made the pace that no sample shows; 0 for none.
+	excuse        float64
 	solid, frozen bool
 }
 

@@ -117,7 +117,7 @@ func (s *slowdown) add(o *observation, r reading, threshold float64) {
 	slow, share := r.vote(threshold, 1)
 	// A load far beyond the known says little.
 	w, requests := share*r.weight/(r.novelty*r.novelty), share*o.requests
-	bound := max(s.MaxRatio, 2*threshold)
+	bound := max(s.MaxRatio, 2*threshold) * max(r.excuse, 1)
 	if s.open.weight == 0 {
 		s.open.from = o.at - o.Span/2
 	}
