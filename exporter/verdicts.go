@@ -63,8 +63,8 @@ func (r Reading) Verdict(status *verdict.Status) {
 		r.giveKnown(figure.gauge, figure.of(status), status.Model)
 	}
 	if status.PaceChange != nil {
-		for part, seconds := range status.PaceChange.Parts() {
-			r.give(m.paceChange, *seconds, status.Model, part)
+		for i, seconds := range status.PaceChange.Parts() {
+			r.give(m.paceChange, seconds, status.Model, verdict.PaceParts()[i])
 		}
 	}
 	for hour, pace := range status.Hours {

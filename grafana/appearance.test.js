@@ -16,11 +16,12 @@ const pageColors = Object.fromEntries(
   [...read('../internal/ui/style.css').matchAll(/^\.(\w+) \{ --mark: (#\w+);/gm)].map(([, name, color]) => [name, color]),
 );
 
-const states = ['idle', 'learning', 'healthy', 'saturated', 'contended', 'failing'];
+const states = ['idle', 'learning', 'healthy', 'degraded', 'saturated', 'contended', 'failing'];
 const phases = ['transit', 'model_load', 'queue', 'prefill', 'held', 'decode'];
 const labelValues = {
   state: states,
   outcome: ['ok', 'rejected', 'throttled', 'error', 'cancelled', 'interrupted'],
+  part: ['batch', 'context', 'prompts', 'drafts', 'unexplained'],
   stage: ['waiting', 'decoding', 'unstreamed'],
 };
 

@@ -16,6 +16,7 @@ const (
 	orange = "#e8930c"
 	red    = "#e0405a"
 	purple = "#a445d6"
+	ochre  = "#b08a00"
 	yellow = "#c2ab1c"
 	violet = "#8a6fe0"
 	pink   = "#e573b5"
@@ -24,7 +25,13 @@ const (
 )
 
 func stateColors() map[string]string {
-	return map[string]string{"healthy": green, "learning": blue, "idle": grey, "saturated": orange, "contended": red, "failing": purple}
+	return map[string]string{
+		"healthy": green, "learning": blue, "idle": grey, "degraded": ochre, "saturated": orange, "contended": red, "failing": purple,
+	}
+}
+
+func partColors() map[string]string {
+	return map[string]string{"batch": teal, "context": violet, "prompts": blue, "drafts": pink, "unexplained": red}
 }
 
 func outcomeColors() map[string]string {

@@ -25,7 +25,7 @@ func addVerdicts(board *boardBuilder) {
 		" or " + ofReplica("tokenpace_engine_up") + " == 0) or 0 * count(" + process + ")"
 	board.
 		WithPanel(tiles(number("Verdict", "none",
-			"The verdict of most concern among each model's replicas. Saturated: add replicas or admit less. "+
+			"The verdict of most concern among each model's replicas. Degraded and saturated: see the cause. "+
 				"Contended: look for other tenants or degraded hardware. Failing: read the engine's log.",
 			modelLegend, worstVerdict(model))).
 			Span(full).Mappings(verdictWords(func(v verdict) string { return v.advice })).
@@ -36,7 +36,7 @@ func addVerdicts(board *boardBuilder) {
 			"{{state}}", aggregate("sum", "state", ofModel("tokenpace_capacity_state"))+" > 0")).
 			Span(third).Overrides(colored(stateColors()))).
 		WithPanel(tiles(number("Cause", count,
-			"Why replicas are contended, saturated or failing, and how many for each cause. The runbook says what to do about each.",
+			"Why replicas are contended, saturated, degraded or failing, and how many for each cause. The runbook says what to do about each.",
 			"{{state}}: {{cause}}", aggregate("sum", "state, cause",
 				ofModel("tokenpace_capacity_cause")+" and ignoring (cause) "+ofModel("tokenpace_capacity_state")+" == 1"))).
 			Span(half).NoValue("none reported").Overrides(colored(stateColors()))).
@@ -142,7 +142,7 @@ func addTenants(board *boardBuilder) {
 	const label = "$tenant_label"
 	panel := func(title, unit, description, expr string) *timeseries.PanelBuilder {
 		named := `label_replace(label_replace(` + expr + `, "tenant", "$1", "` + label + `", "(.+)"), "tenant", "no tenant", "tenant", "")`
-		return ranked(graph(third, title, unit, description+" Tenants are the values of a --label, such as tenant=X-Tenant.",
+		return ranked(graph(half, title, unit, description+" Tenants are the values of a --label, such as tenant=X-Tenant.",
 			series("{{tenant}}", named)))
 	}
 	board.
@@ -152,6 +152,9 @@ func addTenants(board *boardBuilder) {
 		WithPanel(panel("Requests by tenant", requestsPerSecond, "Who sends the load.", sumRate(label, ofModel(requests)))).
 		WithPanel(panel("Output tokens by tenant", tokensPerSecond, "Who takes the engine's time.",
 			sumRate(label, ofModel("tokenpace_output_tokens_total")))).
+		WithPanel(panel("Stall caused by tenant", count,
+			"Who makes the others wait: the mean number of streams that a tenant's prefills hold up.",
+			sumRate(label, ofModel("tokenpace_caused_stall_seconds_total")))).
 		WithPanel(panel("Goodput by tenant", share, "Who suffers. One tenant far below the rest often has the longest prompts.",
 			goodput(label)).Max(1).
 			Legend(legend().DisplayMode(common.LegendDisplayModeTable).Calcs([]string{"mean", "min"}).SortBy("Mean")))

@@ -91,7 +91,12 @@ func targets(queries ...query) []cog.Builder[variants.Dataquery] {
 }
 
 func graph(width uint32, title, unit, description string, queries ...query) *timeseries.PanelBuilder {
-	return timeseries.NewPanelBuilder().Title(title).Description(description).Unit(unit).Min(0).
+	return signedGraph(width, title, unit, description, queries...).Min(0)
+}
+
+// signedGraph is for figures that may be below 0.
+func signedGraph(width uint32, title, unit, description string, queries ...query) *timeseries.PanelBuilder {
+	return timeseries.NewPanelBuilder().Title(title).Description(description).Unit(unit).
 		Span(width).Height(8).Datasource(datasource()).Targets(targets(queries...)).
 		ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdPaletteClassic)).
 		Legend(legend()).

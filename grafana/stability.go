@@ -7,6 +7,7 @@ import (
 	"github.com/grafana/grafana-foundation-sdk/go/heatmap"
 	"github.com/grafana/grafana-foundation-sdk/go/prometheus"
 	"github.com/grafana/grafana-foundation-sdk/go/statetimeline"
+	"github.com/grafana/grafana-foundation-sdk/go/timeseries"
 )
 
 func stability() *boardBuilder {
@@ -34,6 +35,7 @@ func stability() *boardBuilder {
 				"Both rising is another tenant or degraded hardware.",
 			series("drift "+modelLegend, aggregate("max", model, ofModel("tokenpace_itl_drift_ratio"))),
 			series("unexplained "+modelLegend, aggregate("max", model, ofModel("tokenpace_itl_unexplained_ratio")))).AxisSoftMax(2)).
+		WithPanel(paceAccount()).
 		WithPanel(gapHeatmap()).
 		WithPanel(graph(half, "Today, yesterday and last week", seconds,
 			"Time per token at the same time of day. A hump that returns daily without one in your traffic suggests a shared server. "+
@@ -77,12 +79,20 @@ func stability() *boardBuilder {
 			series(replicaLegend, aggregate("sum", replica, ofModel("tokenpace_stalled_streams")))).AxisSoftMax(1))
 }
 
+func paceAccount() *timeseries.PanelBuilder {
+	return stacked(signedGraph(full, "Why the pace has changed", seconds,
+		"The pace less the usual pace, as a mean over the chosen replicas and models, in parts that sum to it. "+
+			"batch is more streams, context longer ones, prompts the stalls of prefill, drafts speculative decoding. "+
+			"unexplained is none of your traffic's doing.",
+		series("{{part}}", aggregate("avg", "part", ofModel("tokenpace_pace_change_seconds"))))).Overrides(colored(partColors()))
+}
+
 func stateTimeline() *statetimeline.PanelBuilder {
 	// With @ end(), the same replicas are chosen at every step.
 	trouble := aggregate("sum", replica,
-		"sum_over_time("+ofModel("tokenpace_capacity_state", `state=~"saturated|contended|failing"`)+"[$__range] @ end())")
+		"sum_over_time("+ofModel("tokenpace_capacity_state", `state=~"degraded|saturated|contended|failing"`)+"[$__range] @ end())")
 	return statetimeline.NewPanelBuilder().Title("Verdict over time: the 10 replicas with the most trouble").Unit("none").
-		Description("One band for each replica and model, for those that were saturated, contended or failing for longest. " +
+		Description("One band for each replica and model, for those that were degraded, saturated, contended or failing for longest. " +
 			"Choose instances to see others. A gap is a time with no data.").
 		Span(full).Height(10).Datasource(datasource()).
 		Targets(targets(series(replicaLegend, worstVerdict(replica)+" and topk(10, "+trouble+")"))).

@@ -16,6 +16,7 @@ func verdicts() []verdict {
 		{"idle", "Idle: nothing to judge by"},
 		{"learning", "Learning: no baseline yet"},
 		{"healthy", "Healthy"},
+		{"degraded", "Degraded: each request has become dearer"},
 		{"saturated", "Saturated: overbooked by its own load"},
 		{"contended", "Contended: slower than its load explains"},
 		{"failing", "Failing: requests end in errors or are refused"},

@@ -23,7 +23,7 @@ type demoCommand struct {
 func (c *demoCommand) inapplicable() map[string][]string { return c.Output.inapplicable() }
 
 func (*demoCommand) Help() string {
-	return "Runs the real sidecar in front of a simulated engine and its clients, through healthy, own overload, recovery and a " +
+	return "Runs the real sidecar in front of a simulated engine and its clients, through healthy, own overload, a broken cache and a " +
 		"hidden tenant. The scenes repeat until it is stopped." + `
 
 Examples:
@@ -61,6 +61,9 @@ func (c *demoCommand) Run(ctx context.Context, con console) error {
 	}
 	options.Upstream = &url.URL{Scheme: "http", Host: listener.Addr().String()}
 	options.EngineMetrics = &url.URL{Scheme: "http", Host: options.Upstream.Host, Path: "/metrics"}
+	if len(options.HeaderLabels) == 0 {
+		options.HeaderLabels = []sidecar.HeaderLabel{{Name: "tenant", Header: demo.TenantHeader}}
+	}
 	options.Stdout = con.stdout
 	options.Simulated = true
 	options.Pipeline.Detector.Window = demo.Window

@@ -18,10 +18,10 @@ inhibit_rules:
   - source_matchers:
       - alertname=~"Tokenpace(UpstreamDown|SidecarStarved)"
     target_matchers:
-      - alertname=~"Tokenpace(ITLDrift|Contended|Saturated|QueueGrowing|StreamsStalled)"
+      - alertname=~"Tokenpace(ITLDrift|Contended|Saturated|Degraded|QueueGrowing|StreamsStalled)"
     equal: [namespace, job, instance]
   - source_matchers:
-      - alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Failing)"
+      - alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Degraded|Failing)"
     target_matchers:
       - alertname=~"Tokenpace(ITLDrift|QueueGrowing)"
     equal: [namespace, job, instance, gen_ai_request_model]

@@ -69,17 +69,36 @@ groups:
         annotations:
           summary: >-
             {{ $labels.gen_ai_request_model }} on {{ $labels.instance }} is saturated{{ if $value }}, with {{ printf "%.1f" $value }} requests queued{{ end }}{{ range printf "max(tokenpace_itl_pace_seconds{job=%[1]q, instance=%[2]q, gen_ai_request_model=%[3]q} or tokenpace_itl_pace_seconds{job=%[1]q, exported_instance=%[2]q, gen_ai_request_model=%[3]q})" $labels.job $labels.instance $labels.gen_ai_request_model | query }}, at {{ humanizeDuration .Value }} a token{{ end }}.{{ range printf "max by (cause) (instance:tokenpace_capacity_cause:max{job=%q, instance=%q, gen_ai_request_model=%q})" $labels.job $labels.instance $labels.gen_ai_request_model | query }} Cause: {{ .Labels.cause }}.{{ end }}
-          description: The traffic that tokenpace sees is more than the server can carry. Add replicas or admit less.
+          description: >-
+            The traffic that tokenpace sees is more than the server can carry.
+            For own_queue or own_pace, add replicas or admit less. Any other cause has a remedy of its own.
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacesaturated
 
-      # Requests pile up at a failing replica, which says nothing of demand.
+      # Dearer requests may move a server between degraded and saturated, so that neither state lasts by itself.
+      - alert: TokenpaceDegraded
+        expr: |
+          max by (namespace, job, gen_ai_request_model, instance) (
+            instance:tokenpace_capacity_cause:max{cause=~"cache_misses|long_prompts|kv_pressure|draft_rejections|deferred|unknown"}
+          )
+          unless on (namespace, job, gen_ai_request_model, instance) ALERTS{alertname="TokenpaceSaturated", alertstate="firing"}
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.gen_ai_request_model }} on {{ $labels.instance }} has served dearer requests for 10m or more.{{ range printf "max by (cause) (instance:tokenpace_capacity_cause:max{job=%q, instance=%q, gen_ai_request_model=%q})" $labels.job $labels.instance $labels.gen_ai_request_model | query }} Cause: {{ .Labels.cause }}.{{ end }}
+          description: Users are worse off because each request costs more than it did. The runbook has a remedy for each cause.
+          runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacedegraded
+
+      # Requests pile up at a failing replica, and at one that has lost its cache, which says nothing of demand.
       - alert: TokenpaceNearCapacity
         expr: |
           avg by (namespace, job, gen_ai_request_model) (
             avg_over_time(tokenpace_capacity_utilization_ratio{job=~"(.+/)?tokenpace"}[10m]) and tokenpace_capacity_utilization_ratio{job=~"(.+/)?tokenpace"}
             unless ignoring (state) max_over_time(tokenpace_capacity_state{job=~"(.+/)?tokenpace", state="failing"}[10m]) == 1
+            unless ignoring (state, cause) max_over_time(tokenpace_capacity_cause{job=~"(.+/)?tokenpace", cause="cache_misses"}[10m])
           ) > 0.85
-          unless on (namespace, job, gen_ai_request_model) max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Failing)", alertstate="firing"}[10m])
+          unless on (namespace, job, gen_ai_request_model) max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Degraded|Failing)", alertstate="firing"}[10m])
         for: 15m
         labels:
           severity: warning
@@ -113,7 +132,7 @@ groups:
           sum by (namespace, job, gen_ai_request_model, instance) (
             avg_over_time(tokenpace_stalled_streams{job=~"(.+/)?tokenpace"}[5m]) and tokenpace_stalled_streams{job=~"(.+/)?tokenpace"}
           ) >= 0.5
-          unless on (namespace, job, gen_ai_request_model, instance) max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Failing)", alertstate="firing"}[10m])
+          unless on (namespace, job, gen_ai_request_model, instance) max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Degraded|Failing)", alertstate="firing"}[10m])
         for: 5m
         labels:
           severity: warning
@@ -188,7 +207,7 @@ groups:
       - alert: TokenpaceSlowerThanBestHours
         expr: |
           baseline:tokenpace_pace_seconds:ratio_rate10m / baseline:tokenpace_pace_seconds:best_hours7d > 1.5
-          unless on (namespace, job, gen_ai_request_model) max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Failing)", alertstate="firing"}[10m])
+          unless on (namespace, job, gen_ai_request_model) max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Degraded|Failing)", alertstate="firing"}[10m])
         for: 30m
         labels:
           severity: warning
@@ -220,7 +239,7 @@ groups:
         expr: |
           max by (namespace, job, gen_ai_request_model, gen_ai_provider_name, baseline_id) (
             instance:tokenpace_pace_to_peers:ratio_rate10m
-            unless on (namespace, job, gen_ai_request_model, instance) max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Failing)", alertstate="firing"}[10m])
+            unless on (namespace, job, gen_ai_request_model, instance) max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Degraded|Failing)", alertstate="firing"}[10m])
           ) > 1.3
         for: 15m
         labels:

@@ -31,22 +31,28 @@ const (
 type scene struct {
 	title, story    string
 	clients, hidden int
-	length          time.Duration
+	// stamping is as in crowd.
+	stamping bool
+	length   time.Duration
 }
 
 func scenes() []scene {
 	return []scene{
 		{"Healthy", fmt.Sprintf("%d clients chat with an engine of %d slots, and the detector learns its pace at each load.",
 			usualClients, slots),
-			usualClients, 0, 30 * time.Second},
+			usualClients, 0, false, 30 * time.Second},
 		{"Own overload", fmt.Sprintf("Now there are %d clients. The batch fills, decode slows down and a queue forms.", rushClients),
-			rushClients, 0, 20 * time.Second},
+			rushClients, 0, false, 20 * time.Second},
 		{"Recovery", "The extra clients leave, and the queue drains.",
-			usualClients, 0, 25 * time.Second},
+			usualClients, 0, false, 25 * time.Second},
+		{"Broken cache", "The load stays as it is, but one of our two tenants now puts the time at the start of its prompts.",
+			usualClients, 0, true, 20 * time.Second},
+		{"Recovery", "The tenant takes the time out again.",
+			usualClients, 0, false, 20 * time.Second},
 		{"Hidden tenant", "Our load stays as it is, but someone else now runs 10 streams on the engine that do not pass the sidecar.",
-			usualClients, 10, 25 * time.Second},
+			usualClients, 10, false, 25 * time.Second},
 		{"Recovery", "The hidden tenant leaves.",
-			usualClients, 0, 20 * time.Second},
+			usualClients, 0, false, 20 * time.Second},
 	}
 }
 
@@ -73,6 +79,7 @@ func (s *Show) Run(ctx context.Context) {
 	for stretch := time.Duration(1); ; stretch = laterStretch {
 		for _, scene := range scenes() {
 			clients.active.Store(int64(scene.clients))
+			clients.stamping.Store(scene.stamping)
 			s.Engine.SetHiddenStreams(scene.hidden)
 			s.say(start, "\n", "Scene: "+scene.title+". "+scene.story)
 			if !s.listen(ctx, start, stretch*scene.length) {

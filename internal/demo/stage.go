@@ -17,6 +17,10 @@ import (
 const (
 	model = "demo-model"
 	slots = 20
+	// TenantHeader names each client's tenant.
+	TenantHeader = "X-Tenant"
+	// systemTokens is the length of the prompt that a tenant's requests share.
+	systemTokens = 2000
 	// thinkTime is the mean pause of a client between a reply and its next request.
 	thinkTime = 1300 * time.Millisecond
 )
@@ -25,7 +29,7 @@ const (
 func NewEngine() *sim.Server {
 	return sim.NewServer(sim.Config{
 		Steps: sim.StepModel{Base: 0.012, PerStream: 0.0011, PerPrompt: 0.00012},
-		Slots: slots, Budget: 256, Noise: 0.03, Seed: rand.Uint64(),
+		Slots: slots, Budget: 256, PrefixCache: true, Noise: 0.03, Seed: rand.Uint64(),
 	})
 }
 
@@ -35,6 +39,8 @@ type crowd struct {
 	url    string
 	client *http.Client
 	active atomic.Int64
+	// stamping has the agents put the time at the start of their prompts.
+	stamping atomic.Bool
 }
 
 func (c *crowd) run(ctx context.Context, size int) {
@@ -43,7 +49,7 @@ func (c *crowd) run(ctx context.Context, size int) {
 		clients.Go(func() {
 			for pause(ctx, time.Duration(2*rand.Float64()*float64(thinkTime))) {
 				if place < c.active.Load() {
-					c.ask(ctx)
+					c.ask(ctx, place%2 == 0)
 				}
 			}
 		})
@@ -52,15 +58,23 @@ func (c *crowd) run(ctx context.Context, size int) {
 }
 
 // ask ignores failures, which the sidecar counts and shows.
-func (c *crowd) ask(ctx context.Context) {
+func (c *crowd) ask(ctx context.Context, agent bool) {
+	tenant, system := "chat", strings.Repeat("chat", systemTokens)
+	if agent {
+		tenant, system = "agents", strings.Repeat("tool", systemTokens)
+	}
+	if agent && c.stamping.Load() {
+		system = time.Now().Format(time.RFC3339Nano) + system
+	}
 	body := fmt.Sprintf(`{"model":%q,"stream":true,"stream_options":{"include_usage":true},`+
-		`"max_tokens":%d,"messages":[{"role":"user","content":%q}]}`,
-		model, 50+rand.IntN(100), strings.Repeat("why ", 100+rand.IntN(600)))
+		`"max_tokens":%d,"messages":[{"role":"system","content":%q},{"role":"user","content":%q}]}`,
+		model, 50+rand.IntN(100), system, strings.Repeat("why ", 100+rand.IntN(600)))
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url+"/v1/chat/completions", strings.NewReader(body))
 	if err != nil {
 		return
 	}
 	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set(TenantHeader, tenant)
 	if reply, err := c.client.Do(request); err == nil {
 		_, _ = io.Copy(io.Discard, reply.Body)
 		_ = reply.Body.Close()

@@ -99,17 +99,10 @@ func (r *readings) fill(e *Episode) {
 		e.Pace = e.UsualPace * e.SlowdownRatio
 	}
 	e.Overload, e.Engine, e.Hardware = main.overload, r.engine, r.hardware
-	all.fillAccount(e)
+	e.PaceChange, e.Baseline = all.paceChange.Mean(), all.baseline.Or(0)
 	e.setDrivers(main.drivers)
 	if main.work != nil {
 		e.setWork(&verdict.WorkChange{Usual: main.work.Usual, Recent: all.work})
-	}
-}
-
-func (s *sums) fillAccount(e *Episode) {
-	if s.baseline.Weight > 0 {
-		e.PaceChange, e.Baseline = &verdict.PaceChange{}, s.baseline.Or(0)
-		e.PaceChange.Add(&s.paceChange, 1/s.baseline.Weight)
 	}
 }
 
@@ -141,7 +134,7 @@ type sums struct {
 	expected, streams, queued, wait, bypassing stat.EWMA
 	peakRatio, peakQueued, silence             float64
 	// paceChange is weighted as baseline is.
-	paceChange verdict.PaceChange
+	paceChange verdict.MeanPaceChange
 	baseline   stat.EWMA
 	work       load.Work
 }

@@ -224,3 +224,6 @@ func (e *Episode) SetRequests(t *Tally) {
 	slices.SortStableFunc(e.Failures, func(a, b Failure) int { return cmp.Compare(b.Requests, a.Requests) })
 	e.Examples = slices.Clone(t.worst[harmOf(e.State, e.Cause, e.SlowdownRatio)])
 }
+
+// IsFeltAsWait says that users felt the episode in the wait for a first token, more than in the pace.
+func (e *Episode) IsFeltAsWait() bool { return harmOf(e.State, e.Cause, e.SlowdownRatio) == longWait }

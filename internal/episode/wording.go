@@ -90,7 +90,7 @@ func (e *Episode) symptom(source Source) string {
 		return "a load of " + streams(e.Streams) + " pushed decode past the objective"
 	}
 	text := e.slowdown()
-	if harmOf(e.State, e.Cause, e.SlowdownRatio) == longWait {
+	if e.IsFeltAsWait() {
 		text = e.queue()
 	}
 	switch e.Cause {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/node"
 	"github.com/tokenpace/tokenpace/internal/promquery"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
@@ -28,6 +29,8 @@ type Step struct {
 	Requests, TTFTSeconds, TTFTCount, QueueSeconds, QueueCount float64
 	// These are means.
 	Running, Waiting float64
+	// PaceChange is that of the window up to To; nil if it is not known.
+	PaceChange *verdict.PaceChange
 }
 
 // Audited is what history shows of one model of one replica.
@@ -66,6 +69,7 @@ func Audit(ctx context.Context, client *promquery.Client, o AuditOptions) (repli
 		return true
 	}
 	cursor := client.NewCursor()
+	a.cursor = cursor
 	if err := cursor.Read(ctx, o.From, o.To, a.observe, o.OnProgress); err != nil {
 		return nil, nil, err
 	}
@@ -77,13 +81,14 @@ func Audit(ctx context.Context, client *promquery.Client, o AuditOptions) (repli
 	case len(a.results) == 0:
 		return nil, nil, cursor.NothingFound(o.From.In(a.Zone), o.To.In(a.Zone))
 	}
+	warnings = append(cursor.TakeWarnings(), a.showHardware(ctx, client)...)
 	for _, result := range a.results {
 		replicas = append(replicas, *result)
 	}
 	slices.SortFunc(replicas, func(a, b Audited) int {
 		return cmp.Or(strings.Compare(a.Instance, b.Instance), strings.Compare(a.Model, b.Model))
 	})
-	return replicas, cursor.TakeWarnings(), nil
+	return replicas, warnings, ctx.Err()
 }
 
 // subject names a model on a replica.
@@ -92,6 +97,9 @@ type subject struct{ instance, model string }
 type audit struct {
 	AuditOptions
 	roster *Roster
+	cursor *promquery.Cursor
+	// contended has the episodes for which the hardware is worth a look.
+	contended []contendedEpisode
 	// trackers has one for each subject that is there.
 	trackers map[subject]*episode.Tracker
 	results  map[subject]*Audited
@@ -132,6 +140,7 @@ func (a *audit) noteInterval(f *verdict.Finding, in *engine.Interval) {
 			DecodeSeconds: counts.DecodeSeconds, Tokens: counts.DecodeTokens,
 			Requests: in.Requests, TTFTSeconds: in.TTFTSeconds, TTFTCount: in.TTFTCount,
 			QueueSeconds: counts.QueueSeconds, QueueCount: counts.Started, Running: in.Running, Waiting: in.Waiting,
+			PaceChange: f.PaceChange,
 		})
 	}
 }
@@ -146,7 +155,45 @@ func (a *audit) result(instance, model string) *Audited {
 
 func (a *audit) addEpisode(e episode.Episode) {
 	result := a.result(e.Instance, e.Model)
+	if e.State == verdict.Contended {
+		a.contended = append(a.contended, contendedEpisode{result, len(result.Episodes), a.cursor.TargetOf(e.Instance)})
+	}
 	result.Episodes = append(result.Episodes, e)
+}
+
+// contendedEpisode is one of a result's episodes, and where its replica ran.
+type contendedEpisode struct {
+	result *Audited
+	place  int
+	target promquery.Target
+}
+
+func (c contendedEpisode) episode() *episode.Episode { return &c.result.Episodes[c.place] }
+
+// showHardware adds to the longest contended episodes what the metrics of their GPUs and CPUs show.
+func (a *audit) showHardware(ctx context.Context, client *promquery.Client) (warnings []string) {
+	const most = 100 // each takes up to ten queries
+	slices.SortStableFunc(a.contended, func(x, y contendedEpisode) int { return cmp.Compare(y.episode().Length(), x.episode().Length()) })
+	if len(a.contended) > most {
+		warnings = append(warnings, fmt.Sprintf("the hardware was looked at for the %d longest of %d contended episodes", most, len(a.contended)))
+	}
+	var err error
+	for _, c := range a.contended[:min(len(a.contended), most)] {
+		e := c.episode()
+		var evidence node.Evidence
+		if err == nil {
+			evidence, err = client.Hardware(ctx, c.target, e.From, e.To)
+		}
+		e.Hardware = evidence.Clause(e.Cause == verdict.Stalled)
+		if err != nil {
+			e.Hardware = node.Unread
+		}
+		e.Word(episode.Engine)
+	}
+	if err != nil {
+		warnings = append(warnings, node.Unread+": "+err.Error())
+	}
+	return warnings
 }
 
 // noteRetired keeps a model's last status. An episode that is open is lost with it.

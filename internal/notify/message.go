@@ -2,6 +2,7 @@ package notify
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +17,8 @@ type Event string
 // The events.
 const (
 	Started Event = "started"
+	// Changed is a new cause of an episode that goes on.
+	Changed Event = "changed"
 	Ended   Event = "ended"
 	// Digest is several of those at once.
 	Digest Event = "digest"
@@ -49,7 +52,7 @@ func compose(notices []notice, source episode.Source, zone *time.Location) messa
 	if len(notices) == 1 {
 		return message{Text: notices[0].text(source, zone), notice: notices[0]}
 	}
-	lines := []string{fmt.Sprintf("%d episodes have started or ended:", len(notices))}
+	lines := []string{fmt.Sprintf("%d episodes have started, changed or ended:", len(notices))}
 	for _, n := range notices[:min(len(notices), maxDigestLines)] {
 		e := asText(n.Episode, source)
 		lines = append(lines, n.headline(&e, zone))
@@ -65,6 +68,8 @@ func (n notice) headline(e *episode.Episode, zone *time.Location) string {
 	switch {
 	case n.Event == Started:
 		return "🔴 " + what
+	case n.Event == Changed:
+		return "🟠 A new cause: " + what
 	case e.EndedBy == episode.Recovery:
 		return "✅ Over: " + what
 	case e.EndedBy == episode.Change:
@@ -79,7 +84,7 @@ func (n notice) text(source episode.Source, zone *time.Location) string {
 	if n.Untold > 0 {
 		lines = append(lines, "It comes and goes: "+ui.Plural(n.Untold, "earlier episode")+" like it had no message.")
 	}
-	if n.Event == Started {
+	if n.Event != Ended {
 		lines = append(lines, e.Advice)
 	}
 	var ids []string
@@ -101,13 +106,20 @@ func asText(e episode.Episode, source episode.Source) episode.Episode {
 			*name = quote(*name)
 		}
 	}
+	e.Drivers = slices.Clone(e.Drivers)
+	for i := range e.Drivers {
+		d := &e.Drivers[i]
+		d.Name, d.Value = inert(d.Name), quote(d.Value)
+	}
+	e.Hardware = inert(e.Hardware)
 	e.Word(source)
 	return e
 }
 
-// quote makes a name from outside a span of code, in which Markdown means nothing. Slack reads
-// <!channel>, entities and links even there, and other receivers @all, so those get look-alikes.
-func quote(name string) string {
-	inert := strings.NewReplacer("`", "'", "<", "‹", ">", "›", "@", "＠", "&", "＆", "://", "꞉//", "\u2028", " ", "\u2029", " ")
-	return "`" + inert.Replace(labels.Clean(name)) + "`"
+// quote makes a name from outside a span of code, in which Markdown means nothing.
+func quote(name string) string { return "`" + inert(labels.Clean(name)) + "`" }
+
+// inert puts look-alikes for what Slack reads even in code: <!channel>, entities and links. Other receivers read @all.
+func inert(text string) string {
+	return strings.NewReplacer("`", "'", "<", "‹", ">", "›", "@", "＠", "&", "＆", "://", "꞉//", "\u2028", " ", "\u2029", " ").Replace(text)
 }

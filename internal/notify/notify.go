@@ -74,6 +74,8 @@ type subject struct {
 	repeats *rate.Limiter
 	// told says that the start of the present episode was posted, so its end is owed.
 	told bool
+	// cause is the one that was last posted.
+	cause verdict.Cause
 	// owed says that a told episode gave way to the present one, which is therefore told however short it is.
 	owed bool
 	// untold counts the episodes that came and went while the limit held, and last is the latest.
@@ -121,17 +123,20 @@ func (n *Notifier) consider(now time.Time, k subjectKey, e *episode.Episode, owe
 	owed = owed || s.owed
 	s.owed = owed && e.Ongoing
 	switch {
+	case s.told && !e.Ongoing:
+		n.queue(notice{Event: Ended, Episode: *e})
+		s.told = false
 	case s.told:
-		if !e.Ongoing {
-			n.queue(notice{Event: Ended, Episode: *e})
-			s.told = false
+		if e.Cause != s.cause && s.repeats.AllowN(now, 1) {
+			n.queue(notice{Event: Changed, Episode: *e})
+			s.cause = e.Cause
 		}
 	case e.Length() < n.options.After && !owed:
 	case !e.Ongoing:
 		s.untold, s.last = s.untold+1, *e
 	case s.repeats.AllowN(now, 1):
 		n.queue(notice{Started, *e, s.untold})
-		s.told, s.untold = true, 0
+		s.told, s.untold, s.cause = true, 0, e.Cause
 	}
 }
 

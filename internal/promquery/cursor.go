@@ -48,8 +48,10 @@ type Cursor struct {
 // place is how far one replica has been read. It follows one source at a time, since two
 // that overlap are either copies, which would count twice, or different engines.
 type place struct {
-	key      string
-	labels   model.LabelSet
+	key    string
+	labels model.LabelSet
+	// gauge is as in source.
+	gauge    model.LabelValue
 	at       model.Time
 	interval time.Duration
 	// size is the samples in its last scrape.
@@ -152,6 +154,7 @@ func (c *Cursor) take(s *source, at model.Time, arriving bool) bool {
 		}
 	}
 	r.key, r.labels, r.at, r.size, r.rival = s.key, s.labels, at, size, nil
+	r.gauge = s.gauge
 	c.replicas[s.instance] = r
 	return true
 }

@@ -21,6 +21,8 @@ type source struct {
 	// labels are those that the scraper added, and key their text.
 	labels model.LabelSet
 	key    string
+	// gauge is the name of its series of running requests.
+	gauge model.LabelValue
 	// times are those of its scrapes.
 	times   []model.Time
 	columns []column
@@ -60,6 +62,7 @@ func (c *Client) sourcesOf(matrix model.Matrix) []*source {
 		i := slices.IndexFunc(byInstance[instance], func(s *source) bool { return s.labels.Equal(target) })
 		if i < 0 {
 			s := &source{instance: instance, hardware: joinLabels(set, c.options.HardwareLabels), labels: target, key: target.String()}
+			s.gauge = set[model.MetricNameLabel]
 			i = len(byInstance[instance])
 			byInstance[instance] = append(byInstance[instance], s)
 			sources = append(sources, s)

@@ -74,7 +74,7 @@ func Build(ctx context.Context, source requestlog.Source, options Options) (*Rep
 	groups := survey.groups(r)
 	var judges judges
 	if !options.GroupsOnly {
-		judges = survey.judges()
+		judges = survey.judges(r.step)
 	}
 	err = judges.run(ctx, sorted, "judging", func(e *entry) {
 		if options.keeps(&e.Record) {
@@ -156,6 +156,9 @@ func (r *Report) finish() {
 		e := &r.Episodes[i]
 		e.Episode = e.In(r.zone)
 		e.Word(e.source)
+	}
+	for i := range r.Stallers {
+		r.Stallers[i].Start = r.Stallers[i].Start.In(r.zone)
 	}
 	if r.By != "" && r.Prometheus == "" {
 		r.compareParts()

@@ -67,6 +67,9 @@ func (r *Report) charts(g *Group) (charts []ui.Panel) {
 		)
 		charts = append(charts, ui.Panel{Chart: c, Note: steps})
 	}
+	if c, ok := r.accountChart(g); ok && !g.Probe {
+		charts = append(charts, ui.Panel{Chart: c, Note: "The pace less the usual pace, in parts that sum to it. " + steps})
+	}
 	if len(g.Hours) >= minHoursCharted {
 		for _, f := range g.figures() {
 			charts = append(charts, ui.Panel{Chart: r.byHour(f, g), Note: "The median over all days, with its 95% interval."})
@@ -165,15 +168,12 @@ func (r *Report) byHour(f figure, g *Group) ui.Chart {
 func (r *Report) outcomes(g *Group) ui.Chart {
 	c := r.overTime(outcomesLabel, g)
 	c.Unit = ui.UnitCount
-	below := make([]float64, len(g.timeline))
+	stacks := make([]ui.Stack, len(g.timeline))
 	for _, outcome := range request.Outcomes() {
 		series := ui.Series{Name: string(outcome), Kind: ui.Bars, Colour: string(outcome)}
 		for i, p := range g.timeline {
 			if count := float64(p.outcomes[outcome]); count > 0 {
-				series.Points = append(series.Points, ui.Point{
-					X: ui.Unix(p.start.Add(r.step / 2)), Width: r.step.Seconds(), Low: below[i], Y: below[i] + count,
-				})
-				below[i] += count
+				series.Points = append(series.Points, stacks[i].Add(ui.Unix(p.start.Add(r.step/2)), r.step.Seconds(), count))
 			}
 		}
 		if len(series.Points) > 0 {
@@ -233,7 +233,7 @@ func (r *Report) leadChart() (*Group, ui.Panel) {
 	wanted := paceLabel
 	if e := first.episode; e != nil && e.State == verdict.Failing {
 		wanted = outcomesLabel
-	} else if e != nil && (e.Cause == verdict.OwnQueue || e.Cause == verdict.ForeignQueue) {
+	} else if e != nil && e.IsFeltAsWait() {
 		wanted = waitLabel
 	}
 	charts := r.charts(g)

@@ -98,6 +98,10 @@ func (r *Report) troubleFinding(episodes []Episode) Finding {
 	switch {
 	case all.State == verdict.Failing:
 		what = "was failing"
+	case all.State == verdict.Saturated && all.Cause.IsDearer():
+		what = "was overloaded by dearer requests (" + episode.CauseName(all.Cause) + ")"
+	case all.State == verdict.Degraded:
+		what = "was degraded (" + episode.CauseName(all.Cause) + ")"
 	case all.State == verdict.Saturated:
 		what = "was overloaded by your own traffic"
 	case all.Cause == verdict.BelowPromise || all.Cause == verdict.SlowerThanPeers:

@@ -27,6 +27,7 @@ type replicaHistory struct {
 	tally    *tally // nil past maxReplicas
 	requests float64
 	busiest  busiestHour
+	account  account
 }
 
 // NewHistory starts a report on what a Prometheus holds between Options.Since and Until.
@@ -50,7 +51,7 @@ func (h *History) Add(step fleet.Step) {
 	key := Key{Model: step.Model, Instance: step.Instance}
 	replica := h.replicas[key]
 	if replica == nil {
-		replica = &replicaHistory{}
+		replica = &replicaHistory{account: account{}}
 		if len(h.replicas) < maxReplicas {
 			replica.tally = newTally(key, &h.options, h.report, minGap)
 		}
@@ -63,6 +64,7 @@ func (h *History) Add(step fleet.Step) {
 	replica.requests -= float64(whole)
 	if replica.tally != nil {
 		replica.tally.addStep(&step, whole)
+		replica.account.add(step.To, h.report.step, step.PaceChange)
 	}
 }
 
@@ -117,6 +119,7 @@ func (h *History) Finish(audited []fleet.Audited, warnings []string) *Report {
 		if replica == nil {
 			replica = &replicaHistory{}
 		}
+		s.account = replica.account
 		s.setStatus(&a.Status, replica.busiest.load())
 		if s.UsualPace == nil || a.Status.State == verdict.Learning {
 			s.NotJudged = "it decoded too little, or too often with a queue, to learn the usual pace; --baseline.tpot states it"

@@ -23,6 +23,8 @@ type judge struct {
 	config  verdict.Config
 	// usualWindow is the window that config had before it was fitted to the data; 0 if it was not.
 	usualWindow time.Duration
+	// step is that of the report's charts.
+	step time.Duration
 	// place is its own among the judges, in order of origin.
 	place int
 
@@ -46,10 +48,10 @@ func (j *judge) fitWindow(window time.Duration) {
 
 // isBurst says that an episode is one only because the window was shortened.
 func (j *judge) isBurst(e episode.Episode) bool {
-	return e.Cause == verdict.OwnPace && !e.Ongoing && j.config.Window < j.usualWindow && e.Length() < j.usualWindow
+	return e.Overload == verdict.OwnPace && !e.Ongoing && j.config.Window < j.usualWindow && e.Length() < j.usualWindow
 }
 
-func (j *judge) startReplay() { j.replay = newDetectorRun(j.config) }
+func (j *judge) startReplay() { j.replay = newDetectorRun(j.config, j.options, j.step) }
 
 func (j *judge) finishReplay() {
 	if j.replay != nil {
@@ -83,6 +85,7 @@ func (j *judge) conclude(r *Report, models map[requestlog.Origin]map[string]*cou
 	}
 	if j.replay != nil {
 		answered = max(answered, j.replay.replayer.Unjudged)
+		r.Stallers.offer(j.replay.stallers...)
 	}
 	for _, model := range names[:kept] {
 		s := &Server{Origin: j.origin, Model: model, Method: ByDetector, requests: counts[model].requests}
@@ -102,7 +105,7 @@ func (j *judge) conclude(r *Report, models map[requestlog.Origin]map[string]*cou
 func (j *judge) judge(s *Server, c *count) (episodes []episode.Episode) {
 	var judged bool
 	if j.replay != nil {
-		s.Window = j.config.Window.Seconds()
+		s.Window, s.account = j.config.Window.Seconds(), j.replay.accounts[s.Model]
 		judged, episodes = j.replay.judged(s.Model), slices.DeleteFunc(j.replay.episodes[s.Model], j.isBurst)
 		if status, ok := j.replay.statuses[s.Model]; ok {
 			s.setStatus(&status, j.busiest.load())

@@ -36,7 +36,7 @@ const (
 // judges has a judge for each origin that the report covers.
 type judges map[requestlog.Origin]*judge
 
-func (s *survey) judges() judges {
+func (s *survey) judges(step time.Duration) judges {
 	all := judges{}
 	room := int64(maxHindsight)
 	// The sparsest have the most need of hindsight.
@@ -44,7 +44,7 @@ func (s *survey) judges() judges {
 		return cmp.Or(cmp.Compare(s.origins[a].requests, s.origins[b].requests), a.Compare(b))
 	}) {
 		c := s.origins[origin]
-		j := &judge{origin: origin, options: s.Options, config: s.Detector}
+		j := &judge{origin: origin, options: s.Options, config: s.Detector, step: step}
 		if !s.FixedWindow {
 			j.fitWindow(c.window(s.Detector.Window))
 		}

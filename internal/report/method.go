@@ -114,6 +114,11 @@ func (r *Report) Terms() [][2]string {
 		{"Steadiness", "The median TPOT of the slowest hour of the day ÷ that of the fastest. 1.00× is even."},
 		{string(verdict.Contended), "Slower, or queueing more, than the load seen here explains."},
 		{string(verdict.Saturated), "Overloaded by that load itself."},
+		{string(verdict.Degraded), "Users are worse off because each request has become dearer, as when the prefix cache misses."},
+		{
+			"Parts of the pace", "batch is the number of streams, context the tokens that they hold, prompts the stalls of prefill, " +
+				"drafts speculative decoding, and unexplained what none of them accounts for.",
+		},
 		{string(verdict.Failing), "A fifth or more of the requests fail, or three in a row."},
 	}
 	if r.Prometheus != "" {

@@ -23,26 +23,49 @@ type detectorRun struct {
 	firstBaselines map[string]*verdict.ModelBaseline
 	// statuses has each model's last, since a model that goes quiet is forgotten.
 	statuses map[string]verdict.Status
+	accounts map[string]account // by model
+	stallers stallers
 }
 
-func newDetectorRun(detector verdict.Config) *detectorRun {
+// newDetectorRun keeps the account of the pace in periods of the given step.
+func newDetectorRun(detector verdict.Config, options *Options, step time.Duration) *detectorRun {
 	config := verdict.DefaultPipelineConfig()
 	config.Detector = detector
 	config.VerdictsOnly = true
 	config.MaxModels = requestlog.MaxModels
 	d := &detectorRun{
 		pipeline: verdict.NewPipeline(config), episodes: map[string][]episode.Episode{},
-		firstBaselines: map[string]*verdict.ModelBaseline{}, statuses: map[string]verdict.Status{},
+		firstBaselines: map[string]*verdict.ModelBaseline{}, statuses: map[string]verdict.Status{}, accounts: map[string]account{},
 	}
 	d.tracker.OnEnd = d.addEpisode
 	d.replayer = requestlog.NewReplayer(d.pipeline)
 	d.replayer.OnChange = d.changed
+	d.replayer.OnRecord = func(rec *request.Record) {
+		if options.keeps(rec) {
+			d.stallers.offerRecord(rec)
+		}
+	}
+	var accounted time.Time
 	d.replayer.OnTroubles = func(at time.Time, findings []verdict.Finding) {
+		// An account is a mean over a window, so one in each is enough.
+		if at.Sub(accounted) >= min(step, detector.Window) || !at.Truncate(step).Equal(accounted.Truncate(step)) {
+			accounted = at
+			d.noteAccounts(at, step)
+		}
 		for i := range findings {
 			d.tracker.Observe(at, &findings[i])
 		}
 	}
 	return d
+}
+
+func (d *detectorRun) noteAccounts(at time.Time, step time.Duration) {
+	for model, change := range d.pipeline.PaceChanges() {
+		if d.accounts[model] == nil {
+			d.accounts[model] = account{}
+		}
+		d.accounts[model].add(at, step, change)
+	}
 }
 
 func (d *detectorRun) addEpisode(e episode.Episode) {
@@ -68,7 +91,7 @@ func (d *detectorRun) changed(change verdict.Change) {
 		if d.judged(model) {
 			d.statuses[model], _ = d.pipeline.StatusOf(model)
 		}
-	case verdict.Failing, verdict.Learning:
+	case verdict.Failing, verdict.Learning, verdict.Degraded:
 	}
 }
 

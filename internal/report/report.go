@@ -34,6 +34,8 @@ type Report struct {
 	Comparisons []Comparison `json:"comparisons,omitempty"`
 	Servers     []*Server    `json:"servers"`
 	Episodes    []Episode    `json:"episodes"`
+	// Stallers are the requests that stalled others most.
+	Stallers stallers `json:"stalled_others_most,omitempty"`
 
 	zone   *time.Location
 	limits verdict.Limits
@@ -152,6 +154,7 @@ type Server struct {
 	Utilization *float64 `json:"utilization_ratio,omitempty"`
 
 	capacity string // in words
+	account  account
 	requests int64
 }
 

@@ -135,8 +135,8 @@ func (r *Report) Capacities() (sentences []string) {
 // episodeView is an episode as both forms of the report show it.
 type episodeView struct {
 	*Episode
-	Times, Lasted, Cause, Where, Shares string
-	Requests                            ui.Table
+	Times, Lasted, Cause, Where, Shares, Account string
+	Requests                                     ui.Table
 }
 
 func (r *Report) episodeViews() (views []episodeView) {
@@ -148,7 +148,7 @@ func (r *Report) episodeViews() (views []episodeView) {
 		}
 		v := episodeView{
 			Episode: e, Times: stamp(e.From) + " to " + end + e.To.Format(" MST"),
-			Lasted: roughSpan(e.Length()), Cause: episode.CauseName(e.Cause), Where: r.name(e.at()),
+			Lasted: roughSpan(e.Length()), Cause: episode.CauseName(e.Cause), Where: r.name(e.at()), Account: paceChangeText(e),
 		}
 		if e.Ongoing {
 			v.Lasted += " or more"

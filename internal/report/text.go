@@ -42,6 +42,7 @@ func (r *Report) WriteText(w io.Writer) error {
 		moves = append(moves, move[0]+": "+move[1])
 	}
 	t.lines("What to do", moves...)
+	t.table("\nRequests that stalled others most", r.StallTable())
 	t.lines("Capacity", r.Capacities()...)
 	for _, g := range r.Groups {
 		var facts []string
@@ -60,7 +61,7 @@ func (r *Report) WriteText(w io.Writer) error {
 func (r *Report) episodeLines() (lines []string) {
 	for _, v := range r.episodeViews() {
 		lines = append(lines, fmt.Sprintf("%s (%s): %s, %s. %s", v.Times, v.Lasted, v.State, v.Cause, v.Where),
-			indent+strings.TrimSpace(v.Summary+" "+v.Shares))
+			indent+strings.Join(strings.Fields(v.Summary+" "+v.Account+" "+v.Shares), " "))
 		var ids []string
 		for _, example := range v.Examples[:len(v.Requests.Rows)] {
 			if example.RequestID != "" {

@@ -70,13 +70,12 @@ func (s *Server) chat(w http.ResponseWriter, r *http.Request) {
 	defer s.change(func(time.Duration) { s.cluster.Cancel(job) })
 
 	head := fmt.Sprintf(`"id":"chatcmpl-%d","created":%d,"model":%s`, id, time.Now().Unix(), quote(job.Model))
-	usage := fmt.Sprintf(`"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d}`, job.Input, output, job.Input+output)
 	if !asked.Stream {
 		s.await(r, events)
 		w.Header().Set("Content-Type", "application/json")
 		fmt.Fprintf(w, `{%s,"object":"chat.completion",`+
 			`"choices":[{"index":0,"message":{"role":"assistant","content":"%s"},"finish_reason":"length"}],%s}`,
-			head, strings.Repeat(tokenText, output), usage)
+			head, strings.Repeat(tokenText, output), s.usage(job))
 		return
 	}
 
@@ -96,9 +95,20 @@ func (s *Server) chat(w http.ResponseWriter, r *http.Request) {
 	}
 	delta("", `"length"`)
 	if asked.StreamOptions.IncludeUsage {
-		fmt.Fprint(w, chunk+`"choices":[],`+usage+"}\n\n")
+		fmt.Fprint(w, chunk+`"choices":[],`+s.usage(job)+"}\n\n")
 	}
 	fmt.Fprint(w, "data: [DONE]\n\n")
+}
+
+// usage names the cached tokens of a job that has ended, where the engine has a prefix cache.
+func (s *Server) usage(j *Job) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	details := ""
+	if s.cluster.engines[0].cfg.PrefixCache {
+		details = fmt.Sprintf(`,"prompt_tokens_details":{"cached_tokens":%d}`, j.Cached)
+	}
+	return fmt.Sprintf(`"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d%s}`, j.Input, j.Output, j.Input+j.Output, details)
 }
 
 // await gives the tokens in the next event, or 0 at the end. It aborts the

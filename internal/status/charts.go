@@ -47,16 +47,15 @@ func (t timeline) plot(c ui.Chart, format func(float64) string, figures ...figur
 	for i := range t.bins {
 		b := &t.bins[i]
 		stop := ui.Stop{X: ui.Unix(b.start) + step/2, Title: t.title(b)}
-		below := 0.0
+		var stack ui.Stack
 		for j, f := range figures {
 			value, points := f.value(b), c.Series[j].Points
-			if !(value > 0) {
+			if value == 0 || math.IsNaN(value) {
 				continue
 			}
 			p := ui.Point{X: stop.X, Y: value, AfterGap: len(points) > 0 && stop.X-points[len(points)-1].X > 1.5*step}
 			if f.kind == ui.Bars {
-				p.Width, p.Low, p.Y = 0.84*step, below, below+value
-				below += value
+				p = stack.Add(stop.X, 0.84*step, value)
 			}
 			if points == nil {
 				c.Series[j].Points = make([]ui.Point, 0, len(t.bins)-i)
@@ -64,8 +63,8 @@ func (t timeline) plot(c ui.Chart, format func(float64) string, figures ...figur
 			c.Series[j].Points = append(c.Series[j].Points, p)
 			stop.Rows = append(stop.Rows, ui.StopRow{Colour: f.colour, Name: f.name, Value: format(value)})
 		}
-		if len(stop.Rows) > 1 && below > 0 {
-			stop.Rows = append(stop.Rows, ui.StopRow{Name: "in all", Value: format(below)})
+		if len(stop.Rows) > 1 && stack != (ui.Stack{}) {
+			stop.Rows = append(stop.Rows, ui.StopRow{Name: "in all", Value: format(stack.Total())})
 		}
 		if len(stop.Rows) > 0 {
 			c.Stops = append(c.Stops, stop)
@@ -117,6 +116,18 @@ func (t timeline) pace() ui.Panel {
 		figure{look{"expected at this load", "expected"}, ui.Dashed, func(b *bin) float64 { return b.expected.Or(0) }},
 	)
 	return ui.Panel{ID: "pace", Title: "Pace", Note: "Time per token, and what this server has shown at the same load.", Chart: c}
+}
+
+func (t timeline) account() ui.Panel {
+	var figures []figure
+	for part, name := range verdict.PaceParts() {
+		figures = append(figures, figure{look{name, name}, ui.Bars, func(b *bin) float64 { return b.paceChange[part].Or(0) }})
+	}
+	c := t.plot(
+		ui.Chart{Label: "Time per token beyond the usual, by part", Empty: "It appears once the usual pace is known."},
+		ui.SignedSeconds, figures...,
+	)
+	return ui.Panel{ID: "account", Title: "Why the pace has changed", Note: "The pace less the usual pace, in parts that sum to it.", Chart: c}
 }
 
 func (t timeline) ttft() ui.Panel {

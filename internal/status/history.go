@@ -36,6 +36,7 @@ type bin struct {
 	start                         time.Time
 	pace, expected, streams       stat.EWMA
 	waiting, decoding, unstreamed stat.EWMA
+	paceChange                    verdict.MeanPaceChange
 	// ttft sums the parts of the waits of timed requests.
 	ttft  [partCount]float64
 	timed float64
@@ -49,6 +50,7 @@ func (b *bin) merge(later *bin) {
 	b.waiting.Merge(later.waiting)
 	b.decoding.Merge(later.decoding)
 	b.unstreamed.Merge(later.unstreamed)
+	b.paceChange.Merge(&later.paceChange)
 	b.timed += later.timed
 	for i := range b.ttft {
 		b.ttft[i] += later.ttft[i]
@@ -83,6 +85,7 @@ func (h *history) addStatus(status *verdict.Status) {
 	if status.ExpectedPace != nil {
 		h.open.expected.Add(*status.ExpectedPace, 1)
 	}
+	h.open.paceChange.Add(status.PaceChange, 1)
 	if status.Pace != nil {
 		h.open.pace.Add(*status.Pace, 1)
 	}

@@ -69,7 +69,7 @@ func (b *Board) view(w wish) *view {
 		v.Lead = []ui.Panel{t.pace(), t.ttft()}
 		v.Panels = []ui.Panel{t.inFlight(v.Source()), t.outcomes()}
 	}
-	v.Panels = append(v.Panels, t.curve(status), t.hours(status))
+	v.Panels = append(v.Panels, t.account(), t.curve(status), t.hours(status))
 	return v
 }
 

@@ -81,7 +81,7 @@ func (v *view) rows() []row {
 
 func urgencyOf(state verdict.State) int {
 	return slices.Index([]verdict.State{
-		verdict.Idle, verdict.Learning, verdict.Healthy, verdict.Saturated, verdict.Contended, verdict.Failing,
+		verdict.Idle, verdict.Learning, verdict.Healthy, verdict.Degraded, verdict.Saturated, verdict.Contended, verdict.Failing,
 	}, state)
 }
 
@@ -110,6 +110,8 @@ func (r *row) severity() float64 {
 		return 0
 	case r.Model.State == verdict.Saturated:
 		return request.Value(r.Queued)
+	case r.Model.State == verdict.Degraded:
+		return request.Value(r.Model.DriftRatio)
 	case r.Model.State == verdict.Contended:
 		return r.Model.Finding.Ratio
 	}

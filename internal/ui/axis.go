@@ -2,6 +2,7 @@ package ui
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -63,6 +64,18 @@ func secondsAxis(top float64) Axis {
 		}
 		return plain(value) + " s"
 	})
+}
+
+// signedAxis holds bottom, which is below 0, and top. Its ticks are those of the whole span, on either side of 0.
+func (u Unit) signedAxis(bottom, top float64) Axis {
+	span := u.axis(top - bottom).Ticks
+	below := int(math.Ceil(-bottom / span[1].At))
+	above := int(math.Ceil(top / span[1].At))
+	axis := Axis{Min: -span[below].At, Max: span[above].At, Ticks: span[:above+1]}
+	for _, tick := range span[1 : below+1] {
+		axis.Ticks = append(slices.Clip(axis.Ticks), Tick{-tick.At, "−" + tick.Label})
+	}
+	return axis
 }
 
 // Unit is what a chart's Y axis measures.

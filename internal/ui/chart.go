@@ -111,6 +111,34 @@ func (ch Chart) Highest() (top float64) {
 	return top
 }
 
+// lowest is 0, unless a bar starts below that.
+func (ch Chart) lowest() (bottom float64) {
+	for _, series := range ch.Series {
+		for _, p := range series.Points {
+			if series.Kind == Bars {
+				bottom = min(bottom, p.Low)
+			}
+		}
+	}
+	return bottom
+}
+
+// Stack piles bars on one another: up from 0 those that are above it, and down the others. Its zero value is empty.
+type Stack struct{ up, down float64 }
+
+// Add gives the next bar.
+func (s *Stack) Add(x, width, value float64) Point {
+	if value < 0 {
+		s.down += value
+		return Point{X: x, Width: width, Low: s.down, Y: s.down - value}
+	}
+	s.up += value
+	return Point{X: x, Width: width, Low: s.up - value, Y: s.up}
+}
+
+// Total sums the values.
+func (s *Stack) Total() float64 { return s.up + s.down }
+
 // HTML draws the chart and its legend.
 func (ch Chart) HTML() template.HTML {
 	c := &canvas{x: ch.X}
@@ -124,6 +152,9 @@ func (ch Chart) HTML() template.HTML {
 		top = max(top, ch.Limit)
 	}
 	c.y = ch.Unit.axis(top)
+	if bottom := ch.lowest(); bottom < 0 {
+		c.y = ch.Unit.signedAxis(bottom, top)
+	}
 
 	c.Grow(ch.size())
 	c.print(`<div class="chart"`)

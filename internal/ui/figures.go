@@ -32,6 +32,14 @@ func Seconds(s float64) string {
 	return Number(s) + " s"
 }
 
+// SignedSeconds writes a change of a latency.
+func SignedSeconds(s float64) string {
+	if s < 0 {
+		return "−" + Seconds(-s)
+	}
+	return "+" + Seconds(s)
+}
+
 // Ratio writes a factor.
 func Ratio(r float64) string { return fmt.Sprintf("%.2f×", r) }
 

@@ -1,9 +1,8 @@
 package verdict
 
 import (
-	"iter"
-
 	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
 // PaceChange splits a pace less the usual pace, in seconds a token. A part that has made it quicker is negative.
@@ -17,21 +16,42 @@ type PaceChange struct {
 	Unexplained float64 `json:"unexplained"`
 }
 
-// Parts yields each part with its name.
-func (p *PaceChange) Parts() iter.Seq2[string, *float64] {
-	return func(yield func(string, *float64) bool) {
-		_ = yield("batch", &p.Batch) && yield("context", &p.Context) && yield("prompts", &p.Prompts) &&
-			yield("drafts", &p.Drafts) && yield("unexplained", &p.Unexplained)
+// PaceParts names the parts, in the order of Parts.
+func PaceParts() [5]string {
+	return [...]string{"batch", "context", "prompts", "drafts", "unexplained"}
+}
+
+// Parts gives their seconds.
+func (p *PaceChange) Parts() [5]float64 {
+	return [...]float64{p.Batch, p.Context, p.Prompts, p.Drafts, p.Unexplained}
+}
+
+// MeanPaceChange is a weighted mean of changes. Its zero value has none.
+type MeanPaceChange [5]stat.EWMA
+
+// Add passes over a change that is nil.
+func (m *MeanPaceChange) Add(p *PaceChange, weight float64) {
+	if p == nil {
+		return
+	}
+	for i, seconds := range p.Parts() {
+		m[i].Add(seconds, weight)
 	}
 }
 
-// Add adds another change, times a weight.
-func (p *PaceChange) Add(other *PaceChange, weight float64) {
-	p.Batch += weight * other.Batch
-	p.Context += weight * other.Context
-	p.Prompts += weight * other.Prompts
-	p.Drafts += weight * other.Drafts
-	p.Unexplained += weight * other.Unexplained
+// Merge adds the changes of another mean.
+func (m *MeanPaceChange) Merge(other *MeanPaceChange) {
+	for i := range m {
+		m[i].Merge(other[i])
+	}
+}
+
+// Mean is nil where there is none.
+func (m *MeanPaceChange) Mean() *PaceChange {
+	if m[0].Weight == 0 {
+		return nil
+	}
+	return &PaceChange{m[0].Or(0), m[1].Or(0), m[2].Or(0), m[3].Or(0), m[4].Or(0)}
 }
 
 // Total is the whole change.

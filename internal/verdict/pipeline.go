@@ -205,6 +205,20 @@ func (p *Pipeline) AppendTroubles(findings []Finding) []Finding {
 	return d.appendTroubles(findings)
 }
 
+// PaceChanges gives that of each model that has one. It costs far less than Status.
+func (p *Pipeline) PaceChanges() map[string]*PaceChange {
+	d, unlock := p.judged()
+	defer unlock()
+	changes := map[string]*PaceChange{}
+	for _, m := range d.models {
+		pace, _, _ := m.pace(d.now)
+		if change := m.account(pace); change != nil {
+			changes[m.name] = change
+		}
+	}
+	return changes
+}
+
 // StatusOf describes one model, if it has a label.
 func (p *Pipeline) StatusOf(model string) (Status, bool) {
 	d, unlock := p.judged()

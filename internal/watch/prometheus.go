@@ -1,20 +1,24 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/fleet"
+	"github.com/tokenpace/tokenpace/internal/node"
 	"github.com/tokenpace/tokenpace/internal/promquery"
 	"github.com/tokenpace/tokenpace/internal/ui"
+	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
 const (
 	// catchUpWindows of history are read at the start, so that there are verdicts at once.
 	catchUpWindows = 15
 	// pollTimeout bounds one poll with its retries.
-	pollTimeout = time.Minute
+	pollTimeout     = time.Minute
+	hardwareTimeout = 10 * time.Second
 )
 
 // follower keeps a Watcher's replicas in step with those that a Prometheus knows.
@@ -25,6 +29,8 @@ type follower struct {
 	// readTo is the end of the last poll that went well.
 	readTo   time.Time
 	prunedAt time.Time
+	// lookedAt is when the hardware was last looked at, for each finding that is contended.
+	lookedAt map[contendedSince]time.Time
 }
 
 func (w *Watcher) followPrometheus(ctx context.Context) {
@@ -80,6 +86,9 @@ func (f *follower) poll(running context.Context, now time.Time) {
 		f.options.Logger.Warn(warning)
 	}
 	f.noteTrouble(from, now, err)
+	if err == nil {
+		f.showHardware(ctx, now)
+	}
 	if err == nil && now.Sub(f.prunedAt) > 24*time.Hour {
 		f.prunedAt = now
 		var known []string
@@ -87,6 +96,46 @@ func (f *follower) poll(running context.Context, now time.Time) {
 			known = append(known, r.Instance())
 		}
 		f.PruneState(now, known)
+	}
+}
+
+// contendedSince names one episode.
+type contendedSince struct {
+	instance, model string
+	since           time.Time
+}
+
+// showHardware adds to contended findings what the metrics of their GPUs and CPUs show. It asks less often as an episode goes on.
+func (f *follower) showHardware(running context.Context, now time.Time) {
+	const mostInAPoll = 8
+	// The verdicts must not wait long for evidence.
+	ctx, cancel := context.WithTimeout(running, hardwareTimeout)
+	defer cancel()
+	before, looks := f.lookedAt, 0
+	f.lookedAt = map[contendedSince]time.Time{}
+	for r := range f.roster.Replicas {
+		for _, status := range r.Status() {
+			if status.State != verdict.Contended {
+				continue
+			}
+			finding, key := &status.Finding, contendedSince{status.Instance, status.Model, status.Since}
+			last := before[key]
+			f.lookedAt[key] = last
+			age := last.Sub(status.Since)
+			due := last.IsZero() || now.Sub(last) >= max(time.Minute, age) && age < promquery.HardwareSpan
+			if !due || looks == mostInAPoll || ctx.Err() != nil {
+				continue
+			}
+			looks++
+			f.lookedAt[key] = now
+			evidence, err := f.watching.Prometheus.Hardware(ctx, f.cursor.TargetOf(status.Instance), finding.Onset, now)
+			clause := evidence.Clause(status.Cause == verdict.Stalled)
+			if err != nil {
+				f.WarnIf(node.Unread, err)
+				clause = cmp.Or(finding.Hardware, node.Unread)
+			}
+			r.ShowHardware(finding, clause)
+		}
 	}
 }
 

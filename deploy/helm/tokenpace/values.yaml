@@ -175,6 +175,7 @@ alerts:
   hang: {for: 1m}
   contended: {for: 5m}
   saturated: {for: 10m}
+  degraded: {for: 10m}
   failing: {for: 5m}
   # The mean utilization of a model's replicas, over 10 minutes.
   capacity: {ratio: 0.85, for: 15m}

@@ -28,9 +28,10 @@ spec:
         serverAddress: http://prometheus-operated.monitoring.svc:9090
         threshold: "0.8"
         # A failing replica counts as on target: more replicas would not mend it, and nor would fewer.
-        # So does a fleet whose capacity is not known yet.
+        # So do one that has lost its prefix cache, and a fleet whose capacity is not known yet.
         query: |
           avg(
             0.8 * (max_over_time(tokenpace_capacity_state{gen_ai_request_model="Qwen/Qwen3-0.6B", state="failing"}[2m]) == 1)
-            or ignoring (state) tokenpace_capacity_utilization_ratio{gen_ai_request_model="Qwen/Qwen3-0.6B"}
+            or ignoring (state, cause) 0.8 * max_over_time(tokenpace_capacity_cause{gen_ai_request_model="Qwen/Qwen3-0.6B", cause="cache_misses"}[2m])
+            or ignoring (state, cause) tokenpace_capacity_utilization_ratio{gen_ai_request_model="Qwen/Qwen3-0.6B"}
           ) or vector(0.8)

@@ -23,11 +23,11 @@ inhibitRules:
   - sourceMatch:
       - {name: alertname, matchType: =~, value: Tokenpace(UpstreamDown|SidecarStarved)}
     targetMatch:
-      - {name: alertname, matchType: =~, value: Tokenpace(ITLDrift|Contended|Saturated|QueueGrowing|StreamsStalled)}
+      - {name: alertname, matchType: =~, value: Tokenpace(ITLDrift|Contended|Saturated|Degraded|QueueGrowing|StreamsStalled)}
     equal: [{{ $fleet }}, instance]
   # A verdict names the cause of its symptoms.
   - sourceMatch:
-      - {name: alertname, matchType: =~, value: Tokenpace(EngineStalled|Contended|Saturated|Failing)}
+      - {name: alertname, matchType: =~, value: Tokenpace(EngineStalled|Contended|Saturated|Degraded|Failing)}
     targetMatch:
       - {name: alertname, matchType: =~, value: Tokenpace(ITLDrift|QueueGrowing)}
     equal: [{{ $fleet }}, instance, gen_ai_request_model]

@@ -25,7 +25,7 @@ arrives as exported_instance by OTLP, and from a scrape without honor_labels.
 Alerts that have told of an incident. A rule over a window of minutes outlasts them,
 so inhibition in Alertmanager would only put its message off until the incident is over.
 */ -}}
-{{- $toldSlow := `max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Failing)", alertstate="firing"}[10m])` -}}
+{{- $toldSlow := `max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Degraded|Failing)", alertstate="firing"}[10m])` -}}
 {{- $toldFailed := `max_over_time(ALERTS{alertname=~"Tokenpace(Failing|UpstreamDown|SheddingRequests)", alertstate="firing"}[10m])` -}}
 
 {{- /* The increase of a counter that may first appear at 1, which increase() would miss. */ -}}
@@ -135,15 +135,35 @@ groups:
             {{ $who }} is saturated[[ if $value ]], with [[ printf "%.1f" $value ]] requests queued[[ end ]]
             {{- template "tokenpace.withGauge" "tokenpace_itl_pace_seconds" }}, at [[ humanizeDuration .Value ]] a token[[ end ]].
             {{- template "tokenpace.cause" }}
-          description: The traffic that tokenpace sees is more than the server can carry. Add replicas or admit less.
+          description: >-
+            The traffic that tokenpace sees is more than the server can carry.
+            For own_queue or own_pace, add replicas or admit less. Any other cause has a remedy of its own.
           runbook_url: {{ $a.runbookURL }}#tokenpacesaturated
 
-      # Requests pile up at a failing replica, which says nothing of demand.
+      # Dearer requests may move a server between degraded and saturated, so that neither state lasts by itself.
+      - alert: TokenpaceDegraded
+        expr: |
+          max by ({{ $replica }}) (
+            instance:tokenpace_capacity_cause:max{cause=~"cache_misses|long_prompts|kv_pressure|draft_rejections|deferred|unknown"}
+          )
+          unless on ({{ $replica }}) ALERTS{alertname="TokenpaceSaturated", alertstate="firing"}
+        for: {{ $a.degraded.for }}
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $who }} has served dearer requests for {{ $a.degraded.for }} or more.
+            {{- template "tokenpace.cause" }}
+          description: Users are worse off because each request costs more than it did. The runbook has a remedy for each cause.
+          runbook_url: {{ $a.runbookURL }}#tokenpacedegraded
+
+      # Requests pile up at a failing replica, and at one that has lost its cache, which says nothing of demand.
       - alert: TokenpaceNearCapacity
         expr: |
           avg by ({{ $model }}) (
             avg_over_time(tokenpace_capacity_utilization_ratio{ {{- $s -}} }[10m]) and tokenpace_capacity_utilization_ratio{ {{- $s -}} }
             unless ignoring (state) max_over_time(tokenpace_capacity_state{ {{- $s }}, state="failing"}[10m]) == 1
+            unless ignoring (state, cause) max_over_time(tokenpace_capacity_cause{ {{- $s }}, cause="cache_misses"}[10m])
           ) > {{ $a.capacity.ratio }}
           unless on ({{ $model }}) {{ $toldSlow }}
         for: {{ $a.capacity.for }}
