@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"path/filepath"
 	"slices"
@@ -30,6 +31,8 @@ type alertsFleet struct {
 	slowed, drifting alertsReplica
 	peer, bornSlow   alertsReplica
 	refusing, stuck  *harness.Sidecar
+	// stamping has the clients of one replica defeat its prefix cache.
+	stamping atomic.Bool
 	// targets are the sidecars' web ports, and a gateway of another make.
 	targets []string
 	// watched are the engines that the process at watch reads.
@@ -62,7 +65,7 @@ func (f *alertsFleet) script(handler http.Handler, flags ...string) *harness.Sid
 }
 
 func (f *alertsFleet) simulate(slots int, env []string, flags ...string) alertsReplica {
-	engine := sim.NewServer(sim.Config{Steps: sim.StepModel{Base: .02, PerStream: .0005}, Slots: slots})
+	engine := sim.NewServer(sim.Config{Steps: sim.StepModel{Base: .02, PerStream: .0005, PerPrompt: .0001}, Slots: slots, PrefixCache: true})
 	url := harness.StartUpstream(f.t, engine).URL
 	f.t.Cleanup(engine.Close)
 	return alertsReplica{f.serve(url, env, append(flags, "--upstream.metrics-url", url+"/metrics")...), engine, strings.TrimPrefix(url, "http://")}
@@ -110,6 +113,7 @@ func alertsStartFleet(t *testing.T) *alertsFleet {
 	t.Cleanup(f.clients.Wait)
 	f.addEngines()
 	f.addFaults()
+	f.addSharedPrompts()
 
 	args := slices.Concat([]string{"watch", alertsWindow, "--capacity.streams=8", alertsSeed(t), "--web.listen-address", f.watch}, f.watched)
 	harness.Start(t, harness.Command{Name: harness.Binary(t), Args: args, Env: f.pushing("watch")})
@@ -152,6 +156,18 @@ func (f *alertsFleet) addEngines() {
 		f.watched = append(f.watched, replica.engineAddr)
 	}
 	f.simulate(0, nil, "--probe.every=1s", "--probe.model="+sim.DefaultModel, "--probe.output-tokens=8", alertsSeed(f.t))
+}
+
+func (f *alertsFleet) addSharedPrompts() {
+	replica := f.simulate(0, nil, "--capacity.streams=2")
+	harness.Clients(f.t, 4, func(*rand.Rand) harness.Request {
+		system := strings.Repeat("tool", 1000)
+		if f.stamping.Load() {
+			system = time.Now().String() + system
+		}
+		messages := []map[string]string{{"role": "system", "content": system}, {"role": "user", "content": "go on"}}
+		return harness.Chat{Model: "uncached", MaxTokens: 40}.With("messages", messages).To(replica.URL)
+	})
 }
 
 func (f *alertsFleet) addFaults() {

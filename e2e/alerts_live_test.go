@@ -28,6 +28,7 @@ alerts:
   drift: {for: 1s}
   contended: {for: 1s}
   saturated: {for: 1s}
+  degraded: {for: 1s}
   failing: {for: 3s}
   capacity: {ratio: 0.7, for: 1s}
   queue: {window: 4s, for: 1s}
@@ -116,6 +117,8 @@ func TestMonitoringOfARealFleet(t *testing.T) {
 		const model = "gen_ai_request_model"
 		manager.await(t, "firing", `is failing 100% of its requests\. Cause: throttled\.$`, "TokenpaceFailing", model, "refusing")
 		manager.await(t, "firing", `is saturated.* Cause: own_queue\.$`, "TokenpaceSaturated", model, "crowded")
+		fleet.stamping.Store(true)
+		manager.await(t, "firing", `has served dearer requests.* Cause: cache_misses\.$`, "TokenpaceDegraded", model, "uncached")
 		manager.await(t, "firing", `of their capacity\. Limit: stated\.$`, "TokenpaceNearCapacity", model, "mistral")
 		manager.await(t, "firing", alertsInstance(fleet.bornSlow.Sidecar)+`, takes (1\.[89]|2\.[01])`, "TokenpaceReplicaSlowerThanPeers", model, "mistral")
 		for _, notification := range manager.notifications() {
@@ -143,9 +146,10 @@ func TestMonitoringOfARealFleet(t *testing.T) {
 		}
 	})
 
-	t.Run("autoscalers follow demand, and not failures", func(t *testing.T) {
+	t.Run("autoscalers follow demand, and not failures or a lost cache", func(t *testing.T) {
 		prometheus.AwaitQuery(`tokenpace_capacity_utilization_ratio{gen_ai_request_model="refusing"} > 2`)
-		for model, want := range map[string]string{"crowded": "> 2", "llama": "< 0.5", "refusing": "== 0.8", "unknown": "== 0.8"} {
+		prometheus.AwaitQuery(`tokenpace_capacity_utilization_ratio{gen_ai_request_model="uncached"} > 1`)
+		for model, want := range map[string]string{"crowded": "> 2", "llama": "< 0.5", "refusing": "== 0.8", "uncached": "== 0.8", "unknown": "== 0.8"} {
 			for _, query := range deployScalingQueries(t, model) {
 				prometheus.AwaitQuery("count(" + query + ") == 1 and (" + query + ") " + want)
 			}

@@ -9,7 +9,7 @@ import (
 
 func TestReplayKeepsWhatItDoesNotRecompute(t *testing.T) {
 	const kept = `"start":"2026-03-02T10:00:00.5+01:00","model":"m","stream":true,"outcome":"ok","mine":[1e2],"ttft_seconds":1,"decode_seconds":1,"duration_seconds":2`
-	const log = `{"v":1,` + kept + `,"queue_seconds":0.75,"prefill_seconds":0.25,"phase_source":"server"}` + "\n"
+	const log = `{"v":1,` + kept + `,"queue_seconds":0.75,"prefill_seconds":0.25,"caused_stall_seconds":3,"phase_source":"server"}` + "\n"
 	if got := runTool(t, log, "replay", "-", "--request-log", "-"); got.code != 0 || got.stdout != log {
 		t.Errorf("got %+v", got)
 	}

@@ -25,13 +25,15 @@ const VLLMSlots = 16
 // vllmStart bounds the start of a server, which imports PyTorch twice.
 const vllmStart = 4 * time.Minute
 
-// Scheduler is one of vLLM's two.
+// Scheduler is one of vLLM's two, and so names a server.
 type Scheduler string
 
 // The schedulers.
 const (
 	Synchronous  Scheduler = "synchronous"
 	Asynchronous Scheduler = "asynchronous"
+	// Cramped is the synchronous one with a KV cache of 5,120 tokens, and default flags for usage: it reports no cached tokens.
+	Cramped Scheduler = "cramped"
 )
 
 // VLLM is real vLLM whose forward pass is a sleep, as e2e/vllm installs it. It
@@ -108,11 +110,15 @@ func startVLLM(t T, scheduler Scheduler) *VLLM {
 	_, port, _ := net.SplitHostPort(addr)
 	v := &VLLM{URL: "http://" + addr, t: t, dir: t.TempDir()}
 	args := []string{
-		"serve", port, "--max-num-seqs", strconv.Itoa(VLLMSlots), "--enable-prompt-tokens-details",
-		"--enable-auto-tool-choice", "--tool-call-parser", "hermes",
+		"serve", port, "--max-num-seqs", strconv.Itoa(VLLMSlots), "--enable-auto-tool-choice", "--tool-call-parser", "hermes",
 	}
-	if scheduler == Asynchronous {
-		args = append(args, "--async-scheduling")
+	switch scheduler {
+	case Cramped:
+		args = append(args, "--num-gpu-blocks-override", "320", "--max-model-len", "4096")
+	case Asynchronous:
+		args = append(args, "--enable-prompt-tokens-details", "--async-scheduling")
+	case Synchronous:
+		args = append(args, "--enable-prompt-tokens-details")
 	}
 	v.process = Start(t, Command{Name: VLLMScript(), Args: args, Env: []string{
 		"SLEEPGPU_CONTROL=" + v.controlPath(), "SLEEPGPU_TRUTH=" + v.truthPath(),

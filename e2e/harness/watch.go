@@ -37,7 +37,9 @@ type Episode struct {
 	From, To                      time.Time
 	Ongoing                       bool
 	Instance, Model, State, Cause string
-	SlowdownRatio                 float64 `json:"slowdown_ratio"`
+	SlowdownRatio                 float64           `json:"slowdown_ratio"`
+	DrivenBy                      map[string]string `json:"driven_by"`
+	Hardware                      string
 }
 
 // Status reads /api/v1/status.

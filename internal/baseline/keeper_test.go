@@ -272,3 +272,16 @@ func TestStateIsWholeAfterKill(t *testing.T) {
 		must(t, k.Close())
 	}
 }
+
+func TestTheUsualWorkIsStoredWhole(t *testing.T) {
+	var b verdict.ModelBaseline
+	for measure := range b.Work.Work {
+		b.Work.Work[measure].Add(float64(measure+1), 2)
+	}
+	b.Work.PromptVariance.Add(30, 2)
+	b.Work.ComputedVariance.Add(40, 2)
+	b.Work.CarriedRate = 5
+	if got := new(store(&b)).load(); got.Work != b.Work {
+		t.Errorf("got %+v, want %+v", got.Work, b.Work)
+	}
+}

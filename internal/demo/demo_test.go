@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -17,36 +18,43 @@ import (
 )
 
 // pipes is a listener in memory, since a socket would stall the fake clock.
-type pipes chan net.Conn
-
-func (p pipes) Accept() (net.Conn, error) {
-	if conn, open := <-p; open {
-		return conn, nil
-	}
-	return nil, net.ErrClosed
+type pipes struct {
+	conns chan net.Conn
+	context.Context
+	close func()
 }
 
-func (p pipes) Close() error { close(p); return nil }
+func newPipes() pipes {
+	open, cancel := context.WithCancel(context.Background())
+	return pipes{make(chan net.Conn), open, cancel}
+}
+
+func (p pipes) Accept() (net.Conn, error) {
+	select {
+	case conn := <-p.conns:
+		return conn, nil
+	case <-p.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (p pipes) Close() error { p.close(); return nil }
 
 func (pipes) Addr() net.Addr { return &net.TCPAddr{} }
 
 func (p pipes) dial(context.Context, string, string) (net.Conn, error) {
 	ours, theirs := net.Pipe()
-	p <- theirs
-	return ours, nil
-}
-
-// throughSidecar sends requests through a sidecar that has no listener.
-type throughSidecar struct{ *sidecar.Sidecar }
-
-func (s throughSidecar) RoundTrip(r *http.Request) (*http.Response, error) {
-	err := s.Probe(r).Err
-	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, err
+	select {
+	case p.conns <- theirs:
+		return ours, nil
+	case <-p.Done():
+		return nil, net.ErrClosed
+	}
 }
 
 func TestEachSceneGetsItsVerdictWithinThreeMinutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		engine, listener := NewEngine(), make(pipes)
+		engine, listener := NewEngine(), newPipes()
 		defer engine.Close()
 		server := &http.Server{Handler: engine}
 		go func() { _ = server.Serve(listener) }()
@@ -55,19 +63,23 @@ func TestEachSceneGetsItsVerdictWithinThreeMinutes(t *testing.T) {
 		changes := make(chan verdict.Change, 16)
 		options := sidecar.DefaultOptions()
 		options.Upstream = &url.URL{Scheme: "http", Host: "engine:80"}
-		options.Dial = listener.dial
+		options.EngineMetrics = options.Upstream
+		front := newPipes()
+		options.Dial, options.Listener = listener.dial, front
+		options.HeaderLabels = []sidecar.HeaderLabel{{Name: "tenant", Header: TenantHeader}}
 		options.Pipeline.Detector.Window = Window
 		options.OnChange = func(c verdict.Change) { changes <- c }
 		s, err := sidecar.New(options)
 		if err != nil {
 			t.Fatal(err)
 		}
-		ctx, cancel := context.WithTimeout(t.Context(), 125*time.Second)
+		ctx, cancel := context.WithTimeout(t.Context(), 165*time.Second)
 		defer cancel()
 		var running sync.WaitGroup
 		running.Go(func() { _ = s.Run(ctx) })
 		var story strings.Builder
-		show := Show{Engine: engine, ProxyURL: "http://proxy", Client: &http.Client{Transport: throughSidecar{s}}, Changes: changes, Out: &story}
+		client := &http.Client{Transport: &http.Transport{DialContext: front.dial, DisableKeepAlives: true}}
+		show := Show{Engine: engine, ProxyURL: "http://proxy", Client: client, Changes: changes, Out: &story}
 		show.Run(ctx)
 		running.Wait()
 
@@ -75,8 +87,10 @@ func TestEachSceneGetsItsVerdictWithinThreeMinutes(t *testing.T) {
 		for _, match := range regexp.MustCompile(`(?:Scene|Verdict): ([\w ]+)\.`).FindAllStringSubmatch(story.String(), -1) {
 			got = append(got, match[1])
 		}
-		const want = "Healthy, learning, healthy, Own overload, saturated, Recovery, healthy, Hidden tenant, contended, Recovery, healthy, Healthy"
-		if strings.Join(got, ", ") != want {
+		const want = "Healthy, learning, healthy, Own overload, saturated, Recovery, healthy, Broken cache, degraded, Recovery, healthy, " +
+			"Hidden tenant, contended, Recovery, healthy, Healthy"
+		named := regexp.MustCompile(`(?s)Verdict: degraded.*hits\s+fell.*tenant=agents.*Keep\s+the\s+start`).MatchString(story.String())
+		if strings.Join(slices.Compact(got), ", ") != want || !named {
 			t.Errorf("want %s in\n%s", want, story.String())
 		}
 	})
@@ -93,7 +107,7 @@ func TestTheFirstSceneWaitsForABaselineButNotForEver(t *testing.T) {
 			defer engine.Close()
 			changes <- verdict.Change{State: verdict.Learning}
 			defer time.AfterFunc(learned, func() { changes <- verdict.Change{State: verdict.Healthy} }).Stop()
-			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+			ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
 			defer cancel()
 			var story strings.Builder
 			show := Show{Engine: engine, ProxyURL: "http://proxy", Client: &http.Client{Transport: unreachable{}}, Changes: changes, Out: &story}

@@ -29,7 +29,7 @@ const (
 func NewEngine() *sim.Server {
 	return sim.NewServer(sim.Config{
 		Steps: sim.StepModel{Base: 0.012, PerStream: 0.0011, PerPrompt: 0.00012},
-		Slots: slots, Budget: 256, PrefixCache: true, Noise: 0.03, Seed: rand.Uint64(),
+		Slots: slots, Budget: 2048, PrefixCache: true, Noise: 0.03, Seed: rand.Uint64(),
 	})
 }
 
@@ -68,7 +68,7 @@ func (c *crowd) ask(ctx context.Context, agent bool) {
 	}
 	body := fmt.Sprintf(`{"model":%q,"stream":true,"stream_options":{"include_usage":true},`+
 		`"max_tokens":%d,"messages":[{"role":"system","content":%q},{"role":"user","content":%q}]}`,
-		model, 50+rand.IntN(100), system, strings.Repeat("why ", 100+rand.IntN(600)))
+		model, 50+rand.IntN(100), system, strings.Repeat("why ", 50+rand.IntN(200)))
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url+"/v1/chat/completions", strings.NewReader(body))
 	if err != nil {
 		return

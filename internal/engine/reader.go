@@ -2,7 +2,7 @@ package engine
 
 import (
 	"context"
-	"crypto/tls"
+	"net/http"
 	"net/url"
 	"slices"
 	"sync"
@@ -23,9 +23,9 @@ type Reader struct {
 }
 
 // NewReader returns a reader of the page at u.
-func NewReader(u *url.URL, tlsConfig *tls.Config) *Reader {
+func NewReader(u *url.URL, transport http.RoundTripper) *Reader {
 	return &Reader{
-		scraper: NewScraper(u, NewTransport(tlsConfig), readTimeout),
+		scraper: NewScraper(u, transport, readTimeout),
 		health:  Health{Instance: u.Host, Condition: Pending, Since: time.Now()},
 	}
 }

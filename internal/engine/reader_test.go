@@ -21,7 +21,7 @@ func serve(t *testing.T, path string, handler http.HandlerFunc) (*httptest.Serve
 func TestPreemptionsAreCountedAcrossAnEngineRestart(t *testing.T) {
 	pages := make(chan string, 1)
 	server, u := serve(t, "/metrics?key=secret", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, <-pages) })
-	reader := NewReader(u, nil)
+	reader := NewReader(u, NewTransport(nil))
 	const page = "vllm:num_requests_running 1\nvllm:num_preemptions_total "
 	for _, c := range []struct {
 		page string
@@ -97,7 +97,7 @@ func TestConditions(t *testing.T) {
 func TestAReadingSaysWhetherTheEngineHasGotOn(t *testing.T) {
 	pages := make(chan string, 1)
 	_, u := serve(t, "/metrics", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, <-pages) })
-	reader := NewReader(u, nil)
+	reader := NewReader(u, NewTransport(nil))
 	for i, want := range []bool{false, true, false} {
 		pages <- "vllm:num_requests_running 1\nvllm:generation_tokens_total " + []string{"5", "9", "9"}[i]
 		if got, err := reader.Read(t.Context()); err != nil || got.Progressed != want {

@@ -35,7 +35,7 @@ func NewScraper(u *url.URL, transport http.RoundTripper, timeout time.Duration) 
 }
 
 // NewTransport returns a transport for scrapers.
-func NewTransport(tlsConfig *tls.Config) http.RoundTripper {
+func NewTransport(tlsConfig *tls.Config) *http.Transport {
 	// An idle connection would hold one of llama.cpp's few HTTP threads.
 	return &http.Transport{TLSClientConfig: tlsConfig.Clone(), DisableKeepAlives: true, DisableCompression: true}
 }

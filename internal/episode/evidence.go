@@ -211,6 +211,8 @@ func attribution(f *verdict.Finding, source Source) string {
 		return "; only part of the traffic passes here, so the cause is not known"
 	case f.Bypassing > 0:
 		return "; the engine runs " + ui.Mean(f.Bypassing) + " more than the requests in flight here, so traffic is going around the proxy"
+	case f.Cause == verdict.Bypass:
+		return "; traffic went around the proxy until a moment ago"
 	case f.Cause == verdict.OwnOtherModel:
 		return "; it came with " + streams(f.OtherStreams) + " of " + otherModel(f.OtherModel) + " on the same server"
 	case f.State == verdict.Saturated || f.Cause == verdict.SlowerThanPeers || f.Cause == verdict.BelowPromise:

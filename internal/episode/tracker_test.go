@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/load"
 	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
@@ -252,5 +254,31 @@ func TestRefusedRequestsAreFailuresOnlyOfARejectedEpisode(t *testing.T) {
 		if e := tracker.Ongoing()[0]; e.Failed() != want || e.Hurt != want || (len(e.Examples) > 0) != (want > 0) {
 			t.Errorf("%+v", e)
 		}
+	}
+}
+
+func TestEachDearerCauseIsAnEpisodeThatLeadsWithWhatUsersFelt(t *testing.T) {
+	var tracker Tracker
+	ended := collect(&tracker)
+	work := &verdict.WorkChange{}
+	for measure, means := range map[load.Measure][2]float64{load.TTFT: {0.4, 3.1}, load.CacheHits: {0.94, 0.02}, load.Pace: {0.02, 0.021}} {
+		work.Usual[measure].Add(means[0], 1)
+		work.Recent[measure].Add(means[1], 1)
+	}
+	for i, cause := range []verdict.Cause{verdict.Unknown, verdict.Unknown, verdict.Unknown, verdict.CacheMisses, verdict.KVPressure} {
+		f := finding(verdict.Degraded, cause, 1)
+		f.Work, f.Engine, f.DrivenBy = work, "vLLM", []verdict.Driver{{Name: "tenant", Value: "agents", Share: 0.91}}
+		f.Baseline, f.PaceChange, f.Recovered = 0.02, &verdict.PaceChange{Prompts: 0.001}, at(60*i)
+		tracker.Observe(at(60*i), &f)
+	}
+	const want = "TTFT was 3.1 s (up from 400 ms). Prefix-cache hits fell from 94% to 2%; 91% of the added work was tenant=agents."
+	if len(*ended) != 1 || (*ended)[0].Summary != want || (*ended)[0].DrivenBy["tenant"] != "agents" {
+		t.Fatalf("got %+v", *ended)
+	}
+	if e := (*ended)[0]; math.Abs(e.Pace-e.UsualPace-e.PaceChange.Total()) > 1e-12 || e.Pace == 0 {
+		t.Errorf("%+v is not %g less %g", e.PaceChange, e.Pace, e.UsualPace)
+	}
+	if advice := tracker.Ongoing()[0].Advice; !strings.Contains(advice, "--max-num-seqs") {
+		t.Errorf("the advice for vLLM's cache is %q", advice)
 	}
 }

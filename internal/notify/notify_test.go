@@ -176,6 +176,8 @@ func TestNamesCannotMentionLinkOrFormat(t *testing.T) {
 	e.OtherModel = hostile
 	e.Cause = verdict.OwnOtherModel
 	e.Examples[0].RequestID = hostile
+	e.Drivers = []verdict.Driver{{Name: "tenant", Value: hostile, Share: 1}}
+	e.Hardware = "its GPU is shared with another pod (<@U1>)"
 	one := notice{Event: Started, Episode: e}
 	for _, notices := range [][]notice{{one}, {one, one}} {
 		m := compose(notices, episode.Traffic, time.UTC)
@@ -323,6 +325,22 @@ func TestOnlyARecoveryIsGoodNews(t *testing.T) {
 			if !strings.HasPrefix(r.posts[i].Text, want) {
 				t.Errorf("post %d is %q, want %q", i, r.posts[i].Text, want)
 			}
+		}
+	})
+}
+
+func TestANewCauseIsPostedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		for _, cause := range []verdict.Cause{verdict.OwnQueue, verdict.OwnQueue, verdict.CacheMisses, verdict.CacheMisses} {
+			time.Sleep(time.Minute)
+			e := slowdown("m", r.start)
+			e.State, e.Cause = verdict.Saturated, cause
+			r.Update(time.Now(), []episode.Episode{e})
+			synctest.Wait()
+		}
+		if len(r.posts) != 2 || r.posts[1].Event != Changed || !strings.Contains(r.posts[1].Text, "Keep the start of the prompt fixed") {
+			t.Errorf("got %+v", r.posts)
 		}
 	})
 }

@@ -270,7 +270,7 @@ func TestWhatCannotBeJudgedSaysWhy(t *testing.T) {
 
 func TestChartsShowWhatThereIs(t *testing.T) {
 	for want, change := range map[string]func(*request.Record, bool){
-		"[Duration of a request Duration of a request Duration by hour of the day Requests by outcome]": func(rec *request.Record, _ bool) {
+		"[Duration of a request Duration of a request Why the pace changed Duration by hour of the day Requests by outcome]": func(rec *request.Record, _ bool) {
 			rec.Probe = false
 			rec.Stream = false
 			rec.TTFT = nil

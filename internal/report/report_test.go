@@ -165,12 +165,13 @@ func TestSortedEntriesKeepWhatIsUsed(t *testing.T) {
 		want.TPOTSource = request.TPOTFromServer
 		want.ProxyError = "no_reply"
 		want.Held = new(0.0)
+		want.CausedStall, want.Engine = new(1.5), &request.EngineReading{Name: "vLLM", Running: 3, Waiting: new(0.0), Steps: 40}
 		kept, err := appendEntry(nil, &entry{Record: *want, label: "search"})
 		if err != nil {
 			t.Fatal(err)
 		}
 		got, err := readEntry(kept)
-		want.TraceID, want.Labels, want.GapsMS = "", nil, nil
+		want.TraceID, want.GapsMS = "", nil
 		want.FirstAnswer = nil
 		want.Jitter = nil
 		want.Stalls = nil

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -143,5 +144,33 @@ func BenchmarkManyModels(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+func TestAReportNamesWhoBrokeTheCache(t *testing.T) {
+	var log strings.Builder
+	load := sim.Load{Trace: sim.Trace{{Input: 200, Output: 150}}, Rate: sim.Steady(1), Poisson: true, To: time.Hour}
+	load.Edit = func(r *sim.Request, random *rand.Rand) {
+		r.Tenant, r.PrefixTokens, r.Input = []string{"chat", "agents"}[random.IntN(2)], 6000, r.Input+6000
+		if r.Tenant == "agents" && r.At > 40*time.Minute && r.At < 50*time.Minute {
+			r.Prefix = random.Uint64()
+		}
+	}
+	sim.NewCluster(simulatedLog{json.NewEncoder(&log)}, sim.Config{Steps: sim.H100(), PrefixCache: true, Noise: 0.02, Coarse: true}).Run(load.Requests)
+	r := buildText(t, defaults(), log.String())
+	if len(r.Episodes) != 1 || r.Episodes[0].Cause != verdict.CacheMisses || r.Episodes[0].DrivenBy["tenant"] != "agents" {
+		t.Fatalf("got %+v", r.Episodes)
+	}
+	if change := r.Episodes[0].PaceChange; change.Prompts < change.Total()/2 {
+		t.Errorf("the pace changed by %+v", *change)
+	}
+	if len(r.Stallers) != maxStallers || slices.ContainsFunc(r.Stallers, func(s Staller) bool { return s.Labels["tenant"] != "agents" || *s.CachedTokens > 0 }) {
+		t.Errorf("the stallers are %+v", r.Stallers)
+	}
+	page := htmlOf(t, r)
+	for _, want := range []string{"was degraded (cache misses)", accountLabel, "Requests that stalled others most", "tenant=agents"} {
+		if !strings.Contains(page, want) {
+			t.Errorf("the page lacks %q", want)
+		}
 	}
 }

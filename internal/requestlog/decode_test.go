@@ -24,15 +24,23 @@ func TestFormat1DecodesAsItWasWritten(t *testing.T) {
 
 func TestDecodeKnowsEveryFieldOfTheRecord(t *testing.T) {
 	_, lines := fixture(t)
-	const optional = `{"baseline_id":"v2","proxy_error":"no_reply","tpot_source":"server","held_seconds":0.1,"phases_rough":true,`
+	const optional = `{"baseline_id":"v2","proxy_error":"no_reply","tpot_source":"server","held_seconds":0.1,"phases_rough":true,` +
+		`"caused_stall_seconds":2,"engine":{"name":"vLLM","seconds":2,"running_requests":1,"waiting_requests":1,"deferred_requests":1,` +
+		`"kv_cache_usage_ratio":1,"preemptions":1,"prompts":1,"prompt_tokens":1,"cached_tokens":1,"steps":1,"step_tokens":1,` +
+		`"first_tokens":1,"ttft_seconds":1,"prefills":1,"prefill_seconds":1},`
 	rec, err := Decode(optional + lines[1][1:])
 	if err != nil {
 		t.Fatal(err)
 	}
-	for field, value := range reflect.ValueOf(*rec).Fields() {
-		if value.IsZero() && field.Tag.Get("json") != "-" {
-			t.Errorf("%s is missing from the decoder or the fixture", field.Name)
+	for _, object := range []any{*rec, *rec.Engine} {
+		for field, value := range reflect.ValueOf(object).Fields() {
+			if value.IsZero() && field.Tag.Get("json") != "-" {
+				t.Errorf("%s is missing from the decoder or the fixture", field.Name)
+			}
 		}
+	}
+	if rec, err := Decode(minimal + `,"engine":"vllm"}`); err != nil || rec.Engine != nil {
+		t.Errorf("another tool's name for the server gives %+v, %v", rec, err)
 	}
 }
 

@@ -16,6 +16,12 @@ const (
 		"Send the clients here, or run `tokenpace watch URL` to judge the engine by its own metrics."
 )
 
+func (s *Sidecar) newReader(page *url.URL) *engine.Reader {
+	transport := engine.NewTransport(s.options.UpstreamTLS)
+	transport.DialContext = s.options.Dial
+	return engine.NewReader(page, transport)
+}
+
 func (s *Sidecar) followEngine(ctx context.Context) {
 	if s.engine == nil {
 		s.findEngine(ctx)
@@ -52,7 +58,7 @@ func (s *Sidecar) findEngine(ctx context.Context) {
 			return
 		}
 		if !found {
-			reader = engine.NewReader(&url.URL{Scheme: upstream.Scheme, Host: upstream.Host}, s.options.UpstreamTLS)
+			reader = s.newReader(&url.URL{Scheme: upstream.Scheme, Host: upstream.Host})
 		}
 		reading, err := reader.Read(ctx)
 		switch health := reader.Health(); {

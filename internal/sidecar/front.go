@@ -28,8 +28,9 @@ type FrontOptions struct {
 	// Dial replaces the TCP dialer, for an upstream in memory.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
-	// Listen is not bound if empty.
+	// Listen is not bound if empty. Listener stands in for it, for clients in memory.
 	Listen    string
+	Listener  net.Listener
 	ListenTLS *tls.Config
 
 	InjectUsage   bool
@@ -124,6 +125,10 @@ func isVital(r *http.Request) bool {
 
 func (s *Sidecar) listenFront() (err error) {
 	o := &s.options
+	if o.Listener != nil {
+		s.proxyListener = o.Listener
+		return nil
+	}
 	s.proxyListener, err = daemon.Bind("--listen", o.Listen)
 	if err != nil {
 		return err

@@ -42,7 +42,8 @@ type Options struct {
 // DefaultOptions gives the defaults of the flags, with no upstream, no listener and no logging.
 func DefaultOptions() Options {
 	return Options{
-		Options: daemon.DefaultOptions(), FrontOptions: defaultFrontOptions(), EngineInterval: 2 * time.Second, MaxLabelValues: 32,
+		Options: daemon.DefaultOptions(), FrontOptions: defaultFrontOptions(), FindEngine: true, EngineInterval: 2 * time.Second,
+		MaxLabelValues: 32,
 	}
 }
 

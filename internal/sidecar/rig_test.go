@@ -101,13 +101,13 @@ func withRig(t *testing.T, upstream http.HandlerFunc, adjust func(*Options), tes
 		if adjust != nil {
 			adjust(&options)
 		}
+		front := newPipes()
+		options.Listener = front
 		var err error
 		r.Sidecar, err = New(options)
 		if err != nil {
 			t.Fatal(err)
 		}
-		front := newPipes()
-		r.proxyListener = front
 		r.client = &http.Client{Transport: &http.Transport{DialContext: front.dial, DisableCompression: true}}
 		defer r.client.CloseIdleConnections()
 

@@ -25,7 +25,7 @@ func fillEverySeries(r *rig) {
 				InputTokens: &input, CachedTokens: tokens, OutputTokens: tokens, ReasoningTokens: tokens, Stalls: tokens,
 				TokenSource: request.TokensFromUsage, PhaseSource: request.PhasesFromServer,
 				TTFT: one, FirstAnswer: one, Decode: one, TPOT: one, MaxGap: one, Jitter: one, StallTime: one, Fluidity: one, SlowdownRatio: one,
-				Transit: one, ModelLoad: one, Queue: one, Prefill: one, Held: one,
+				Transit: one, ModelLoad: one, Queue: one, Prefill: one, Held: one, CausedStall: one,
 			}
 			if i == 0 {
 				rec.TokenSource = request.TokensFromEvents
@@ -45,6 +45,7 @@ func fillEverySeries(r *rig) {
 	status.Utilization = one
 	status.Streams = one
 	status.PeerRatio = one
+	status.PaceChange = &verdict.PaceChange{}
 	for hour := range status.Hours {
 		status.Hours[hour] = one
 	}

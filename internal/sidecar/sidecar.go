@@ -62,7 +62,7 @@ func (s *Sidecar) openTarget() error {
 	s.pipeline = verdict.NewPipeline(cfg)
 	t := daemon.Target{Judge: s.pipeline, Unfit: s.unfit}
 	if page := s.options.EngineMetrics; page != nil {
-		s.engine = engine.NewReader(page, s.options.UpstreamTLS)
+		s.engine = s.newReader(page)
 		t.Health = s.engine.Health
 	}
 	return s.AddTarget(t)

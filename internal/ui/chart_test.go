@@ -87,3 +87,14 @@ func TestBandLabelsGiveWayToThoseOfWiderBands(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestBarsBelowZeroHangFromIt(t *testing.T) {
+	var stack Stack
+	bars := []Point{stack.Add(1, 1, 0.02), stack.Add(1, 1, -0.01), stack.Add(1, 1, 0.01)}
+	page := string(Chart{X: Axis{Max: 2}, Series: []Series{{Kind: Bars, Points: bars}}}.HTML())
+	for _, want := range []string{`y="25.00%" width="50.00%" height="50.00%"`, `y="75.00%" width="50.00%" height="25.00%"`, `y="0.00%" width="50.00%" height="25.00%"`, ">−10 ms<"} {
+		if !strings.Contains(page, want) {
+			t.Errorf("no %s in %s", want, page)
+		}
+	}
+}

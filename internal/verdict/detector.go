@@ -43,6 +43,8 @@ type Detector struct {
 	engine             string
 	queued             bool
 	outage             outage
+	// bypassedAt is the last census at which any request was bypassing.
+	bypassedAt float64
 	// overdue is on while the upstream's output is, and givenUp counts the requests that were given up meanwhile.
 	overdue latch
 	givenUp float64
@@ -143,6 +145,9 @@ func (d *Detector) Census(c *load.Census) {
 	d.elapsed += seconds
 	d.arrivals.Merge(stat.EWMA{Sum: c.Arrived, Weight: seconds})
 	d.streams, d.bypassing, d.engine = c.Running, c.Bypassing, c.Engine
+	if c.Bypassing > 0 {
+		d.bypassedAt = now
+	}
 	d.demand.count(c, &d.Tuning)
 
 	inFlight := 0.0

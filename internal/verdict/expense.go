@@ -66,7 +66,7 @@ func newExpense(usual *UsualWork, windows float64) expense {
 	never := math.Inf(-1)
 	return expense{
 		usual: *usual, excuse: 1, carried: peakOf(usual.CarriedRate, windows, carriedWindows),
-		numerousAt: never, troubledAt: never, blamedAt: never,
+		numerousAt: never, troubledAt: never, hurtAt: never, blamedAt: never,
 		risenAt: never, explainedPaceAt: never, explainedWaitsAt: never,
 	}
 }
@@ -136,7 +136,8 @@ func (m *model) judgeExpense(now float64, arrivals stat.EWMA) {
 	if !e.on && !m.isOverloaded() || e.rival == e.cause && (!e.on || e.hurtAt == now) {
 		e.shown = &WorkChange{Usual: e.usual.Work, Recent: recent}
 	}
-	if suspect || e.on || m.held != nil || m.slowdown.doubt || m.slowdown.on {
+	// Requests that a trouble has hurt end for a while after it.
+	if suspect || e.on || m.held != nil || now-e.troubledAt < m.window || m.slowdown.doubt || m.slowdown.on {
 		for i := range e.slices {
 			e.slices[i].tainted = true
 		}

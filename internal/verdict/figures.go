@@ -140,6 +140,9 @@ func (d *Detector) finding(m *model) Finding {
 		f.Silence = max(d.now-m.evidence.waitingSince, 0)
 	}
 	f.Overload, f.Work, f.DrivenBy = m.overload, m.expense.shown, m.drivers.found
+	if m.held == nil && m.lately(max(m.expense.troubledAt, m.expense.hurtAt), d.now) {
+		f.Work = nil // it is that of the trouble before
+	}
 	f.Bypassing, f.OtherModel = d.bypassing, d.busiestBeside(m)
 	m.describeLoad(&f)
 	m.describePace(&f, d.now)

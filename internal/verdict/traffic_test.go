@@ -230,9 +230,9 @@ func TestTheEngineVetoesAQueue(t *testing.T) {
 		s.pipeline.Engine(&request.EngineReading{At: s.now, Running: float64(len(s.running) + len(s.waiting)), Waiting: new(0.0)})
 		s.run(0.5)
 	}
-	s.want(verdict.Healthy)
-	if len(s.changes) > 0 {
-		t.Errorf("changes: %+v", s.changes)
+	// Users wait all the same, for something that is no queue.
+	if cause := s.want(verdict.Degraded).Cause; cause != verdict.Unknown || len(s.changes) != 1 {
+		t.Errorf("%s, after the changes %+v", cause, s.changes)
 	}
 }
 

@@ -76,8 +76,10 @@ func TestEmbeddingsAreJudgedWithoutAPace(t *testing.T) {
 	between(t, "wait", new(s.want(verdict.Saturated).Finding.Wait), 3.5, 4)
 
 	s = start()
-	s.embed(10, 4, 3)
+	s.embed(10, 4, 1.2)
 	s.wantUnseen(verdict.LateReplies)
+	s.embed(10, 4, 3)
+	s.want(verdict.Degraded)
 
 	s = start()
 	s.retrying(3, request.Arrival{Operation: request.Embeddings}, 5, 3)

@@ -84,9 +84,38 @@ tests:
           - exp_labels: {severity: warning, job: tokenpace, instance: a, gen_ai_request_model: llama}
             exp_annotations:
               summary: llama on a is saturated, with 12.0 requests queued, at 50ms a token.
-              description: The traffic that tokenpace sees is more than the server can carry. Add replicas or admit less.
+              description: The traffic that tokenpace sees is more than the server can carry. For own_queue or own_pace, add replicas or admit less. Any other cause has a remedy of its own.
               runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacesaturated
       - {eval_time: 20m, alertname: TokenpaceSaturated, exp_alerts: []}
+
+  - name: dearer requests fire once, though they move between degraded and saturated
+    interval: 1m
+    input_series:
+      - series: tokenpace_capacity_state{job="tokenpace", instance="a", gen_ai_request_model="llama", state="degraded"}
+        values: 1x5 0x5 1x7 0x9
+      - series: tokenpace_capacity_state{job="tokenpace", instance="a", gen_ai_request_model="llama", state="saturated"}
+        values: 0x5 1x5 0x17
+      - series: tokenpace_capacity_cause{job="tokenpace", instance="a", gen_ai_request_model="llama", state="degraded", cause="cache_misses"}
+        values: 1x5 stale _x5 1x7 stale
+      - series: tokenpace_capacity_cause{job="tokenpace", instance="a", gen_ai_request_model="llama", state="saturated", cause="cache_misses"}
+        values: _x6 1x5 stale
+      - series: tokenpace_capacity_utilization_ratio{job="tokenpace", instance="a", gen_ai_request_model="llama"}
+        values: 2x19 0x9
+    alert_rule_test:
+      - {eval_time: 9m, alertname: TokenpaceDegraded, exp_alerts: []}
+      - eval_time: 16m
+        alertname: TokenpaceDegraded
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tokenpace, instance: a, gen_ai_request_model: llama}
+            exp_annotations:
+              summary: "llama on a has served dearer requests for 10m or more. Cause: cache_misses."
+              description: Users are worse off because each request costs more than it did. The runbook has a remedy for each cause.
+              runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpacedegraded
+      - {eval_time: 21m, alertname: TokenpaceDegraded, exp_alerts: []}
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertname=~"TokenpaceSaturated|TokenpaceNearCapacity", alertstate="firing"}[28m])
+        eval_time: 28m
+        exp_samples: []
 
   - name: a growing queue fires
     interval: 1m
