@@ -81,7 +81,8 @@ func (c *demoCommand) Run(ctx context.Context, con console) error {
 		transport := &http.Transport{MaxIdleConnsPerHost: 64}
 		defer transport.CloseIdleConnections()
 		show := demo.Show{
-			Engine: engine, ProxyURL: "http://" + s.ProxyAddr(), Client: &http.Client{Transport: transport}, Changes: changes, Out: out,
+			Engine: engine, ProxyURL: "http://" + s.ProxyAddr(), Client: &http.Client{Transport: transport},
+			Changes: changes, Episodes: s.Episodes, Out: out,
 		}
 		show.Run(ctx)
 		return nil

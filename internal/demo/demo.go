@@ -62,9 +62,10 @@ type Show struct {
 	// ProxyURL is where Client reaches the sidecar.
 	ProxyURL string
 	Client   *http.Client
-	// Changes are the detector's, and Out gets the story.
-	Changes <-chan verdict.Change
-	Out     io.Writer
+	// Changes and Episodes are the sidecar's, and Out gets the story.
+	Changes  <-chan verdict.Change
+	Episodes *episode.Log
+	Out      io.Writer
 
 	state verdict.State // the last verdict
 }
@@ -106,9 +107,19 @@ func (s *Show) listen(ctx context.Context, start time.Time, length time.Duration
 		case <-end:
 			return true
 		case change := <-s.Changes:
-			s.state = change.State
 			s.say(start, "", tell(change))
+			if episode.IsTrouble(s.state) && !episode.IsTrouble(change.State) {
+				s.sumUp(start)
+			}
+			s.state = change.State
 		}
+	}
+}
+
+// sumUp tells of the episode that has just ended. It rests on more requests than its first verdict did.
+func (s *Show) sumUp(start time.Time) {
+	if episodes := s.Episodes.List(); len(episodes) > 0 {
+		s.say(start, "", "Episode: "+episodes[0].Summary)
 	}
 }
 

@@ -79,7 +79,7 @@ func TestEachSceneGetsItsVerdictWithinThreeMinutes(t *testing.T) {
 		running.Go(func() { _ = s.Run(ctx) })
 		var story strings.Builder
 		client := &http.Client{Transport: &http.Transport{DialContext: front.dial, DisableKeepAlives: true}}
-		show := Show{Engine: engine, ProxyURL: "http://proxy", Client: client, Changes: changes, Out: &story}
+		show := Show{Engine: engine, ProxyURL: "http://proxy", Client: client, Changes: changes, Episodes: s.Episodes, Out: &story}
 		show.Run(ctx)
 		running.Wait()
 
@@ -89,7 +89,7 @@ func TestEachSceneGetsItsVerdictWithinThreeMinutes(t *testing.T) {
 		}
 		const want = "Healthy, learning, healthy, Own overload, saturated, Recovery, healthy, Broken cache, degraded, Recovery, healthy, " +
 			"Hidden tenant, contended, Recovery, healthy, Healthy"
-		named := regexp.MustCompile(`(?s)Verdict: degraded.*hits\s+fell.*tenant=agents.*Keep\s+the\s+start`).MatchString(story.String())
+		named := regexp.MustCompile(`(?s)Verdict: degraded.*hits\s+fell.*Keep\s+the\s+start.*Episode:.*tenant=agents`).MatchString(story.String())
 		if strings.Join(slices.Compact(got), ", ") != want || !named {
 			t.Errorf("want %s in\n%s", want, story.String())
 		}

@@ -20,7 +20,7 @@ const (
 	// TenantHeader names each client's tenant.
 	TenantHeader = "X-Tenant"
 	// systemTokens is the length of the prompt that a tenant's requests share.
-	systemTokens = 2000
+	systemTokens = 1600
 	// thinkTime is the mean pause of a client between a reply and its next request.
 	thinkTime = 1300 * time.Millisecond
 )

@@ -27,6 +27,13 @@ type costly struct {
 }
 
 func newCostly(edit func(*costs)) *costly {
+	c := startCostly(edit)
+	c.run(30)
+	c.states = nil
+	return c
+}
+
+func startCostly(edit func(*costs)) *costly {
 	c := &costly{feed: newFeed(nil), costs: costs{
 		ttft: 0.05, prefill: 0.03, prompt: 4000, output: 100, hits: 0.95, tokensPerStep: 3, cacheUse: 0.3, slower: 1,
 	}}
@@ -52,8 +59,6 @@ func newCostly(edit func(*costs)) *costly {
 			c.charge()
 		}
 	}
-	c.run(30)
-	c.states = nil
 	return c
 }
 
@@ -114,6 +119,31 @@ func TestEachCauseOfDegraded(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTheEmptyCacheOfAStartIsNotUsual(t *testing.T) {
+	f := startCostly(nil)
+	usual := f.costs
+	loseCache(&f.costs)
+	f.run(0.9)
+	f.costs = usual
+	f.run(7)
+	loseCache(&f.costs)
+	f.run(3).want(t, Degraded, CacheMisses)
+	if hits := f.Finding("m").Work.Usual.Mean(load.CacheHits); math.Abs(hits-usual.hits) > 0.001 {
+		t.Errorf("the usual hits are %g", hits)
+	}
+}
+
+func TestMissesThatCostMoreThanTheCurveExpectsAreNotContended(t *testing.T) {
+	f := startCostly(nil)
+	f.feed.prompt = 1500
+	f.edit = func(s *load.Sample, step, _ float64) { setPace(s, step*f.slower) } // prompts seem to be free
+	f.run(30)
+	loseCache(&f.costs)
+	f.feed.prompt, f.prefill, f.slower = 3800, 0.17, 1.5
+	f.run(10).want(t, Degraded, CacheMisses)
+	f.never(t, Contended)
 }
 
 func TestOneBurstOfMissesIsNoVerdict(t *testing.T) {
@@ -210,10 +240,11 @@ func TestWhoDrivesAnEpisode(t *testing.T) {
 		"the one whose work grew, though another has more": {
 			map[string]float64{"big": 10, "small": 1}, map[string]float64{"big": 10, "small": 8}, "small",
 		},
-		"a new one":            {map[string]float64{"old": 1}, map[string]float64{"old": 1, "new": 5}, "new"},
-		"two alike":            {map[string]float64{"a": 1, "b": 1}, map[string]float64{"a": 5, "b": 5}, ""},
-		"the only one":         {map[string]float64{"a": 1}, map[string]float64{"a": 5}, ""},
-		"those with no tenant": {map[string]float64{"a": 1, "": 1}, map[string]float64{"a": 2, "": 9}, ""},
+		"a new one":                         {map[string]float64{"old": 1}, map[string]float64{"old": 1, "new": 5}, "new"},
+		"two alike":                         {map[string]float64{"a": 1, "b": 1}, map[string]float64{"a": 5, "b": 5}, ""},
+		"the larger of two that grew alike": {map[string]float64{"a": 3, "b": 1}, map[string]float64{"a": 15, "b": 5}, ""},
+		"the only one":                      {map[string]float64{"a": 1}, map[string]float64{"a": 5}, ""},
+		"those with no tenant":              {map[string]float64{"a": 1, "": 1}, map[string]float64{"a": 2, "": 9}, ""},
 	} {
 		f, prefills := newCostly(nil), c.usual
 		f.charge = func() {

@@ -148,7 +148,10 @@ func (c *comparison) promptCause() Cause {
 	return CacheMisses
 }
 
-func (c *comparison) hasDearerPrompts() bool { return c.surelyComputesMore() || c.mayMissUnseen() }
+// hasDearerPrompts needs no test of chance where the computed tokens are counted: they stall the streams, however they came about.
+func (c *comparison) hasDearerPrompts() bool {
+	return c.knows(load.CacheHits) && c.computesMore() || c.surelyComputesMore() || c.mayMissUnseen()
+}
 
 // lostCache says whether misses have made prompts dearer, whatever else has.
 func (c *comparison) lostCache() bool {
@@ -190,14 +193,16 @@ func (c *comparison) prefillRise() float64 {
 // hidesPrompts says that samples take whole prompts for computed, and so cannot know what they cost.
 func (c *comparison) hidesPrompts() bool { return c.now.Mean(load.Unreported) > 0.5 }
 
-// unseenPrompts is the share of the added tokens of prompts that samples have not met. A reply names its cached tokens only at its end.
+// unseenPrompts is the share of the added tokens of prompts that the fit cannot weigh. A reply names its cached tokens only at its end,
+// so samples meet them late. Even those that they meet count by half: a fit that knows only hits makes too little of a miss.
 func (c *comparison) unseenPrompts() float64 {
+	const half = 0.5
 	perSecond := func(w *load.Work) float64 { return w.Mean(load.MetPromptTokens) / w.Mean(load.Pace) }
 	added := (c.now.Computed() - c.usual.Computed()) * c.promptRate()
 	if c.hidesPrompts() || added <= 0 {
 		return 1
 	}
-	return stat.Clamp(1-(perSecond(c.now)-perSecond(&c.usual.Work))/added, 0, 1)
+	return stat.Clamp(1-(perSecond(c.now)-perSecond(&c.usual.Work))/added, half, 1)
 }
 
 // addedPrefill is the seconds that a prompt takes beyond the usual.

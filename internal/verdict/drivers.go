@@ -3,6 +3,7 @@ package verdict
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/tokenpace/tokenpace/internal/load"
@@ -108,7 +109,7 @@ func (m *model) followDrivers(seconds float64, anew bool) {
 	if d.recent[0].seconds >= m.window {
 		if work != nil {
 			d.during.merge(&d.recent[1])
-		} else if m.held == nil {
+		} else if m.held == nil && m.expense.warm {
 			d.usual.fade(1 - 1/m.LongWindows)
 			d.usual.merge(&d.recent[1])
 		}
@@ -127,7 +128,7 @@ func (m *model) followDrivers(seconds float64, anew bool) {
 // drivers gives, for each name, the value that made most of the work beyond the usual, if there is any other.
 func (l *ledger) drivers(usual *ledger, work func(load.Burden) float64) (found []Driver) {
 	// A label stands out from mostOfIt. The work must have grown by leastGrowth.
-	const mostOfIt, leastGrowth = 0.6, 0.25
+	const mostOfIt, nearlyAll, leastGrowth = 0.6, 0.9, 0.25
 	scale := l.seconds / usual.seconds
 	added := work(l.total) - scale*work(usual.total)
 	if added <= leastGrowth*scale*work(usual.total) {
@@ -146,7 +147,10 @@ func (l *ledger) drivers(usual *ledger, work func(load.Burden) float64) (found [
 		// Requests with no such label have the rest.
 		share := most / (grown + max(added-named, 0))
 		alone := l.byLabel[top].Tokens >= l.total.Tokens
-		if share >= mostOfIt && !alone {
+		// Where the others have grown at half its rate or more, it is only the largest.
+		before := work(usual.byLabel[top]) / max(work(usual.total), math.SmallestNonzeroFloat64)
+		largest := share < nearlyAll && (1-share)*before >= share*(1-before)/2
+		if share >= mostOfIt && !alone && !largest {
 			found = append(found, Driver{top.name, top.value, share})
 		}
 	}

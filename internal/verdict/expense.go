@@ -50,6 +50,8 @@ type expense struct {
 	usual   UsualWork
 	pending load.Work // less than a window, to be learned
 	carried peak
+	// warm means that the first window has passed. It teaches nothing, since an engine starts with an empty cache.
+	warm bool
 
 	// These are the last times at which there were more requests than have been carried, more
 	// than there usually are, at which users were hurt, and at which that may have ended.
@@ -65,7 +67,7 @@ type expense struct {
 func newExpense(usual *UsualWork, windows float64) expense {
 	never := math.Inf(-1)
 	return expense{
-		usual: *usual, excuse: 1, carried: peakOf(usual.CarriedRate, windows, carriedWindows),
+		usual: *usual, warm: usual.Requests() > 0, carried: peakOf(usual.CarriedRate, windows, carriedWindows), excuse: 1,
 		numerousAt: never, troubledAt: never, hurtAt: never, blamedAt: never,
 		risenAt: never, explainedPaceAt: never, explainedWaitsAt: never,
 	}
@@ -344,6 +346,10 @@ func (m *model) learnWork(count int) {
 	e.slices = slices.Delete(e.slices, 0, count)
 	w, u := &e.pending, &e.usual
 	if w[load.Arrivals].Weight < wholeWindow*m.window {
+		return
+	}
+	if !e.warm {
+		e.warm, e.pending = true, load.Work{}
 		return
 	}
 	u.Fade(1 - 1/m.UsualWindows)
