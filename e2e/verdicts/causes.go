@@ -44,7 +44,10 @@ func incidents() []incident {
 	deferred := one("deferred", "Requests wait for a KV transfer", verdict.Deferred, (*agents).deferRequests)
 	return []incident{
 		cache, long, kv, drafts, deferred, two(cache, long), two(cache, drafts), two(long, deferred),
-		{"more", "Control: more requests, no dearer", []verdict.Cause{verdict.OwnQueue, verdict.OwnPace}, []func(*agents){(*agents).multiply}},
+		{
+			name: "more", title: "Control: more requests, no dearer",
+			causes: []verdict.Cause{verdict.OwnQueue, verdict.OwnPace}, changes: []func(*agents){(*agents).multiply},
+		},
 	}
 }
 
@@ -306,5 +309,6 @@ func printWho(out io.Writer, namings []naming, errors []float64) {
 	fmt.Fprintf(out, "| Runs in which a tenant's share of the caused stall is within 10 points | %d of %d |\n", within, len(errors))
 	fmt.Fprintf(out, "| Median and largest error of that share | %.1f and %.1f points |\n", errors[len(errors)/2], errors[len(errors)-1])
 	fmt.Fprintf(out, "| Runs whose verdict blames the right tenant, and the wrong one | %d and %d |\n",
-		count(namings, func(n naming) bool { return n.driver == "agents" }), count(namings, func(n naming) bool { return n.driver == "chat" }))
+		count(namings, func(n naming) bool { return n.driver == "agents" }),
+		count(namings, func(n naming) bool { return n.driver == "chat" }))
 }

@@ -183,7 +183,8 @@ func (m *Meter) measure(c *change) {
 		in.model[0].Paceless, in.model[0].PacelessSeconds = ended, ended*c.increase[TTFTSum]/max(started, 1)
 	}
 	in.Census = load.Census{
-		At: in.To, Engine: r.Engine.Name, Running: running, Gauged: true, Context: running * m.length.Or(0), CacheShare: r.Value(CacheShare),
+		At: in.To, Engine: r.Engine.Name, Running: running, Gauged: true,
+		Context: running * m.length.Or(0), CacheShare: r.Value(CacheShare),
 		Silence: silence, Due: due, PrefillSeconds: prefillSeconds,
 		Arrived: arrived, ArrivedTokens: arrived * m.uncached.Or(0), Models: in.model[:],
 	}

@@ -175,7 +175,8 @@ func (a *audit) showHardware(ctx context.Context, client *promquery.Client) (war
 	const most = 100 // each takes up to ten queries
 	slices.SortStableFunc(a.contended, func(x, y contendedEpisode) int { return cmp.Compare(y.episode().Length(), x.episode().Length()) })
 	if len(a.contended) > most {
-		warnings = append(warnings, fmt.Sprintf("the hardware was looked at for the %d longest of %d contended episodes", most, len(a.contended)))
+		warnings = append(warnings,
+			fmt.Sprintf("the hardware was looked at for the %d longest of %d contended episodes", most, len(a.contended)))
 	}
 	var err error
 	for _, c := range a.contended[:min(len(a.contended), most)] {

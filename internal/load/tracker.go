@@ -100,7 +100,10 @@ func NewTracker(window time.Duration, tuning Tuning) *Tracker {
 
 func newModel(name string) model {
 	never := math.Inf(-1)
-	return model{name: name, timedAt: never, enginePrefillAt: never, enginePromptsAt: never, queue: queue{promptStart: never, lastStart: never}}
+	return model{
+		name: name, timedAt: never, enginePrefillAt: never, enginePromptsAt: never,
+		queue: queue{promptStart: never, lastStart: never},
+	}
 }
 
 // Admit gives a model values of its own.

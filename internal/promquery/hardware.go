@@ -71,7 +71,9 @@ func (q *inquiry) fetch(ctx context.Context, name model.LabelValue, matchers ...
 		q.err = fmt.Errorf("cannot query %s: %w", q.client, failed)
 	}
 	matrix, _ := value.(model.Matrix)
-	return slices.DeleteFunc(matrix, func(s *model.SampleStream) bool { return s.Metric[model.MetricNameLabel] != name || len(s.Values) == 0 })
+	return slices.DeleteFunc(matrix, func(s *model.SampleStream) bool {
+		return s.Metric[model.MetricNameLabel] != name || len(s.Values) == 0
+	})
 }
 
 // Hardware gives what dcgm-exporter's and cAdvisor's series show of a replica in an episode, and before it.

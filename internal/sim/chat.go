@@ -108,7 +108,8 @@ func (s *Server) usage(j *Job) string {
 	if s.cluster.engines[0].cfg.PrefixCache {
 		details = fmt.Sprintf(`,"prompt_tokens_details":{"cached_tokens":%d}`, j.Cached)
 	}
-	return fmt.Sprintf(`"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d%s}`, j.Input, j.Output, j.Input+j.Output, details)
+	return fmt.Sprintf(`"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d%s}`,
+		j.Input, j.Output, j.Input+j.Output, details)
 }
 
 // await gives the tokens in the next event, or 0 at the end. It aborts the

@@ -127,7 +127,8 @@ func (t timeline) account() ui.Panel {
 		ui.Chart{Label: "Time per token beyond the usual, by part", Empty: "It appears once the usual pace is known."},
 		ui.SignedSeconds, figures...,
 	)
-	return ui.Panel{ID: "account", Title: "Why the pace has changed", Note: "The pace less the usual pace, in parts that sum to it.", Chart: c}
+	const note = "The pace less the usual pace, in parts that sum to it."
+	return ui.Panel{ID: "account", Title: "Why the pace has changed", Note: note, Chart: c}
 }
 
 func (t timeline) ttft() ui.Panel {

@@ -30,7 +30,10 @@ type comparison struct {
 
 func (m *model) compare(now *load.Work) comparison {
 	w := &m.meter.window
-	return comparison{usual: &m.expense.usual, now: now, dear: &m.expense.dear, threshold: m.limits.UnexplainedRatio, streams: w.mean(w.streams)}
+	return comparison{
+		usual: &m.expense.usual, now: now, dear: &m.expense.dear,
+		threshold: m.limits.UnexplainedRatio, streams: w.mean(w.streams),
+	}
 }
 
 func (c *comparison) knows(m load.Measure) bool { return c.now.Has(m) && c.usual.Has(m) }

@@ -50,7 +50,9 @@ func (l *ledger) merge(other *ledger) {
 }
 
 func (l *ledger) labels() []label {
-	return slices.SortedFunc(maps.Keys(l.byLabel), func(a, b label) int { return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.value, b.value)) })
+	return slices.SortedFunc(maps.Keys(l.byLabel), func(a, b label) int {
+		return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.value, b.value))
+	})
 }
 
 // fade also makes room, at the cost of the labels that have next to no share.

@@ -132,7 +132,8 @@ func (d *Detector) finding(m *model) Finding {
 		return f
 	}
 	f.Ended, f.Failed = m.failures.endedRequests, m.failures.failed
-	f.Denied, f.Unseen, f.Backlog = m.denials.run, m.unseen, m.held == &m.backlog.latch || m.isOverloaded() && m.cause.IsDearer() && m.causeHasPassed(d.now)
+	f.Denied, f.Unseen = m.denials.run, m.unseen
+	f.Backlog = m.held == &m.backlog.latch || m.isOverloaded() && m.cause.IsDearer() && m.causeHasPassed(d.now)
 	if m.cause == Stalled {
 		f.Silence, f.StalledStreams = m.hang.seconds, m.hang.streams
 	}
