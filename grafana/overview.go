@@ -36,7 +36,8 @@ func addVerdicts(board *boardBuilder) {
 			"{{state}}", aggregate("sum", "state", ofModel("tokenpace_capacity_state"))+" > 0")).
 			Span(third).Overrides(colored(stateColors()))).
 		WithPanel(tiles(number("Cause", count,
-			"Why replicas are contended, saturated, degraded or failing, and how many for each cause. The runbook says what to do about each.",
+			"Why replicas are contended, saturated, degraded or failing, and how many for each cause. "+
+				"The runbook says what to do about each.",
 			"{{state}}: {{cause}}", aggregate("sum", "state, cause",
 				ofModel("tokenpace_capacity_cause")+" and ignoring (cause) "+ofModel("tokenpace_capacity_state")+" == 1"))).
 			Span(half).NoValue("none reported").Overrides(colored(stateColors()))).
