@@ -61,7 +61,7 @@ func (f *Follower) Next(at time.Time, readings []Reading) *request.EngineReading
 	const longest, fallMemory = 15, 30
 	all := &request.EngineReading{}
 	span := min(at.Sub(f.at).Seconds(), longest)
-	progressed := false
+	progressed, fell := false, false
 	f.falls *= 1 - 1.0/fallMemory
 	for i := range readings {
 		j := slices.IndexFunc(f.last, func(r Reading) bool { return r.Model == readings[i].Model })
@@ -70,12 +70,15 @@ func (f *Follower) Next(at time.Time, readings []Reading) *request.EngineReading
 		}
 		c := change{before: &f.last[j], now: &readings[i], span: span}
 		if !c.compare() {
-			f.falls++
+			fell = true
 			continue
 		}
 		progressed = progressed || c.progressed()
 		all = all.Join(new(c.costs()))
 		all.Seconds = span
+	}
+	if fell {
+		f.falls++
 	}
 	f.at, f.last = at, readings
 	all.Name, all.At, all.Progressed = readings[0].Engine.Name, at, progressed

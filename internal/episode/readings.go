@@ -38,6 +38,17 @@ type reading struct {
 	paceChange *verdict.PaceChange
 	baseline   float64
 	drivers    []verdict.Driver
+	// summed is the recent work of all the readings of a cause. It never changes once it is set.
+	summed *load.Work
+}
+
+// standing ranks the causes of an episode by their time. A name that came late is worth more than none, but a brief one is not.
+func (r *reading) standing() float64 {
+	const unknownShare = 0.25
+	if r.cause == verdict.Unknown {
+		return unknownShare * r.seconds
+	}
+	return r.seconds
 }
 
 // add keeps one reading for each step of time, and the peaks of all.
@@ -79,12 +90,7 @@ func (r *readings) fill(e *Episode) {
 			all.add(&r.recent[i])
 		}
 	}
-	main := all.causes[0]
-	for _, c := range all.causes {
-		if main.cause == verdict.Unknown || c.seconds > main.seconds && c.cause != verdict.Unknown {
-			main = c
-		}
-	}
+	main := slices.MaxFunc(all.causes, func(a, b reading) int { return cmp.Compare(a.standing(), b.standing()) })
 	e.Cause = main.cause
 	e.OtherModel = main.otherModel
 	e.Partial, e.Pooled = main.partial, main.pooled
@@ -102,7 +108,7 @@ func (r *readings) fill(e *Episode) {
 	e.PaceChange, e.Baseline = all.paceChange.Mean(), all.baseline.Or(0)
 	e.setDrivers(main.drivers)
 	if main.work != nil {
-		e.setWork(&verdict.WorkChange{Usual: main.work.Usual, Recent: all.work})
+		e.setWork(&verdict.WorkChange{Usual: main.work.Usual, Recent: *main.summed})
 	}
 }
 
@@ -136,30 +142,15 @@ type sums struct {
 	// paceChange is weighted as baseline is.
 	paceChange verdict.MeanPaceChange
 	baseline   stat.EWMA
-	work       load.Work
 }
 
 func (s *sums) add(r *reading) {
-	if i := slices.IndexFunc(s.causes, func(c reading) bool { return c.cause == r.cause }); i < 0 {
-		s.causes = append(s.causes, *r)
-	} else {
-		before := s.causes[i]
-		s.causes[i] = *r
-		s.causes[i].seconds += before.seconds
-		if r.work == nil && before.work != nil {
-			s.causes[i].work, s.causes[i].drivers = before.work, before.drivers
-		}
-	}
+	s.addCause(r)
 	s.streams.Add(r.streams, r.seconds)
 	s.queued.Add(r.queued, r.seconds)
 	if r.paceChange != nil {
 		s.paceChange.Add(r.paceChange, r.seconds)
 		s.baseline.Add(r.baseline, r.seconds)
-	}
-	if r.work != nil {
-		recent := r.work.Recent
-		recent.Fade(r.seconds)
-		s.work.Merge(&recent)
 	}
 	if r.wait > 0 {
 		s.wait.Add(r.wait, r.seconds)
@@ -173,6 +164,26 @@ func (s *sums) add(r *reading) {
 		}
 		s.ratios[int(math.Round(math.Log(r.ratio)/ratioResolution))] += r.seconds
 		s.expected.Add(r.expected, r.seconds)
+	}
+}
+
+func (s *sums) addCause(r *reading) {
+	i := slices.IndexFunc(s.causes, func(c reading) bool { return c.cause == r.cause })
+	if i < 0 {
+		i, s.causes = len(s.causes), append(s.causes, reading{})
+	}
+	c, before := &s.causes[i], s.causes[i]
+	*c = *r
+	c.seconds += before.seconds
+	switch {
+	case r.work != nil:
+		c.summed = new(r.work.Recent)
+		c.summed.Fade(r.seconds)
+		if before.summed != nil {
+			c.summed.Merge(before.summed)
+		}
+	case before.work != nil:
+		c.work, c.summed, c.drivers = before.work, before.summed, before.drivers
 	}
 }
 

@@ -282,3 +282,23 @@ func TestEachDearerCauseIsAnEpisodeThatLeadsWithWhatUsersFelt(t *testing.T) {
 		t.Errorf("the advice for vLLM's cache is %q", advice)
 	}
 }
+
+func TestABriefCauseDoesNotNameALongEpisode(t *testing.T) {
+	for minutes, want := range map[int]verdict.Cause{3: verdict.Unknown, 60: verdict.LongPrompts} {
+		tracker := &Tracker{}
+		for minute := range 180 {
+			f, prompt := finding(verdict.Degraded, verdict.Unknown, 1), 4000.0
+			if minute >= 30 && minute < 30+minutes {
+				f.Cause, prompt = verdict.LongPrompts, 20000
+			}
+			f.Work = &verdict.WorkChange{}
+			f.Work.Usual[load.PromptTokens].Add(4000, 1)
+			f.Work.Recent[load.PromptTokens].Add(prompt, 1)
+			tracker.Observe(at(60*minute), &f)
+		}
+		e := tracker.Ongoing()[0]
+		if e.Cause != want || want == verdict.LongPrompts && !strings.Contains(e.Summary, "from 4,000 to 20,000") {
+			t.Errorf("after %d minutes of long prompts: %s. %s", minutes, e.Cause, e.Summary)
+		}
+	}
+}

@@ -212,7 +212,9 @@ func (d *decoder) engine() *request.EngineReading {
 }
 
 func (d *decoder) engineField(e *request.EngineReading, name string) {
-	figure := func() float64 { return d.number(maxCount, "a number from 0 up") }
+	// Rounding keeps a sum over a count finite.
+	const millionths = 1e6
+	figure := func() float64 { return math.Round(d.number(maxCount, "a number from 0 up")*millionths) / millionths }
 	switch name {
 	case "name":
 		e.Name = d.text()

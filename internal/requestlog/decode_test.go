@@ -39,6 +39,9 @@ func TestDecodeKnowsEveryFieldOfTheRecord(t *testing.T) {
 			}
 		}
 	}
+	if rec, err := Decode(minimal + `,"engine":{"running_requests":1,"steps":1e-320}}`); err != nil || rec.Engine.Steps != 0 {
+		t.Errorf("a count that nothing can be divided by gives %+v, %v", rec, err)
+	}
 	if rec, err := Decode(minimal + `,"engine":"vllm"}`); err != nil || rec.Engine != nil {
 		t.Errorf("another tool's name for the server gives %+v, %v", rec, err)
 	}

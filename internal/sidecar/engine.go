@@ -3,6 +3,7 @@ package sidecar
 import (
 	"context"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/engine"
@@ -40,14 +41,16 @@ func (s *Sidecar) followEngine(ctx context.Context) {
 	s.Every(ctx, s.options.EngineInterval, read)
 }
 
-// A page that was not found is looked for again after these times: one that is not there, and one that gave no answer.
+// A page that was not found is looked for again after these times: one that has never been there, and any other.
 const absentPause, silentPause = time.Hour, time.Minute
 
 // findEngine reads the page of an engine on this host that nobody has named. It asks only while
 // requests are in flight, since a scrape wakes llama.cpp and may load a model, and it warns of nothing.
 func (s *Sidecar) findEngine(ctx context.Context) {
 	upstream := s.options.Upstream
-	if !s.options.FindEngine || !isLoopback(upstream.Hostname()) {
+	// Under any other path stands a router, whose own page may be that of another engine.
+	atRoot := strings.TrimSuffix(strings.Trim(upstream.Path, "/"), "v1") == ""
+	if !s.options.FindEngine || !isLoopback(upstream.Hostname()) || !atRoot {
 		return
 	}
 	var reader *engine.Reader
@@ -62,9 +65,9 @@ func (s *Sidecar) findEngine(ctx context.Context) {
 		}
 		reading, err := reader.Read(ctx)
 		switch health := reader.Health(); {
-		case err != nil && !health.Unreachable(true), reader.Jumps():
+		case err != nil && !found && !health.Unreachable(true), reader.Jumps():
 			found, notBefore = false, time.Now().Add(absentPause)
-		case err != nil && !found:
+		case err != nil && (!found || !health.Unreachable(true)):
 			notBefore = time.Now().Add(silentPause)
 		case err == nil:
 			if !found {

@@ -45,8 +45,29 @@ func TestTheEnginesPageIsFoundByItself(t *testing.T) {
 	}{
 		"on loopback, while requests are in flight": {"user:secret@127.0.0.1:8000/v1", true, vllmPage, 12, 18, true},
 		"not on another host":                       {"engine:8000", true, vllmPage, 0, 0, false},
-		"not when it is off":                        {"127.0.0.1:8000", false, vllmPage, 0, 0, false},
-		"once where there is none":                  {"localhost:8000", true, func(w http.ResponseWriter, _ int64) { http.NotFound(w, nil) }, 3, 3, false},
+		"not behind a router":                       {"127.0.0.1:8000/engine-b/v1", true, vllmPage, 0, 0, false},
+		"again after one error": {
+			"localhost:8000", true, func(w http.ResponseWriter, looks int64) {
+				if looks == 4 {
+					w.WriteHeader(http.StatusInternalServerError)
+				}
+				vllmPage(w, looks)
+			}, 12, 18, true,
+		},
+		"on through one restart of two models": {
+			"localhost:8000", true, func(w http.ResponseWriter, looks int64) {
+				tokens := 20 * looks
+				if looks < 4 {
+					tokens += 1000
+				}
+				for _, model := range []string{"a", "b"} {
+					_, _ = fmt.Fprintf(w, "vllm:num_requests_running{model_name=%[1]q} 1\nvllm:kv_cache_usage_perc{model_name=%[1]q} 0.5\n"+
+						"vllm:generation_tokens_total{model_name=%[1]q} %d\n", model, tokens)
+				}
+			}, 12, 18, true,
+		},
+		"not when it is off":       {"127.0.0.1:8000", false, vllmPage, 0, 0, false},
+		"once where there is none": {"localhost:8000", true, func(w http.ResponseWriter, _ int64) { http.NotFound(w, nil) }, 3, 3, false},
 		"once where it wants a key": {
 			"localhost:8000", true, func(w http.ResponseWriter, _ int64) { w.WriteHeader(http.StatusUnauthorized) }, 1, 1, false,
 		},

@@ -146,6 +146,38 @@ func TestMissesThatCostMoreThanTheCurveExpectsAreNotContended(t *testing.T) {
 	f.never(t, Contended)
 }
 
+func TestAFewRejectedDraftsInAFullerBatchAreNoVerdict(t *testing.T) {
+	f := newCostly(nil)
+	f.tokensPerStep, f.slower = 2.6, 1.25
+	f.edit = func(s *load.Sample, step, stalls float64) { setPace(s, (step+stalls)*3/2.6) }
+	f.run(10).never(t, Degraded)
+}
+
+func TestDegradedEndsWithItsCauseThoughAFewStillMiss(t *testing.T) {
+	f := newCostly(nil)
+	usual := f.costs
+	f.costs.prompt, f.hits, f.prefill, f.ttft, f.missed = 12000, 0.32, 0.2, 0.3, 0.3
+	f.run(3).want(t, Degraded, LongPrompts)
+	f.costs = usual
+	f.missed = 0.07
+	f.run(3).want(t, Healthy, NoCause)
+}
+
+func TestHitsThatCanNoLongerBeSeenAreNotTakenForMisses(t *testing.T) {
+	for want, change := range map[State]func(*costs){
+		Degraded:  func(c *costs) { c.prefill, c.ttft, c.slower = 0.13, 0.16, 1.5 },
+		Contended: func(c *costs) { c.prompt, c.prefill, c.ttft, c.slower = 5600, 0.08, 0.1, 2 },
+	} {
+		f := newCostly(func(c *costs) { c.tokensPerStep = 1 })
+		hidingAll(&f.costs)
+		f.run(2)
+		change(&f.costs)
+		if f.run(4); !slices.Equal(f.states, []State{want}) {
+			t.Errorf("%v, want %s", f.states, want)
+		}
+	}
+}
+
 func TestOneBurstOfMissesIsNoVerdict(t *testing.T) {
 	f := newCostly(nil)
 	usual := f.costs

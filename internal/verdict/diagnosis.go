@@ -78,7 +78,7 @@ func (c *comparison) feltLoss(cause Cause, part float64) bool {
 	case CacheMisses:
 		return c.lostCache() && c.isSlower(part)
 	case DraftRejections:
-		return c.draftLoss() >= halfWay(c.threshold) && c.rise(load.Pace) >= 1+part*(c.threshold-1)
+		return min(c.draftLoss(), c.rise(load.Pace)) >= 1+part*(c.threshold-1)
 	case NoCause:
 		return c.mayMissUnseen() && c.rise(load.Pace) >= 1+part*(c.threshold-1)
 	}
@@ -210,7 +210,10 @@ func (c *comparison) unseenPrompts() float64 {
 
 // addedPrefill is the seconds that a prompt takes beyond the usual.
 func (c *comparison) addedPrefill() float64 {
-	more := max(c.now.Computed()/max(c.usual.Computed(), 1)-1, 0)
+	more := max(c.rise(load.PromptTokens)-1, 0)
+	if c.knows(load.CacheHits) {
+		more = max(c.now.Computed()/max(c.usual.Computed(), 1)-1, 0)
+	}
 	if !c.usual.Has(load.PrefillTime) {
 		return more * c.usual.Mean(load.TTFT) // a bound
 	}

@@ -280,7 +280,11 @@ func (m *model) waitsExplained(now float64) bool {
 func (m *model) judgeHarm(now float64, parts *[workParts]workSlice) (suspect bool) {
 	e := &m.expense
 	if e.on {
-		if e.recent.hurts(e.cause, halfHarm) && !m.causeHasPassed(now) {
+		part := halfHarm
+		if e.rival != e.cause {
+			part = 1 // its cause is no longer found
+		}
+		if e.recent.hurts(e.cause, part) && !m.causeHasPassed(now) {
 			e.hurtAt, e.hurtTo = now, parts[1].from
 		} else if now-e.hurtAt >= m.window {
 			e.release(max(e.hurtTo, e.began))

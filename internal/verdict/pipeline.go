@@ -321,8 +321,8 @@ func (p *Pipeline) Engine(reading *request.EngineReading) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.tracker.Engine(reading)
-	// What lies further back than a window would be no news of the next record's time.
-	if p.unlogged != nil && p.unlogged.Seconds < p.window.Seconds() {
+	// A long reply's prompt was counted at its start, but the readings of an idle night are no news of the next record.
+	if p.unlogged != nil && (p.unlogged.Seconds < p.window.Seconds() || p.tracker.InFlight() > 0) {
 		reading = p.unlogged.Join(reading)
 	}
 	p.unlogged, p.engine = reading, reading.Name

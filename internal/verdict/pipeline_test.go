@@ -86,3 +86,18 @@ func TestRequestsDoNotWaitWhileAModelsSeriesAreDropped(t *testing.T) {
 		t.Errorf("its label was %q while its series were dropped, and %q after", meanwhile, after)
 	}
 }
+
+func TestTheNextRecordGetsAllReadingsOfItsTimeAndFewOfAnIdleOne(t *testing.T) {
+	for inFlight, want := range map[bool]float64{true: 100, false: 10} {
+		p := verdict.NewPipeline(verdict.DefaultPipelineConfig())
+		if inFlight {
+			p.Begin(request.Arrival{At: start(), Model: "m", Stream: true, Choices: 1})
+		}
+		for i := range time.Duration(100) {
+			p.Engine(&request.EngineReading{At: start().Add(2 * i * time.Second), Seconds: 2, Prompts: 1})
+		}
+		if got := p.TakeEngine().Prompts; got != want {
+			t.Errorf("with a request in flight: %v, it gets %g readings", inFlight, got)
+		}
+	}
+}
