@@ -178,6 +178,26 @@ func TestHitsThatCanNoLongerBeSeenAreNotTakenForMisses(t *testing.T) {
 	}
 }
 
+func TestOneMissAmongFewRequestsIsNoHarm(t *testing.T) {
+	for missed, want := range map[float64]bool{1: false, 2: true} {
+		c := comparison{usual: &UsualWork{}, now: &load.Work{}}
+		c.now.AddSum(load.Missed, missed, 10)
+		if c.misses(halfHarm) != want {
+			t.Errorf("%g of 10 are harm: %v", missed, !want)
+		}
+	}
+}
+
+func TestAPassingExcuseDoesNotKeepASlowdownWaiting(t *testing.T) {
+	f := newCostly(nil)
+	usual := f.costs
+	f.hits, f.prefill = 0.7, 0.08
+	f.run(1)
+	f.costs = usual
+	f.slower = 2
+	f.run(1.7).want(t, Contended, SlowDecode)
+}
+
 func TestOneBurstOfMissesIsNoVerdict(t *testing.T) {
 	f := newCostly(nil)
 	usual := f.costs

@@ -54,8 +54,9 @@ func (c *comparison) added(m load.Measure) float64 {
 }
 
 // misses says whether the objectives are missed, to the given part of what makes a verdict.
+// In sparse traffic one request is a tenth of them, and says nothing.
 func (c *comparison) misses(part float64) bool {
-	return c.now.Mean(load.Missed) >= part*max(missingShare, missingRatio*c.usual.Mean(load.Missed))
+	return c.now[load.Missed].Sum > 1 && c.now.Mean(load.Missed) >= part*max(missingShare, missingRatio*c.usual.Mean(load.Missed))
 }
 
 // isSure says that chance does not explain a harm. Surprise is as in Tuning; a cause that has passed its own tests needs half of it.

@@ -269,6 +269,10 @@ func (m *model) paceExplained(now float64) bool {
 	c := &m.expense.recent
 	unsure := c.now != nil && !m.pinned() && m.state != Contended && m.slowdown.on && !m.slowdown.lasted(now, m.window/4) &&
 		c.computesMore() && c.addedEngineTime() >= someEngineTime
+	// An excuse that has gone before it made a verdict may have been chance, and must not keep a real slowdown waiting.
+	if !m.expense.on && !m.isOverloaded() && m.expense.excuse == 1 {
+		return unsure || now-m.expense.explainedPaceAt < m.window*3/4
+	}
 	return unsure || m.lately(m.expense.explainedPaceAt, now)
 }
 
