@@ -43,7 +43,7 @@ func measureNames() [load.MeasureCount]string {
 		load.PromptTokens: "prompt_tokens", load.OutputTokens: "output_tokens", load.Unreported: "cache_unreported_share",
 		load.CacheHits: "cache_hit_share", load.Pace: "pace_seconds", load.TokensPerStep: "tokens_per_step",
 		load.Arrivals: "requests_per_second", load.Preemptions: "preemptions_per_second", load.CacheUse: "kv_cache_share",
-		load.Deferred: "deferred_requests", load.Context: "context_tokens", load.MetPrompts: "prompts_per_token",
+		load.Deferred: "deferred_requests", load.Streams: "streams", load.Context: "context_tokens", load.MetPrompts: "prompts_per_token",
 		load.MetPromptTokens: "prompt_tokens_per_token", load.MetPromptSquares: "prompt_squares_per_token",
 	}
 }

@@ -234,7 +234,7 @@ func Capacity(s *verdict.Status, busiestHour float64) string {
 		if s.Carried == nil || *s.Carried < 0.5 {
 			return ""
 		}
-		return "has carried " + streams(*s.Carried) + " well; its limit has not been reached"
+		return "has carried " + streams(*s.Carried) + " well; its limit is not known"
 	}
 	text := "carries " + streams(*s.Capacity) + " within your objectives (" + LimitName(s.Limit) + ")"
 	switch {

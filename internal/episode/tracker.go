@@ -81,7 +81,8 @@ func (t *Tracker) Observe(now time.Time, f *verdict.Finding) {
 	if tr.seen.IsZero() {
 		t.unjudged = slices.DeleteFunc(t.unjudged, func(name string) bool { return name == model })
 	}
-	if tr.open != nil && (tr.open.state != f.State || verdict.Splits(tr.open.cause, f.Cause)) {
+	windows := now.Sub(tr.finding.Since).Seconds() / f.Window
+	if tr.open != nil && (tr.open.state != f.State || verdict.Splits(tr.open.cause, f.Cause, windows)) {
 		t.end(model, tr, cmp.Or(f.Recovered, f.Since, now), endedBy(f))
 	}
 	elapsed := now.Sub(tr.seen)

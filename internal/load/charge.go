@@ -7,19 +7,29 @@ import (
 	"github.com/tokenpace/tokenpace/internal/stat"
 )
 
-// Burden is what requests have asked of the engine.
-type Burden struct {
-	// Prefill is the engine's time that their prompts took.
-	Prefill float64
-	// Tokens are those that were decoded, and Held sums the context of each: KV cache, times steps.
-	Tokens, Held float64
-}
+// Demand is one of the things that a request asks of the engine.
+type Demand int
+
+// The demands.
+const (
+	// ForPrefill is the engine's time for a prompt, where that is more than a guess from the hits of all requests.
+	ForPrefill Demand = iota
+	// ForPrompt is the tokens of a prompt, and ForOutput those that were decoded.
+	ForPrompt
+	ForOutput
+	// ForCache sums the context of each decoded token: KV cache, times steps.
+	ForCache
+	demandCount
+)
+
+// Burden sums each demand over the requests of which it is known.
+type Burden [demandCount]stat.EWMA
 
 // Charge is the burden of one request, and whose it was.
 type Charge struct {
 	Model  string
 	Labels map[string]string
-	Burden
+	Burden Burden
 }
 
 // charge notes what a request has cost and how it has fared, and writes in its record what it has cost others.
@@ -35,6 +45,7 @@ func (t *Tracker) charge(r *Request, rec *request.Record) {
 		const microseconds = 1e6
 		rec.CausedStall = new(math.Round(busy*r.beside*microseconds) / microseconds)
 	}
+	measured := timed || known && m.namesCached
 	if !m.judged || r.probe || r.start < t.asideUntil {
 		return
 	}
@@ -48,9 +59,15 @@ func (t *Tracker) charge(r *Request, rec *request.Record) {
 	}
 	t.labelled = t.labelled || len(rec.Labels) > 0
 	if t.labelled && rec.Outcome == request.OK {
-		tokens := min(float64(request.Value(rec.OutputTokens)), maxTokens)
-		context := promptTokens(rec, r.prompt) + tokens/2
-		emit(&t.values.Charges, &Charge{m.name, rec.Labels, Burden{Prefill: busy, Tokens: tokens, Held: tokens * context}})
+		c := Charge{Model: m.name, Labels: rec.Labels}
+		prompt, output := promptTokens(rec, r.prompt), min(float64(request.Value(rec.OutputTokens)), maxTokens)
+		c.Burden[ForPrompt].Add(prompt, 1)
+		c.Burden[ForOutput].Add(output, 1)
+		c.Burden[ForCache].Add(output*(prompt+output/2), 1)
+		if measured {
+			c.Burden[ForPrefill].Add(busy, 1)
+		}
+		emit(&t.values.Charges, &c)
 	}
 }
 
@@ -105,7 +122,6 @@ func (m *model) noteWork(r *Request, rec *request.Record, wantsPrompt bool) {
 	if rec.Outcome != request.OK {
 		return
 	}
-	m.firstTokenShown.Vote(timed, shownReplies)
 	switch {
 	case timed && !r.disturbed:
 		w[TTFT].Add(firstToken, 1)
@@ -131,11 +147,8 @@ func (m *model) noteWork(r *Request, rec *request.Record, wantsPrompt bool) {
 	}
 }
 
-// shownReplies is over how many replies it is decided whether they show their first tokens.
-const shownReplies = 64
-
 // noteEngine gives each busy model the measures that its own replies do not show, or not as well.
-// A reply tells of its prompt only at its end, which in an overload is minutes after the engine has counted it.
+// A reply tells of its prompt and its first token only at its end, which in an overload is minutes after the engine has counted them.
 func (t *Tracker) noteEngine(reading *request.EngineReading) {
 	for _, m := range t.busy {
 		w := WorkOf(reading)
@@ -143,9 +156,6 @@ func (t *Tracker) noteEngine(reading *request.EngineReading) {
 			m.enginePromptsAt = t.now()
 			m.engineHits.Fade(t.tuning.RecentReplies / (t.tuning.RecentReplies + w[PromptTokens].Weight))
 			m.engineHits.Merge(w[CacheHits])
-		}
-		if m.firstTokenShown.Or(1) > t.tuning.TimedShare {
-			w[TTFT] = stat.EWMA{}
 		}
 		if w.Has(PrefillTime) {
 			m.enginePrefillAt = t.now()

@@ -78,8 +78,8 @@ type model struct {
 	// timed is the share of replies that have a pace of their own, and timedAt when a client's last had one.
 	timed   stat.EWMA
 	timedAt float64
-	// tokenTime is the engine's time for a token of recent prompts. firstTokenShown is the share of replies that show theirs.
-	tokenTime, firstTokenShown stat.EWMA
+	// tokenTime is the engine's time for a token of recent prompts.
+	tokenTime stat.EWMA
 	// engineHits is the share of recent prompts' tokens that were cached, by the engine's metrics.
 	engineHits stat.EWMA
 	// namesCached means that a reply has had a count of cached tokens, even of none.

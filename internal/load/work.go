@@ -28,7 +28,8 @@ const (
 	Preemptions
 	CacheUse
 	Deferred
-	// These are the load that samples met, by their weight: the tokens of context, and the prompts for each token that was decoded.
+	// These are the load that samples met, by their weight: the streams, their tokens of context, and the prompts for each decoded token.
+	Streams
 	Context
 	MetPrompts
 	MetPromptTokens

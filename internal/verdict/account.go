@@ -110,6 +110,12 @@ func (m *model) account(pace float64) *PaceChange {
 		Drafts:  pace * (1 - 1/c.draftLoss()),
 	}
 	p.Batch = pace/ratio - usual - p.Context - p.Prompts
+	if c.hasDearerPrompts() && c.knows(load.Streams) {
+		// The curve knows their cost least well, so what is left over is theirs.
+		step := func(w *load.Work) float64 { return f.step(w.Mean(load.Streams), c.usual.Mean(load.Context), 0) }
+		batch := step(c.now) - step(&c.usual.Work)
+		p.Batch, p.Prompts = batch, p.Prompts+p.Batch-batch
+	}
 	left := pace - pace/ratio - p.Drafts
 	measured := min((pace-p.Drafts)*m.unfittedStalls(), max(left, 0))
 	p.Prompts += measured

@@ -93,7 +93,13 @@ func TestEachCauseOfDegraded(t *testing.T) {
 			},
 			Degraded, KVPressure,
 		},
-		"the same, with no sight of the cache": {
+		"long prompts that wait for memory": {
+			nil, func(c *costs) {
+				c.prompt, c.hits, c.output, c.cacheUse, c.prefill, c.ttft, c.missed = 6000, 0.6, 300, 0.95, 0.3, 9, 0.8
+			},
+			Degraded, KVPressure,
+		},
+		"evictions, with no sight of the cache": {
 			func(c *costs) { c.cacheUse, c.preemptions = math.NaN(), math.NaN() },
 			func(c *costs) { c.output, c.hits, c.prefill, c.ttft, c.missed = 200, 0.6, 0.15, 1.5, 0.3 }, Degraded, Unknown,
 		},
@@ -301,7 +307,9 @@ func TestWhoDrivesAnEpisode(t *testing.T) {
 		f, prefills := newCostly(nil), c.usual
 		f.charge = func() {
 			for tenant, seconds := range prefills {
-				charge := load.Charge{Model: "m", Burden: load.Burden{Prefill: seconds, Tokens: 100}}
+				charge := load.Charge{Model: "m"}
+				charge.Burden[load.ForPrefill].Add(seconds, 1)
+				charge.Burden[load.ForOutput].Add(100, 1)
 				if tenant != "" {
 					charge.Labels = map[string]string{"tenant": tenant}
 				}
@@ -316,6 +324,44 @@ func TestWhoDrivesAnEpisode(t *testing.T) {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}
+}
+
+func TestNobodyIsBlamedWhileTheDearRequestsStillRun(t *testing.T) {
+	f, chance := newCostly(nil), 0.0
+	f.charge = func() {
+		for tenant, seconds := range map[string]float64{"a": 0.02, "b": 0.02 + chance} {
+			charge := load.Charge{Model: "m", Labels: map[string]string{"tenant": tenant}}
+			charge.Burden[load.ForPrefill].Add(seconds, 1)
+			charge.Burden[load.ForOutput].Add(100, 1)
+			f.Charge(&charge)
+		}
+	}
+	f.tokensPerStep = 1
+	f.run(300)
+	loseCache(&f.costs)
+	chance = 0.02
+	if got := f.run(3).Finding("m"); got.Cause != CacheMisses || got.DrivenBy != nil {
+		t.Errorf("%s, driven by %+v", got.Cause, got.DrivenBy)
+	}
+}
+
+func TestAFirstNameIsCorrectedWithinItsEpisode(t *testing.T) {
+	if Splits(CacheMisses, LongPrompts, 0.5) || !Splits(CacheMisses, LongPrompts, 2) || !Splits(SlowDecode, Stalled, 0.5) {
+		t.Error("only a name that has stood, or a hang, makes an episode of its own")
+	}
+}
+
+func TestAnOverloadByDearerPromptsTeachesNoCapacityAndDoesNotFlap(t *testing.T) {
+	f := newCostly(nil)
+	f.costs.prompt, f.hits, f.prefill, f.ttft = 12000, 0.32, 0.2, 0.3
+	f.run(1)
+	f.queued = 20
+	f.run(2).want(t, Saturated, LongPrompts)
+	if capacity := f.Status()[0].Capacity; capacity != nil {
+		t.Errorf("it has learned a capacity of %g", *capacity)
+	}
+	f.queued, f.missed, f.states = 0, 0.06, nil
+	f.run(3).never(t, Healthy)
 }
 
 func TestAStoredBaselineKnowsTheUsualWork(t *testing.T) {

@@ -99,6 +99,8 @@ func (c *comparison) diagnose(busier bool) Cause {
 		prompts = NoCause // they may be evictions
 	}
 	switch {
+	case c.waitsForMemory():
+		return KVPressure
 	case prompts != NoCause && (c.addedEngineTime() >= muchEngineTime || c.prefillIsTheWait()):
 		return prompts
 	case c.draftsExplain():
@@ -146,10 +148,12 @@ func (c *comparison) promptCause() Cause {
 	switch {
 	case !beyondChance(max(longer, missed), c.usual.PromptVariance, c.dear):
 		return NoCause
-	case longer >= missed:
+	case longer < missed:
+		return CacheMisses
+	case c.added(load.PromptTokens) > 0:
 		return LongPrompts
 	}
-	return CacheMisses
+	return NoCause
 }
 
 // hasDearerPrompts needs no test of chance where the computed tokens are counted: they stall the streams, however they came about.
@@ -210,7 +214,10 @@ func (c *comparison) unseenPrompts() float64 {
 }
 
 // addedPrefill is the seconds that a prompt takes beyond the usual.
-func (c *comparison) addedPrefill() float64 {
+func (c *comparison) addedPrefill() float64 { return max(c.added(load.PrefillTime), c.addedByTokens()) }
+
+// addedByTokens is what its added tokens take at the usual cost. They tell of it sooner, since a prefill is timed only when its request ends.
+func (c *comparison) addedByTokens() float64 {
 	more := max(c.rise(load.PromptTokens)-1, 0)
 	if c.knows(load.CacheHits) {
 		more = max(c.now.Computed()/max(c.usual.Computed(), 1)-1, 0)
@@ -218,9 +225,8 @@ func (c *comparison) addedPrefill() float64 {
 	if !c.usual.Has(load.PrefillTime) {
 		return more * c.usual.Mean(load.TTFT) // a bound
 	}
-	// A prefill is timed only when its request ends, so its tokens tell of it sooner. Each shares a step with the streams.
-	byTokens := more * max(c.usual.Mean(load.PrefillTime)-c.usual.Mean(load.Pace)*max(c.usual.Mean(load.TokensPerStep), 1), 0)
-	return max(c.added(load.PrefillTime), byTokens)
+	// Each prefill shares a step with the streams.
+	return more * max(c.usual.Mean(load.PrefillTime)-c.usual.Mean(load.Pace)*max(c.usual.Mean(load.TokensPerStep), 1), 0)
 }
 
 // addedEngineTime is the share of the engine's time that this takes.
@@ -256,6 +262,12 @@ func (c *comparison) underKVPressure() bool {
 	const fullCache, roomyCache, preemptedShare = 0.85, 0.7, 0.05
 	filled := c.knows(load.CacheUse) && c.now.Mean(load.CacheUse) >= fullCache && c.usual.Mean(load.CacheUse) < roomyCache
 	return filled || c.now.PerRequest(load.Preemptions) >= max(preemptedShare, missingRatio*c.usual.PerRequest(load.Preemptions))
+}
+
+// waitsForMemory says that larger requests have filled the KV cache, and that users wait although prefill leaves the engine time.
+func (c *comparison) waitsForMemory() bool {
+	waits := c.rise(load.TTFT) >= feltTTFT && !c.prefillIsTheWait()
+	return c.underKVPressure() && c.holdsMore() && waits && c.addedByTokens()*c.promptRate() < nearlyAllEngineTime
 }
 
 // holdsMore says that a request holds more of the KV cache, or for more steps.

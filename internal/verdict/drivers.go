@@ -3,7 +3,6 @@ package verdict
 import (
 	"cmp"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/tokenpace/tokenpace/internal/load"
@@ -28,7 +27,11 @@ type ledger struct {
 }
 
 func addBurden(to, b load.Burden, weight float64) load.Burden {
-	return load.Burden{Prefill: to.Prefill + weight*b.Prefill, Tokens: to.Tokens + weight*b.Tokens, Held: to.Held + weight*b.Held}
+	for i := range to {
+		b[i].Fade(weight)
+		to[i].Merge(b[i])
+	}
+	return to
 }
 
 func (l *ledger) book(key label, b load.Burden) {
@@ -61,7 +64,8 @@ func (l *ledger) fade(keep float64) {
 	l.total = addBurden(load.Burden{}, l.total, keep)
 	for key, b := range l.byLabel {
 		l.byLabel[key] = addBurden(load.Burden{}, b, keep)
-		if b.Tokens*maxLabels < l.total.Tokens && b.Prefill*maxLabels <= l.total.Prefill {
+		small := func(d load.Demand) bool { return b[d].Sum*maxLabels <= l.total[d].Sum }
+		if small(load.ForOutput) && small(load.ForPrompt) {
 			delete(l.byLabel, key)
 		}
 	}
@@ -88,28 +92,31 @@ func (d *Detector) Charge(c *load.Charge) {
 	}
 }
 
-// workOf gives the part of a burden that matters to a cause; nil where the cause is no request's doing.
-func workOf(cause Cause) func(load.Burden) float64 {
+// demandOf gives what matters to a cause. It is not ok where the cause is no request's doing.
+func demandOf(cause Cause) (d load.Demand, ok bool) {
 	switch cause {
-	case CacheMisses, LongPrompts:
-		return func(b load.Burden) float64 { return b.Prefill }
+	case CacheMisses:
+		return load.ForPrefill, true
+	case LongPrompts:
+		return load.ForPrompt, true
 	case KVPressure:
-		return func(b load.Burden) float64 { return b.Held }
+		return load.ForCache, true
 	case OwnQueue, OwnPace:
-		return func(b load.Burden) float64 { return b.Tokens }
+		return load.ForOutput, true
 	}
-	return nil
+	return 0, false
 }
 
 // followDrivers follows a step of some seconds, and the verdict on it. Anew says that an episode has just begun.
 func (m *model) followDrivers(seconds float64, anew bool) {
-	d, work := &m.drivers, workOf(m.cause)
-	if anew || work == nil {
+	d := &m.drivers
+	demand, driven := demandOf(m.cause)
+	if anew || !driven {
 		d.during = ledger{}
 	}
 	d.recent[0].seconds += seconds
 	if d.recent[0].seconds >= m.window {
-		if work != nil {
+		if driven {
 			d.during.merge(&d.recent[1])
 		} else if m.held == nil && m.expense.warm {
 			d.usual.fade(1 - 1/m.LongWindows)
@@ -118,29 +125,42 @@ func (m *model) followDrivers(seconds float64, anew bool) {
 		d.recent = [2]ledger{1: d.recent[0]}
 	}
 	d.found = nil
-	if work != nil && d.usual.seconds > 0 {
+	if driven && d.usual.total[demand].Sum > 0 {
 		var all ledger
 		for _, l := range []*ledger{&d.during, &d.recent[1], &d.recent[0]} {
 			all.merge(l)
 		}
-		d.found = all.drivers(&d.usual, work)
+		// Until the requests that have ended show a fair part of the added prefill, those that made it are still running.
+		const fairPart = 0.25
+		prefill := all.total[demand].Or(0) - d.usual.total[demand].Or(0)
+		if demand != load.ForPrefill || prefill >= fairPart*m.expense.recent.addedByTokens() {
+			d.found = all.drivers(&d.usual, demand, m.cause.IsDearer())
+		}
 	}
 }
 
-// drivers gives, for each name, the value that made most of the work beyond the usual, if there is any other.
-func (l *ledger) drivers(usual *ledger, work func(load.Burden) float64) (found []Driver) {
-	// A label stands out from mostOfIt. The work must have grown by leastGrowth.
-	const mostOfIt, nearlyAll, leastGrowth = 0.6, 0.9, 0.25
-	scale := l.seconds / usual.seconds
-	added := work(l.total) - scale*work(usual.total)
-	if added <= leastGrowth*scale*work(usual.total) {
+// drivers gives, for each name, the value that made most of a demand beyond the usual, if there is any other.
+func (l *ledger) drivers(usual *ledger, demand load.Demand, dearer bool) (found []Driver) {
+	// A label stands out from mostOfIt. The demand must have grown by leastGrowth.
+	const mostOfIt, nearlyAll, leastGrowth = 0.6, 0.9, 0.1
+	scale, ordinary := l.seconds/usual.seconds, 0.0
+	if dearer {
+		// Dear requests end last, and a few more ordinary ones are chance. So only what each asks beyond the ordinary counts.
+		scale, ordinary = l.total[demand].Weight/usual.total[demand].Weight, usual.total[demand].Or(0)
+	}
+	growth := func(now, before load.Burden) float64 {
+		beyond := func(b load.Burden) float64 { return b[demand].Sum - ordinary*b[demand].Weight }
+		return beyond(now) - scale*beyond(before)
+	}
+	added := growth(l.total, usual.total)
+	if added <= leastGrowth*scale*usual.total[demand].Sum {
 		return nil
 	}
 	for keys := l.labels(); len(keys) > 0; {
 		var top label
 		var most, grown, named float64
 		for name := keys[0].name; len(keys) > 0 && keys[0].name == name; keys = keys[1:] {
-			own := work(l.byLabel[keys[0]]) - scale*work(usual.byLabel[keys[0]])
+			own := growth(l.byLabel[keys[0]], usual.byLabel[keys[0]])
 			grown, named = grown+max(own, 0), named+own
 			if own > most {
 				top, most = keys[0], own
@@ -148,9 +168,9 @@ func (l *ledger) drivers(usual *ledger, work func(load.Burden) float64) (found [
 		}
 		// Requests with no such label have the rest.
 		share := most / (grown + max(added-named, 0))
-		alone := l.byLabel[top].Tokens >= l.total.Tokens
+		alone := l.byLabel[top][load.ForOutput].Weight >= l.total[load.ForOutput].Weight
 		// Where the others have grown at half its rate or more, it is only the largest.
-		before := work(usual.byLabel[top]) / max(work(usual.total), math.SmallestNonzeroFloat64)
+		before := usual.byLabel[top][demand].Sum / usual.total[demand].Sum
 		largest := share < nearlyAll && (1-share)*before >= share*(1-before)/2
 		if share >= mostOfIt && !alone && !largest {
 			found = append(found, Driver{top.name, top.value, share})

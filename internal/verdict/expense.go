@@ -35,9 +35,9 @@ type workSlice struct {
 // expense decides whether users are worse off because each request has become dearer, and why.
 type expense struct {
 	latch
-	// cause is NoCause where none is large enough. rival is another that has been found in its place since rivalFrom.
-	cause, rival Cause
-	rivalFrom    float64
+	// cause is NoCause where none is large enough. rival is the latest that was found. Each has been found since its time.
+	cause, rival         Cause
+	causeFrom, rivalFrom float64
 
 	open   load.Work
 	slices []workSlice // oldest first
@@ -75,6 +75,7 @@ func newExpense(usual *UsualWork, windows float64) expense {
 
 // noteSample takes the load that a sample met.
 func (e *expense) noteSample(o *observation) {
+	e.open[load.Streams].Add(o.terms[TermStreams], o.Tokens)
 	e.open[load.Context].Add(o.terms[TermContext], o.Tokens)
 	for i := range promptTerms {
 		e.open[load.MetPrompts+load.Measure(i)].Add(o.terms[TermPrompts+i], o.Tokens)
@@ -199,19 +200,19 @@ func (m *model) followArrivals(now float64) {
 func (m *model) lately(at, now float64) bool { return now-at < (workParts+1)*m.window/2 }
 
 // followCause keeps a cause through its trouble, until another has stood in its place for a window.
+// A young one gives way at once: the first prompts of a change tell little of its kind.
 func (m *model) followCause(now float64) {
 	e := &m.expense
 	found := e.recent.diagnose(m.lately(e.risenAt, now))
 	if found != e.rival {
 		e.rival, e.rivalFrom = found, now
 	}
-	switch stood := now - e.rivalFrom; {
-	case !e.on && !m.isOverloaded(), e.cause == NoCause:
-		e.cause = found
-	case found != NoCause && stood >= m.window:
-		e.cause = found
-	case !m.isOverloaded() && stood >= workParts*m.window:
-		e.cause = NoCause // the harm has outlasted it
+	stood, young := now-e.rivalFrom, e.rivalFrom-e.causeFrom < m.window
+	untroubled := !e.on && !m.isOverloaded()
+	replaced := found != NoCause && (stood >= m.window || young)
+	outlasted := !m.isOverloaded() && stood >= workParts*m.window
+	if found != e.cause && (untroubled || e.cause == NoCause || replaced || outlasted) {
+		e.cause, e.causeFrom = found, now
 	}
 }
 
@@ -221,9 +222,10 @@ func (m *model) causeHasPassed(now float64) bool {
 	return e.cause != NoCause && e.rival == NoCause && now-e.rivalFrom >= m.window && m.lately(e.troubledAt, now)
 }
 
-// overloadLingers says that an overload by dearer requests has let up only a moment ago. It comes and goes with their mix.
+// overloadLingers says that an overload by dearer requests has let up only a moment ago, or that their harm is ending too.
 func (m *model) overloadLingers(now float64) bool {
-	return m.expense.on && m.isOverloaded() && m.cause.IsDearer() && now-m.expense.troubledAt < workParts*m.window
+	e := &m.expense
+	return e.on && m.isOverloaded() && m.cause.IsDearer() && (now-e.troubledAt < workParts*m.window || e.hurtAt < now)
 }
 
 // overloadCause names what has made requests dearer, where their count does not explain an overload.
@@ -309,7 +311,9 @@ func (m *model) judgeHarm(now float64, parts *[workParts]workSlice) (suspect boo
 	suspect = m.isHarm(now, &e.recent)
 	// A slowdown has lasted already, and has passed the threshold.
 	lostSaving := m.slowdown.on && m.paceExplained(now) && e.recent.feltLoss(e.cause, halfHarm)
-	if lostSaving || suspect && lasting && m.isHarm(now, &all) && all.isSure(e.cause, m.Surprise) {
+	// An overload by dearer requests is harm enough, and comes and goes with their mix.
+	overloaded := m.isOverloaded() && m.cause.IsDearer() && e.rival == m.cause
+	if lostSaving || overloaded || suspect && lasting && m.isHarm(now, &all) && all.isSure(e.cause, m.Surprise) {
 		e.raise(now, m.harmOnset(now))
 		e.hurtAt, e.hurtTo = now, now
 	}

@@ -143,7 +143,9 @@ func (m *model) count(all *load.Census, own *load.ModelCensus, others, now, seco
 		return
 	}
 	m.queuedAt = now
-	if m.overload == OwnQueue && !m.partial && seconds > 0 && m.doubtedAt < m.ownQueue.raisedAt && !m.hang.paused {
+	// What it carries of dearer prompts says nothing of the usual ones.
+	usual := !m.cause.isPrompts() && m.doubtedAt < m.ownQueue.raisedAt && !m.hang.paused
+	if m.overload == OwnQueue && !m.partial && seconds > 0 && usual {
 		m.capacity.noteQueue(all, own, seconds, m.rules)
 	}
 }

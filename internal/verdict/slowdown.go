@@ -235,12 +235,15 @@ func (t *tally) isSlow(threshold float64, by standard, r *rules) bool {
 
 // changePoint is the time from which the ratio has been most clearly above a level, or with a sign of −1 below it (CUSUM).
 func (s *slowdown) changePoint(now, level, sign float64) float64 {
-	var sum, best float64
+	var sum, best, since float64
 	for i := len(s.closed) - 1; i >= 0; i-- {
 		t := &s.closed[i]
 		sum += sign * t.requests * (t.mean(t.bounded) - level)
+		since += t.requests
 		if sum > best {
-			best, now = sum, t.from
+			best, now, since = sum, t.from, 0
+		} else if since >= 2*s.EnoughRequests && now-t.from > s.ClearWindows*s.paceWindow {
+			break // what lies beyond a spell of the other kind is another matter
 		}
 	}
 	return now

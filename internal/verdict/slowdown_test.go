@@ -221,3 +221,15 @@ func TestStreamsThatRunTogetherShareTheirLuck(t *testing.T) {
 		t.Errorf("200 requests of one step count as %v", s.recent.requests)
 	}
 }
+
+func TestAnOnsetIsNotTracedBackPastARecovery(t *testing.T) {
+	by := newRules(DefaultConfig())
+	s := slowdown{rules: &by}
+	for minute, ratio := range []float64{3, 3, 3, 1, 1, 1, 1, 1.4, 1.4} {
+		from := 60 * float64(minute)
+		s.closed = append(s.closed, tally{from: from, at: from + 60, requests: 8, weight: 1, bounded: ratio})
+	}
+	if onset := s.changePoint(9*60, 1.1, 1); onset != 7*60 {
+		t.Errorf("it began in minute %g", onset/60)
+	}
+}

@@ -26,9 +26,10 @@ type ruling struct {
 	overload Cause
 }
 
-// Splits says whether one cause after another makes a new episode within a state. A hang has a remedy of its own, as has each dearer cause.
-func Splits(before, next Cause) bool {
-	return before != next && (before == Stalled || next == Stalled || before.IsDearer() && next.IsDearer())
+// Splits says whether one cause after another makes a new episode within a state that is some windows old.
+// A hang has a remedy of its own, as has each dearer cause. In its first window, a new name only corrects the first.
+func Splits(before, next Cause, windows float64) bool {
+	return before != next && (before == Stalled || next == Stalled || before.IsDearer() && next.IsDearer() && windows >= 1)
 }
 
 // verdict asks its questions in order, and gives the first answer.
@@ -119,7 +120,7 @@ func (m *model) calm(now float64, confounded bool) ruling {
 func (d *Detector) settle(m *model, changes []Change) []Change {
 	before, next := m.ruling, m.verdict(d)
 	m.ruling = next
-	anew := !m.announced || next.state != before.state || Splits(before.cause, next.cause)
+	anew := !m.announced || next.state != before.state || Splits(before.cause, next.cause, d.wall.Sub(m.since).Seconds()/m.window)
 	if d.Stepped() {
 		m.followDrivers(d.stepSeconds, anew)
 	}
@@ -144,6 +145,9 @@ func (m *model) begin(d *Detector, before *latch) {
 		m.lost = before.on || before.lost
 		if !before.on {
 			ended = before.ended
+		}
+		if before == m.held && m.state == Degraded {
+			ended = m.expense.troubledAt // an overload had only lingered
 		}
 		// One trouble does not begin before another has ended.
 		began = max(began, ended)
