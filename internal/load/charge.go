@@ -45,7 +45,6 @@ func (t *Tracker) charge(r *Request, rec *request.Record) {
 		const microseconds = 1e6
 		rec.CausedStall = new(math.Round(busy*r.beside*microseconds) / microseconds)
 	}
-	measured := timed || known && m.namesCached
 	if !m.judged || r.probe || r.start < t.asideUntil {
 		return
 	}
@@ -53,6 +52,7 @@ func (t *Tracker) charge(r *Request, rec *request.Record) {
 	// An estimate goes by a prompt's size, and so takes a miss of the cache that nobody reports for a wait.
 	if !m.namesCached && rec.PhaseSource != request.PhasesFromServer {
 		prefill, timed = prefillAlone(r, rec)
+		busy, known = max(prefill-m.usual.Pace, 0), timed
 	}
 	if timed && t.now()-m.enginePrefillAt > t.window {
 		m.census.Work[PrefillTime].Add(prefill, 1)
@@ -64,7 +64,7 @@ func (t *Tracker) charge(r *Request, rec *request.Record) {
 		c.Burden[ForPrompt].Add(prompt, 1)
 		c.Burden[ForOutput].Add(output, 1)
 		c.Burden[ForCache].Add(output*(prompt+output/2), 1)
-		if measured {
+		if known && (timed || m.namesCached) {
 			c.Burden[ForPrefill].Add(busy, 1)
 		}
 		emit(&t.values.Charges, &c)
