@@ -1,6 +1,9 @@
 package request
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 //go:generate go run github.com/tinylib/msgp@v1.6.5 -o engine_msgpack.go -io=false -tests=false
 //msgp:tuple EngineReading
@@ -44,7 +47,7 @@ func (r *EngineReading) Join(later *EngineReading) *EngineReading {
 	both.Seconds += r.Seconds
 	mean := func(first, second *float64) *float64 {
 		if first == nil || second == nil || both.Seconds == 0 {
-			return second
+			return cmp.Or(second, first)
 		}
 		return new((*first*r.Seconds + *second*later.Seconds) / both.Seconds)
 	}

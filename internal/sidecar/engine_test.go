@@ -82,6 +82,8 @@ func TestTheEnginesPageIsFoundByItself(t *testing.T) {
 				o.FindEngine = c.find
 			}
 			withRig(t, engine.serve, adjust, func(t *testing.T, r *rig) {
+				// No request begins or ends at the instant of a look, where either order is right.
+				time.Sleep(50 * time.Millisecond)
 				for range 3 {
 					time.Sleep(5 * time.Minute)
 					r.post(chatPath, chat("m"), "Authorization", "Bearer secret", "Cookie", "a=b")
