@@ -178,7 +178,8 @@ func TestHitsThatCanNoLongerBeSeenAreNotTakenForMisses(t *testing.T) {
 		hidingAll(&f.costs)
 		f.run(2)
 		change(&f.costs)
-		if f.run(4); !slices.Equal(f.states, []State{want}) {
+		f.run(4)
+		if !slices.Equal(f.states, []State{want}) {
 			t.Errorf("%v, want %s", f.states, want)
 		}
 	}

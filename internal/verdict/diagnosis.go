@@ -216,7 +216,8 @@ func (c *comparison) unseenPrompts() float64 {
 // addedPrefill is the seconds that a prompt takes beyond the usual.
 func (c *comparison) addedPrefill() float64 { return max(c.added(load.PrefillTime), c.addedByTokens()) }
 
-// addedByTokens is what its added tokens take at the usual cost. They tell of it sooner, since a prefill is timed only when its request ends.
+// addedByTokens is what its added tokens take at the usual cost.
+// They tell of it sooner, since a prefill is timed only when its request ends.
 func (c *comparison) addedByTokens() float64 {
 	more := max(c.rise(load.PromptTokens)-1, 0)
 	if c.knows(load.CacheHits) {
