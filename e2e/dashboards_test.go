@@ -155,7 +155,7 @@ func dashboardsCheck(t *testing.T, prometheus *harness.Prometheus, fleet *alerts
 	dashboardsOpen(t, prometheus, nil).expect(func(_, _, _ string) bool { return true })
 
 	// A healthy replica shows all but what only others of the fleet have.
-	elsewhere := regexp.MustCompile(`^(Cause|Probes|Held time|Prompt tokens from the cache|Stability ratio|Pace against peers)| (held|model_load)$`)
+	elsewhere := regexp.MustCompile(`^(Cause|Probes|Held time|Stability ratio|Pace against peers)| (held|model_load)$`)
 	one := map[string]string{"job": "tokenpace", "instance": alertsInstance(fleet.slowed.Sidecar), "model": "llama"}
 	dashboardsOpen(t, prometheus, one).expect(func(title, legend, _ string) bool { return !elsewhere.MatchString(title + " " + legend) })
 

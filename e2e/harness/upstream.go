@@ -3,6 +3,7 @@ package harness
 import (
 	"net"
 	"net/http"
+	"strings"
 	"sync/atomic"
 )
 
@@ -42,6 +43,11 @@ func (u *Upstream) Restart() {
 	listener, err := net.Listen("tcp", u.Addr)
 	Check(u.t, err)
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// The sidecar looks for a metrics page by itself. That is no request of a client's, and a script has no such page.
+		if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/metrics") {
+			u.servePage(w, r)
+			return
+		}
 		u.requests.Add(1)
 		u.active.Add(1)
 		defer u.active.Add(-1)
@@ -52,6 +58,14 @@ func (u *Upstream) Restart() {
 	}
 	u.listener, u.server = listener, server
 	go func() { _ = server.Serve(listener) }()
+}
+
+func (u *Upstream) servePage(w http.ResponseWriter, r *http.Request) {
+	if _, scripted := u.handler.(Script); scripted {
+		http.NotFound(w, r)
+		return
+	}
+	u.handler.ServeHTTP(w, r)
 }
 
 // Requests counts the requests that have reached the handler.

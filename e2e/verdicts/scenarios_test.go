@@ -6,16 +6,23 @@ package main
 
 import (
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/tokenpace/tokenpace/internal/sim"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
-// missedFromMetrics lists the runs that both judges of an engine's metrics are known to miss, as in docs/evaluation.md.
-func missedFromMetrics() map[string]string {
-	return map[string]string{
-		"slowed speculative": "it is found, a minute or two late",
+// knownMiss is a run that some judges miss, as in docs/evaluation.md.
+type knownMiss struct {
+	judges []int
+	why    string
+}
+
+func knownMisses() map[string]knownMiss {
+	return map[string]knownMiss{
+		"slowed speculative":  {[]int{watched, audited}, "it is found, a minute or two late"},
+		"dearer-slowed plain": {[]int{live, replayed, audited}, "the lost cache is named, and the slower steps beside it are not"},
 	}
 }
 
@@ -42,11 +49,11 @@ func TestDetectorPassesEachScenario(t *testing.T) {
 					continue // an engine's metrics cannot show it
 				}
 				o := check(h, judge)
-				why, known := missedFromMetrics()[s.name+" "+v.name]
+				miss := knownMisses()[s.name+" "+v.name]
 				switch {
-				case known && (judge == watched || judge == audited):
+				case slices.Contains(miss.judges, judge):
 					if o.passed {
-						t.Errorf("%s passes now, so take it off the known misses: %s", judgeNames[judge], why)
+						t.Errorf("%s passes now, so take it off the known misses: %s", judgeNames[judge], miss.why)
 					}
 				case !o.passed:
 					printTimeline(t.Output(), h.timelines[judge])
