@@ -40,7 +40,7 @@ type role struct {
 }
 
 func newStage(t *testing.T, info status.Info) *stage {
-	episodes := episode.NewLog("", info.Upstream, info.Source())
+	episodes := episode.NewLog("", info.Upstream, info.Source(), time.Minute)
 	s := &stage{Board: status.NewBoard(info, episodes), episodes: episodes, now: time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC), since: map[[2]string]verdict.Status{}, watch: info.Watching != ""}
 	s.URL = harness.StartUpstream(t, s.Board).URL + "/"
 	return s

@@ -5,7 +5,7 @@ import "slices"
 // Catalogue lists every metric of tokenpace.
 func Catalogue() []Metric {
 	return slices.Concat(latencyCatalogue(), stabilityCatalogue(), trafficCatalogue(), ofReplica(verdictCatalogue()),
-		upstreamCatalogue(), ofReplica(engineCatalogue()), sidecarCatalogue())
+		fleetCatalogue(), upstreamCatalogue(), ofReplica(engineCatalogue()), sidecarCatalogue())
 }
 
 func ofReplica(metrics []Metric) []Metric {

@@ -41,6 +41,7 @@ type Metrics struct {
 	request                      requestMetrics
 	verdict                      verdictMetrics
 	engine                       engineMetrics
+	fleet                        fleetMetrics
 
 	options  Options
 	created  time.Time
@@ -73,6 +74,7 @@ func New(options Options) (*Metrics, error) {
 	m.request = b.requestMetrics()
 	m.verdict = b.verdictMetrics()
 	m.engine = b.engineMetrics()
+	m.fleet = b.fleetMetrics()
 	return m, nil
 }
 

@@ -88,7 +88,16 @@ func addCapacity(board *boardBuilder) {
 			"Replicas by their limit. slots: raise the engine's batch limit. kv_memory: shorten contexts or add memory. "+
 				"tpot_objective and throughput: add replicas. stated: --capacity.streams.",
 			"{{limit}}", aggregate("sum", "limit", ofModel("tokenpace_capacity_limit"))).
-			Span(third).Height(8).TextMode(common.BigValueTextModeValueAndName).NoValue(unknown))
+			Span(third).Height(8).TextMode(common.BigValueTextModeValueAndName).NoValue(unknown)).
+		WithPanel(graph(half, "Replicas", count,
+			"Those that run, against those that the busiest hour of the last week took. "+
+				"Fewer are said to do only on loads that were carried well. "+needsWatch,
+			series("running "+modelLegend, aggregate("sum", model, ofFleet("tokenpace_fleet_replicas"))),
+			series("needed "+modelLegend, aggregate("sum", model, ofFleet("tokenpace_fleet_replicas_needed")))).NoValue(needsWatch)).
+		WithPanel(number("Latest rollout", times,
+			"Time per token of each model's latest version over that of the one before, at equal load. "+needsWatch,
+			modelLegend+": {{to_version}}", aggregate("max", model+", to_version", ofFleet("tokenpace_rollout_slowdown_ratio"))).
+			Span(half).Height(8).Decimals(2).TextMode(common.BigValueTextModeValueAndName).NoValue("No rollout seen by watch"))
 }
 
 func addLatency(board *boardBuilder) {

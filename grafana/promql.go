@@ -32,6 +32,9 @@ func ofModel(metric string, matchers ...string) string {
 	return ofReplica(metric, append([]string{model + `=~"$model"`}, matchers...)...)
 }
 
+// ofFleet selects a metric of a model over all its replicas.
+func ofFleet(metric string) string { return metric + `{job=~"$job", ` + model + `=~"$model"}` }
+
 // aggregate applies an operator such as sum. by is a list of labels, and may be empty.
 func aggregate(operator, by, expr string) string {
 	if by == "" {

@@ -16,7 +16,7 @@ const (
 )
 
 // fromEngines matches a query that reads a metric which watch also gives.
-var fromEngines = regexp.MustCompile(`tokenpace_(capacity_|engine_|decode_|queue_pressure|streams|peer_ratio|` +
+var fromEngines = regexp.MustCompile(`tokenpace_(capacity_|engine_|decode_|fleet_|rollout_|pace_change|queue_pressure|streams|peer_ratio|` +
 	`itl_(pace|expected|baseline|drift|unexplained|hourly|stability))|\bup\{`)
 
 // markSidecarPanels makes each panel that stays empty under watch say why, in its description and in place of its data.

@@ -13,11 +13,13 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/tokenpace/tokenpace/internal/buildinfo"
+	"github.com/tokenpace/tokenpace/internal/report"
 )
 
 const (
 	exitFailure = 1
 	exitUsage   = 2
+	exitSlower  = 3
 )
 
 type cli struct {
@@ -83,6 +85,9 @@ func run(ctx context.Context, args []string, con console) int {
 	if errors.As(err, &usageError{}) {
 		_, _ = fmt.Fprintln(con.stderr, `Run "tokenpace --help" for usage.`)
 		return exitUsage
+	}
+	if errors.As(err, &report.SlowerError{}) {
+		return exitSlower
 	}
 	return exitFailure
 }

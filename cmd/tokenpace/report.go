@@ -44,14 +44,15 @@ func (f groupFlags) build(ctx context.Context, con console, logs []string, optio
 }
 
 type reportCommand struct {
-	Logs     []string `arg:"" optional:"" name:"log" help:"Request logs, in any order, plain or gzip; - is standard input."`
-	JSON     bool     `env:"TOKENPACE_REPORT_JSON" help:"Print JSON in place of tables."`
-	HTML     string   `env:"TOKENPACE_REPORT_HTML" placeholder:"FILE" help:"Also write one self-contained page with charts; - is standard output."`
-	Timezone string   `aliases:"tz" default:"UTC" help:"Zone for times and hours of the day: a name such as Europe/Berlin, an offset such as +05:30, or Local."`
-	Since    string   `env:"TOKENPACE_REPORT_SINCE" placeholder:"WHEN" help:"Start here: a time such as 2026-03-02T14:00, or so long ago, such as 168h or 7d. With --prometheus the default is 24h."`
-	Until    string   `env:"TOKENPACE_REPORT_UNTIL" placeholder:"WHEN" help:"Stop here: a time, or so long ago."`
-	By       string   `env:"TOKENPACE_REPORT_BY" placeholder:"NAME" help:"Split and compare by instance, baseline_id or a label's name; upstream merges replicas that share an address."`
-	ITL      bool     `name:"itl-with-first-token" help:"Also give (TTFT + decode) ÷ tokens, which some benchmark tools call ITL."`
+	Logs      []string `arg:"" optional:"" name:"log" help:"Request logs, in any order, plain or gzip; - is standard input."`
+	JSON      bool     `env:"TOKENPACE_REPORT_JSON" help:"Print JSON in place of tables."`
+	HTML      string   `env:"TOKENPACE_REPORT_HTML" placeholder:"FILE" help:"Also write one self-contained page with charts; - is standard output."`
+	Timezone  string   `aliases:"tz" default:"UTC" help:"Zone for times and hours of the day: a name such as Europe/Berlin, an offset such as +05:30, or Local."`
+	Since     string   `env:"TOKENPACE_REPORT_SINCE" placeholder:"WHEN" help:"Start here: a time such as 2026-03-02T14:00, or so long ago, such as 168h or 7d. With --prometheus the default is 24h."`
+	Until     string   `env:"TOKENPACE_REPORT_UNTIL" placeholder:"WHEN" help:"Stop here: a time, or so long ago."`
+	By        string   `env:"TOKENPACE_REPORT_BY" placeholder:"NAME" help:"Split and compare by instance, baseline_id or a label's name; upstream compares addresses, and merges the replicas that share one."`
+	FailAbove *float64 `env:"TOKENPACE_REPORT_FAIL_ABOVE" placeholder:"RATIO" help:"Exit with 3 if a rollout or a comparison of --by is slower than this at equal load, such as 1.1, and with 1 if nothing could be compared."`
+	ITL       bool     `name:"itl-with-first-token" help:"Also give (TTFT + decode) ÷ tokens, which some benchmark tools call ITL."`
 
 	Only    groupFlags      `embed:""`
 	Judge   verdictFlags    `embed:""`
@@ -59,13 +60,13 @@ type reportCommand struct {
 }
 
 func (*reportCommand) Help() string {
-	return "What happened, and the evidence: episodes with their causes, percentiles, the hours of the day and capacity. It reads " +
-		"request logs, or the engines' own metrics from a Prometheus." + `
+	return "What happened, and the evidence: incidents with their causes, rollouts, the replicas needed, and percentiles. " +
+		"It reads request logs, or the engines' own metrics from a Prometheus." + `
 
 Examples:
 
 	tokenpace report --prometheus http://prometheus:9090 --since 168h
-	tokenpace report requests.jsonl* --by baseline_id
+	tokenpace report requests.jsonl* --by baseline_id --fail-above 1.1
 	kubectl logs deploy/vllm -c tokenpace | tokenpace report - --json
 	tokenpace report probes.jsonl --baseline.tpot 20ms --timezone Europe/Berlin --html evidence.html`
 }
@@ -85,6 +86,8 @@ func (c *reportCommand) Run(ctx context.Context, con console, parsed *kong.Conte
 		return usagef("name a request log, or give --prometheus URL")
 	case client != nil && len(c.Logs) > 0:
 		return usagef("give request logs or --prometheus, not both")
+	case c.FailAbove != nil && !(*c.FailAbove >= 1):
+		return usagef("--fail-above %g: want a ratio of 1 or more, such as 1.1 for 10%% slower", *c.FailAbove)
 	case c.JSON && c.HTML == stdoutPath:
 		return usagef("--json and --html cannot both use standard output")
 	case requestlog.HoldsRecords(c.HTML): // `--html *.jsonl` would otherwise make the first log the output
@@ -107,11 +110,17 @@ func (c *reportCommand) Run(ctx context.Context, con console, parsed *kong.Conte
 	err = page.fill(func(w io.Writer) error { return result.WriteHTML(w, buildinfo.Read().Version) })
 	switch {
 	case err != nil || page.isStdout():
-		return err
 	case c.JSON:
-		return writeJSON(con.stdout, result)
+		err = writeJSON(con.stdout, result)
+	default:
+		err = result.WriteText(con.stdout)
 	}
-	return result.WriteText(con.stdout)
+	if err != nil || c.FailAbove == nil {
+		return err
+	}
+	notCompared, err := result.Gate(*c.FailAbove)
+	warn(con, notCompared...)
+	return err
 }
 
 func (c *reportCommand) inapplicable() (reasons map[string][]string) {
@@ -168,7 +177,7 @@ func (c *reportCommand) audit(ctx context.Context, con console, client *promquer
 	}
 	sums := report.NewHistory(client.String(), options)
 	progress := newProgress(con)
-	replicas, warnings, err := fleet.Audit(ctx, client, fleet.AuditOptions{
+	history, err := fleet.Audit(ctx, client, fleet.AuditOptions{
 		From: options.Since, To: options.Until, Detector: options.Detector, Zone: options.Zone, Model: c.Only.Model,
 		OnStep: sums.Add, OnProgress: func(share float64) { progress.show("reading history", share) },
 	})
@@ -176,7 +185,7 @@ func (c *reportCommand) audit(ctx context.Context, con console, client *promquer
 	if err != nil {
 		return nil, err
 	}
-	result := sums.Finish(replicas, warnings)
+	result := sums.Finish(history)
 	warn(con, result.Warnings...)
 	return result, nil
 }

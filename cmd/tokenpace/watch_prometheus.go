@@ -15,14 +15,15 @@ type prometheusFlags struct {
 	Selector       string   `placeholder:"MATCHERS" help:"Use only the series with these labels, as in '{namespace=\"prod\"}'."`
 	ReplicaLabels  []string `name:"replica-label" placeholder:"NAME" help:"The labels that together name a replica. The default is instance."`
 	HardwareLabels []string `name:"hardware-label" default:"hardware,accelerator,gpu,gpu_type,gpu_model,gpu_product,nvidia_com_gpu_product,instance_type,node_kubernetes_io_instance_type" placeholder:"NAME" help:"Replicas that differ in any of these labels are not compared."`
+	VersionLabels  []string `name:"version-label" placeholder:"NAME" help:"A replica is of a new version when one of these labels changes. The revision of a Kubernetes pod needs none."`
 	HTTPConfig     string   `name:"http.config.file" placeholder:"FILE" help:"Tokens, passwords, TLS and headers for reading metrics, in the format of Prometheus's http_config."`
 }
 
 // client gives nil without --prometheus.
 func (f prometheusFlags) client() (*promquery.Client, error) {
 	if f.URL == "" {
-		if f.Selector != "" || len(f.ReplicaLabels) > 0 {
-			return nil, usagef("--selector and --replica-label need --prometheus")
+		if f.Selector != "" || len(f.ReplicaLabels) > 0 || len(f.VersionLabels) > 0 {
+			return nil, usagef("--selector, --replica-label and --version-label need --prometheus")
 		}
 		return nil, nil
 	}
@@ -35,7 +36,8 @@ func (f prometheusFlags) client() (*promquery.Client, error) {
 		return nil, err
 	}
 	client, err := promquery.NewClient(promquery.Options{
-		URL: u, HTTP: httpClient, Selector: f.Selector, ReplicaLabels: f.ReplicaLabels, HardwareLabels: f.HardwareLabels,
+		URL: u, HTTP: httpClient, Selector: f.Selector,
+		ReplicaLabels: f.ReplicaLabels, HardwareLabels: f.HardwareLabels, VersionLabels: f.VersionLabels,
 	})
 	if err != nil {
 		return nil, usagef("--selector: %w", err)

@@ -38,6 +38,17 @@ groups:
           description: Requests wait and nothing comes out, or the backlog of that is still draining. More replicas will not mend it.
           runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpaceenginestalled
 
+      # It lasts while pods come and go, so it is one alert for the model.
+      - alert: TokenpaceSlowerSinceRestart
+        expr: count by (namespace, job, gen_ai_request_model) (instance:tokenpace_capacity_cause:max{cause="since_restart"})
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.gen_ai_request_model }} has been slower since a restart or a rollout, on {{ $value }} of its replicas."
+          description: At the same load, decode is slower than it was before. Roll back, or accept it with a new baseline.
+          runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpaceslowersincerestart
+
       # A queue alone can make a server contended while the ratio is unknown. The value is then 0.
       - alert: TokenpaceContended
         expr: |
@@ -46,7 +57,7 @@ groups:
             or 0 * max by (namespace, job, gen_ai_request_model, instance) (label_replace(tokenpace_capacity_state{job=~"(.+/)?tokenpace"}, "instance", "$1", "exported_instance", "(.+)"))
           )
           and on (namespace, job, gen_ai_request_model, instance) label_replace(tokenpace_capacity_state{job=~"(.+/)?tokenpace", state=~"contended"}, "instance", "$1", "exported_instance", "(.+)") == 1
-          unless on (namespace, job, gen_ai_request_model, instance) instance:tokenpace_capacity_cause:max{cause="stalled"}
+          unless on (namespace, job, gen_ai_request_model, instance) instance:tokenpace_capacity_cause:max{cause=~"stalled|since_restart"}
         for: 5m
         labels:
           severity: warning
@@ -98,7 +109,7 @@ groups:
             unless ignoring (state) max_over_time(tokenpace_capacity_state{job=~"(.+/)?tokenpace", state="failing"}[10m]) == 1
             unless ignoring (state, cause) max_over_time(tokenpace_capacity_cause{job=~"(.+/)?tokenpace", cause="cache_misses"}[10m])
           ) > 0.85
-          unless on (namespace, job, gen_ai_request_model) max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Degraded|Failing)", alertstate="firing"}[10m])
+          unless on (namespace, job, gen_ai_request_model) max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|SlowerSinceRestart|Saturated|Degraded|Failing)", alertstate="firing"}[10m])
         for: 15m
         labels:
           severity: warning
@@ -132,7 +143,7 @@ groups:
           sum by (namespace, job, gen_ai_request_model, instance) (
             avg_over_time(tokenpace_stalled_streams{job=~"(.+/)?tokenpace"}[5m]) and tokenpace_stalled_streams{job=~"(.+/)?tokenpace"}
           ) >= 0.5
-          unless on (namespace, job, gen_ai_request_model, instance) max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Degraded|Failing)", alertstate="firing"}[10m])
+          unless on (namespace, job, gen_ai_request_model, instance) max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|SlowerSinceRestart|Saturated|Degraded|Failing)", alertstate="firing"}[10m])
         for: 5m
         labels:
           severity: warning
@@ -207,7 +218,7 @@ groups:
       - alert: TokenpaceSlowerThanBestHours
         expr: |
           baseline:tokenpace_pace_seconds:ratio_rate10m / baseline:tokenpace_pace_seconds:best_hours7d > 1.5
-          unless on (namespace, job, gen_ai_request_model) max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Degraded|Failing)", alertstate="firing"}[10m])
+          unless on (namespace, job, gen_ai_request_model) max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|SlowerSinceRestart|Saturated|Degraded|Failing)", alertstate="firing"}[10m])
         for: 30m
         labels:
           severity: warning
@@ -239,7 +250,7 @@ groups:
         expr: |
           max by (namespace, job, gen_ai_request_model, gen_ai_provider_name, baseline_id) (
             instance:tokenpace_pace_to_peers:ratio_rate10m
-            unless on (namespace, job, gen_ai_request_model, instance) max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Degraded|Failing)", alertstate="firing"}[10m])
+            unless on (namespace, job, gen_ai_request_model, instance) max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|SlowerSinceRestart|Saturated|Degraded|Failing)", alertstate="firing"}[10m])
           ) > 1.3
         for: 15m
         labels:

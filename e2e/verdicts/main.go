@@ -29,7 +29,7 @@ type options struct {
 func main() {
 	o := options{detector: verdict.DefaultConfig()}
 	flag.StringVar(&o.scenario, "scenario", "", "run only these, separated by commas: a scenario, an incident, a recorded log, or "+
-		"the groups short, long, production, causes and "+gpuScenario)
+		"the groups short, long, production, causes, rollouts and "+gpuScenario)
 	flag.StringVar(&o.variant, "variant", "", "run only this kind of server: plain, speculative or timer")
 	flag.StringVar(&o.judges, "judges", "", "score only these, separated by commas: "+strings.Join(judgeNames[:], ", "))
 	flag.IntVar(&o.seeds, "seeds", 0, "runs of each scenario, in place of its own number")
@@ -83,7 +83,7 @@ func evaluate(out io.Writer, o options, dataDir string) error {
 	}
 	logs = slices.DeleteFunc(logs, func(l *gpuLog) bool { return !chosen(o.scenario, gpuScenario, l.Name) })
 
-	if simulate(out, o, t, panel)+scoreCauses(out, o, t, panel)+len(logs) == 0 {
+	if simulate(out, o, t, panel)+scoreCauses(out, o, t, panel)+scoreRollouts(out, o, t)+len(logs) == 0 {
 		return fmt.Errorf("nothing matches -scenario %q and -variant %q", o.scenario, o.variant)
 	}
 	if len(logs) == 0 {

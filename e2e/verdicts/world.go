@@ -116,20 +116,7 @@ func (w *world) run(panel panel) *history {
 			scrapers = append(scrapers, newScraper(judge, every, panel.detector, w, h))
 		}
 	}
-	var cluster *sim.Cluster
-	engines := slices.Clone(w.engines)
-	for i := range engines {
-		if slowdown := engines[i].Slowdown; w.shape != nil {
-			engines[i].Slowdown = func(at time.Duration) float64 {
-				if slowdown == nil {
-					return w.shape(cluster, i)
-				}
-				return w.shape(cluster, i) * slowdown(at)
-			}
-		}
-	}
-	cluster = sim.NewCluster(p, engines...)
-	cluster.Route = w.route
+	cluster := w.cluster(p)
 	for at, counters := range cluster.Scrapes(w.workload, gaugeEvery) {
 		p.readEngine(at, counters[0])
 		for _, s := range scrapers {
@@ -141,6 +128,23 @@ func (w *world) run(panel panel) *history {
 		h.replay(p.log, panel.pipeline(w))
 	}
 	return h
+}
+
+func (w *world) cluster(observer sim.Observer) (cluster *sim.Cluster) {
+	engines := slices.Clone(w.engines)
+	for i := range engines {
+		if slowdown := engines[i].Slowdown; w.shape != nil {
+			engines[i].Slowdown = func(at time.Duration) float64 {
+				if slowdown == nil {
+					return w.shape(cluster, i)
+				}
+				return w.shape(cluster, i) * slowdown(at)
+			}
+		}
+	}
+	cluster = sim.NewCluster(observer, engines...)
+	cluster.Route = w.route
+	return cluster
 }
 
 func (h *history) replay(log []*request.Record, p *verdict.Pipeline) {

@@ -21,6 +21,8 @@ type storedModel struct {
 	SlowShare storedMean      `json:"slow_share"`
 	Hours     [24]storedHour  `json:"hours"`
 	Work      *storedWork     `json:"work,omitempty"`
+	Slow      bool            `json:"slow,omitempty"`
+	Before    *storedModel    `json:"before_restart,omitempty"`
 }
 
 // storedWork is what requests usually cost. A file that has none learns it anew.
@@ -176,7 +178,10 @@ func store(b *verdict.ModelBaseline) storedModel {
 		Model: b.Model, Windows: b.Windows, Usual: storedDecoding(b.Usual), Room: storedRoom(b.Room),
 		Carried: b.Carried, Capacity: b.Ceiling.Streams, Limit: string(b.Ceiling.Limit),
 		Lateness: storedMean{b.Lateness.Or(0), b.Lateness.Weight}, SlowShare: storedMean{b.SlowShare.Or(0), b.SlowShare.Weight},
-		Work: storeWork(&b.Work),
+		Work: storeWork(&b.Work), Slow: b.Slow,
+	}
+	if b.Before != nil {
+		s.Before = new(store(b.Before))
 	}
 	singles, pairs := quantities(), products()
 	for i := range b.Cells {
@@ -200,7 +205,10 @@ func (s *storedModel) load() verdict.ModelBaseline {
 	b := verdict.ModelBaseline{
 		Model: s.Model, Windows: s.Windows, Usual: verdict.Decoding(s.Usual), Room: load.Occupancy(s.Room),
 		Carried: s.Carried, Ceiling: verdict.Ceiling{Streams: s.Capacity, Limit: verdict.Limit(s.Limit)},
-		Lateness: s.Lateness.load(), SlowShare: s.SlowShare.load(), Work: s.Work.load(),
+		Lateness: s.Lateness.load(), SlowShare: s.SlowShare.load(), Work: s.Work.load(), Slow: s.Slow,
+	}
+	if s.Before != nil {
+		b.Before = new(s.Before.load())
 	}
 	singles, pairs := quantities(), products()
 	for i := range s.Cells {

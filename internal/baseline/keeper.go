@@ -4,11 +4,8 @@ package baseline
 import (
 	"cmp"
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -16,8 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gofrs/flock"
-
+	"github.com/tokenpace/tokenpace/internal/statefile"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
@@ -50,11 +46,8 @@ type Keeper struct {
 	log    *slog.Logger
 
 	mu sync.Mutex
-	// path is the state file, or "" if there is none that may be written.
-	path string
-	// lock is held while the state file is ours. taken means that another process had it at the last try.
-	lock  *flock.Flock
-	taken bool
+	// file is nil without a state directory.
+	file *statefile.File
 }
 
 // Open gives the source its stored baselines, and the seed's for the models that have none.
@@ -95,7 +88,8 @@ func Open(o Options, source Source, now time.Time) (*Keeper, error) {
 
 // readSeed gives nothing for a seed that describes other hardware.
 func (k *Keeper) readSeed(path string) (contents, error) {
-	seed, err := readFile(path)
+	var seed contents
+	err := statefile.Read(path, seed.decode)
 	if err == nil && seed.id != k.id && seed.id != DefaultID && k.id != DefaultID {
 		k.log.Warn("the baseline seed is not used, since its id is not --baseline.id", "file", path, "seed_id", seed.id, "id", k.id)
 		return contents{}, nil
@@ -103,68 +97,12 @@ func (k *Keeper) readSeed(path string) (contents, error) {
 	return seed, err
 }
 
-func (k *Keeper) openState(dir string, now time.Time) (contents, error) {
-	if err := os.MkdirAll(dir, 0o750); err != nil {
-		return contents{}, err
+func (k *Keeper) openState(dir string, now time.Time) (stored contents, err error) {
+	k.file, err = statefile.Open(filepath.Join(dir, fileName(k.id)), "baseline", "give each its own --state-dir or --baseline.id", k.log)
+	if err == nil {
+		err = k.file.Load(stored.decode, now)
 	}
-	k.path = filepath.Join(dir, fileName(k.id))
-	k.lock = flock.New(filepath.Join(dir, "."+fileName(k.id)+".lock"))
-	owned := k.own()
-	if err := k.checkWritable(owned); err != nil {
-		return contents{}, err
-	}
-	doc, err := readFile(k.path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-	case errors.Is(err, errNewer):
-		k.log.Warn("the baseline file is left untouched, and what is learned now will not be saved", "error", err)
-		k.path = ""
-	case errors.Is(err, errDamaged) && !owned:
-	case errors.Is(err, errDamaged):
-		aside := k.sidePath("damaged", now)
-		if err := os.Rename(k.path, aside); err != nil {
-			return contents{}, err
-		}
-		k.log.Warn("the baseline file is damaged and has been set aside", "error", err, "kept_as", aside)
-	case err != nil:
-		return contents{}, err
-	}
-	return doc, nil
-}
-
-// own says whether the state file may be written. While another process has it, as
-// in a rolling update, this one only reads it, and takes it over when that one ends.
-func (k *Keeper) own() bool {
-	locked, err := k.lock.TryLock()
-	taken := !locked && err == nil // not every file system has locks
-	if taken && !k.taken {
-		k.log.Warn("another tokenpace keeps its baselines in this file, so ours are not saved while it runs: "+
-			"give each its own --state-dir or --baseline.id", "file", k.path)
-	} else if k.taken && !taken {
-		k.log.Info("the baseline file is free, and is now saved by this process", "file", k.path)
-	}
-	k.taken = taken
-	return !taken
-}
-
-// checkWritable also clears away the files that a crash left half written, if they are ours.
-func (k *Keeper) checkWritable(owned bool) error {
-	dir, name := filepath.Split(k.path)
-	probe, err := os.CreateTemp(filepath.Clean(dir), name+".*"+partSuffix)
-	if err != nil {
-		return err
-	}
-	probe.Close()
-	if !owned {
-		return os.Remove(probe.Name())
-	}
-	entries, err := os.ReadDir(filepath.Clean(dir))
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), name+".") && strings.HasSuffix(entry.Name(), partSuffix) {
-			_ = os.Remove(filepath.Join(dir, entry.Name()))
-		}
-	}
-	return err
+	return stored, err
 }
 
 var notInFileName = regexp.MustCompile(`[^a-z0-9_-]+`)
@@ -179,32 +117,24 @@ func fileName(id string) string {
 	return fmt.Sprintf("baseline-%.48s-%x.json", readable, digest[:4])
 }
 
-// sidePath is an unused name beside the state file.
-func (k *Keeper) sidePath(reason string, now time.Time) string {
-	stem := k.path + "." + reason + "-" + now.UTC().Format("20060102T150405Z")
-	path := stem
-	for n := 2; ; n++ {
-		if _, err := os.Lstat(path); err != nil {
-			return path
-		}
-		path = fmt.Sprintf("%s-%d", stem, n)
-	}
-}
-
 // Save writes the baselines to the state directory, if there is one.
 func (k *Keeper) Save() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.write(k.path, k.source.Baselines())
+	return k.save()
+}
+
+func (k *Keeper) save() error {
+	if !k.file.Own() {
+		return nil
+	}
+	return k.write(k.file.Path(), k.source.Baselines())
 }
 
 func (k *Keeper) write(path string, baselines verdict.Baselines) error {
-	if k.path == "" || !k.own() {
-		return nil
-	}
 	data, err := encode(k.id, baselines, time.Now())
 	if err == nil {
-		err = writeFile(path, data)
+		err = statefile.Write(path, data)
 	}
 	if err != nil {
 		return fmt.Errorf("saving baselines to %s: %w", path, err)
@@ -218,14 +148,14 @@ func (k *Keeper) reset(now time.Time) (old verdict.Baselines, keptAs string, err
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	old = k.source.Baselines()
-	if k.path != "" && len(old.Models) > 0 && k.own() {
-		keptAs = k.sidePath("reset", now)
+	if len(old.Models) > 0 && k.file.Own() {
+		keptAs = k.file.SidePath("reset", now)
 		if err := k.write(keptAs, old); err != nil {
 			return old, "", fmt.Errorf("nothing was reset: %w", err)
 		}
 	}
 	old = k.source.Reset(now)
-	if err := k.write(k.path, k.source.Baselines()); err != nil {
+	if err := k.save(); err != nil {
 		return old, keptAs, fmt.Errorf("the baselines were reset, but a restart would bring them back: %w", err)
 	}
 	return old, keptAs, nil
@@ -235,9 +165,5 @@ func (k *Keeper) reset(now time.Time) (old verdict.Baselines, keptAs string, err
 func (k *Keeper) Close() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.path = ""
-	if k.lock == nil {
-		return nil
-	}
-	return k.lock.Unlock()
+	return k.file.Close()
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/tokenpace/tokenpace/internal/requestlog"
 	"github.com/tokenpace/tokenpace/internal/sim"
+	"github.com/tokenpace/tokenpace/internal/statefile"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
@@ -229,7 +230,7 @@ func TestUnusableOptionsNameTheirFlag(t *testing.T) {
 		options Options
 		want    string
 	}{
-		{Options{SeedFile: file}, "--baseline.seed: " + file + ": not a whole baseline"},
+		{Options{SeedFile: file}, "--baseline.seed: " + file + ": damaged, or another kind of file"},
 		{Options{SeedFile: file + ".missing"}, "--baseline.seed: open " + file},
 		{Options{Dir: file}, "--state-dir: mkdir " + file},
 	} {
@@ -284,4 +285,9 @@ func TestTheUsualWorkIsStoredWhole(t *testing.T) {
 	if got := new(store(&b)).load(); got.Work != b.Work {
 		t.Errorf("got %+v, want %+v", got.Work, b.Work)
 	}
+}
+
+func readFile(path string) (all contents, err error) {
+	err = statefile.Read(path, all.decode)
+	return all, err
 }

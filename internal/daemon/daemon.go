@@ -22,6 +22,7 @@ import (
 	"github.com/tokenpace/tokenpace/internal/buildinfo"
 	"github.com/tokenpace/tokenpace/internal/config"
 	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/episode/store"
 	"github.com/tokenpace/tokenpace/internal/notify"
 	"github.com/tokenpace/tokenpace/internal/status"
 )
@@ -50,6 +51,7 @@ type Daemon struct {
 
 	otlp                        *exporter.OTLP
 	notifier                    *notify.Notifier // nil without a webhook
+	episodeStore                *store.Store     // nil without a state directory
 	webListener, healthListener net.Listener
 	draining                    atomic.Bool
 
@@ -98,13 +100,16 @@ func (d *Daemon) Open(info status.Info) (err error) {
 	info.Simulated = o.Simulated
 	info.MaxModels = o.Pipeline.MaxModels
 	d.source = info.Source()
-	d.Episodes = episode.NewLog(o.Instance, info.Upstream, d.source)
+	d.Episodes = episode.NewLog(o.Instance, info.Upstream, d.source, o.Pipeline.Detector.Window)
 	d.Board = status.NewBoard(info, d.Episodes)
 	if o.Webhook != nil {
 		d.Metrics.ExportFailures.Add(0, "webhook")
 		d.notifier = notify.New(notify.Options{
-			URL: o.Webhook, After: o.NotifyAfter, Source: d.source, Zone: time.Local, OnLoss: d.noteLostMessages,
+			URL: o.Webhook, After: o.NotifyAfter, Zone: time.Local, OnLoss: d.noteLostMessages,
 		})
+	}
+	if err := d.openEpisodes(); err != nil {
+		return fmt.Errorf("--state-dir: %w", err)
 	}
 	otlp, err := exporter.StartOTLP(context.Background(), d.Metrics, o.Instance, info.Version)
 	if err != nil {
@@ -184,6 +189,9 @@ func (d *Daemon) Close(flushes ...func(context.Context)) {
 	}
 	for _, t := range d.listTargets() {
 		_ = t.keeper.Close()
+	}
+	if d.episodeStore != nil {
+		_ = d.episodeStore.Close()
 	}
 	flushing.Wait()
 }

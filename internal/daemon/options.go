@@ -21,7 +21,7 @@ type Options struct {
 
 	Instance string
 	Metrics  exporter.Options
-	// Webhook gets the episodes that have lasted NotifyAfter; nil for none. It is a secret.
+	// Webhook gets the incidents that have lasted NotifyAfter; nil for none. It is a secret.
 	Webhook     *url.URL
 	NotifyAfter time.Duration
 

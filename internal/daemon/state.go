@@ -9,6 +9,9 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/episode/store"
 )
 
 const (
@@ -28,18 +31,48 @@ func replicaDir(instance string) string {
 	return "replica-" + name
 }
 
+func (d *Daemon) openEpisodes() (err error) {
+	if d.options.StateDir == "" {
+		return nil
+	}
+	d.episodeStore, err = store.Open(d.options.StateDir, d.Episodes, d.source, d.options.Logger, func(open []episode.Incident) {
+		if d.notifier != nil {
+			d.notifier.Recall(open)
+		}
+	})
+	return err
+}
+
+// keepState saves the episodes within a second of a start or an end, and everything at an interval.
 func (d *Daemon) keepState(ctx context.Context) {
 	if d.options.StateDir == "" {
 		return
 	}
 	d.Metrics.ExportFailures.Add(0, "state")
+	savedAt, savedChanges := time.Now(), 0
+	saveEpisodes := func() {
+		savedChanges = d.Episodes.Changes()
+		if err := d.episodeStore.Save(time.Now()); err != nil {
+			d.Metrics.ExportFailures.Add(1, "state")
+			d.WarnIf("cannot save the episodes", err)
+		}
+	}
 	saveAll := func() {
+		savedAt = time.Now()
+		saveEpisodes()
 		for _, t := range d.listTargets() {
 			d.save(t)
 		}
 	}
 	// A short window learns quickly, so it is saved as quickly.
-	d.Every(ctx, min(saveEvery, d.options.Pipeline.Detector.Window), saveAll)
+	interval := min(saveEvery, d.options.Pipeline.Detector.Window)
+	d.Every(ctx, time.Second, func() {
+		if time.Since(savedAt).Round(time.Second) >= interval {
+			saveAll()
+		} else if d.Episodes.Changes() != savedChanges {
+			saveEpisodes()
+		}
+	})
 	d.Safely(saveAll)
 }
 

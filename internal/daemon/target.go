@@ -114,17 +114,15 @@ func (d *Daemon) Judge(now time.Time) {
 		models = append(models, t.Judge.Status()...)
 	}
 	episode.WordChanges(changes, d.source)
-	episodes := d.Episodes.Tick(now, models)
+	ended, incidents := d.Episodes.Tick(now, models)
 	d.Board.AddTick(now, models, changes)
 	if d.notifier != nil {
-		d.notifier.Update(now, episodes)
+		d.notifier.Update(now, incidents)
 	}
-	for i := range episodes {
-		if e := &episodes[i]; !e.Ongoing {
-			about := subject(e.Instance, e.Model, e.State, e.Cause)
-			lasted := e.Length().Round(time.Second)
-			d.options.Logger.Info("episode ended", append(about, "ended_by", e.EndedBy, "lasted", lasted, "summary", e.Summary)...)
-		}
+	for _, e := range ended {
+		about := subject(e.Instance, e.Model, e.State, e.Cause)
+		lasted := e.Length().Round(time.Second)
+		d.options.Logger.Info("episode ended", append(about, "ended_by", e.EndedBy, "lasted", lasted, "summary", e.Summary)...)
 	}
 	for _, change := range changes {
 		about := subject(change.Instance, change.Model, change.State, change.Cause)

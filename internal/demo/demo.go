@@ -118,7 +118,7 @@ func (s *Show) listen(ctx context.Context, start time.Time, length time.Duration
 
 // sumUp tells of the episode that has just ended. It rests on more requests than its first verdict did.
 func (s *Show) sumUp(start time.Time) {
-	if episodes := s.Episodes.List(); len(episodes) > 0 {
+	if episodes, _ := s.Episodes.List(); len(episodes) > 0 {
 		s.say(start, "", "Episode: "+episodes[0].Summary)
 	}
 }

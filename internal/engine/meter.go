@@ -124,6 +124,12 @@ func (m *Meter) Next(at time.Time, r *Reading) (interval *Interval, fresh bool) 
 	return &m.interval, true
 }
 
+// Restarts says whether a reading's counters have fallen since the last one.
+func (m *Meter) Restarts(r *Reading) bool {
+	c := change{before: &m.last, now: r}
+	return m.last.Engine == r.Engine && !c.compare()
+}
+
 // Break says that the next reading does not follow on from the last.
 func (m *Meter) Break() { *m = Meter{Objective: m.Objective, lastSpan: m.lastSpan} }
 

@@ -11,7 +11,11 @@ import (
 	"github.com/tokenpace/tokenpace/internal/request"
 )
 
-const readTimeout = 5 * time.Second
+const (
+	readTimeout = 5 * time.Second
+	// manyFalls of the counters in a short time are no restarts.
+	manyFalls = 2
+)
 
 // Reader scrapes the engine behind a sidecar, and keeps its latest gauges.
 type Reader struct {
@@ -45,7 +49,7 @@ func (r *Reader) Read(ctx context.Context) (*request.EngineReading, error) {
 }
 
 // Jumps says whether the counters keep falling, as they do where several engines answer at one address.
-func (r *Reader) Jumps() bool { return r.follower.falls >= 2 }
+func (r *Reader) Jumps() bool { return r.follower.falls >= manyFalls }
 
 // Follower turns a page's readings into what a sidecar takes of them. The zero value has seen none.
 type Follower struct {
@@ -82,6 +86,7 @@ func (f *Follower) Next(at time.Time, readings []Reading) *request.EngineReading
 	}
 	f.at, f.last = at, readings
 	all.Name, all.At, all.Progressed = readings[0].Engine.Name, at, progressed
+	all.Restarted = fell && f.falls < manyFalls
 	all.Running, all.Waiting = request.Value(total(readings, Running)), total(readings, Waiting)
 	return all
 }

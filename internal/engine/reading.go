@@ -130,6 +130,7 @@ type Scrape struct {
 	Instance string
 	// Hardware is the operator's name for what it runs on, if any.
 	Hardware string
+	Version  Version
 	// Readings has one for each model, and at least one.
 	Readings []Reading
 	// Break means that its counters may not follow on from those of the scrape before.

@@ -21,6 +21,8 @@ const (
 	Probes
 	// Engine is an engine's own metrics, which count every tenant that it serves.
 	Engine
+	// anyone is no source, but a reader who may be the server's customer or its provider.
+	anyone
 )
 
 // IsTrouble says whether time in a state is an episode.
@@ -71,6 +73,12 @@ type Episode struct {
 	// Summary says what happened and Advice what to do. Word fills them in.
 	Summary string `json:"summary"`
 	Advice  string `json:"advice"`
+	// Source is as Word was last told.
+	Source Source `json:"-"`
+	// Recalled is the Story of an episode that was stored, and so lacks some of the facts behind it.
+	Recalled string `json:"-"`
+	// Replicas is above 1 where it stands for an incident on that many.
+	Replicas int `json:"-"`
 
 	// Overload is as in a finding.
 	Overload verdict.Cause `json:"-"`

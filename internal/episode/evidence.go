@@ -68,7 +68,7 @@ func unseen(f *verdict.Finding, source Source) string {
 	case verdict.AdapterMix:
 		return "decode is slower than before, but LoRA adapters share this model's metrics, and a shift between them may explain it"
 	case verdict.UnexplainedQueue:
-		return "a queue of " + ui.Mean(f.Queued) + " stands behind " + streams(f.Streams) + ", and what it waits for cannot be seen"
+		return "a queue of " + ui.Mean(f.Queued) + " stands behind " + Streams(f.Streams) + ", and what it waits for cannot be seen"
 	case verdict.LateReplies:
 		return fmt.Sprintf("replies have come to take %s, against an objective of %s, and have no pace that could show why",
 			seconds(f.ReplyTime), seconds(f.Objective.TTFT.Seconds()))
@@ -120,7 +120,7 @@ func calm(f *verdict.Finding, source Source) string {
 		return fmt.Sprintf("decode takes %s a token, against a baseline of %s%s", seconds(f.Pace), seconds(f.Baseline), inferred(f))
 	}
 	return fmt.Sprintf("decode takes %s a token at %s, where %s is expected%s",
-		seconds(f.Pace), streams(f.Streams), seconds(f.Expected), inferred(f))
+		seconds(f.Pace), Streams(f.Streams), seconds(f.Expected), inferred(f))
 }
 
 func inferred(f *verdict.Finding) string {
@@ -148,11 +148,11 @@ func symptom(f *verdict.Finding, source Source) string {
 			ui.Mean(f.InFlight), seconds(f.ReplyTime), seconds(f.Wait))
 	case f.Cause == verdict.OwnPace:
 		return fmt.Sprintf("a load of %s has pushed decode to %s a token, against an objective of %s",
-			streams(f.Streams), seconds(f.Pace), seconds(f.Objective.TPOT.Seconds()))
+			Streams(f.Streams), seconds(f.Pace), seconds(f.Objective.TPOT.Seconds()))
 	case f.Overload != verdict.OwnQueue && harmOf(f.State, f.Cause, f.Ratio) == slowPace:
 		return slow(f)
 	case f.QueuedShare > 0 && f.State == verdict.Contended:
-		text := fmt.Sprintf("%.0f%% of requests queue for %s with %s running", 100*f.QueuedShare, seconds(f.Wait), streams(f.Streams))
+		text := fmt.Sprintf("%.0f%% of requests queue for %s with %s running", 100*f.QueuedShare, seconds(f.Wait), Streams(f.Streams))
 		if f.Carried > 0 {
 			text += ", where this server has run " + ui.Mean(f.Carried) + " without a queue"
 		}
@@ -163,13 +163,13 @@ func symptom(f *verdict.Finding, source Source) string {
 	if f.InFlight > 0 && f.Unstreamed >= nearlyAll*f.InFlight {
 		return fmt.Sprintf("%s requests are in flight, more than the server runs at once; "+
 			"an estimated %s wait behind %s, which for unstreamed calls can be far off at first",
-			ui.Mean(f.InFlight), ui.Mean(f.Queued), streams(f.Streams))
+			ui.Mean(f.InFlight), ui.Mean(f.Queued), Streams(f.Streams))
 	}
-	return fmt.Sprintf("a queue of %s waits behind %s", ui.Mean(f.Queued), streams(f.Streams))
+	return fmt.Sprintf("a queue of %s waits behind %s", ui.Mean(f.Queued), Streams(f.Streams))
 }
 
 func slow(f *verdict.Finding) string {
-	against := reference(f.Reference, f.Expected) + " at " + streams(f.Streams) + inferred(f)
+	against := reference(f.Reference, f.Expected) + " at " + Streams(f.Streams) + inferred(f)
 	switch {
 	case f.Ratio <= 0:
 		return "decode has been slower than expected"
@@ -214,7 +214,11 @@ func attribution(f *verdict.Finding, source Source) string {
 	case f.Cause == verdict.Bypass:
 		return "; traffic went around the proxy until a moment ago"
 	case f.Cause == verdict.OwnOtherModel:
-		return "; it came with " + streams(f.OtherStreams) + " of " + otherModel(f.OtherModel) + " on the same server"
+		return "; it came with " + Streams(f.OtherStreams) + " of " + otherModel(f.OtherModel) + " on the same server"
+	case f.Cause == verdict.SinceRestart:
+		return "; it began with a restart or a new replica"
+	case f.RestartRatio >= feltRatio:
+		return "; decode has also been " + slower(f.RestartRatio) + " since a restart"
 	case f.State == verdict.Saturated || f.Cause == verdict.SlowerThanPeers || f.Cause == verdict.BelowPromise:
 		return ""
 	case f.Pooled:
@@ -234,9 +238,9 @@ func Capacity(s *verdict.Status, busiestHour float64) string {
 		if s.Carried == nil || *s.Carried < 0.5 {
 			return ""
 		}
-		return "has carried " + streams(*s.Carried) + " well; its limit is not known"
+		return "has carried " + Streams(*s.Carried) + " well; its limit is not known"
 	}
-	text := "carries " + streams(*s.Capacity) + " within your objectives (" + LimitName(s.Limit) + ")"
+	text := "carries " + Streams(*s.Capacity) + " within the objectives (" + LimitName(s.Limit) + ")"
 	switch {
 	case s.Limit == verdict.LimitStated && s.State == verdict.Healthy && s.Utilization != nil && *s.Utilization > 1 && busiestHour == 0:
 		return text + "; it runs " + ui.Mean(*s.Utilization**s.Capacity) + " now, with no trouble"
@@ -271,6 +275,8 @@ func reference(r verdict.Reference, pace float64) string {
 		return "the promised " + seconds(pace)
 	case verdict.Peers:
 		return "its peers' " + seconds(pace)
+	case verdict.BeforeRestart:
+		return "the earlier " + seconds(pace)
 	}
 	return "this server's usual " + seconds(pace)
 }
@@ -299,7 +305,8 @@ func seconds(s float64) string {
 	return ui.Mean(s/3600) + " h"
 }
 
-func streams(n float64) string {
+// Streams writes a number of them.
+func Streams(n float64) string {
 	if text := ui.Mean(n); text != "1" {
 		return text + " streams"
 	}

@@ -10,31 +10,41 @@ import (
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
-const maxEpisodes = 100
-
-// Log follows the episodes of a running process, over all its replicas, and keeps the last that have ended.
+// Log follows the episodes and incidents of a running process, over all its replicas, and keeps the last that have ended.
 // It is safe for concurrent use.
 type Log struct {
 	instance, upstream string
 	source             Source
+	// gap is as in Join.
+	gap time.Duration
 
 	mu       sync.Mutex
 	trackers map[string]*Tracker // by replica; a sidecar's has no name
 	ongoing  []Episode
-	ended    []Episode // oldest first
-	// news are those that ended in this tick.
+	ended    Archive
+	// news are the episodes that ended in this tick.
 	news []Episode
+	// endedAt has the time of the last end in each kind of incident, until the incident's own end has been told.
+	endedAt map[Kind]time.Time
+	// cut are the episodes that were open when the last process stopped.
+	cut []*cutEpisode
+	// changes counts the starts and the ends of episodes.
+	changes int
 }
 
 // NewLog returns an empty log. The instance and the upstream name a sidecar's episodes.
-func NewLog(instance, upstream string, source Source) *Log {
-	return &Log{instance: instance, upstream: upstream, source: source, trackers: map[string]*Tracker{}}
+func NewLog(instance, upstream string, source Source, window time.Duration) *Log {
+	return &Log{
+		instance: instance, upstream: upstream, source: source, gap: TouchWindows * window,
+		trackers: map[string]*Tracker{}, endedAt: map[Kind]time.Time{},
+	}
 }
 
 func (l *Log) tracker(replica string) *Tracker {
 	t := l.trackers[replica]
 	if t == nil {
-		t = &Tracker{Instance: cmp.Or(replica, l.instance), Upstream: l.upstream, Source: l.source, OnEnd: l.keep}
+		t = &Tracker{Instance: cmp.Or(replica, l.instance), Upstream: l.upstream, Source: l.source}
+		t.OnEnd = func(e Episode) { l.news = append(l.news, e) }
 		l.trackers[replica] = t
 	}
 	return t
@@ -57,15 +67,17 @@ func (l *Log) AddRequests(at time.Time, replica, model string, count int64) {
 // subject names a model on a replica.
 type subject struct{ replica, model string }
 
-// Tick takes every model's status. It returns the episodes that ended with it, then those that go on.
-func (l *Log) Tick(now time.Time, models []verdict.Status) []Episode {
+// Tick takes every model's status. It returns the episodes that ended with it, and the incidents whose end has not been told before.
+func (l *Log) Tick(now time.Time, models []verdict.Status) (ended []Episode, incidents []Incident) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	wereOpen := len(l.ongoing)
 	l.news, l.ongoing = nil, nil
-	listed, present := map[subject]bool{}, map[string]bool{"": true}
+	listed, present, replicas := map[subject]bool{}, map[string]bool{"": true}, map[string]int{}
 	for i := range models {
 		s := &models[i]
 		listed[subject{s.Instance, s.Model}], present[s.Instance] = true, true
+		replicas[s.Model]++
 		l.tracker(s.Instance).Observe(now, &s.Finding)
 	}
 	for replica, t := range l.trackers {
@@ -75,39 +87,88 @@ func (l *Log) Tick(now time.Time, models []verdict.Status) []Episode {
 			delete(l.trackers, replica)
 		}
 	}
+	l.followCut(now)
 	slices.SortFunc(l.ongoing, newerFirst)
-	return slices.Concat(l.news, l.ongoing)
+	for i := range l.news {
+		l.ended.add(&l.news[i], l.gap)
+		l.endedAt[l.news[i].Kind()] = now
+	}
+	l.ended.forget(now)
+	if len(l.news) > 0 || len(l.ongoing) != wereOpen {
+		l.changes++
+	}
+	return l.news, l.untold(now, replicas)
 }
 
-// List gives the episodes that go on, then those that have ended, each with the newest first.
-func (l *Log) List() []Episode {
-	l.mu.Lock()
-	all := append(append([]Episode{}, l.ongoing...), l.ended...)
-	firstEnded := len(l.ongoing)
-	l.mu.Unlock()
-	slices.SortStableFunc(all[firstEnded:], newerFirst)
+// untold holds back the end of an incident for as long as another of its model's replicas may yet join it.
+func (l *Log) untold(now time.Time, replicas map[string]int) (incidents []Incident) {
+	if len(l.endedAt)+len(l.ongoing)+len(l.cut) == 0 {
+		return nil
+	}
+	seen := map[Kind]bool{}
+	for _, in := range l.incidents() {
+		endedAt, pending := l.endedAt[in.Kind]
+		waits := slices.ContainsFunc(l.cut, func(c *cutEpisode) bool { return c.Kind() == in.Kind })
+		if seen[in.Kind] || !in.Ongoing && !pending && !waits {
+			continue
+		}
+		seen[in.Kind] = true
+		mayGoOn := replicas[in.Model] > 1 && in.EndedBy != Change && now.Sub(endedAt) < l.gap
+		in.Final = !in.Ongoing && !waits && !mayGoOn
+		if in.Final || in.Ongoing {
+			delete(l.endedAt, in.Kind)
+		}
+		in.Word(time.UTC)
+		incidents = append(incidents, in)
+	}
+	slices.Reverse(incidents)
+	return incidents
+}
+
+// open gives the episodes that the archive does not have yet.
+func (l *Log) open() []Episode {
+	open := slices.Clone(l.ongoing)
+	for _, c := range l.cut {
+		if !c.resumed {
+			open = append(open, c.lost())
+		}
+	}
+	return open
+}
+
+// incidents gives those that go on, then those that have ended, each with the newest first. They are not worded.
+func (l *Log) incidents() []Incident {
+	all := slices.Clone(l.ended.Incidents)
+	for _, e := range l.open() {
+		all = Join(all, &e, l.gap)
+	}
+	slices.SortStableFunc(all, func(a, b Incident) int { return cmp.Or(ongoingFirst(a.Ongoing, b.Ongoing), b.From.Compare(a.From)) })
 	return all
 }
 
-// keep makes room at the cost of the model that has the most episodes, so that one that flaps pushes out only its own.
-func (l *Log) keep(e Episode) {
-	l.news = append(l.news, e)
-	l.ended = append(l.ended, e)
-	if len(l.ended) <= maxEpisodes {
-		return
+// List gives the episodes and the incidents: those that go on, then those that have ended, each with the newest first. Their times are in UTC.
+func (l *Log) List() (episodes []Episode, incidents []Incident) {
+	l.mu.Lock()
+	episodes, incidents = append(l.open(), l.ended.Episodes...), l.incidents()
+	l.mu.Unlock()
+	slices.SortStableFunc(episodes, func(a, b Episode) int { return cmp.Or(ongoingFirst(a.Ongoing, b.Ongoing), newerFirst(a, b)) })
+	for i := range episodes {
+		episodes[i] = episodes[i].In(time.UTC)
 	}
-	of := func(i int) subject { return subject{l.ended[i].Instance, l.ended[i].Model} }
-	counts := map[subject]int{}
-	for i := range l.ended {
-		counts[of(i)]++
+	for i := range incidents {
+		incidents[i].Word(time.UTC)
 	}
-	most := 0
-	for i := range l.ended {
-		if counts[of(i)] > counts[of(most)] {
-			most = i
-		}
+	return append([]Episode{}, episodes...), append([]Incident{}, incidents...)
+}
+
+func ongoingFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
 	}
-	l.ended = slices.Delete(l.ended, most, most+1)
+	return 1
 }
 
 func newerFirst(a, b Episode) int {

@@ -2,6 +2,7 @@ package episode
 
 import (
 	"testing"
+	"time"
 
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
@@ -12,13 +13,13 @@ func statusOf(replica, model string, state verdict.State) verdict.Status {
 }
 
 func TestAModelThatFlapsPushesOutOnlyItsOwnEpisodes(t *testing.T) {
-	l := NewLog("", "", Traffic)
+	l := NewLog("", "", Traffic, time.Minute)
 	l.Tick(at(0), []verdict.Status{statusOf("", "main", verdict.Contended)})
 	for second := 1; second <= 4*maxEpisodes; second++ {
 		rare := []verdict.State{verdict.Idle, verdict.Failing}[second%2]
 		l.Tick(at(second), []verdict.Status{statusOf("", "main", verdict.Healthy), statusOf("", "rare", rare)})
 	}
-	if got := l.List(); len(got) != maxEpisodes || got[maxEpisodes-1].Model != "main" || got[0].From != at(4*maxEpisodes-1) {
+	if got, _ := l.List(); len(got) != maxEpisodes || got[maxEpisodes-1].Model != "main" || got[0].From != at(4*maxEpisodes-1) {
 		t.Errorf("%d episodes, from %+v to %+v", len(got), got[0], got[len(got)-1])
 	}
 }
@@ -35,11 +36,11 @@ func TestOnlyARecoveryEndsAnEpisodeAsOne(t *testing.T) {
 		{[]verdict.Status{unseen}, Lost},
 		{nil, Lost},
 	} {
-		l := NewLog("", "", Engine)
-		if got := l.Tick(at(0), []verdict.Status{statusOf("a", "m", verdict.Contended)}); got[0].EndedBy != "" {
+		l := NewLog("", "", Engine, time.Minute)
+		if _, got := l.Tick(at(0), []verdict.Status{statusOf("a", "m", verdict.Contended)}); got[0].EndedBy != "" {
 			t.Errorf("while it goes on: %+v", got[0])
 		}
-		if got := l.Tick(at(1), c.next); got[0].State != verdict.Contended || got[0].EndedBy != c.want {
+		if got, _ := l.Tick(at(1), c.next); got[0].State != verdict.Contended || got[0].EndedBy != c.want {
 			t.Errorf("got %+v, want it ended by %s", got[0], c.want)
 		}
 		if len(l.trackers) != len(c.next) {

@@ -11,15 +11,39 @@ import (
 )
 
 // Word fills in Summary and Advice, which hold no time and not the model's name.
+// Summary addresses nobody, since it may be sent to a provider.
 func (e *Episode) Word(source Source) {
+	e.Source = source
+	e.Summary = strings.TrimSpace(e.Story() + " " + ui.Sentence(e.harm()))
+	if e.Recalled == "" {
+		e.Advice = e.adviceFor(source)
+	}
+}
+
+func (e *Episode) adviceFor(source Source) string {
+	return Advice(&verdict.Finding{State: e.State, Cause: e.Cause, Partial: e.Partial, Pooled: e.Pooled, Engine: e.Engine}, source)
+}
+
+// Check is the advice in words that a provider can read too.
+func (e *Episode) Check() string {
+	if e.Source == Engine {
+		return e.Advice
+	}
+	return e.adviceFor(anyone)
+}
+
+// Story is the summary without the count of requests.
+func (e *Episode) Story() string {
+	if e.Recalled != "" {
+		return e.Recalled
+	}
 	var sentences []string
-	for _, clause := range append(e.account(source), e.Hardware, e.harm()) {
+	for _, clause := range append(e.account(e.Source), e.Hardware) {
 		if clause != "" {
 			sentences = append(sentences, ui.Sentence(clause))
 		}
 	}
-	e.Summary = strings.Join(sentences, " ")
-	e.Advice = Advice(&verdict.Finding{State: e.State, Cause: e.Cause, Partial: e.Partial, Pooled: e.Pooled, Engine: e.Engine}, source)
+	return strings.Join(sentences, " ")
 }
 
 // account tells what users felt, and then why, if that is known.
@@ -44,10 +68,12 @@ func (e *Episode) Text(zone *time.Location) string {
 // Headline names the model, the server and the state: "llama on gpu-1:8000 is contended (slow decode)".
 func (e *Episode) Headline() string {
 	where, verb := ui.Name(e.Model), "was"
-	if e.Upstream != "" {
+	if e.Upstream != "" && e.Replicas <= 1 {
 		where += " at " + e.Upstream
 	}
-	if e.Instance != "" {
+	if e.Replicas > 1 {
+		where += " on " + ui.Plural(e.Replicas, "replica")
+	} else if e.Instance != "" {
 		where += " on " + e.Instance
 	}
 	if e.Ongoing {
@@ -85,19 +111,21 @@ func (e *Episode) symptom(source Source) string {
 	case e.Cause == verdict.Stalled:
 		return "nothing came out, for up to " + seconds(e.Silence)
 	case e.Cause == verdict.OwnPace && e.Pace > 0:
-		return "a load of " + streams(e.Streams) + " pushed decode past the objective, to " + seconds(e.Pace) + " a token"
+		return "a load of " + Streams(e.Streams) + " pushed decode past the objective, to " + seconds(e.Pace) + " a token"
 	case e.Cause == verdict.OwnPace:
-		return "a load of " + streams(e.Streams) + " pushed decode past the objective"
+		return "a load of " + Streams(e.Streams) + " pushed decode past the objective"
 	}
 	text := e.slowdown()
 	if e.IsFeltAsWait() {
 		text = e.queue()
 	}
 	switch e.Cause {
+	case verdict.SinceRestart:
+		text = "after a restart, " + text
 	case verdict.Bypass:
 		text += ", while the engine ran " + ui.Mean(e.Bypassing) + " requests that went around the proxy"
 	case verdict.OwnOtherModel:
-		text += ", under your own load on " + otherModel(e.OtherModel)
+		text += ", under the load on " + otherModel(e.OtherModel)
 	}
 	return text
 }
@@ -122,9 +150,9 @@ func (e *Episode) queue() string {
 		text += " for about " + seconds(e.Wait)
 	}
 	if e.State == verdict.Contended {
-		return text + ", though your own load left room"
+		return text + ", though the load left room"
 	}
-	return text + " behind " + streams(e.Streams) + ", with up to " + ui.Mean(e.PeakQueued) + " waiting"
+	return text + " behind " + Streams(e.Streams) + ", with up to " + ui.Mean(e.PeakQueued) + " waiting"
 }
 
 func failedHow(cause verdict.Cause) string {
@@ -187,16 +215,18 @@ func CauseName(cause verdict.Cause) string {
 		return "streams stalled"
 	case verdict.BelowPromise:
 		return "slower than promised"
+	case verdict.SinceRestart:
+		return "slower since a restart"
 	case verdict.ForeignQueue:
 		return "unexplained queue"
 	case verdict.Bypass:
 		return "traffic around the proxy"
 	case verdict.OwnQueue:
-		return "queue behind your load"
+		return "queue under load"
 	case verdict.OwnPace:
-		return "slowed by your load"
+		return "slowed by the load"
 	case verdict.OwnOtherModel:
-		return "your other model's load"
+		return "another model's load"
 	case verdict.KVPressure:
 		return "full KV cache"
 	case verdict.DraftRejections:
@@ -241,6 +271,9 @@ func Advice(f *verdict.Finding, source Source) string {
 		return "Move one of the models to another GPU, or admit less of the other."
 	case verdict.SlowerThanPeers:
 		return "Compare this replica's GPU and settings with its peers', or drain it."
+	case verdict.SinceRestart:
+		return "Look at what changed with the restart: the version, the flags or the node. " +
+			"Roll back, or if it was meant, reset the baseline or give a new --baseline.id."
 	case verdict.Stalled:
 		return move(source, "Look in the engine's log for a hang or a GPU error, and restart it if it stays stuck.")
 	case verdict.ForeignQueue:
@@ -254,7 +287,7 @@ func move(source Source, check string) string {
 	switch source {
 	case Probes:
 		return "Send the provider these times and request ids."
-	case Engine:
+	case Engine, anyone:
 		return check
 	}
 	return check + " If a provider runs it, send them these times and request ids."
@@ -267,6 +300,9 @@ func failingAdvice(cause verdict.Cause, source Source) string {
 	case verdict.Throttled:
 		if source == Engine {
 			return "The engine is at its admission limit. Add replicas, send less, or raise that limit."
+		}
+		if source == anyone {
+			return "Check the rate limit and the quota against the load that was sent."
 		}
 		return "Send less or retry later, or ask for a higher rate limit or quota."
 	case verdict.Unreachable:

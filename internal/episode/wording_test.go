@@ -93,9 +93,9 @@ func TestCapacity(t *testing.T) {
 	known := verdict.Status{Capacity: new(48.0), Limit: verdict.LimitKVMemory, Utilization: new(1.3)}
 	for want, got := range map[string]string{
 		"": Capacity(&verdict.Status{}, 0),
-		"has carried 12 streams well; its limit is not known":                                         Capacity(&verdict.Status{Carried: new(12.2)}, 0),
-		"carries 48 streams within your objectives (limited by KV memory); 130% is in use":            Capacity(&known, 0),
-		"carries 48 streams within your objectives (limited by KV memory); the busiest hour used 83%": Capacity(&known, 0.83),
+		"has carried 12 streams well; its limit is not known":                                        Capacity(&verdict.Status{Carried: new(12.2)}, 0),
+		"carries 48 streams within the objectives (limited by KV memory); 130% is in use":            Capacity(&known, 0),
+		"carries 48 streams within the objectives (limited by KV memory); the busiest hour used 83%": Capacity(&known, 0.83),
 	} {
 		if got != want {
 			t.Errorf("got %q, want %q", got, want)

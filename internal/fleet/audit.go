@@ -57,8 +57,16 @@ type AuditOptions struct {
 	OnProgress func(share float64)
 }
 
-// Audit judges stored history, in order of instance and model.
-func Audit(ctx context.Context, client *promquery.Client, o AuditOptions) (replicas []Audited, warnings []string, err error) {
+// History is what an audit has found.
+type History struct {
+	// Replicas are in order of instance and model.
+	Replicas []Audited
+	Outlook
+	Warnings []string
+}
+
+// Audit judges stored history.
+func Audit(ctx context.Context, client *promquery.Client, o AuditOptions) (*History, error) {
 	a := &audit{
 		AuditOptions: o, trackers: map[subject]*episode.Tracker{}, results: map[subject]*Audited{}, others: map[string]bool{},
 	}
@@ -71,24 +79,24 @@ func Audit(ctx context.Context, client *promquery.Client, o AuditOptions) (repli
 	cursor := client.NewCursor()
 	a.cursor = cursor
 	if err := cursor.Read(ctx, o.From, o.To, a.observe, o.OnProgress); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	a.finish()
+	history := &History{Outlook: a.finish()}
 	switch {
 	case len(a.results) == 0 && len(a.others) > 0:
-		return nil, nil, fmt.Errorf("no engine serves the model %q; there are: %s",
+		return nil, fmt.Errorf("no engine serves the model %q; there are: %s",
 			o.Model, strings.Join(slices.Sorted(maps.Keys(a.others)), ", "))
 	case len(a.results) == 0:
-		return nil, nil, cursor.NothingFound(o.From.In(a.Zone), o.To.In(a.Zone))
+		return nil, cursor.NothingFound(o.From.In(a.Zone), o.To.In(a.Zone))
 	}
-	warnings = append(cursor.TakeWarnings(), a.showHardware(ctx, client)...)
+	history.Warnings = append(cursor.TakeWarnings(), a.showHardware(ctx, client)...)
 	for _, result := range a.results {
-		replicas = append(replicas, *result)
+		history.Replicas = append(history.Replicas, *result)
 	}
-	slices.SortFunc(replicas, func(a, b Audited) int {
+	slices.SortFunc(history.Replicas, func(a, b Audited) int {
 		return cmp.Or(strings.Compare(a.Instance, b.Instance), strings.Compare(a.Model, b.Model))
 	})
-	return replicas, warnings, ctx.Err()
+	return history, ctx.Err()
 }
 
 // subject names a model on a replica.
@@ -104,8 +112,8 @@ type audit struct {
 	trackers map[subject]*episode.Tracker
 	results  map[subject]*Audited
 	// others are the models that AuditOptions.Model left out.
-	others  map[string]bool
-	sweptAt time.Time
+	others              map[string]bool
+	sweptAt, lastScrape time.Time
 }
 
 func (a *audit) observe(scrape *engine.Scrape) {
@@ -124,6 +132,7 @@ func (a *audit) observe(scrape *engine.Scrape) {
 		a.sweptAt = scrape.At
 		a.roster.Sweep(scrape.At, nil)
 	}
+	a.lastScrape = scrape.At
 	a.roster.Enter(scrape).Observe(scrape)
 }
 
@@ -211,7 +220,10 @@ func (a *audit) noteRetired(status *verdict.Status, health *engine.Health) {
 }
 
 // finish leaves the episodes open of the replicas that are there to the end of the history.
-func (a *audit) finish() {
+func (a *audit) finish() Outlook {
+	// The range may run on past all the data.
+	a.roster.Sweep(a.lastScrape, nil)
+	outlook := a.roster.fleet.Outlook()
 	a.roster.Sweep(a.To, nil)
 	for _, t := range a.trackers {
 		for _, e := range t.Ongoing() {
@@ -222,4 +234,5 @@ func (a *audit) finish() {
 	for r := range a.roster.Replicas {
 		r.Retire()
 	}
+	return outlook
 }

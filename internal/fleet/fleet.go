@@ -1,6 +1,6 @@
 // Package fleet judges replicas by their engines' own metrics: each against its own
-// past, and against its peers. It reads no clock, so that live scrapes and stored
-// history give the same verdicts.
+// past, its peers, and those that it replaced. Its Ledger gives each model's rollouts and sizing,
+// from metrics or from logs. It reads no clock, so that live scrapes and stored history give the same verdicts.
 package fleet
 
 import (
@@ -30,13 +30,16 @@ type Fleet struct {
 	// mu guards every replica, since each reads its peers' curves.
 	mu     sync.Mutex
 	groups []*peerGroup
+	ledger *Ledger
+	// legacies are in the order in which their replicas left.
+	legacies []*legacy
 }
 
 // New returns a fleet with no replica.
 func New(cfg Config) *Fleet {
 	// An engine counts all its traffic, whichever way that came.
 	cfg.Detector.PartialVisibility = false
-	return &Fleet{cfg: cfg}
+	return &Fleet{cfg: cfg, ledger: NewLedger(cfg.Detector.Window)}
 }
 
 // Replica returns a replica that has seen nothing. It joins its peers with its first reading.

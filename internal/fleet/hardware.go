@@ -31,6 +31,8 @@ func hardwareOf(label string, r *engine.Reading) hardware {
 	return hardware{label: label, engine: r.Engine.Name, role: r.Role, cacheSize: r.Value(engine.CacheSize)}
 }
 
+func (h hardware) isKnown() bool { return h.label != "" || h.cacheSize > 0 }
+
 func (h hardware) matches(other hardware, tolerance float64) bool {
 	near := math.Abs(h.cacheSize-other.cacheSize) <= tolerance*h.cacheSize
 	h.cacheSize = other.cacheSize

@@ -24,8 +24,13 @@ type model struct {
 	lacksPace bool
 	pooled    bool
 
-	on    hardware
-	group *peerGroup
+	on      hardware
+	group   *peerGroup
+	version engine.Version
+	life    *Life
+	// came is the time of its first reading. heir means that it has no past of its own, and may yet get that of one which it replaces.
+	came time.Time
+	heir bool
 
 	// seenHardware is what the GPU's and the CPU's metrics showed of the episode that began at seenSince.
 	seenHardware string
@@ -36,7 +41,10 @@ type model struct {
 }
 
 func newModel(r *Replica, name string) *model {
-	m := &model{replica: r, name: name, detector: verdict.New(r.fleet.cfg.Detector)}
+	m := &model{replica: r, name: name, heir: true}
+	cfg := r.fleet.cfg.Detector
+	cfg.Witness = witness{m}
+	m.detector = verdict.New(cfg)
 	m.detector.SetLimits(r.limits, r.byModel)
 	m.detector.Admit(name)
 	return m
@@ -61,6 +69,27 @@ func (m *model) place(h hardware, at time.Time) {
 	m.replica.fleet.join(m, h)
 }
 
+// follow notes the start of a replica, and each new start of its engine. It comes before the reading is observed.
+func (m *model) follow(scrape *engine.Scrape, reading *engine.Reading) {
+	on := m.on
+	m.place(hardwareOf(scrape.Hardware, reading), scrape.At)
+	arrived, upgraded := m.life == nil, m.version != scrape.Version && on.engine != ""
+	restarted := upgraded || m.meter.Restarts(reading)
+	m.version = scrape.Version
+	if arrived || upgraded || restarted && !m.version.IsNamed() || on.replacedBy(m.on) {
+		m.startLife(scrape.At)
+	}
+	if restarted {
+		m.detector.Restarted(scrape.At)
+	}
+	if arrived {
+		m.came = scrape.At
+	}
+	if arrived && m.heir {
+		m.inherit()
+	}
+}
+
 // observe gives nil where nothing is known of the time since the last reading.
 func (m *model) observe(at time.Time, reading *engine.Reading) *engine.Interval {
 	m.meter.Objective = m.detector.Objective(m.name)
@@ -78,6 +107,7 @@ func (m *model) observe(at time.Time, reading *engine.Reading) *engine.Interval 
 			m.detector.Compare(sample, m.peers)
 		}
 		m.detector.Census(&interval.Census)
+		m.life.lineage.requests += interval.Requests
 		if m.detector.Hangs() {
 			m.meter.Hung()
 		}
@@ -89,12 +119,13 @@ func (m *model) observe(at time.Time, reading *engine.Reading) *engine.Interval 
 	return interval
 }
 
-// peers yields the detectors of the group's other members. Each member starts at another, so that none is asked by all.
+// peers yields the detectors of the group's other members, but for those of another version.
+// Each member starts at another, so that none is asked by all.
 func (m *model) peers(yield func(*verdict.Detector) bool) {
 	members := m.group.members
 	self := slices.Index(members, m)
 	for i := 1; i < len(members); i++ {
-		if !yield(members[(self+i)%len(members)].detector) {
+		if peer := members[(self+i)%len(members)]; !peer.version.Rivals(m.version) && !yield(peer.detector) {
 			return
 		}
 	}

@@ -29,6 +29,9 @@ type shelved struct {
 	verdict.ModelBaseline
 	// on is what it was learned on; the zero value for a stored one.
 	on hardware
+	// These tell at its return whether the engine has restarted.
+	version engine.Version
+	meter   engine.Meter
 }
 
 // Instance names the replica.
@@ -46,7 +49,7 @@ func (r *Replica) Observe(scrape *engine.Scrape) {
 		if m == nil {
 			continue
 		}
-		m.place(hardwareOf(scrape.Hardware, reading), scrape.At)
+		m.follow(scrape, reading)
 		if scrape.Break {
 			m.meter.Break()
 		}
@@ -98,7 +101,8 @@ func (r *Replica) model(name string) *model {
 	m := newModel(r, name)
 	if at := r.shelf(name); at >= 0 {
 		m.detector.Restore(verdict.Baselines{Models: []verdict.ModelBaseline{r.shelved[at].ModelBaseline}})
-		m.on = r.shelved[at].on
+		m.on, m.version, m.meter = r.shelved[at].on, r.shelved[at].version, r.shelved[at].meter
+		m.heir = !r.shelved[at].Ready() && r.shelved[at].Before == nil
 		r.shelved = slices.Delete(r.shelved, at, at+1)
 	}
 	r.models = slices.Insert(r.models, i, m)
@@ -118,9 +122,11 @@ func (r *Replica) shelve(which func(*model) bool) {
 		if retire := r.fleet.cfg.OnRetire; retire != nil && m.judged {
 			retire(m.describe(), &r.health)
 		}
+		m.bequeath()
+		m.endLife()
 		r.fleet.leave(m)
 		for _, b := range m.detector.Baselines().Models {
-			r.shelved = append(r.shelved, shelved{b, m.on})
+			r.shelved = append(r.shelved, shelved{b, m.on, m.version, m.meter})
 		}
 		return true
 	})
@@ -257,7 +263,7 @@ func (r *Replica) Reset(at time.Time) verdict.Baselines {
 	r.shelved = nil
 	for _, m := range r.models {
 		m.detector.Reset(at)
-		m.status = nil
+		m.status, m.heir = nil, false
 	}
 	return old
 }

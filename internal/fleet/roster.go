@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -27,7 +28,7 @@ type Roster struct {
 type member struct {
 	*Replica
 	present bool
-	// scraped is the time of its last scrape, and tried that of the last attempt at one.
+	// scraped is the time of its last scrape, if any, and tried that of the last attempt at one.
 	scraped, tried time.Time
 	interval       time.Duration
 }
@@ -45,7 +46,7 @@ func (r *Roster) Enter(scrape *engine.Scrape) *Replica {
 		r.members[scrape.Instance] = m
 	} else {
 		r.retireIfGone(m, scrape.At)
-		m.interval = scrape.At.Sub(m.scraped)
+		m.interval = scrape.At.Sub(cmp.Or(m.scraped, scrape.At))
 	}
 	m.scraped, m.tried = scrape.At, scrape.At
 	if !m.present {
@@ -57,11 +58,18 @@ func (r *Roster) Enter(scrape *engine.Scrape) *Replica {
 	return m.Replica
 }
 
-// Sweep tells the replicas that are down, as Prometheus lists them, from those that have gone.
+// Sweep tells the replicas that are down, as Cursor.Down lists them, from those that have gone.
 func (r *Roster) Sweep(now time.Time, down map[string]bool) {
+	for instance, isEngine := range down {
+		if isEngine && r.members[instance] == nil {
+			m := &member{Replica: r.fleet.Replica(instance, now)}
+			m.present = r.OnArrive == nil || r.OnArrive(m.Replica)
+			r.members[instance] = m
+		}
+	}
 	for instance, m := range r.members {
 		// Another job may fail to scrape the same address, so the engine's own series must have stopped too.
-		if m.present && down[instance] && now.Sub(m.scraped) > m.interval*3/2 {
+		if _, listed := down[instance]; m.present && listed && now.Sub(m.scraped) > m.interval*3/2 {
 			m.tried = now
 			m.Miss(now, errScrapeFails)
 		}

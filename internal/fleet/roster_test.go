@@ -26,7 +26,7 @@ func TestAReplicaLeavesWhenItsSeriesStopUnlessItIsDown(t *testing.T) {
 				if step < 10 || step > 40 {
 					roster.Enter(&engine.Scrape{At: now, Instance: "a"})
 				} else if swept {
-					roster.Sweep(now, map[string]bool{"a": down})
+					roster.Sweep(now, map[bool]map[string]bool{true: {"a": false}}[down])
 				}
 			}
 			if !slices.Equal(got, want) {

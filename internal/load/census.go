@@ -25,6 +25,7 @@ func (t *Tracker) Census(at time.Time, c *Census) {
 	c.Running = u.streams
 	c.Context = max(u.context, 0)
 	c.Bypassing = t.gauge.bypassing(now, t.window)
+	c.Restarted, t.gauge.restarted = t.gauge.restarted, false
 	t.measureSilence(dueSince, &c.Silence)
 	t.waits.fill(&c.Due, now)
 	c.PrefillSeconds = u.total.prefills.seconds - t.prefilled

@@ -31,6 +31,22 @@ func (f *Failures) Add(other Failures) {
 // Total counts the failures of every kind.
 func (f Failures) Total() float64 { return f.Throttled + f.Unreachable + f.ServerError + f.Interrupted }
 
+// Of counts those of one kind.
+func (f Failures) Of(kind request.Failure) float64 {
+	switch kind {
+	case request.FailureThrottled:
+		return f.Throttled
+	case request.FailureUnreachable:
+		return f.Unreachable
+	case request.FailureServerError:
+		return f.ServerError
+	case request.FailureInterrupted:
+		return f.Interrupted
+	case request.NoFailure:
+	}
+	return 0
+}
+
 // Commonest is the kind that most of them have.
 func (f Failures) Commonest() request.Failure {
 	switch max(f.Throttled, f.Unreachable, f.ServerError, f.Interrupted) {

@@ -16,6 +16,8 @@ type gauge struct {
 	// lags, so only what it shows beyond that is someone else's.
 	peak            int
 	extra, exceeded stat.EWMA
+	// restarted is as in the next Census.
+	restarted bool
 }
 
 // Engine notes a reading of the engine's own metrics.
@@ -31,6 +33,7 @@ func (t *Tracker) Engine(reading *request.EngineReading) {
 	g.exceeded.Fade(keep)
 	g.exceeded.Add(min(extra, 1), 1)
 	g.peak = t.inFlight
+	g.restarted = g.restarted || reading.Restarted
 	if reading.Progressed {
 		t.silence.progress(now)
 	}

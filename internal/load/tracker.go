@@ -216,5 +216,8 @@ func (c *ModelCensus) Count(rec *request.Record) {
 			c.FailedAt = rec.Start.Time
 		}
 		c.Failed.Count(rec.Failure())
+		if rec.ProxyError == request.ProxyUnreachable {
+			c.Refused++
+		}
 	}
 }

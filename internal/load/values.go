@@ -115,6 +115,8 @@ type Census struct {
 	Context float64
 	// CacheShare is the share of the KV cache that is in use; 0 if unknown.
 	CacheShare float64
+	// Restarted means that the engine's counters have begun anew.
+	Restarted bool
 	// Bypassing is the requests that the engine runs and that did not pass here.
 	Bypassing float64
 	// Silence is the time in which nothing has come out, and Due what was due meanwhile, for any model.
@@ -162,6 +164,8 @@ type ModelCensus struct {
 	// Paceless counts those of the Answered that were too short to have a pace, and PacelessSeconds sums their times.
 	Paceless, PacelessSeconds float64
 	Failed                    Failures
+	// Refused counts those of the Failed for which no connection could be made.
+	Refused float64
 	// FailedAt is when the first of the Failed came; zero if unknown.
 	FailedAt time.Time
 	Work     Work

@@ -17,7 +17,7 @@ type Event string
 // The events.
 const (
 	Started Event = "started"
-	// Changed is a new cause of an episode that goes on.
+	// Changed is a new cause of an incident that goes on.
 	Changed Event = "changed"
 	Ended   Event = "ended"
 	// Digest is several of those at once.
@@ -31,13 +31,19 @@ const (
 
 // notice is one thing to tell.
 type notice struct {
-	Event   Event           `json:"event"`
+	Event    Event            `json:"event"`
+	Incident episode.Incident `json:"incident"`
+	// Episode is the incident's lead.
 	Episode episode.Episode `json:"episode"`
-	// Untold counts the episodes of the same kind before it that were not posted, as they came too often.
+	// Untold counts the times before it that the same trouble was not posted, as it came too often.
 	Untold int `json:"untold_episodes,omitempty"`
 }
 
-// message is the body of a post. A digest has the first notice's episode, and all in Notices.
+func noticeOf(event Event, in *episode.Incident, untold int) notice {
+	return notice{event, *in, in.Lead, untold}
+}
+
+// message is the body of a post. A digest has the first notice's incident and episode, and all in Notices.
 type message struct {
 	// Text is what Slack and Mattermost show.
 	Text string `json:"text"`
@@ -45,22 +51,19 @@ type message struct {
 	Notices []notice `json:"notices,omitempty"`
 }
 
-func compose(notices []notice, source episode.Source, zone *time.Location) message {
-	for i := range notices {
-		notices[i].Episode = notices[i].Episode.In(time.UTC)
-	}
+func compose(notices []notice, zone *time.Location) message {
 	if len(notices) == 1 {
-		return message{Text: notices[0].text(source, zone), notice: notices[0]}
+		return message{Text: notices[0].text(zone), notice: notices[0]}
 	}
-	lines := []string{fmt.Sprintf("%d episodes have started, changed or ended:", len(notices))}
+	lines := []string{fmt.Sprintf("%d incidents have started, changed or ended:", len(notices))}
 	for _, n := range notices[:min(len(notices), maxDigestLines)] {
-		e := asText(n.Episode, source)
+		e := asText(n.Incident.Whole())
 		lines = append(lines, n.headline(&e, zone))
 	}
 	if more := len(notices) - maxDigestLines; more > 0 {
 		lines = append(lines, fmt.Sprintf("And %d more, which the status page lists.", more))
 	}
-	return message{Text: strings.Join(lines, "\n"), notice: notice{Event: Digest, Episode: notices[0].Episode}, Notices: notices}
+	return message{Text: strings.Join(lines, "\n"), notice: noticeOf(Digest, &notices[0].Incident, 0), Notices: notices}
 }
 
 func (n notice) headline(e *episode.Episode, zone *time.Location) string {
@@ -78,8 +81,8 @@ func (n notice) headline(e *episode.Episode, zone *time.Location) string {
 	return "⚪ No longer seen, with no sign of recovery: " + what
 }
 
-func (n notice) text(source episode.Source, zone *time.Location) string {
-	e := asText(n.Episode, source)
+func (n notice) text(zone *time.Location) string {
+	e := asText(n.Incident.Whole())
 	lines := []string{n.headline(&e, zone), e.Summary}
 	if n.Untold > 0 {
 		lines = append(lines, "It comes and goes: "+ui.Plural(n.Untold, "earlier episode")+" like it had no message.")
@@ -100,7 +103,7 @@ func (n notice) text(source episode.Source, zone *time.Location) string {
 }
 
 // asText words an episode anew with its names quoted.
-func asText(e episode.Episode, source episode.Source) episode.Episode {
+func asText(e episode.Episode) episode.Episode {
 	for _, name := range []*string{&e.Model, &e.Instance, &e.Upstream, &e.OtherModel} {
 		if *name != "" {
 			*name = quote(*name)
@@ -111,8 +114,8 @@ func asText(e episode.Episode, source episode.Source) episode.Episode {
 		d := &e.Drivers[i]
 		d.Name, d.Value = inert(d.Name), quote(d.Value)
 	}
-	e.Hardware = inert(e.Hardware)
-	e.Word(source)
+	e.Hardware, e.Recalled = inert(e.Hardware), inert(e.Recalled)
+	e.Word(e.Source)
 	return e
 }
 

@@ -1,4 +1,4 @@
-// Package notify posts a message to a webhook when an episode has lasted a while, and when it ends.
+// Package notify posts a message to a webhook when an incident has lasted a while, and when it ends.
 package notify
 
 import (
@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// Of one model in one state, two episodes are told at once, and then one in each repeatEvery.
+	// Of one replica in one state, two incidents are told at once, and then one in each repeatEvery.
 	repeatBurst = 2
 	repeatEvery = 15 * time.Minute
 	// Over all models, ten messages go at once, and then one in each postEvery.
@@ -35,9 +35,8 @@ const (
 type Options struct {
 	// URL is a secret: it appears in no error.
 	URL *url.URL
-	// After is how long an episode must have lasted.
-	After  time.Duration
-	Source episode.Source
+	// After is how long an incident must have lasted.
+	After time.Duration
 	// Zone is that of the times in the text.
 	Zone *time.Location
 	// OnLoss is told of notices that were given up.
@@ -59,84 +58,122 @@ type Notifier struct {
 	webhook *webhook
 	wake    chan struct{}
 
-	mu       sync.Mutex
-	subjects map[subjectKey]*subject
-	waiting  []notice
+	mu sync.Mutex
+	// told has the incidents whose start was posted, so that their end is owed.
+	told map[episode.Kind]bool
+	// owed has the models whose told incident gave way to another, which is therefore told however short it is.
+	owed    map[string]bool
+	flaps   map[flapKey]*flap
+	waiting []notice
 }
 
-type subjectKey struct {
+// flapKey names a state of one replica, so that one which flaps holds back no news of another.
+type flapKey struct {
 	instance, model string
 	state           verdict.State
 }
 
-// subject is what has been told of one model in one state.
-type subject struct {
+type flap struct {
 	repeats *rate.Limiter
-	// told says that the start of the present episode was posted, so its end is owed.
-	told bool
-	// cause is the one that was last posted.
-	cause verdict.Cause
-	// owed says that a told episode gave way to the present one, which is therefore told however short it is.
-	owed bool
-	// untold counts the episodes that came and went while the limit held, and last is the latest.
+	// untold counts the incidents that came and went while the limit held, and last is the latest.
 	untold int
-	last   episode.Episode
+	last   episode.Incident
 }
 
 // New returns a notifier that has told nothing.
 func New(options Options) *Notifier {
-	return &Notifier{options: options, webhook: newWebhook(options.URL), wake: make(chan struct{}, 1), subjects: map[subjectKey]*subject{}}
+	return &Notifier{
+		options: options, webhook: newWebhook(options.URL), wake: make(chan struct{}, 1),
+		told: map[episode.Kind]bool{}, owed: map[string]bool{}, flaps: map[flapKey]*flap{},
+	}
 }
 
-// Update takes the episodes that have ended since the last call, then those that go on. It never waits.
-func (n *Notifier) Update(now time.Time, episodes []episode.Episode) {
+// Recall takes the incidents that were open when the last process stopped. That one has told those which had lasted.
+func (n *Notifier) Recall(incidents []episode.Incident) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	ongoing := map[subjectKey]bool{}
-	// owed holds the models whose told episode has just given way to another, which is then owed.
-	owed := map[[2]string]bool{}
-	for i := range episodes {
-		e := &episodes[i]
-		k := subjectKey{e.Instance, e.Model, e.State}
-		ongoing[k] = e.Ongoing
-		model := [2]string{e.Instance, e.Model}
-		if s := n.subjects[k]; s != nil && s.told && e.EndedBy == episode.Change {
-			owed[model] = true
+	for i := range incidents {
+		if in := &incidents[i]; in.Length() >= n.options.After {
+			n.told[in.Kind] = true
 		}
-		n.consider(now, k, e, owed[model])
 	}
-	maps.DeleteFunc(n.subjects, func(k subjectKey, s *subject) bool {
-		if s.untold > 0 && !ongoing[k] && s.repeats.AllowN(now, 1) {
-			n.queue(notice{Ended, s.last, s.untold - 1})
-			s.untold = 0
+}
+
+// Update takes the incidents as episode.Log gives them at a tick. It never waits.
+func (n *Notifier) Update(now time.Time, incidents []episode.Incident) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	renamed := n.followCauses(now, incidents)
+	ongoing, troubled := map[flapKey]bool{}, map[string]bool{}
+	for i := range incidents {
+		if in := &incidents[i]; !renamed[in.Kind] {
+			n.consider(now, in)
+			ongoing[flapKeyOf(in)] = ongoing[flapKeyOf(in)] || !in.Final
+			troubled[in.Model] = troubled[in.Model] || in.Ongoing
 		}
-		return !s.told && s.untold == 0 && s.repeats.TokensAt(now) >= repeatBurst
+	}
+	maps.DeleteFunc(n.owed, func(model string, _ bool) bool { return !troubled[model] })
+	maps.DeleteFunc(n.flaps, func(k flapKey, f *flap) bool {
+		if f.untold > 0 && !ongoing[k] && f.repeats.AllowN(now, 1) {
+			n.queue(noticeOf(Ended, &f.last, f.untold-1))
+			f.untold = 0
+		}
+		return f.untold == 0 && f.repeats.TokensAt(now) >= repeatBurst
 	})
 }
 
-func (n *Notifier) consider(now time.Time, k subjectKey, e *episode.Episode, owed bool) {
-	s := n.subjects[k]
-	if s == nil {
-		s = &subject{repeats: rate.NewLimiter(rate.Every(repeatEvery), repeatBurst)}
-		n.subjects[k] = s
+func flapKeyOf(in *episode.Incident) flapKey { return flapKey{in.Lead.Instance, in.Model, in.State} }
+
+func (n *Notifier) flapOf(in *episode.Incident) *flap {
+	k := flapKeyOf(in)
+	if n.flaps[k] == nil {
+		n.flaps[k] = &flap{repeats: rate.NewLimiter(rate.Every(repeatEvery), repeatBurst)}
 	}
-	owed = owed || s.owed
-	s.owed = owed && e.Ongoing
-	switch {
-	case s.told && !e.Ongoing:
-		n.queue(notice{Event: Ended, Episode: *e})
-		s.told = false
-	case s.told:
-		if e.Cause != s.cause && s.repeats.AllowN(now, 1) {
-			n.queue(notice{Event: Changed, Episode: *e})
-			s.cause = e.Cause
+	return n.flaps[k]
+}
+
+// followCauses hands what was told of an incident on to the one that it has become, with another cause.
+// It returns those whose new cause must wait to be told.
+func (n *Notifier) followCauses(now time.Time, incidents []episode.Incident) (waiting map[episode.Kind]bool) {
+	waiting = map[episode.Kind]bool{}
+	for kind := range n.told {
+		if slices.ContainsFunc(incidents, func(in episode.Incident) bool { return in.Kind == kind }) {
+			continue
 		}
-	case e.Length() < n.options.After && !owed:
-	case !e.Ongoing:
-		s.untold, s.last = s.untold+1, *e
-	case s.repeats.AllowN(now, 1):
-		n.queue(notice{Started, *e, s.untold})
-		s.told, s.untold, s.cause = true, 0, e.Cause
+		i := slices.IndexFunc(incidents, func(in episode.Incident) bool {
+			return in.Model == kind.Model && in.State == kind.State && !n.told[in.Kind]
+		})
+		if i >= 0 && incidents[i].Ongoing {
+			if !n.flapOf(&incidents[i]).repeats.AllowN(now, 1) {
+				waiting[incidents[i].Kind] = true
+				continue
+			}
+			n.queue(noticeOf(Changed, &incidents[i], 0))
+		}
+		delete(n.told, kind)
+		if i >= 0 {
+			n.told[incidents[i].Kind] = true
+		}
+	}
+	return waiting
+}
+
+func (n *Notifier) consider(now time.Time, in *episode.Incident) {
+	switch {
+	case n.told[in.Kind] && in.Final:
+		n.queue(noticeOf(Ended, in, 0))
+		delete(n.told, in.Kind)
+		n.owed[in.Model] = in.EndedBy == episode.Change
+	case n.told[in.Kind]:
+	case in.To.Sub(in.Unbroken) < n.options.After && !n.owed[in.Model]:
+	case in.Final:
+		f := n.flapOf(in)
+		f.untold, f.last = f.untold+1, *in
+	case in.Ongoing && n.flapOf(in).repeats.AllowN(now, 1):
+		f := n.flapOf(in)
+		n.queue(noticeOf(Started, in, f.untold))
+		n.told[in.Kind], f.untold = true, 0
+		delete(n.owed, in.Model)
 	}
 }
 
@@ -195,7 +232,7 @@ func (n *Notifier) take(apart int) (notices []notice) {
 }
 
 func (n *Notifier) post(ctx context.Context, notices []notice) {
-	if err := n.webhook.post(ctx, compose(notices, n.options.Source, n.options.Zone)); err != nil {
+	if err := n.webhook.post(ctx, compose(notices, n.options.Zone)); err != nil {
 		n.options.OnLoss(len(notices), err)
 	}
 }

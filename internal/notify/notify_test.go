@@ -78,6 +78,17 @@ func slowdown(model string, from time.Time) episode.Episode {
 	}
 }
 
+// incidentsOf makes each episode an incident of its own.
+func incidentsOf(episodes ...episode.Episode) (incidents []episode.Incident) {
+	for _, e := range episodes {
+		in := episode.Join(nil, &e, 0)[0]
+		in.Final = !in.Ongoing
+		in.Word(time.UTC)
+		incidents = append(incidents, in)
+	}
+	return incidents
+}
+
 // suffer plays an episode of each model, a tick a second, and then a calm time.
 func (r *rig) suffer(length, calm time.Duration, models ...string) {
 	for from := time.Now(); time.Since(from) < length+calm; synctest.Wait() {
@@ -91,7 +102,7 @@ func (r *rig) suffer(length, calm time.Duration, models ...string) {
 				episodes = append(episodes, e)
 			}
 		}
-		r.Update(time.Now(), episodes)
+		r.Update(time.Now(), incidentsOf(episodes...))
 	}
 }
 
@@ -114,7 +125,7 @@ func TestAnEpisodeIsPostedOnceItHasLastedAndAtItsEnd(t *testing.T) {
 			}
 		}
 		r.suffer(0, time.Hour)
-		if len(r.subjects) > 0 {
+		if len(r.told)+len(r.owed)+len(r.flaps) > 0 {
 			t.Error("a calm model is remembered")
 		}
 	})
@@ -178,9 +189,9 @@ func TestNamesCannotMentionLinkOrFormat(t *testing.T) {
 	e.Examples[0].RequestID = hostile
 	e.Drivers = []verdict.Driver{{Name: "tenant", Value: hostile, Share: 1}}
 	e.Hardware = "its GPU is shared with another pod (<@U1>)"
-	one := notice{Event: Started, Episode: e}
+	one := noticeOf(Started, &incidentsOf(e)[0], 0)
 	for _, notices := range [][]notice{{one}, {one, one}} {
-		m := compose(notices, episode.Traffic, time.UTC)
+		m := compose(notices, time.UTC)
 		if strings.ContainsAny(m.Text, "<>@&") || strings.Contains(m.Text, "://") || strings.Contains(m.Text, "\n#") || m.Episode.Model != hostile {
 			t.Errorf("got %+v", m)
 		}
@@ -219,7 +230,7 @@ func TestRetriesAreBoundedAndErrorsKeepTheURLSecret(t *testing.T) {
 			r := newRig(t)
 			r.answer = answer
 			time.Sleep(time.Minute)
-			r.Update(time.Now(), []episode.Episode{slowdown("llama", r.start)})
+			r.Update(time.Now(), incidentsOf(slowdown("llama", r.start)))
 			time.Sleep(time.Hour)
 			r.stop()
 			if fmt.Sprint(r.times, r.losses) != want {
@@ -242,7 +253,7 @@ func TestADeadReceiverHoldsUpNeitherTicksNorTheExit(t *testing.T) {
 			return request.Context().Err()
 		}
 		for i := range 2 * maxWaiting {
-			r.Update(time.Now(), []episode.Episode{slowdown(fmt.Sprint(i), r.start.Add(-time.Hour))})
+			r.Update(time.Now(), incidentsOf(slowdown(fmt.Sprint(i), r.start.Add(-time.Hour))))
 			synctest.Wait()
 		}
 		if time.Since(r.start) != 0 || len(r.waiting) != maxWaiting {
@@ -259,7 +270,7 @@ func TestWhatWaitsIsPostedAtTheExit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
 		for i := range postBurst + 2 {
-			r.Update(time.Now(), []episode.Episode{slowdown(fmt.Sprint(i), r.start.Add(-time.Hour))})
+			r.Update(time.Now(), incidentsOf(slowdown(fmt.Sprint(i), r.start.Add(-time.Hour))))
 			synctest.Wait()
 		}
 		r.stop()
@@ -273,7 +284,7 @@ func TestAShortTroubleThatAnotherGaveWayToIsToldEvenWhileItFlaps(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
 		update := func(episodes ...episode.Episode) {
-			r.Update(time.Now(), episodes)
+			r.Update(time.Now(), incidentsOf(episodes...))
 			time.Sleep(time.Second)
 		}
 		failing := slowdown("llama", time.Now().Add(-time.Hour))
@@ -305,16 +316,16 @@ func TestOnlyARecoveryIsGoodNews(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
 		slow := slowdown("llama", time.Now().Add(-time.Hour))
-		r.Update(time.Now(), []episode.Episode{slow})
+		r.Update(time.Now(), incidentsOf(slow))
 
 		failing := slowdown("llama", time.Now())
 		failing.State, failing.Cause = verdict.Failing, verdict.ServerError
 		slow.Ongoing, slow.EndedBy = false, episode.Change
-		r.Update(time.Now(), []episode.Episode{slow, failing})
+		r.Update(time.Now(), incidentsOf(slow, failing))
 		synctest.Wait()
 
 		failing.Ongoing, failing.EndedBy = false, episode.Lost
-		r.Update(time.Now(), []episode.Episode{failing})
+		r.Update(time.Now(), incidentsOf(failing))
 		synctest.Wait()
 
 		wants := []string{"🔴 `llama`", "🟠 Gave way to another trouble: `llama`", "🔴 `llama` at `gpu-1:8000` is failing", "⚪ No longer seen"}
@@ -336,7 +347,7 @@ func TestANewCauseIsPostedOnce(t *testing.T) {
 			time.Sleep(time.Minute)
 			e := slowdown("m", r.start)
 			e.State, e.Cause = verdict.Saturated, cause
-			r.Update(time.Now(), []episode.Episode{e})
+			r.Update(time.Now(), incidentsOf(e))
 			synctest.Wait()
 		}
 		if len(r.posts) != 2 || r.posts[1].Event != Changed || !strings.Contains(r.posts[1].Text, "Keep the start of the prompt fixed") {

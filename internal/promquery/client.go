@@ -41,6 +41,8 @@ type Options struct {
 	ReplicaLabels []string
 	// HardwareLabels are those in which replicas must agree to be compared.
 	HardwareLabels []string
+	// VersionLabels together name the version that a replica runs.
+	VersionLabels []string
 }
 
 // Client queries one server.

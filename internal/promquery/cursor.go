@@ -142,7 +142,8 @@ func (c *Cursor) take(s *source, at model.Time, arriving bool) bool {
 	}
 	size := s.fill(&c.page, at)
 	c.scrape = engine.Scrape{
-		At: at.Time(), Instance: s.instance, Hardware: s.hardware, Readings: c.page.Take(c.scrape.Readings[:0]), Break: s.key != r.key,
+		At: at.Time(), Instance: s.instance, Hardware: s.hardware, Version: s.version,
+		Readings: c.page.Take(c.scrape.Readings[:0]), Break: s.key != r.key,
 	}
 	if len(c.scrape.Readings) == 0 || arriving && size < r.size {
 		return false
@@ -195,16 +196,28 @@ func (c *Cursor) NothingFound(from, to time.Time) error {
 	return errors.New(strings.Join(append([]string{text}, c.TakeWarnings()...), "; "))
 }
 
-// Down lists the replicas whose latest scrape failed, by the series up.
-func (c *Client) Down(ctx context.Context, at time.Time) (map[string]bool, error) {
-	value, _, failed := c.queryOnce(ctx, "up == 0", at, lastResortBytes)
+// Down lists the targets whose latest scrape failed, by the series up. It is true for those that are scraped as known engines are.
+func (c *Cursor) Down(ctx context.Context, at time.Time) (map[string]bool, error) {
+	client := c.fetcher.client
+	value, _, failed := client.queryOnce(ctx, "up == 0", at, lastResortBytes)
 	if failed != nil {
-		return nil, fmt.Errorf("cannot query %s: %w", c, failed)
+		return nil, fmt.Errorf("cannot query %s: %w", client, failed)
+	}
+	// One job may scrape every pod of a cluster.
+	jobOf := func(set model.LabelSet) [5]string {
+		workload := client.versionOf(set).Workload
+		return [...]string{string(set["job"]), string(set["namespace"]), string(set["container"]), string(set["endpoint"]), workload}
+	}
+	jobs := map[[5]string]bool{}
+	for _, r := range c.replicas {
+		jobs[jobOf(r.labels)] = true
 	}
 	down := map[string]bool{}
 	vector, _ := value.(model.Vector)
 	for _, sample := range vector {
-		down[c.instanceOf(model.LabelSet(sample.Metric))] = true
+		set := model.LabelSet(sample.Metric)
+		instance := client.instanceOf(set)
+		down[instance] = down[instance] || jobs[jobOf(set)] && client.selector.admits(set)
 	}
 	return down, nil
 }

@@ -3,8 +3,11 @@ package promquery
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/prometheus/common/model"
 
 	"github.com/tokenpace/tokenpace/internal/engine"
 )
@@ -13,6 +16,8 @@ import (
 type selector struct {
 	text     string
 	matchers []string
+	// tests has one for each matcher.
+	tests []func(model.LabelSet) bool
 	// needsModel means that an engine must name its model. Its other series need not, as vLLM's cache size does not.
 	needsModel bool
 }
@@ -49,9 +54,25 @@ func parseSelector(text string) (selector, error) {
 			operator, value, s.needsModel = "=~", value+"|", true
 		}
 		s.matchers = append(s.matchers, name+operator+strconv.Quote(value))
+		s.tests = append(s.tests, newTest(model.LabelName(strings.Trim(name, `"`)), operator, value))
 		rest = rest[len(parts[0]):]
 	}
 	return s, nil
+}
+
+func newTest(name model.LabelName, operator, value string) func(model.LabelSet) bool {
+	if !strings.HasSuffix(operator, "~") {
+		value = regexp.QuoteMeta(value)
+	}
+	pattern, err := regexp.Compile("^(?:" + value + ")$")
+	return func(set model.LabelSet) bool {
+		return err == nil && pattern.MatchString(string(set[name])) == (operator[0] == '=')
+	}
+}
+
+// admits says whether a target has the labels that are asked for.
+func (s *selector) admits(set model.LabelSet) bool {
+	return !slices.ContainsFunc(s.tests, func(test func(model.LabelSet) bool) bool { return !test(set) })
 }
 
 // engines selects every series of the engines' that is read.

@@ -18,6 +18,7 @@ const sameScrape = 1000
 // source is the series of one scrape target within a piece. Several sources may have the same instance.
 type source struct {
 	instance, hardware string
+	version            engine.Version
 	// labels are those that the scraper added, and key their text.
 	labels model.LabelSet
 	key    string
@@ -62,7 +63,7 @@ func (c *Client) sourcesOf(matrix model.Matrix) []*source {
 		i := slices.IndexFunc(byInstance[instance], func(s *source) bool { return s.labels.Equal(target) })
 		if i < 0 {
 			s := &source{instance: instance, hardware: joinLabels(set, c.options.HardwareLabels), labels: target, key: target.String()}
-			s.gauge = set[model.MetricNameLabel]
+			s.gauge, s.version = set[model.MetricNameLabel], c.versionOf(set)
 			i = len(byInstance[instance])
 			byInstance[instance] = append(byInstance[instance], s)
 			sources = append(sources, s)

@@ -8,8 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/requestlog"
+	"github.com/tokenpace/tokenpace/internal/ui"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
@@ -20,7 +22,7 @@ const maxPeriods = 200
 const (
 	ByInstance   = "instance"
 	ByBaselineID = "baseline_id"
-	// ByUpstream splits no further, even where replicas share an address.
+	// ByUpstream compares addresses, and splits no further, even where replicas share an address.
 	ByUpstream = "upstream"
 )
 
@@ -78,7 +80,7 @@ func Build(ctx context.Context, source requestlog.Source, options Options) (*Rep
 	}
 	err = judges.run(ctx, sorted, "judging", func(e *entry) {
 		if options.keeps(&e.Record) {
-			groups.tallyOf(e).add(&e.Record)
+			groups.add(e)
 		}
 	})
 	if err != nil {
@@ -88,11 +90,17 @@ func Build(ctx context.Context, source requestlog.Source, options Options) (*Rep
 	for _, t := range groups.tallies {
 		r.Groups = append(r.Groups, t.finish())
 	}
-	if again := judges.startOver(); len(again) > 0 {
+	if groups.pools != nil {
+		r.setPools(groups.pools)
+	}
+	if again := judges.startOver(judges.replicas(r.To, survey.models)); len(again) > 0 {
 		if err := again.run(ctx, sorted, "judging again", func(*entry) {}); err != nil {
 			return nil, err
 		}
 	}
+	replicas := judges.replicas(r.To, survey.models)
+	r.Outlook = outlookOf(replicas, judges.leastWindow())
+	groups.setProfiles(survey, replicas)
 	var unjudged int64
 	for _, j := range judges {
 		unjudged += j.conclude(r, survey.models)
@@ -119,7 +127,7 @@ func newReport(options *Options, span Interval) *Report {
 		TimeZone:      options.Zone.String(),
 		TTFTObjective: limits.Objective.TTFT.Seconds(), TPOTObjective: limits.Objective.TPOT.Seconds(),
 		PromisedPace: cmp.Or(limits.PinnedTPOT, limits.Objective.TPOT).Seconds(),
-		Groups:       []*Group{}, Servers: []*Server{}, Episodes: []Episode{},
+		Groups:       []*Group{}, Servers: []*Server{}, Episodes: []Episode{}, Incidents: []episode.Incident{}, byAsked: options.By != "",
 		zone: options.Zone, limits: limits, step: periodFor(span.Length()),
 	}
 	r.setSpan(span)
@@ -132,6 +140,14 @@ func (r *Report) setSpan(span Interval) {
 		// The reader of a report may be somewhere else.
 		r.TimeZone = r.From.Format("the local zone, UTC-07:00 at the start")
 	}
+}
+
+func (r *Report) setPools(tallies map[Key]*tally) {
+	for _, t := range tallies {
+		t.group.pooled = true
+		r.pools = append(r.pools, t.finish())
+	}
+	slices.SortFunc(r.pools, func(a, b *Group) int { return ui.CompareNames(a.Model, b.Model) })
 }
 
 // finish orders and words what has been gathered.
@@ -155,12 +171,19 @@ func (r *Report) finish() {
 	for i := range r.Episodes {
 		e := &r.Episodes[i]
 		e.Episode = e.In(r.zone)
-		e.Word(e.source)
+		e.Word(e.Source)
+	}
+	r.joinIncidents()
+	for i := range r.Rollouts {
+		r.Rollouts[i].At = r.Rollouts[i].At.In(r.zone)
+	}
+	for i := range r.Sizings {
+		r.Sizings[i].BusiestHour = r.Sizings[i].BusiestHour.In(r.zone)
 	}
 	for i := range r.Stallers {
 		r.Stallers[i].Start = r.Stallers[i].Start.In(r.zone)
 	}
-	if r.By != "" && r.Prometheus == "" {
+	if (r.By != "" || r.byAsked) && r.Prometheus == "" {
 		r.compareParts()
 	}
 	r.Findings = r.findings()

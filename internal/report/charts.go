@@ -70,14 +70,14 @@ func (r *Report) charts(g *Group) (charts []ui.Panel) {
 	if c, ok := r.accountChart(g); ok && !g.Probe {
 		charts = append(charts, ui.Panel{Chart: c, Note: "The pace less the usual pace, in parts that sum to it. " + steps})
 	}
-	if len(g.Hours) >= minHoursCharted {
+	if len(g.Hours) >= minHoursCharted && !g.pooled {
 		for _, f := range g.figures() {
 			charts = append(charts, ui.Panel{Chart: r.byHour(f, g), Note: "The median over all days, with its 95% interval."})
 		}
 	}
 	switch {
 	case g.Load == nil:
-		return append(charts, ui.Panel{Chart: r.engineLoad(g), Note: "Means. " + steps})
+		return append(charts, ui.Panel{Chart: r.engineLoad(g), Note: "Means for one replica. " + steps})
 	case g.Probe && g.Outcomes[request.OK] == g.Requests && len(charts) > 0:
 		return charts // an even block would tell nothing
 	}
@@ -102,8 +102,19 @@ func (r *Report) overTime(label string, g *Group) ui.Chart {
 			c.Bands = append(c.Bands, ui.Band{From: ui.Unix(gap.From), To: ui.Unix(gap.To), State: "gap", Label: "no data"})
 		}
 	}
-	for _, e := range r.episodesOf(g) {
-		c.Bands = append(c.Bands, ui.Band{From: ui.Unix(e.From), To: ui.Unix(e.To), State: string(e.State)})
+	band := func(from, to time.Time, state verdict.State) {
+		c.Bands = append(c.Bands, ui.Band{From: ui.Unix(from), To: ui.Unix(to), State: string(state)})
+	}
+	if !g.pooled {
+		for _, e := range r.episodesOf(g) {
+			band(e.From, e.To, e.State)
+		}
+		return c
+	}
+	for _, in := range r.Incidents {
+		if in.Model == g.Model {
+			band(in.From, in.To, in.State)
+		}
 	}
 	return c
 }
@@ -225,15 +236,18 @@ func (r *Report) leadChart() (*Group, ui.Panel) {
 	if c := first.comparison; c != nil {
 		return c.part, r.comparisonChart(c)
 	}
-	groups := slices.DeleteFunc(slices.Clone(r.Groups), func(g *Group) bool { return first.episode != nil && !g.holds(first.episode.at()) })
-	if len(groups) == 0 {
-		groups = r.Groups
+	groups := r.shown()
+	if t := first.trouble; t != nil {
+		at := t.at(r)
+		if own := slices.DeleteFunc(slices.Clone(groups), func(g *Group) bool { return !g.holds(at) }); len(own) > 0 {
+			groups = own
+		}
 	}
 	g := slices.MaxFunc(groups, func(a, b *Group) int { return cmp.Compare(a.Requests, b.Requests) })
 	wanted := paceLabel
-	if e := first.episode; e != nil && e.State == verdict.Failing {
+	if t := first.trouble; t != nil && t.whole.State == verdict.Failing {
 		wanted = outcomesLabel
-	} else if e != nil && e.IsFeltAsWait() {
+	} else if t != nil && t.whole.IsFeltAsWait() {
 		wanted = waitLabel
 	}
 	charts := r.charts(g)
@@ -247,8 +261,8 @@ func (r *Report) comparisonChart(c *Comparison) ui.Panel {
 	median := func(p *period) (float64, bool) { return quantile(f.inPeriod(p), 50) }
 	both := r.overTime(f.label, c.part)
 	both.Limit, both.Series = 0, []ui.Series{
-		r.line(c.reference, ui.Series{Name: c.reference.part(), Kind: ui.Line, Colour: "unsplit"}, median),
-		r.line(c.part, ui.Series{Name: c.part.part(), Kind: ui.Line, Colour: "observed"}, median),
+		r.line(c.reference, ui.Series{Name: r.partOf(c.Reference), Kind: ui.Line, Colour: "unsplit"}, median),
+		r.line(c.part, ui.Series{Name: r.partOf(c.Key), Kind: ui.Line, Colour: "observed"}, median),
 	}
 	return ui.Panel{Chart: both, Note: "Medians, in steps of " + ui.Span(r.step) + "."}
 }

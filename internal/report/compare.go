@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
+	"github.com/tokenpace/tokenpace/internal/fleet"
+	"github.com/tokenpace/tokenpace/internal/profile"
 	"github.com/tokenpace/tokenpace/internal/stat"
 	"github.com/tokenpace/tokenpace/internal/ui"
 )
@@ -13,17 +16,24 @@ import (
 // unlikeRate is the ratio of request rates from which a difference may be the load's doing.
 const unlikeRate = 1.25
 
-// compareParts gives each part of a group its share of the load, and holds it against another.
+// compareParts gives each part of a model its share of the load, and holds it against another. A label's parts share an address.
 func (r *Report) compareParts() {
-	for rest := r.Groups; len(rest) > 0; {
-		count := 1
-		for count < len(rest) && rest[count].whole() == rest[0].whole() {
-			count++
+	var wholes []Key
+	parts := map[Key][]*Group{}
+	for _, g := range r.Groups {
+		whole := g.whole()
+		if !isLabel(r.By) {
+			whole.Upstream = ""
 		}
-		if count > 1 {
-			r.compare(rest[:count])
+		if parts[whole] == nil {
+			wholes = append(wholes, whole)
 		}
-		rest = rest[count:]
+		parts[whole] = append(parts[whole], g)
+	}
+	for _, whole := range wholes {
+		if len(parts[whole]) > 1 {
+			r.compare(parts[whole])
+		}
 	}
 }
 
@@ -40,18 +50,64 @@ func (r *Report) compare(parts []*Group) {
 	byPace := slices.SortedStableFunc(slices.Values(measured), func(a, b *Group) int {
 		return cmp.Compare(cmp.Or(a.TPOT, a.Duration).P50, cmp.Or(b.TPOT, b.Duration).P50)
 	})
-	for i, g := range measured {
+	for _, g := range measured {
 		reference := byPace[(len(byPace)-1)/2]
 		if r.By == ByBaselineID {
-			reference = measured[max(i-1, 0)]
+			reference = setupBefore(g, measured)
 		}
-		if g != reference {
-			r.Comparisons = append(r.Comparisons, Comparison{
-				Key: g.Key, Reference: reference.Key, part: g, reference: reference,
-				TPOT: g.TPOT.Less(reference.TPOT), TTFT: g.TTFT.Less(reference.TTFT), Duration: g.Duration.Less(reference.Duration),
-			})
+		if reference == nil || g == reference {
+			continue
+		}
+		c := Comparison{
+			Key: g.Key, Reference: reference.Key, part: g, reference: reference,
+			TPOT: g.TPOT.Less(reference.TPOT), TTFT: g.TTFT.Less(reference.TTFT), Duration: g.Duration.Less(reference.Duration),
+		}
+		if g.shares || reference.shares {
+			c.NotCompared = "their requests ran in the same batches"
+		} else {
+			c.Comparison = profile.Compare(profile.Pair{Reference: &reference.profile, Other: &g.profile})
+		}
+		r.Comparisons = append(r.Comparisons, c)
+	}
+}
+
+// setupBefore gives the one before at the same address, or else the latest whose id began before this one's anywhere; nil for none.
+func setupBefore(g *Group, all []*Group) (before *Group) {
+	began := func(id string) (first time.Time) {
+		for _, other := range all {
+			if other.BaselineID == id && (first.IsZero() || other.From.Before(first)) {
+				first = other.From
+			}
+		}
+		return first
+	}
+	for _, other := range all {
+		if other.Upstream == g.Upstream && other.From.Before(g.From) && (before == nil || other.From.After(before.From)) {
+			before = other
 		}
 	}
+	if before != nil {
+		return before
+	}
+	own := began(g.BaselineID)
+	for _, other := range all {
+		earlier := cmp.Or(began(other.BaselineID).Compare(own), ui.CompareNames(other.BaselineID, g.BaselineID)) < 0
+		if earlier && (before == nil || other.From.After(before.From)) {
+			before = other
+		}
+	}
+	return before
+}
+
+// ComparedBy names what the comparisons tell apart.
+func (r *Report) ComparedBy() string { return cmp.Or(r.By, ByUpstream) }
+
+// partOf names a group among those that it is compared with.
+func (r *Report) partOf(k Key) string {
+	if k.part() == "" || r.By == ByInstance && !r.severalInstances {
+		return k.Upstream
+	}
+	return k.part()
 }
 
 // contrast is one figure of a comparison.
@@ -95,39 +151,43 @@ func signed(seconds float64) string {
 	return "+" + ui.Seconds(seconds)
 }
 
-// comparisonFinding words the widest difference in the first figure that the parts have.
+// comparisonFinding words the widest difference at equal load, or else in the first figure that the parts have.
 func (r *Report) comparisonFinding() (f Finding, clear bool) {
-	var widest *Comparison
-	var figure contrast
-	for i := range r.Comparisons {
-		c := &r.Comparisons[i]
-		if all := c.contrasts(); len(all) > 0 && (widest == nil || math.Abs(math.Log(all[0].Ratio)) > math.Abs(math.Log(figure.Ratio))) {
-			widest, figure = c, all[0]
-		}
-	}
-	if widest == nil {
+	width := func(ratio float64) float64 { return math.Abs(math.Log(ratio)) }
+	atEqualLoad := slices.ContainsFunc(r.Comparisons, func(c Comparison) bool { return c.Slowdown > 0 })
+	candidates := slices.DeleteFunc(slices.Clone(r.Comparisons), func(c Comparison) bool {
+		return len(c.contrasts()) == 0 || atEqualLoad && c.Slowdown == 0
+	})
+	if len(candidates) == 0 {
 		return Finding{}, false
 	}
-	how := fmt.Sprintf("%.0f%% slower", 100*(figure.Ratio-1))
-	if figure.Ratio < 1 {
-		how = fmt.Sprintf("%.0f%% faster", 100*(1-figure.Ratio))
-	}
+	widest := slices.MaxFunc(candidates, func(a, b Comparison) int {
+		return cmp.Compare(width(cmp.Or(a.Slowdown, a.contrasts()[0].Ratio)), width(cmp.Or(b.Slowdown, b.contrasts()[0].Ratio)))
+	})
+	figure := widest.contrasts()[0]
 	unit := map[string]string{"TPOT": "a token", "TTFT": "to the first token", "Duration": "a request"}[figure.name]
-	f = Finding{comparison: widest, Text: fmt.Sprintf("With %s %s, %s was %s than with %s: %s %s, against %s. The difference is %s",
-		r.By, widest.part.part(), widest.whole(),
-		how, widest.reference.part(), ui.Seconds(figure.part.P50), unit, ui.Seconds(figure.reference.P50), signed(figure.Seconds))}
+	f = Finding{comparison: &widest}
+	subject := fmt.Sprintf("%s with %s %s, against %s", ui.Name(widest.Model), r.ComparedBy(), r.partOf(widest.Key), r.partOf(widest.Reference))
+	medians := fmt.Sprintf("%s %s, against %s", ui.Seconds(figure.part.P50), unit, ui.Seconds(figure.reference.P50))
+	load := ""
+	if a, b := widest.part.rate(), widest.reference.rate(); max(a, b) > unlikeRate*min(a, b) {
+		load = fmt.Sprintf(" The load differed: %s requests a second, against %s.", ui.Number(a), ui.Number(b))
+	}
+	if widest.Slowdown > 0 {
+		f.Text = fmt.Sprintf("%s. %s As they ran, the median was %s.%s", subject, fleet.Change(&widest.Comparison), medians, load)
+		return f, fleet.IsClear(&widest.Comparison) && width(widest.Slowdown) > width(r.limits.UnexplainedRatio)/2
+	}
+	f.Text = fmt.Sprintf("%s, could not be compared at equal load: %s. As they ran, the median was %s", subject, widest.NotCompared, medians)
 	switch {
 	case figure.Interval == nil:
 		f.Text += ", but the logs are too short to rule out chance."
 	case !figure.clear():
-		f.Text += ", which may be chance: its 95% interval is " + figure.interval() + "."
+		f.Text += ", which may be chance."
 	default:
-		f.Text += ", with a 95% interval of " + figure.interval() + "."
+		f.Text += ", which may be the load's doing."
 	}
-	if a, b := widest.part.rate(), widest.reference.rate(); figure.clear() && max(a, b) > unlikeRate*min(a, b) {
-		f.Text += fmt.Sprintf(" The load differed too: %s requests a second, against %s.", ui.Number(a), ui.Number(b))
-	}
-	return f, figure.clear() && math.Abs(math.Log(figure.Ratio)) > math.Log(r.limits.UnexplainedRatio)/2
+	f.Text += load
+	return f, false
 }
 
 // rate is in requests a second, outside the gaps.

@@ -40,7 +40,7 @@ func TestReplicasBehindOneAddressAreToldApart(t *testing.T) {
 	if len(r.Groups) != 3 || r.Groups[1].Instance != "pod-b" || math.Abs(r.Groups[1].TPOT.P50-0.046) > 0.001 {
 		t.Fatalf("got %v", r.Groups)
 	}
-	wantAll(t, r.Findings[0].Text, "With instance pod-b", "with pod-c")
+	wantAll(t, r.Findings[0].Text, "with instance pod-b, against pod-c")
 	if merged := build(t, splitBy(ByUpstream), records...).Groups; len(merged) != 1 {
 		t.Errorf("got %v", merged)
 	}
@@ -67,9 +67,9 @@ func TestBeforeAndAfterAnUpgrade(t *testing.T) {
 		t.Errorf("got %+v against %v: %v", c.TPOT, c.Reference, in)
 	}
 	for _, output := range []string{textOf(t, r), htmlOf(t, r)} {
-		wantAll(t, output, "With baseline_id v10", "Compared by baseline_id", c.contrasts()[0].interval())
+		wantAll(t, output, "with baseline_id v10", "Compared by baseline_id", c.contrasts()[0].interval())
 	}
-	wantAll(t, textOf(t, upgrade(ByBaselineID, 0.033)), "may be chance")
+	wantAll(t, textOf(t, upgrade(ByBaselineID, 0.033)), "decode is about the same")
 	wantAll(t, textOf(t, upgrade("", 0.046)), "--by baseline_id compares them")
 }
 
@@ -107,7 +107,7 @@ func TestWhoMadeTheLoadAndWhoWasHurt(t *testing.T) {
 	if math.Abs(request.Value(s.Capacity)/slots-1) > 0.15 || s.Limit != verdict.LimitSlots || request.Value(s.Utilization) <= 0 {
 		t.Errorf("got %+v", s)
 	}
-	wantAll(t, textOf(t, r), "streams within your objectives (limited by slots); the busiest hour used")
+	wantAll(t, textOf(t, r), "streams within the objectives (limited by slots); the busiest hour used")
 }
 
 func TestBusiestHour(t *testing.T) {

@@ -3,16 +3,19 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/ui"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
-// maxTroubles bounds the findings about episodes that a report opens with.
+// maxTroubles bounds the findings about incidents that a report opens with, besides each model's worst.
 const maxTroubles = 3
 
 // Finding is one of the statements that a report opens with.
@@ -22,31 +25,42 @@ type Finding struct {
 	Text  string        `json:"text"`
 
 	// It is about one of these, or neither.
-	episode    *Episode
+	trouble    *trouble
 	comparison *Comparison
+	// slower says that it tells of a rollout that made the pace worse.
+	slower bool
 }
 
 func (r *Report) findings() []Finding {
-	troubles := r.troubles()
 	var found []Finding
-	for _, episodes := range troubles[:min(len(troubles), maxTroubles)] {
-		found = append(found, r.troubleFinding(episodes))
+	left := 0
+	for _, t := range r.troubles() {
+		if len(found) < maxTroubles || t.worst {
+			found = append(found, r.troubleFinding(&t))
+		} else {
+			left += len(t.incidents)
+		}
 	}
-	if len(troubles) > maxTroubles {
-		others := len(slices.Concat(troubles[maxTroubles:]...))
-		found = append(found, Finding{Text: fmt.Sprintf("The list below has %s besides.", ui.Plural(others, "episode"))})
+	if left > 0 {
+		found = append(found, Finding{Text: fmt.Sprintf("The list below has %s besides.", ui.Plural(left, "incident"))})
 	}
-	if len(troubles) == 0 {
+	found = append(found, r.unmeasuredFindings()...)
+	ofFleet := r.fleetFindings()
+	// A slower version must not stand below an all-clear.
+	if found == nil && !slices.ContainsFunc(ofFleet, func(f Finding) bool { return f.slower }) {
 		found = append(found, r.calmFinding())
 	}
-	if isLabel(r.By) {
+	found = append(found, ofFleet...)
+	switch f, clear := r.comparisonFinding(); {
+	case isLabel(r.By):
 		found = append(found, r.labelFinding())
-	} else if f, clear := r.comparisonFinding(); clear {
+	case r.IsFleet():
+	case clear && (r.byAsked || len(r.Rollouts) == 0):
 		found = slices.Insert(found, 0, f)
-	} else {
+	case r.byAsked || len(r.Rollouts) == 0:
 		found = append(found, f)
 	}
-	if r.By != ByBaselineID && r.holdsSeveralSetups() {
+	if r.By != ByBaselineID && !r.IsFleet() && r.holdsSeveralSetups() {
 		found = append(found, Finding{Text: "These figures merge more than one baseline id; --by baseline_id compares them."})
 	}
 	return slices.DeleteFunc(found, func(f Finding) bool { return f.Text == "" })
@@ -57,25 +71,6 @@ func (r *Report) holdsSeveralSetups() bool {
 		servers := r.serversOf(g)
 		return slices.ContainsFunc(servers, func(s *Server) bool { return s.BaselineID != servers[0].BaselineID })
 	})
-}
-
-// troubles gathers the episodes of one server and cause, those that lasted longest first.
-func (r *Report) troubles() (troubles [][]Episode) {
-	type trouble struct {
-		modelAt
-		verdict.Cause
-	}
-	places := map[trouble]int{}
-	for _, e := range r.Episodes {
-		place, known := places[trouble{e.at(), e.Cause}]
-		if !known {
-			place, troubles = len(troubles), append(troubles, nil)
-			places[trouble{e.at(), e.Cause}] = place
-		}
-		troubles[place] = append(troubles[place], e)
-	}
-	slices.SortStableFunc(troubles, func(a, b []Episode) int { return cmp.Compare(timeIn(b), timeIn(a)) })
-	return troubles
 }
 
 // timeIn is the time in which at least one of the episodes went on. They must be in order of start.
@@ -92,87 +87,28 @@ func timeIn(episodes []Episode) (total time.Duration) {
 	return total
 }
 
-func (r *Report) troubleFinding(episodes []Episode) Finding {
-	all := together(episodes)
-	what, why := "slowed down", ""
-	switch {
-	case all.State == verdict.Failing:
-		what = "was failing"
-	case all.State == verdict.Saturated && all.Cause.IsDearer():
-		what = "was overloaded by dearer requests (" + episode.CauseName(all.Cause) + ")"
-	case all.State == verdict.Degraded:
-		what = "was degraded (" + episode.CauseName(all.Cause) + ")"
-	case all.State == verdict.Saturated:
-		what = "was overloaded by your own traffic"
-	case all.Cause == verdict.BelowPromise || all.Cause == verdict.SlowerThanPeers:
-		what = "was " + episode.CauseName(all.Cause)
-	case all.Cause == verdict.SlowDecode && !all.Partial:
-		why = " Your own load does not explain it."
-	}
-	when := "in one episode, " + all.When(r.zone)
-	if len(episodes) > 1 {
-		when = fmt.Sprintf("in %d episodes, %s in all%s", len(episodes), roughSpan(timeIn(episodes)), dailyHours(episodes))
-	} else if all.Ongoing {
-		when = all.When(r.zone) + ", and still at the end"
-	}
-	return Finding{State: all.State, Text: fmt.Sprintf("%s %s %s. %s%s", r.name(all.at()), what, when, all.Summary, why), episode: &all}
-}
-
-// together tells episodes as one: the one whose slowdown is the median over their time, with the peaks and the requests of all.
-func together(episodes []Episode) Episode {
-	var all Episode
-	left := timeIn(episodes) / 2
-	for _, all = range slices.SortedStableFunc(slices.Values(episodes), func(a, b Episode) int {
-		return cmp.Or(cmp.Compare(a.SlowdownRatio, b.SlowdownRatio), cmp.Compare(a.Wait, b.Wait))
-	}) {
-		left -= all.Length()
-		if left < 0 {
-			break
+// unmeasuredFindings tells of the groups in which no request succeeded, and which no episode tells of.
+func (r *Report) unmeasuredFindings() (found []Finding) {
+	for _, g := range r.Groups {
+		if len(g.refusals) == 0 || g.Outcomes[request.OK] > 0 || len(r.episodesOf(g)) > 0 || len(found) == maxTroubles {
+			continue
+		}
+		var counts []string
+		denied := false
+		for _, status := range slices.Sorted(maps.Keys(g.refusals)) {
+			counts = append(counts, fmt.Sprintf("%s × %d %s", ui.Count(g.refusals[status]), status, http.StatusText(status)))
+			denied = denied || (&request.Record{Outcome: request.Rejected, Status: status}).Denied()
+		}
+		text := fmt.Sprintf("Nothing was measured of %s: no request succeeded, and the server refused %s.", g.Key, ui.List(counts))
+		if denied {
+			text += " " + episode.Advice(&verdict.Finding{State: verdict.Failing, Cause: verdict.Rejected}, episode.Probes)
+		}
+		// A made-up name among good ones is its client's mistake.
+		if g.Probe || !slices.ContainsFunc(r.Groups, func(other *Group) bool { return other.Outcomes[request.OK] > 0 }) {
+			found = append(found, Finding{State: verdict.Failing, Text: text})
 		}
 	}
-	all.Requests, all.Hurt, all.Failures = 0, 0, nil
-	for _, e := range episodes {
-		all.PeakRatio = max(all.PeakRatio, e.PeakRatio)
-		all.PeakQueued = max(all.PeakQueued, e.PeakQueued)
-		all.Silence = max(all.Silence, e.Silence)
-		all.Requests, all.Hurt = all.Requests+e.Requests, all.Hurt+e.Hurt
-		for _, f := range e.Failures {
-			if i := slices.IndexFunc(all.Failures, func(known episode.Failure) bool { return known.Ending == f.Ending }); i >= 0 {
-				all.Failures[i].Requests += f.Requests
-			} else {
-				all.Failures = append(all.Failures, f)
-			}
-		}
-	}
-	all.Word(all.source)
-	return all
-}
-
-// dailyHours words the time of day that most of the episodes share, if they do.
-func dailyHours(episodes []Episode) string {
-	const near, mostOf = time.Hour, 0.6
-	sameClock := func(a, b time.Time) bool {
-		apart := time.Duration(a.Hour()-b.Hour())*time.Hour + time.Duration(a.Minute()-b.Minute())*time.Minute
-		return min(apart.Abs(), day-apart.Abs()) <= near
-	}
-	typical := slices.SortedFunc(slices.Values(episodes), func(a, b Episode) int {
-		return cmp.Compare(a.Length(), b.Length())
-	})[len(episodes)/2]
-	days, last := 0, time.Time{}
-	for _, e := range episodes {
-		if e.From.Sub(last) > day/2 && e.Length() < day && sameClock(e.From, typical.From) && sameClock(e.To, typical.To) {
-			days, last = days+1, e.From
-		}
-	}
-	if days < 2 || float64(days) < mostOf*float64(len(episodes)) {
-		return ""
-	}
-	rounding := time.Minute
-	if typical.Length() > near {
-		rounding = 5 * time.Minute
-	}
-	return fmt.Sprintf(", from about %s to %s on %d days",
-		typical.From.Round(rounding).Format("15:04"), ui.Clock(typical.To.Round(rounding)), days)
+	return found
 }
 
 func (r *Report) calmFinding() Finding {

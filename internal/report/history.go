@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/fleet"
 	"github.com/tokenpace/tokenpace/internal/requestlog"
 	"github.com/tokenpace/tokenpace/internal/verdict"
@@ -21,6 +20,7 @@ type History struct {
 	report   *Report
 	seen     Interval
 	replicas map[Key]*replicaHistory
+	pools    map[Key]*tally
 }
 
 type replicaHistory struct {
@@ -32,7 +32,7 @@ type replicaHistory struct {
 
 // NewHistory starts a report on what a Prometheus holds between Options.Since and Until.
 func NewHistory(prometheus string, options Options) *History {
-	return &History{options: options, prometheus: prometheus, replicas: map[Key]*replicaHistory{}}
+	return &History{options: options, prometheus: prometheus, replicas: map[Key]*replicaHistory{}, pools: map[Key]*tally{}}
 }
 
 // start lays the report out from the first data on, which may come long after Options.Since.
@@ -62,6 +62,12 @@ func (h *History) Add(step fleet.Step) {
 	replica.requests += step.Requests
 	whole := int64(replica.requests + 0.5)
 	replica.requests -= float64(whole)
+	if key := poolKey(step.Model); h.pools[key] == nil && len(h.pools) < maxReplicas {
+		h.pools[key] = newTally(key, &h.options, h.report, minGap)
+	}
+	if pool := h.pools[poolKey(step.Model)]; pool != nil {
+		pool.addStep(&step, whole)
+	}
 	if replica.tally != nil {
 		replica.tally.addStep(&step, whole)
 		replica.account.add(step.To, h.report.step, step.PaceChange)
@@ -87,6 +93,7 @@ func (t *tally) addStep(step *fleet.Step, requests int64) {
 		s.tpot.Add(pace, minute)
 		s.ttft.Add(ttft, minute)
 	}
+	t.steadiness.add(start, pace)
 	t.queue.Add(mean(step.QueueSeconds, step.QueueCount), minute)
 	if pace != nil {
 		t.slow.add(Example{Start: start, TPOT: pace}, step.DecodeSeconds, requests)
@@ -98,19 +105,22 @@ func (t *tally) addStep(step *fleet.Step, requests int64) {
 }
 
 // Finish takes the audit's results.
-func (h *History) Finish(audited []fleet.Audited, warnings []string) *Report {
+func (h *History) Finish(found *fleet.History) *Report {
 	if h.report == nil {
 		h.start(h.options.Since)
 		h.seen.To = h.options.Until
 	}
 	r := h.report
 	r.setSpan(h.seen)
-	r.Warnings = warnings
+	r.Warnings, r.Outlook = found.Warnings, found.Outlook
+	if !r.byAsked && len(h.replicas) > max(mostApart, len(h.pools)) {
+		r.setPools(h.pools)
+	}
 	if len(h.replicas) > maxReplicas {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("only the first %d of %d replicas and models have tables; "+
 			"--selector or --model narrows them", maxReplicas, len(h.replicas)))
 	}
-	for _, a := range audited {
+	for _, a := range found.Replicas {
 		s := &Server{
 			Origin: requestlog.Origin{Instance: a.Instance}, Model: a.Model, Engine: a.Engine,
 			Method: ByDetector, Window: h.options.Detector.Window.Seconds(), Note: a.Note,
@@ -131,7 +141,7 @@ func (h *History) Finish(audited []fleet.Audited, warnings []string) *Report {
 			r.Groups = append(r.Groups, replica.tally.finish())
 		}
 		for _, e := range a.Episodes {
-			r.addEpisode(Episode{Episode: e, source: episode.Engine}, s, &h.options)
+			r.addEpisode(Episode{Episode: e}, s, &h.options)
 		}
 		r.Servers = append(r.Servers, s)
 	}

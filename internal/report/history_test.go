@@ -25,11 +25,11 @@ func TestHistoryGivesHoursEpisodesAndCapacity(t *testing.T) {
 		step.TTFTSeconds = 0.5
 		h.Add(step)
 	}
-	slow := episode.Episode{From: at(4 * time.Hour), To: at(8 * time.Hour), Model: "m", State: verdict.Contended, Cause: verdict.SlowDecode, SlowdownRatio: 1.6, UsualPace: usualPace}
-	r := h.Finish([]fleet.Audited{
+	slow := episode.Episode{Source: episode.Engine, From: at(4 * time.Hour), To: at(8 * time.Hour), Model: "m", State: verdict.Contended, Cause: verdict.SlowDecode, SlowdownRatio: 1.6, UsualPace: usualPace}
+	r := h.Finish(&fleet.History{Replicas: []fleet.Audited{
 		{Instance: "gpu-1:8000", Model: "m", Episodes: []episode.Episode{slow}, Status: verdict.Status{Baseline: new(usualPace), Capacity: new(48.0), Limit: verdict.LimitSlots}},
 		{Instance: "no-pace:8000", Model: "m", Note: "this engine counts no decode time"},
-	}, []string{"a partial reply"})
+	}, Warnings: []string{"a partial reply"}})
 
 	g := r.Groups[0]
 	if !r.From.Equal(at(0)) || g.Requests != 3000 || len(g.Hours) != 10 || !near(g.Hours[4].TPOT.P50, 1.6*usualPace) || g.TTFT.P50 != 0.25 || len(g.timeline) < 100 {
@@ -39,7 +39,7 @@ func TestHistoryGivesHoursEpisodesAndCapacity(t *testing.T) {
 		t.Errorf("got %v and %+v", got, r.Episodes)
 	}
 	for _, output := range []string{textOf(t, r), htmlOf(t, r)} {
-		wantAll(t, output, "m on gpu-1:8000 slowed down", "60% slower", "carries 48 streams within your objectives", "the busiest hour used 83%",
+		wantAll(t, output, "m on gpu-1:8000 slowed down", "60% slower", "carries 48 streams within the objectives", "the busiest hour used 83%",
 			"Check the GPU", "http://prometheus:9090", "its metrics show no pace", "this engine counts no decode time")
 		wantNone(t, output, "Goodput", "chart-empty", "NaN", "client's side")
 	}

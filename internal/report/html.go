@@ -19,6 +19,7 @@ type page struct {
 	Lead         ui.Panel
 	LeadGroup    *Group
 	EpisodeViews []episodeView
+	TroubleViews []troubleView
 	Sections     []section
 }
 
@@ -26,6 +27,9 @@ type section struct {
 	*Group
 	Charts []ui.Panel
 }
+
+// ChartLast says whether several troubles come before the chart, so that all are on the first screen.
+func (p page) ChartLast() bool { return len(p.Findings) > 1 && p.Findings[1].trouble != nil }
 
 // styledTable is a table with the class that says how it narrows.
 type styledTable struct {
@@ -44,11 +48,16 @@ func (r *Report) WriteHTML(w io.Writer, version string) error {
 	if err != nil {
 		return err
 	}
-	p := page{Report: r, Version: version, Style: template.CSS(ui.Style + string(style)), EpisodeViews: r.episodeViews()}
+	p := page{Report: r, Version: version, Style: template.CSS(ui.Style + string(style))}
+	if r.IsFleet() {
+		p.TroubleViews = r.troubleViews()
+	} else {
+		p.EpisodeViews = r.episodeViews()
+	}
 	if len(r.Groups) > 0 {
 		p.LeadGroup, p.Lead = r.leadChart()
 	}
-	for _, g := range r.Groups {
+	for _, g := range r.shown() {
 		p.Sections = append(p.Sections, section{g, r.charts(g)})
 	}
 	shareScales(p.Sections)

@@ -28,7 +28,11 @@ type judge struct {
 	// place is its own among the judges, in order of origin.
 	place int
 
-	// Either may be nil.
+	// ledgerWindow is the same for all judges.
+	ledgerWindow time.Duration
+	probesOnly   bool
+
+	// Either may be nil. Beside hindsight, a replay of probes only measures them for a comparison.
 	replay *detectorRun
 	lone   *hindsight.Log
 
@@ -51,7 +55,13 @@ func (j *judge) isBurst(e episode.Episode) bool {
 	return e.Overload == verdict.OwnPace && !e.Ongoing && j.config.Window < j.usualWindow && e.Length() < j.usualWindow
 }
 
-func (j *judge) startReplay() { j.replay = newDetectorRun(j.config, j.options, j.step) }
+func (j *judge) startReplay() {
+	byRestart := !versionOf(j.origin).IsNamed()
+	j.replay = newDetectorRun(j.config, j.step, &lives{options: j.options, window: j.ledgerWindow, byRestart: byRestart, byModel: map[string][]*life{}})
+}
+
+// replayJudges says whether the detector's verdicts count.
+func (j *judge) replayJudges() bool { return j.replay != nil && (j.lone == nil || !j.probesOnly) }
 
 func (j *judge) finishReplay() {
 	if j.replay != nil {
@@ -83,7 +93,7 @@ func (j *judge) conclude(r *Report, models map[requestlog.Origin]map[string]*cou
 	for _, model := range names[kept:] {
 		answered += counts[model].ok
 	}
-	if j.replay != nil {
+	if j.replayJudges() {
 		answered = max(answered, j.replay.replayer.Unjudged)
 		r.Stallers.offer(j.replay.stallers...)
 	}
@@ -94,8 +104,8 @@ func (j *judge) conclude(r *Report, models map[requestlog.Origin]map[string]*cou
 			source = episode.Probes
 		}
 		for _, e := range j.judge(s, counts[model]) {
-			e.Partial = j.config.PartialVisibility
-			r.addEpisode(Episode{Episode: e, source: source}, s, j.options)
+			e.Partial, e.Source = j.config.PartialVisibility, source
+			r.addEpisode(Episode{Episode: e}, s, j.options)
 		}
 		r.Servers = append(r.Servers, s)
 	}
@@ -104,7 +114,7 @@ func (j *judge) conclude(r *Report, models map[requestlog.Origin]map[string]*cou
 
 func (j *judge) judge(s *Server, c *count) (episodes []episode.Episode) {
 	var judged bool
-	if j.replay != nil {
+	if j.replayJudges() {
 		s.Window, s.account = j.config.Window.Seconds(), j.replay.accounts[s.Model]
 		judged, episodes = j.replay.judged(s.Model), slices.DeleteFunc(j.replay.episodes[s.Model], j.isBurst)
 		if status, ok := j.replay.statuses[s.Model]; ok {
@@ -125,11 +135,11 @@ func (j *judge) judge(s *Server, c *count) (episodes []episode.Episode) {
 		if lone.Pace > 0 {
 			judged, s.UsualPace = true, &lone.Pace
 		}
-		if lone.Pace > 0 || j.replay == nil {
+		if lone.Pace > 0 || !j.replayJudges() {
 			s.Method, s.Window = ByHindsight, 0
 		}
 	}
-	if !judged {
+	if !judged || c.ok == 0 {
 		s.NotJudged = whyNotJudged(c, lone)
 	}
 	return episodes

@@ -48,17 +48,29 @@ func (s *survey) judges(step time.Duration) judges {
 		if !s.FixedWindow {
 			j.fitWindow(c.window(s.Detector.Window))
 		}
-		probesOnly := c.probes == c.requests
+		j.probesOnly = c.probes == c.requests
 		load := c.seconds / max(c.active().Seconds(), 1)
-		if (probesOnly || load < sparseLoad) && c.requests <= room {
-			j.lone, room = &hindsight.Log{ModelsApart: probesOnly}, room-c.requests
-		}
-		if j.lone == nil || !probesOnly {
-			j.startReplay()
+		if (j.probesOnly || load < sparseLoad) && c.requests <= room {
+			j.lone, room = &hindsight.Log{ModelsApart: j.probesOnly}, room-c.requests
 		}
 		all[origin] = j
 	}
+	window := all.leastWindow()
+	for _, j := range all {
+		j.ledgerWindow = window
+		if j.lone == nil || !j.probesOnly || len(all) > 1 {
+			j.startReplay()
+		}
+	}
 	return all
+}
+
+func (all judges) leastWindow() time.Duration {
+	least := maxWindow
+	for _, j := range all {
+		least = min(least, j.config.Window)
+	}
+	return least
 }
 
 // active is about the time in which the origin had traffic.
@@ -130,16 +142,20 @@ func (all judges) run(ctx context.Context, sorted *requestlog.Sorted, stage stri
 	return err
 }
 
-// startOver readies, for another run, the judges that took a slow start for the usual pace.
-func (all judges) startOver() judges {
-	again := judges{}
+// startOver readies, for another run, the judges that took a slow start for the usual pace, or are slower than those that they replaced.
+func (all judges) startOver(replicas []*replica) judges {
+	again, pasts := judges{}, handDown(replicas)
 	for origin, j := range all {
-		if j.replay == nil {
+		if !j.replayJudges() {
 			continue
 		}
-		if learned := j.replay.pipeline.Baselines(); j.replay.startedSlow(learned, j.config) {
+		learned := j.replay.firstVersion()
+		if !j.replay.startedSlow(learned, j.config) {
+			learned = nil
+		}
+		if learned != nil || pasts[j] != nil {
 			j.startReplay()
-			j.replay.learned, j.repeating = &learned, true
+			j.replay.learned, j.replay.pasts, j.repeating = learned, pasts[j], true
 			again[origin] = j
 		}
 	}

@@ -31,7 +31,7 @@ func (k Key) String() string {
 
 func (k Key) compare(other Key) int {
 	return cmp.Or(cmp.Compare(k.Model, other.Model), cmp.Compare(k.Upstream, other.Upstream),
-		cmp.Compare(k.whole().String(), other.whole().String()), cmp.Compare(k.part(), other.part()))
+		cmp.Compare(k.whole().String(), other.whole().String()), ui.CompareNames(k.part(), other.part()))
 }
 
 // ListKeys names groups in a message.

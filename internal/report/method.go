@@ -16,7 +16,7 @@ import (
 func (r *Report) Measured(g *Group) string {
 	if r.Prometheus != "" {
 		text := "The engine's own metrics, as Prometheus at " + r.Prometheus + " holds them"
-		if g.spacing != nil {
+		if g.spacing != nil && !g.pooled {
 			text += ", read in steps of " + ui.Span(request.Span(g.spacing.P50))
 		}
 		return text + "."
@@ -70,7 +70,7 @@ func (r *Report) Method() (paragraphs []string) {
 		if r.limits.PinnedTPOT > 0 {
 			against = promised
 		}
-		paragraphs = append(paragraphs, "Requests of like size that met no other load of ours were held against "+against+
+		paragraphs = append(paragraphs, "Requests of like size that met no other load of the sender's were held against "+against+
 			". An episode is a run of three or more that was at least "+slower+
 			" at the median, and that the scatter of the others would give in about one such log in 100.")
 	}
@@ -92,6 +92,10 @@ func (r *Report) Method() (paragraphs []string) {
 		}
 		paragraphs = append(paragraphs, text)
 	}
+	if len(r.Rollouts)+len(r.Comparisons) > 0 {
+		paragraphs = append(paragraphs, "Two are compared at equal load over the numbers of streams that both have run, "+
+			"less what their prompts and contexts differ by. The range in brackets is a 95% interval.")
+	}
 	if r.Prometheus != "" {
 		return append(paragraphs, "An engine's metrics hold no single requests. Each percentile here is that of the "+
 			"means over the steps, so the slowest requests were slower still. There are no request ids, and no goodput.")
@@ -111,7 +115,7 @@ func (r *Report) Terms() [][2]string {
 		{"TTFT", "Time to first token: from the end of the request to the first output."},
 		{"Decode", "The making of the reply, token by token. Prefill, the reading of the prompt, comes before it."},
 		{"p50, p90, p99", "Half, 90% and 99% were at least this fast. p50 is the median."},
-		{"Steadiness", "The median TPOT of the slowest hour of the day ÷ that of the fastest. 1.00× is even."},
+		{"Steadiness", "The median TPOT of the slowest hours ÷ that of the fastest, as they happened: a 24th of them each. 1.00× is even."},
 		{string(verdict.Contended), "Slower, or queueing more, than the load seen here explains."},
 		{string(verdict.Saturated), "Overloaded by that load itself."},
 		{string(verdict.Degraded), "Users are worse off because each request has become dearer, as when the prefix cache misses."},

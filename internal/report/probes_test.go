@@ -144,7 +144,7 @@ func TestReportOpensWithTheFindingAChartAndTheMethod(t *testing.T) {
 	r := build(t, defaults(), probing{every: time.Minute, slowdown: slowAfternoon}.records()...)
 	page := htmlOf(t, r)
 	opening, rest, _ := strings.Cut(page, "<h2>")
-	wantAll(t, opening, "m on a:1 slowed down in 3 episodes, 12 h in all, from about 13:00 to 17:00 UTC on 3 days", "60% slower", "<svg",
+	wantAll(t, opening, "m on a:1 slowed down in 3 episodes, 12 h in all, each day from about 13:00 to 17:00 UTC", "60% slower", "<svg",
 		"4,320 probes, one every minute, with prompts of 256 tokens and replies of 101 tokens")
 	summary, _, _ := strings.Cut(rest, "</section>")
 	wantAll(t, summary, `"Failed">0%`, `"Steadiness">1.60×`, `"In episodes">12 h`)
@@ -248,15 +248,15 @@ func TestSinceAndUntilKeepTheUsualPaceOfTheWholeLog(t *testing.T) {
 }
 
 func TestWhatCannotBeJudgedSaysWhy(t *testing.T) {
-	rejected := stream(0, 1, 0.02)
-	fail(rejected, request.Rejected, 401)
+	cancelled := stream(0, 1, 0.02)
+	fail(cancelled, request.Cancelled, 200)
 	var busy []*request.Record
 	for i := range time.Duration(8) {
 		busy = append(busy, stream(i*time.Second/4, 1, 0.02))
 	}
 	for want, records := range map[string][]*request.Record{
 		"it takes 12 replies of like size to show a pace, and there are 6": probing{every: 12 * time.Hour, slowdown: steady}.records(),
-		"no request succeeded":           {rejected},
+		"no request succeeded":           {cancelled},
 		"8 requests in 5 s were too few": busy,
 	} {
 		r := build(t, defaults(), records...)

@@ -15,8 +15,12 @@ type detectorRun struct {
 	pipeline *verdict.Pipeline
 	replayer *requestlog.Replayer
 	tracker  episode.Tracker
-	// learned, if set, is restored before the first record.
+	lives    *lives
+	// learned and pasts, if set, are given to the detector before the first record.
 	learned *verdict.Baselines
+	pasts   map[string]*verdict.Past
+	// beforeRestart is what had been learned by the engine's first restart; nil if there was none.
+	beforeRestart *verdict.Baselines
 
 	episodes map[string][]episode.Episode // by model
 	// firstBaselines has the models whose pace was ever judged, with the first that was taken for usual.
@@ -28,20 +32,22 @@ type detectorRun struct {
 }
 
 // newDetectorRun keeps the account of the pace in periods of the given step.
-func newDetectorRun(detector verdict.Config, options *Options, step time.Duration) *detectorRun {
+func newDetectorRun(detector verdict.Config, step time.Duration, lives *lives) *detectorRun {
 	config := verdict.DefaultPipelineConfig()
 	config.Detector = detector
+	config.Detector.Witness = lives
 	config.VerdictsOnly = true
 	config.MaxModels = requestlog.MaxModels
 	d := &detectorRun{
-		pipeline: verdict.NewPipeline(config), episodes: map[string][]episode.Episode{},
+		pipeline: verdict.NewPipeline(config), lives: lives, episodes: map[string][]episode.Episode{},
 		firstBaselines: map[string]*verdict.ModelBaseline{}, statuses: map[string]verdict.Status{}, accounts: map[string]account{},
 	}
 	d.tracker.OnEnd = d.addEpisode
 	d.replayer = requestlog.NewReplayer(d.pipeline)
 	d.replayer.OnChange = d.changed
 	d.replayer.OnRecord = func(rec *request.Record) {
-		if options.keeps(rec) {
+		lives.addRecord(rec)
+		if lives.options.keeps(rec) {
 			d.stallers.offerRecord(rec)
 		}
 	}
@@ -51,6 +57,9 @@ func newDetectorRun(detector verdict.Config, options *Options, step time.Duratio
 		if at.Sub(accounted) >= min(step, detector.Window) || !at.Truncate(step).Equal(accounted.Truncate(step)) {
 			accounted = at
 			d.noteAccounts(at, step)
+		}
+		if lives.restarted && d.beforeRestart == nil {
+			d.beforeRestart = new(d.pipeline.Baselines())
 		}
 		for i := range findings {
 			d.tracker.Observe(at, &findings[i])
@@ -77,6 +86,10 @@ func (d *detectorRun) add(rec *request.Record) {
 		d.pipeline.Restore(*d.learned, rec.Start.Time)
 		d.learned = nil
 	}
+	for model, past := range d.pasts {
+		d.pipeline.HoldTo(model, past, rec.Start.Time)
+	}
+	d.pasts = nil
 	d.replayer.Add(rec)
 }
 
@@ -107,8 +120,16 @@ func (d *detectorRun) finish() {
 	}
 }
 
+// firstVersion gives what was learned up to the first restart. What came later may be another version's pace.
+func (d *detectorRun) firstVersion() *verdict.Baselines {
+	if d.beforeRestart != nil {
+		return d.beforeRestart
+	}
+	return new(d.pipeline.Baselines())
+}
+
 // startedSlow says whether what a model first took for usual is slower than what it did at last.
-func (d *detectorRun) startedSlow(last verdict.Baselines, config verdict.Config) bool {
+func (d *detectorRun) startedSlow(last *verdict.Baselines, config verdict.Config) bool {
 	return slices.ContainsFunc(last.Models, func(b verdict.ModelBaseline) bool {
 		first := d.firstBaselines[b.Model]
 		return first != nil && first.Ready() && first.SlowerThan(&b, config)

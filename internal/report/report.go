@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/fleet"
+	"github.com/tokenpace/tokenpace/internal/profile"
 	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/requestlog"
 	"github.com/tokenpace/tokenpace/internal/stat"
@@ -29,7 +31,9 @@ type Report struct {
 	// By is what the groups are split by, besides model and upstream.
 	By string `json:"by,omitempty"`
 
-	Findings    []Finding    `json:"findings"`
+	Findings  []Finding          `json:"findings"`
+	Incidents []episode.Incident `json:"incidents"`
+	fleet.Outlook
 	Groups      []*Group     `json:"groups"`
 	Comparisons []Comparison `json:"comparisons,omitempty"`
 	Servers     []*Server    `json:"servers"`
@@ -40,6 +44,10 @@ type Report struct {
 	zone   *time.Location
 	limits verdict.Limits
 	step   time.Duration // of each group's timeline
+	// pools has all the replicas of each model together, where they are too many to show apart; else nil.
+	pools []*Group
+	// byAsked says that the comparisons were asked for.
+	byAsked bool
 	// severalInstances says that an upstream was seen from more than one.
 	severalInstances bool
 }
@@ -69,6 +77,8 @@ type Group struct {
 	Load    *Load   `json:"load,omitempty"`
 	// Stability is the median TPOT of the slowest hour of the day over that of the fastest.
 	Stability *float64 `json:"stability_ratio,omitempty"`
+	// Steadiness is the same over the hours as they happened: the slowest 24th of them over the fastest.
+	Steadiness *float64 `json:"steadiness_ratio,omitempty"`
 
 	TTFT      *stat.Spread `json:"ttft_seconds,omitempty"`
 	Transit   *stat.Spread `json:"transit_seconds,omitempty"`
@@ -97,6 +107,12 @@ type Group struct {
 	SlowestTPOT []Example `json:"slowest_by_tpot"`
 	SlowestTTFT []Example `json:"slowest_by_ttft"`
 
+	pooled bool
+	// shares says that it has a server in common with another part, so that its profile is not its own.
+	profile profile.Profile
+	shares  bool
+	// refusals counts the rejected requests by their status.
+	refusals map[int]int64
 	timeline []period
 	spacing  *stat.Spread  // between starts, in seconds
 	gap      time.Duration // the shortest silence that is a gap in coverage
@@ -113,13 +129,14 @@ type Load struct {
 	Share *float64 `json:"share,omitempty"`
 }
 
-// Comparison holds one part of a group against another. Differences are those of medians, in seconds.
+// Comparison holds one part of a group against another: at equal load, and as they ran. Differences are those of medians, in seconds.
 type Comparison struct {
 	Key
-	Reference Key              `json:"reference"`
-	TPOT      *stat.Difference `json:"tpot_seconds,omitempty"`
-	TTFT      *stat.Difference `json:"ttft_seconds,omitempty"`
-	Duration  *stat.Difference `json:"duration_seconds,omitempty"`
+	Reference Key `json:"reference"`
+	profile.Comparison
+	TPOT     *stat.Difference `json:"tpot_seconds,omitempty"`
+	TTFT     *stat.Difference `json:"ttft_seconds,omitempty"`
+	Duration *stat.Difference `json:"duration_seconds,omitempty"`
 
 	part, reference *Group
 }
@@ -226,8 +243,6 @@ type Episode struct {
 	DriftRatio *float64 `json:"drift_ratio,omitempty"`
 	// Labels has the values of the label that the report is split by, those with the most load first.
 	Labels []LabelShare `json:"labels,omitempty"`
-
-	source episode.Source
 }
 
 // LabelShare is the part that the requests with one value of a label had in an episode.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/fleet"
 	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/stat"
 	"github.com/tokenpace/tokenpace/internal/ui"
@@ -49,7 +50,7 @@ func only(applies bool, cell string) string {
 // Span says what the report covers.
 func (r *Report) Span() string {
 	var requests int64
-	for _, g := range r.Groups {
+	for _, g := range r.shown() {
 		requests += g.Requests
 	}
 	subject := ui.Plural(requests, "request")
@@ -70,13 +71,17 @@ func (r *Report) serversOf(g *Group) []*Server {
 
 // Overview has a row for each group, those that were longest in trouble first.
 func (r *Report) Overview() ui.Table {
-	table := ui.NewTable("<Model and server", "Requests", "Failed", "TTFT p50", "TTFT p99",
+	return r.overview(r.shown(), "<Model and server", (*Group).String)
+}
+
+func (r *Report) overview(groups []*Group, heading string, name func(*Group) string) ui.Table {
+	table := ui.NewTable(heading, "Requests", "Failed", "TTFT p50", "TTFT p99",
 		"TPOT p50", "TPOT p99", "Tokens/s", "Duration p50", "Steadiness", "Goodput", "In episodes")
 	trouble := map[*Group]time.Duration{}
-	for _, g := range r.Groups {
+	for _, g := range groups {
 		trouble[g] = timeIn(r.episodesOf(g))
 	}
-	for _, g := range slices.SortedStableFunc(slices.Values(r.Groups), func(a, b *Group) int {
+	for _, g := range slices.SortedStableFunc(slices.Values(groups), func(a, b *Group) int {
 		return cmp.Compare(trouble[b], trouble[a])
 	}) {
 		ttft50, _, ttft99 := cells(g.TTFT, ui.Seconds)
@@ -87,10 +92,10 @@ func (r *Report) Overview() ui.Table {
 		if trouble[g] > 0 {
 			troubled = roughSpan(trouble[g])
 		}
-		table.Add(g.String(), requestCount(g.Requests, g.TPOT),
-			only(g.Load != nil, ui.Percent(float64(g.failed())/float64(max(g.Requests, 1)))),
+		table.Add(name(g), requestCount(g.Requests, g.TPOT),
+			only(g.Load != nil && g.Outcomes[request.Rejected] < g.Requests, ui.Percent(float64(g.failed())/float64(max(g.Requests, 1)))),
 			ttft50, ttft99, tpot50, tpot99, speed, only(g.TPOT == nil, duration),
-			ui.Maybe(g.Stability, ui.Ratio), ui.Maybe(g.Goodput.Ratio, ui.Percent), troubled)
+			ui.Maybe(g.Steadiness, ui.Ratio), ui.Maybe(g.Goodput.Ratio, ui.Percent), troubled)
 	}
 	return filled(table)
 }
@@ -98,10 +103,17 @@ func (r *Report) Overview() ui.Table {
 // ComparisonTable has a row for each figure of each comparison.
 func (r *Report) ComparisonTable() ui.Table {
 	table := ui.NewTable("<Model and server", "<Figure", "Median", "Against", "Its median", "Difference", "95% interval")
-	for i := range r.Comparisons {
+	for i := 0; i < len(r.Comparisons) && !r.IsFleet(); i++ {
 		c := &r.Comparisons[i]
+		atEqualLoad := func(name string, ratio float64, interval [2]float64) {
+			if ratio > 0 {
+				table.Add(c.String(), name+" at equal load", ui.Missing, r.partOf(c.Reference), ui.Missing, ui.Ratio(ratio), fleet.Interval(interval))
+			}
+		}
+		atEqualLoad("Pace", c.Slowdown, c.SlowdownInterval)
+		atEqualLoad("TTFT", c.TTFTRatio, c.TTFTInterval)
 		for _, figure := range c.contrasts() {
-			table.Add(c.String(), figure.name, ui.Seconds(figure.part.P50), c.Reference.part(),
+			table.Add(c.String(), figure.name, ui.Seconds(figure.part.P50), r.partOf(c.Reference),
 				ui.Seconds(figure.reference.P50), figure.change(), figure.interval())
 		}
 	}
@@ -112,7 +124,7 @@ func (r *Report) ComparisonTable() ui.Table {
 func (r *Report) LoadTable() ui.Table {
 	table := ui.NewTable("<Model and server", "Share of load", "Requests", "Input tokens", "Output tokens", "Missed objectives")
 	for _, g := range r.Groups {
-		if load := g.Load; load != nil && load.Share != nil && r.By != ByBaselineID {
+		if load := g.Load; load != nil && load.Share != nil && r.By != ByBaselineID && !r.IsFleet() {
 			missed := g.Goodput.Counted - g.Goodput.Good
 			table.Add(g.String(), ui.Percent(*load.Share), ui.Count(g.Requests), ui.Count(load.InputTokens), ui.Count(load.OutputTokens),
 				fmt.Sprintf("%s (%s)", ui.Count(missed), ui.Percent(float64(missed)/float64(max(g.Goodput.Counted, 1)))))
@@ -125,7 +137,7 @@ func (r *Report) LoadTable() ui.Table {
 func (r *Report) Capacities() (sentences []string) {
 	fuller := func(a, b *Server) int { return cmp.Compare(request.Value(b.Utilization), request.Value(a.Utilization)) }
 	for _, s := range slices.SortedStableFunc(slices.Values(r.Servers), fuller) {
-		if s.capacity != "" {
+		if s.capacity != "" && !r.IsFleet() {
 			sentences = append(sentences, r.name(s.at())+" "+s.capacity+".")
 		}
 	}
@@ -170,15 +182,19 @@ func (r *Report) episodeViews() (views []episodeView) {
 // quotedRequests is how many of an episode's examples are shown. The JSON has all.
 const quotedRequests = 3
 
-// Advice gives each move once, after the cause that calls for it.
-func (r *Report) Advice() (moves [][2]string) {
-	for _, e := range r.Episodes {
-		if move := [2]string{episode.CauseName(e.Cause), e.Advice}; !slices.Contains(moves, move) {
+// advice gives each move once, after the cause that calls for it.
+func (r *Report) advice(of func(*episode.Episode) string) (moves [][2]string) {
+	for i := range r.Episodes {
+		e := &r.Episodes[i].Episode
+		if move := [2]string{episode.CauseName(e.Cause), of(e)}; !slices.Contains(moves, move) {
 			moves = append(moves, move)
 		}
 	}
 	return moves
 }
+
+// Checks is the advice for the page, which may be sent to whoever runs the server.
+func (r *Report) Checks() [][2]string { return r.advice((*episode.Episode).Check) }
 
 // Facts are a group's counts, as pairs of a name and a sentence.
 func (r *Report) Facts(g *Group) (facts [][2]string) {
@@ -203,8 +219,12 @@ func (r *Report) Facts(g *Group) (facts [][2]string) {
 		add("Goodput", "%s: %s of %s met TTFT ≤ %s and TPOT ≤ %s (%s a second)", ui.Percent(*good.Ratio), ui.Count(good.Good),
 			ui.Count(good.Counted), ui.Seconds(r.TTFTObjective), ui.Seconds(r.TPOTObjective), ui.Maybe(good.PerSecond, ui.Number))
 	}
-	if g.Stability != nil {
-		add("Steadiness", "%s from the fastest hour of the day to the slowest", ui.Ratio(*g.Stability))
+	if g.Steadiness != nil {
+		byHourOfDay := ""
+		if g.Stability != nil && g.Length() > day {
+			byHourOfDay = ", and " + ui.Ratio(*g.Stability) + " by the hour of the day"
+		}
+		add("Steadiness", "%s from the fastest hours to the slowest%s", ui.Ratio(*g.Steadiness), byHourOfDay)
 	}
 	if g.Slow.Slower > 0 {
 		add("Slow minutes", "%s of %s measured were slower than %s", ui.Count(g.Slow.Slower), ui.Count(g.Slow.Measured), r.Promise())

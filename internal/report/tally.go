@@ -49,13 +49,14 @@ type tally struct {
 	slow        slowMinutes
 	failures    episode.Tally
 	lastStart   time.Time
+	steadiness  steadiness
 
 	transit, modelLoad, queue, prefill, held, decode, itl, inputTokens, outputTokens, spacing stat.Samples
 }
 
 func newTally(key Key, options *Options, report *Report, gap time.Duration) *tally {
 	group := &Group{
-		Key: key, Outcomes: map[request.Outcome]int64{}, gap: gap,
+		Key: key, Outcomes: map[request.Outcome]int64{}, gap: gap, refusals: map[int]int64{},
 		PhaseSources: map[string]int64{}, TokenSources: map[string]int64{}, TPOTSources: map[string]int64{},
 		Slow: Slow{Longest: []Stretch{}}, Coverage: Coverage{Longest: []Interval{}}, SlowestTPOT: []Example{}, SlowestTTFT: []Example{},
 	}
@@ -115,6 +116,9 @@ func (t *tally) add(rec *request.Record) {
 		}
 	}
 	t.period.outcomes[rec.Outcome]++
+	if rec.Outcome == request.Rejected {
+		t.group.refusals[rec.Status]++
+	}
 	if rec.Shed() {
 		t.group.Shed++
 	}
@@ -125,6 +129,7 @@ func (t *tally) add(rec *request.Record) {
 	if failed {
 		t.failures.Add(rec, true)
 	} else if rec.Outcome == request.OK {
+		t.steadiness.add(start, rec.TPOT)
 		t.addFigures(rec, minute)
 		t.addExample(rec, Example{start, rec.RequestID, rec.TTFT, rec.TPOT})
 	}
@@ -237,6 +242,7 @@ func (t *tally) finish() *Group {
 	if len(paces) > 1 {
 		g.Stability = new(slices.Max(paces) / slices.Min(paces))
 	}
+	g.Steadiness = t.steadiness.ratio()
 	return g
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/ui"
 )
 
@@ -34,24 +35,34 @@ func (r *Report) WriteText(w io.Writer) error {
 		t.WriteString(f.Text + "\n")
 	}
 	t.table("\nSummary", r.Overview())
-	t.table("\nCompared by "+r.By, r.ComparisonTable())
-	t.table("\nLoad by "+r.By, r.LoadTable())
-	t.lines("Episodes", r.episodeLines()...)
+	t.table("\nCompared by "+r.ComparedBy(), r.ComparisonTable())
+	t.table("\nLoad by "+r.ComparedBy(), r.LoadTable())
+	if r.IsFleet() {
+		t.lines("Incidents", append(r.incidentLines(), r.caveats()...)...)
+	} else {
+		t.lines("Episodes", append(r.episodeLines(), r.caveats()...)...)
+	}
 	var moves []string
-	for _, move := range r.Advice() {
+	for _, move := range r.advice(func(e *episode.Episode) string { return e.Advice }) {
 		moves = append(moves, move[0]+": "+move[1])
 	}
 	t.lines("What to do", moves...)
+	t.lines("Rollouts", r.RolloutLines()...)
+	t.lines("Replicas", r.SizingLines()...)
 	t.table("\nRequests that stalled others most", r.StallTable())
 	t.lines("Capacity", r.Capacities()...)
-	for _, g := range r.Groups {
+	for _, g := range r.shown() {
 		var facts []string
 		for _, fact := range r.Facts(g) {
 			facts = append(facts, fmt.Sprintf("%-13s %s", fact[0], fact[1]))
 		}
 		t.lines(g.String(), facts...)
 		t.table("", g.Percentiles())
-		t.table("", g.HourTable())
+		if g.pooled {
+			t.table("", r.ReplicaTable(g))
+		} else {
+			t.table("", g.HourTable())
+		}
 	}
 	t.lines("How this was measured", r.Method()...)
 	_, err := io.WriteString(w, t.String())
@@ -72,6 +83,20 @@ func (r *Report) episodeLines() (lines []string) {
 			lines = append(lines, indent+"Request ids: "+strings.Join(ids, " "))
 		}
 	}
+	return lines
+}
+
+func (r *Report) incidentLines() (lines []string) {
+	for _, v := range r.troubleViews() {
+		lines = append(lines, fmt.Sprintf("%s: %s, %s. %s", v.Name, v.State, v.Cause, v.When), indent+v.Summary+" "+v.Replicas)
+		if len(v.Times.Rows) > 0 {
+			lines = append(lines, strings.Split(strings.TrimSuffix(v.Times.Text(indent), "\n"), "\n")...)
+		}
+	}
+	return lines
+}
+
+func (r *Report) caveats() (lines []string) {
 	if none := r.NoEpisodes(); none != "" {
 		lines = append(lines, none)
 	}

@@ -18,6 +18,8 @@ type EngineReading struct {
 	Seconds float64   `json:"seconds"`
 	// Progressed means that the engine has counted some work.
 	Progressed bool `json:"-" msg:"-"`
+	// Restarted means that its counters have begun anew.
+	Restarted bool `json:"restarted,omitempty"`
 
 	// Running and Waiting are as at its end. Waiting leaves out the Deferred, which wait for something other than room.
 	Running float64  `json:"running_requests"`
@@ -45,6 +47,7 @@ type EngineReading struct {
 func (r *EngineReading) Join(later *EngineReading) *EngineReading {
 	both := *later
 	both.Seconds += r.Seconds
+	both.Restarted = r.Restarted || later.Restarted
 	mean := func(first, second *float64) *float64 {
 		if first == nil || second == nil || both.Seconds == 0 {
 			return cmp.Or(second, first)

@@ -9,10 +9,11 @@ import (
 // MarshalMsg implements msgp.Marshaler
 func (z *EngineReading) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 16
-	o = append(o, 0xdc, 0x0, 0x10)
+	// array header, size 17
+	o = append(o, 0xdc, 0x0, 0x11)
 	o = msgp.AppendString(o, z.Name)
 	o = msgp.AppendFloat64(o, z.Seconds)
+	o = msgp.AppendBool(o, z.Restarted)
 	o = msgp.AppendFloat64(o, z.Running)
 	if z.Waiting == nil {
 		o = msgp.AppendNil(o)
@@ -54,8 +55,8 @@ func (z *EngineReading) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 16 {
-		err = msgp.ArrayError{Wanted: 16, Got: zb0001}
+	if zb0001 != 17 {
+		err = msgp.ArrayError{Wanted: 17, Got: zb0001}
 		return
 	}
 	z.Name, bts, err = msgp.ReadStringBytes(bts)
@@ -66,6 +67,11 @@ func (z *EngineReading) UnmarshalMsg(bts []byte) (o []byte, err error) {
 	z.Seconds, bts, err = msgp.ReadFloat64Bytes(bts)
 	if err != nil {
 		err = msgp.WrapError(err, "Seconds")
+		return
+	}
+	z.Restarted, bts, err = msgp.ReadBoolBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err, "Restarted")
 		return
 	}
 	z.Running, bts, err = msgp.ReadFloat64Bytes(bts)
@@ -188,7 +194,7 @@ func (z *EngineReading) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *EngineReading) Msgsize() (s int) {
-	s = 3 + msgp.StringPrefixSize + len(z.Name) + msgp.Float64Size + msgp.Float64Size
+	s = 3 + msgp.StringPrefixSize + len(z.Name) + msgp.Float64Size + msgp.BoolSize + msgp.Float64Size
 	if z.Waiting == nil {
 		s += msgp.NilSize
 	} else {

@@ -218,6 +218,8 @@ func (d *decoder) engineField(e *request.EngineReading, name string) {
 	switch name {
 	case "name":
 		e.Name = d.text()
+	case "restarted":
+		e.Restarted = d.flag()
 	case "seconds":
 		e.Seconds = figure()
 	case "running_requests":

@@ -25,7 +25,7 @@ func TestFormat1DecodesAsItWasWritten(t *testing.T) {
 func TestDecodeKnowsEveryFieldOfTheRecord(t *testing.T) {
 	_, lines := fixture(t)
 	const optional = `{"baseline_id":"v2","proxy_error":"no_reply","tpot_source":"server","held_seconds":0.1,"phases_rough":true,` +
-		`"caused_stall_seconds":2,"engine":{"name":"vLLM","seconds":2,"running_requests":1,"waiting_requests":1,"deferred_requests":1,` +
+		`"caused_stall_seconds":2,"engine":{"name":"vLLM","restarted":true,"seconds":2,"running_requests":1,"waiting_requests":1,"deferred_requests":1,` +
 		`"kv_cache_usage_ratio":1,"preemptions":1,"prompts":1,"prompt_tokens":1,"cached_tokens":1,"steps":1,"step_tokens":1,` +
 		`"first_tokens":1,"ttft_seconds":1,"prefills":1,"prefill_seconds":1},`
 	rec, err := Decode(optional + lines[1][1:])

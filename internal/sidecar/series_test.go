@@ -3,6 +3,7 @@ package sidecar
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -53,12 +54,13 @@ func fillEverySeries(r *rig) {
 }
 
 func TestTheSeriesBudget(t *testing.T) {
+	ofWatch := regexp.MustCompile(`^tokenpace_(fleet|rollout)_`)
 	for minimal, budget := range map[bool]int{false: 510, true: 150} {
 		withRig(t, usual(), func(o *Options) { o.Metrics.Minimal = minimal }, func(t *testing.T, r *rig) {
 			fillEverySeries(r)
 			page := r.get("/metrics").Body.String()
 			for _, m := range exporter.Catalogue() {
-				perModel := len(m.Labels) > 0 && m.Labels[0] == "gen_ai_request_model"
+				perModel := len(m.Labels) > 0 && m.Labels[0] == "gen_ai_request_model" && !ofWatch.MatchString(m.Name)
 				if present := strings.Contains(page, "# TYPE "+m.Name+" "); perModel && present != (!minimal || m.InMinimalProfile()) {
 					t.Errorf("minimal %v: %s is present: %v", minimal, m.Name, present)
 				}

@@ -65,7 +65,9 @@ func (s *Sidecar) openTarget() error {
 		s.engine = s.newReader(page)
 		t.Health = s.engine.Health
 	}
-	return s.AddTarget(t)
+	err := s.AddTarget(t)
+	s.pipeline.Restarted(time.Now())
+	return err
 }
 
 // unfit forgets a failure to connect after the same pause that earns a hung engine its trial.
@@ -97,7 +99,7 @@ func (s *Sidecar) openRequestLog() (err error) {
 // shutdown timeout to finish, and the outputs are flushed.
 func (s *Sidecar) Run(ctx context.Context) error {
 	defer s.release()
-	return s.Serve(ctx, s.serveFront, s.keepTime, s.followEngine)
+	return s.Serve(ctx, s.serveFront, s.keepTime, s.followEngine, s.awaitUpstream)
 }
 
 func (s *Sidecar) release() {

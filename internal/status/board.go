@@ -8,6 +8,7 @@ import (
 
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/fleet"
 	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
@@ -76,6 +77,7 @@ type Board struct {
 	now      time.Time
 	models   []verdict.Status
 	targets  []engine.Health
+	outlook  *fleet.Outlook
 	activity map[string]Activity
 	all      past
 	pasts    map[key]*past
@@ -136,6 +138,23 @@ func (b *Board) UnreachableSince(at time.Time) bool {
 	return b.upstream.down() && b.upstream.lastFailure.After(at)
 }
 
+// UpstreamRefuses says whether the latest news of the upstream is that no connection to it can be made.
+func (b *Board) UpstreamRefuses() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.upstream.refuses()
+}
+
+// UpstreamAccepted notes that a connection has been made.
+func (b *Board) UpstreamAccepted() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.upstream.refuses() {
+		b.upstream.clearFailures()
+		b.upstream.reconnected = true
+	}
+}
+
 // SetActivity notes the requests in flight, by model, for the ticks that follow. The board keeps the map.
 func (b *Board) SetActivity(byModel map[string]Activity) {
 	b.mu.Lock()
@@ -155,6 +174,13 @@ func (b *Board) SetTargets(targets []engine.Health) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.targets = targets
+}
+
+// SetOutlook notes the sizing and the rollouts of the models. The board keeps it.
+func (b *Board) SetOutlook(outlook *fleet.Outlook) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.outlook = outlook
 }
 
 // AddTick notes the detector's view, which the board keeps: the caller must not change it afterwards.

@@ -39,7 +39,7 @@ func judged(model string, state verdict.State) verdict.Status {
 type rig struct{ *Board }
 
 func newRig(info Info) *rig {
-	return &rig{NewBoard(info, episode.NewLog("pod-1", info.Upstream, info.Source()))}
+	return &rig{NewBoard(info, episode.NewLog("pod-1", info.Upstream, info.Source(), time.Minute))}
 }
 
 func (r *rig) AddRecord(rec *request.Record) {
@@ -47,9 +47,10 @@ func (r *rig) AddRecord(rec *request.Record) {
 	r.Board.AddRecord(rec)
 }
 
-func (r *rig) AddTick(now time.Time, models []verdict.Status, changes []verdict.Change) []episode.Episode {
+func (r *rig) AddTick(now time.Time, models []verdict.Status, changes []verdict.Change) []episode.Incident {
 	r.Board.AddTick(now, models, changes)
-	return r.episodes.Tick(now, models)
+	_, incidents := r.episodes.Tick(now, models)
+	return incidents
 }
 
 func get(b *rig, target string) *httptest.ResponseRecorder {

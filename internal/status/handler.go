@@ -87,7 +87,8 @@ func (b *Board) page(r *http.Request) ([]byte, error) {
 	query := r.URL.Query()
 	kept, _ := url.ParseQuery(query.Get("keep"))
 	var page bytes.Buffer
-	err := s.page().Execute(&page, b.view(wish{chosen: keyIn(query), kept: keyIn(kept), zone: zoneIn(query)}))
+	w := wish{chosen: keyIn(query), kept: keyIn(kept), zone: zoneIn(query), open: query["open"], filter: query.Get("filter")}
+	err := s.page().Execute(&page, b.view(w))
 	return page.Bytes(), err
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/episode"
+	"github.com/tokenpace/tokenpace/internal/fleet"
 	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
@@ -17,16 +18,21 @@ type Snapshot struct {
 	Requests int64     `json:"requests_total"`
 	InFlight Activity  `json:"in_flight,omitzero"`
 	// Problem is set while the upstream cannot be reached or does not answer.
-	Problem  *Problem          `json:"upstream_problem,omitempty"`
-	Targets  []engine.Health   `json:"targets,omitempty"`
-	Models   []Model           `json:"models"`
-	PastCap  *PastCap          `json:"past_model_cap,omitempty"`
-	Episodes []episode.Episode `json:"episodes"`
-	Changes  []verdict.Change  `json:"changes"`
-	Recent   []*request.Record `json:"recent_requests"`
+	Problem   *Problem           `json:"upstream_problem,omitempty"`
+	Targets   []engine.Health    `json:"targets,omitempty"`
+	Models    []Model            `json:"models"`
+	PastCap   *PastCap           `json:"past_model_cap,omitempty"`
+	Incidents []episode.Incident `json:"incidents"`
+	Episodes  []episode.Episode  `json:"episodes"`
+	// Outlook is nil but under `watch`.
+	*fleet.Outlook
+	Changes []verdict.Change  `json:"changes"`
+	Recent  []*request.Record `json:"recent_requests"`
 	// Slowest waited longest for output, and SlowestPace took longest for each token.
 	Slowest     []*request.Record `json:"slowest_requests"`
 	SlowestPace []*request.Record `json:"slowest_pace_requests"`
+
+	upstreamIsBack bool
 }
 
 // Model is a model's status, with the sentences that go with it.
@@ -62,10 +68,7 @@ func (b *Board) Snapshot() Snapshot {
 			Advice: episode.Advice(&m.Finding, source), CapacityText: episode.Capacity(m, 0),
 		}
 	}
-	s.Episodes = b.episodes.List()
-	for i := range s.Episodes {
-		s.Episodes[i] = s.Episodes[i].In(time.UTC)
-	}
+	s.Episodes, s.Incidents = b.episodes.List()
 	return s
 }
 
@@ -74,12 +77,12 @@ func (b *Board) copyState() (Snapshot, []verdict.Status) {
 	defer b.mu.Unlock()
 	requests := &b.all.requests
 	s := Snapshot{
-		Info: b.info, Time: b.now.UTC(), Requests: requests.count, InFlight: b.inFlight(), Targets: b.targets,
+		Info: b.info, Time: b.now.UTC(), Requests: requests.count, InFlight: b.inFlight(), Targets: b.targets, Outlook: b.outlook,
 		Changes: append([]verdict.Change{}, b.changes...),
 		Recent:  append([]*request.Record{}, requests.recent...),
 		Slowest: requests.worst(maxRequests, byWait, byLength), SlowestPace: requests.worst(maxRequests, byPace),
 	}
-	s.Problem = b.upstream.problem(b.now, b.info.Upstream)
+	s.Problem, s.upstreamIsBack = b.upstream.problem(b.now, b.info.Upstream), b.upstream.reconnected
 	if len(b.pastCap.Models) > 0 && len(b.models) >= b.info.MaxModels {
 		s.PastCap = &PastCap{b.pastCap.Requests, slices.Clone(b.pastCap.Models)}
 	}

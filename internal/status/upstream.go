@@ -42,13 +42,15 @@ type upstreamWatch struct {
 	unreachable               bool
 	reason                    string
 	failures                  int64
+	// reconnected means that a connection could be made since, and that no request has ended.
+	reconnected bool
 	// silence is the detector's; nil unless output is overdue.
 	silence *verdict.Silence
 }
 
 func (u *upstreamWatch) failed(at time.Time, unreachable bool, reason string) {
 	u.firstFailure, u.lastFailure = cmp.Or(u.firstFailure, at), at
-	u.unreachable = unreachable
+	u.unreachable, u.reconnected = unreachable, false
 	u.reason = strings.TrimPrefix(reason, "connect: ")
 }
 
@@ -59,7 +61,13 @@ func (u *upstreamWatch) addRecord(rec *request.Record) {
 	case rec.Shed() || rec.Outcome == request.Cancelled: // neither says anything of the server
 	case rec.Start.After(u.lastFailure):
 		u.clearFailures()
+		u.reconnected = false
 	}
+}
+
+// refuses says whether the latest news is that no connection can be made. One that fails in TLS has been made.
+func (u *upstreamWatch) refuses() bool {
+	return u.down() && u.unreachable && !strings.Contains(u.reason, "TLS") && !strings.Contains(u.reason, "certificate")
 }
 
 // down takes one refused connection for proof, but not one that broke: a server may close an idle one at any time.

@@ -21,11 +21,15 @@ type wish struct {
 	// kept one, which the page's script names so that they do not jump, or else the worst.
 	chosen, kept *key
 	zone         *time.Location
+	// open names the models whose replicas are all listed, and filter is a text that a listed one must have.
+	open   []string
+	filter string
 }
 
 // view is what the page's template is given.
 type view struct {
 	Snapshot
+	wish wish
 	zone *time.Location
 
 	// Rows has every model and replica, worst first.
@@ -41,7 +45,7 @@ type view struct {
 }
 
 func (b *Board) view(w wish) *view {
-	v := &view{Snapshot: b.Snapshot(), zone: w.zone, Chosen: w.chosen}
+	v := &view{Snapshot: b.Snapshot(), wish: w, zone: w.zone, Chosen: w.chosen}
 	v.Rows = v.rows()
 	v.show(cmp.Or(w.chosen, w.kept))
 	if v.Chosen != nil {
@@ -81,7 +85,7 @@ func (v *view) show(wanted *key) {
 	}
 	if i >= 0 {
 		v.Shown = &v.Rows[i]
-		v.Shown.IsShown = true
+		v.Shown.IsShown, v.Shown.IsChosen = true, v.Chosen != nil
 	}
 }
 
@@ -142,6 +146,9 @@ func (v *view) IsFleet() bool {
 
 // ListsMany says whether the episodes and requests are those of several models.
 func (v *view) ListsMany() bool { return v.Chosen == nil && (len(v.Rows) > 1 || v.Shown == nil) }
+
+// ListsIncidents says whether the episodes of a fleet are shown as its incidents.
+func (v *view) ListsIncidents() bool { return v.Watching != "" && v.ListsMany() }
 
 // Clock writes an instant in the reader's zone.
 func (v *view) Clock(t time.Time) string {
@@ -204,7 +211,7 @@ func templateFuncs() template.FuncMap {
 		"seconds": maybe(ui.Seconds), "ratio": maybe(ui.Ratio), "mean": maybe(ui.Mean), "share": maybe(wholePercent),
 		"speed":   maybe(func(pace float64) string { return ui.Number(1 / pace) }),
 		"latency": latency, "name": ui.Name, "plural": ui.Plural[int64], "sentence": ui.Sentence, "cause": episode.CauseName,
-		"prose": newProse(),
+		"prose": newProse(), "replicas": func(count int) string { return ui.Plural(count, "replica") },
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/request"
+	"github.com/tokenpace/tokenpace/internal/ui"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
@@ -30,8 +31,9 @@ type row struct {
 	// Stale says that the model's figures are from before the trouble.
 	Stale           bool
 	Running, Queued *float64
-	IsShown         bool
-	urgency         int
+	// IsChosen says that it is shown because the reader asked for it.
+	IsShown, IsChosen bool
+	urgency           int
 }
 
 // rows lists every model and target, worst first.
@@ -49,7 +51,13 @@ func (v *view) rows() []row {
 		hasModel[m.Instance] = true
 		r := row{
 			key: keyOf(&m.Status), Model: m, Label: string(m.State), Class: string(m.State), Text: v.Evidence(m.Finding),
-			Running: m.Streams, Queued: m.QueuePressure, urgency: urgencyOf(m.State),
+			Queued: m.QueuePressure, urgency: urgencyOf(m.State),
+		}
+		if m.Streams != nil {
+			r.Running = new(max(*m.Streams-m.Finding.OtherStreams, 0))
+		}
+		if m.Cause == verdict.Unreachable && v.upstreamIsBack {
+			r.Text += " It takes connections again, and the next requests will tell."
 		}
 		if v.Problem != nil && !episode.IsTrouble(m.State) {
 			r.Label = v.Problem.label()
@@ -57,7 +65,7 @@ func (v *view) rows() []row {
 			r.Stale = true
 			r.Text = "The server gives no answers, so nothing can be judged."
 		}
-		r.takeHealth(health[m.Instance])
+		r.takeHealth(health[m.Instance], v)
 		rows = append(rows, r)
 	}
 	for instance, h := range health {
@@ -66,7 +74,7 @@ func (v *view) rows() []row {
 				key: key{instance: instance}, Label: "no verdict", Class: classPending,
 				Running: h.Running, Queued: h.Waiting, urgency: urgencyOf(verdict.Idle),
 			}
-			r.takeHealth(h)
+			r.takeHealth(h, v)
 			r.Text = cmp.Or(r.Text, r.Note, "It has shown no model yet.")
 			r.Note = ""
 			rows = append(rows, r)
@@ -74,7 +82,7 @@ func (v *view) rows() []row {
 	}
 	slices.SortFunc(rows, func(a, b row) int {
 		return cmp.Or(b.urgency-a.urgency, cmp.Compare(b.severity(), a.severity()),
-			cmp.Compare(a.key.instance, b.key.instance), cmp.Compare(a.key.model, b.key.model))
+			ui.CompareNames(a.key.instance, b.key.instance), ui.CompareNames(a.key.model, b.key.model))
 	})
 	return rows
 }
@@ -85,7 +93,7 @@ func urgencyOf(state verdict.State) int {
 	}, state)
 }
 
-func (r *row) takeHealth(h *engine.Health) {
+func (r *row) takeHealth(h *engine.Health, v *view) {
 	switch {
 	case h == nil:
 	case h.Condition == engine.Up:
@@ -95,12 +103,40 @@ func (r *row) takeHealth(h *engine.Health) {
 		r.Class = classPending
 		r.Text = "Its metrics have not been read yet."
 	default:
-		r.Label = string(h.Condition)
+		r.Label = conditionName(h.Condition)
 		r.Class = string(verdict.Failing)
-		r.Text = h.Detail
+		r.Text = "Since " + v.Clock(h.Since) + ". " + h.Detail
 		r.Stale = true
 		r.Running, r.Queued, r.urgency = nil, nil, urgencyOf(verdict.Failing)+1
 	}
+}
+
+// conditionName has words that cannot be taken for a verdict on the engine.
+func conditionName(c engine.Condition) string {
+	switch c {
+	case engine.Slow:
+		return "metrics time out"
+	case engine.Huge:
+		return "metrics too large"
+	case engine.Unknown:
+		return "no engine's metrics"
+	}
+	return string(c)
+}
+
+// Slowdown is the ratio that the verdict rests on.
+func (r *row) Slowdown() *float64 {
+	return r.ofVerdict(r.Model.Finding.Ratio, r.Model.UnexplainedRatio)
+}
+
+// Expected is the pace that goes with Slowdown.
+func (r *row) Expected() *float64 { return r.ofVerdict(r.Model.Finding.Expected, r.Model.ExpectedPace) }
+
+func (r *row) ofVerdict(figure float64, otherwise *float64) *float64 {
+	if r.Model.State == verdict.Contended && figure > 0 {
+		return &figure
+	}
+	return otherwise
 }
 
 // severity orders the rows of one state. Calm ones go by name, so that they keep their places.
@@ -147,16 +183,19 @@ func (r *row) Query() template.URL { return template.URL(r.key.query()) }
 type tally struct {
 	Label, Class string
 	Count        int
+	troubled     bool
 }
 
 // Tallies sums up the rows, worst first.
-func (v *view) Tallies() (all []tally) {
-	for i := range v.Rows {
-		r := &v.Rows[i]
+func (v *view) Tallies() []tally { return talliesOf(v.Rows) }
+
+func talliesOf(rows []row) (all []tally) {
+	for i := range rows {
+		r := &rows[i]
 		place := slices.IndexFunc(all, func(t tally) bool { return t.Label == r.Label })
 		if place < 0 {
 			place = len(all)
-			all = append(all, tally{Label: r.Label, Class: r.Class})
+			all = append(all, tally{Label: r.Label, Class: r.Class, troubled: r.isTroubled()})
 		}
 		all[place].Count++
 	}

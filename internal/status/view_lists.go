@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// firstEpisodes are shown at once; the rest are folded away.
-	firstEpisodes = 5
+	// firstEpisodes are shown at once; the rest, up to mostEpisodes, are folded away.
+	firstEpisodes, mostEpisodes = 5, 100
 	// slowestRows is the length of each list of slow requests.
 	slowestRows = 5
 )
@@ -100,9 +100,16 @@ type episodeRow struct {
 
 // EpisodeRows gives the newest episodes, and the rest.
 func (v *view) EpisodeRows() (parts struct{ First, Rest []episodeRow }) {
-	rows := make([]episodeRow, len(v.Episodes))
-	for i, e := range v.Episodes {
-		rows[i] = episodeRow{e, v, i == 0}
+	episodes := v.Episodes
+	if v.ListsIncidents() {
+		episodes = nil
+		for i := range v.Incidents {
+			episodes = append(episodes, v.Incidents[i].Whole())
+		}
+	}
+	rows := make([]episodeRow, min(len(episodes), mostEpisodes))
+	for i := range rows {
+		rows[i] = episodeRow{episodes[i], v, i == 0}
 	}
 	parts.First = rows[:min(len(rows), firstEpisodes)]
 	parts.Rest = rows[min(len(rows), firstEpisodes):]
@@ -111,6 +118,9 @@ func (v *view) EpisodeRows() (parts struct{ First, Rest []episodeRow }) {
 
 // Key lets the page's script tell the episode from others.
 func (e episodeRow) Key() string {
+	if e.view.ListsIncidents() {
+		return fmt.Sprint(e.From.UnixNano(), e.State, e.Cause, e.Model)
+	}
 	return fmt.Sprint(e.From.UnixNano(), e.State, e.view.keyOfEpisode(&e.Episode))
 }
 
@@ -118,6 +128,9 @@ func (e episodeRow) Key() string {
 func (e episodeRow) Name() string {
 	if !e.view.ListsMany() {
 		return ""
+	}
+	if e.Replicas > 1 {
+		return ui.Name(e.Model) + " on " + ui.Plural(e.Replicas, "replica")
 	}
 	return e.view.keyOfEpisode(&e.Episode).String()
 }

@@ -2,6 +2,7 @@
 package ui
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -142,4 +143,20 @@ func List(items []string) string {
 	}
 	last := len(items) - 1
 	return strings.Join(items[:last], ", ") + " and " + items[last]
+}
+
+// CompareNames orders names as people do, with gpu-2 before gpu-10.
+func CompareNames(a, b string) int {
+	digits := func(s string) int { return len(s) - len(strings.TrimLeft(s, "0123456789")) }
+	for x, y := a, b; x != "" && y != ""; {
+		i, j := digits(x), digits(y)
+		if i == 0 || j == 0 {
+			i, j = 1, 1
+		}
+		if order := cmp.Or(i-j, strings.Compare(x[:i], y[:j])); order != 0 {
+			return order
+		}
+		x, y = x[i:], y[j:]
+	}
+	return len(a) - len(b)
 }

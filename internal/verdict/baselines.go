@@ -3,6 +3,7 @@ package verdict
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -34,6 +35,10 @@ type ModelBaseline struct {
 	Lateness, SlowShare stat.EWMA
 	Hours               [24]Hour
 	Work                UsualWork
+	// Slow means that it was stored during a slowdown, which is then no restart's doing.
+	Slow bool
+	// Before is the past that the model is slower than; nil for none. It never changes.
+	Before *ModelBaseline
 }
 
 // Ready says whether enough was learned to judge by.
@@ -72,7 +77,13 @@ func (b *ModelBaseline) Validate() error {
 			return fmt.Errorf("cell %d is out of order, or one too many", i)
 		}
 	}
-	return nil
+	if b.Before == nil {
+		return nil
+	}
+	if len(b.Before.Cells) == 0 || b.Before.Before != nil {
+		return errors.New("what it had before its restart has no cell, or a past of its own")
+	}
+	return b.Before.Validate()
 }
 
 // Baselines returns a copy of what has been learned.
@@ -80,7 +91,7 @@ func (d *Detector) Baselines() Baselines {
 	// A kept baseline never changes, so it can be shared.
 	b := Baselines{Models: slices.Clone(d.kept)}
 	for _, m := range d.models {
-		if len(m.curve.cells) > 0 || m.capacity.ceiling.Streams > 0 {
+		if len(m.curve.cells) > 0 || m.capacity.ceiling.Streams > 0 || m.slowerSinceRestart() {
 			b.Models = append(b.Models, m.export())
 		}
 	}
@@ -115,14 +126,15 @@ func (d *Detector) Restore(b Baselines) []string {
 func (d *Detector) Reset(at time.Time) {
 	d.kept = nil
 	for _, m := range d.models {
-		troubled := m.held != nil
+		troubled := m.told.held != nil
 		m.restore(&ModelBaseline{})
 		if m.state != Idle {
-			m.state, m.since, m.onset, m.recovered = Learning, at, at, at
+			m.state, m.told.state = Learning, Learning
+			m.since, m.onset, m.recovered = at, at, at
 		}
 		if troubled {
 			// A trouble that goes with its baseline has not been seen to end.
-			m.held, m.lost = &latch{ended: d.seconds(at), lost: true}, true
+			m.told.held, m.lost = &latch{ended: d.seconds(at), lost: true}, true
 		}
 	}
 }
@@ -141,6 +153,10 @@ func (m *model) export() ModelBaseline {
 		Model: m.name, Windows: m.curve.windows, Usual: m.usualDecoding(), Cells: slices.Clone(m.curve.cells),
 		Room: m.room.known(), Carried: m.capacity.carried.level(), Ceiling: m.capacity.ceiling,
 		Lateness: m.queue.usual, SlowShare: m.slowShare.proven, Hours: m.meter.hours, Work: m.expense.usual,
+		Slow: m.slowBefore || m.slowdown.on || m.slowdown.suspended,
+	}
+	if m.slowerSinceRestart() {
+		b.Before = m.succession.past.baseline
 	}
 	for i := range m.firstTokens.classes {
 		if c := &m.firstTokens.classes[i]; c.Samples > 0 {
@@ -150,8 +166,24 @@ func (m *model) export() ModelBaseline {
 	return b
 }
 
-// restore replaces what the model has learned, and drops the evidence that was held against the old.
+// restore starts the model anew from a baseline.
 func (m *model) restore(b *ModelBaseline) {
+	m.load(b)
+	m.slowBefore = b.Slow
+	m.succession = succession{restartedAt: math.Inf(-1), test: slowdown{rules: m.rules, windows: 1}}
+	if b.Before != nil {
+		m.succession.past = &Past{b.Before, newFit(b.Before.Cells, &m.Tuning)}
+		m.succession.raise(0, 0)
+	}
+	if m.hasUsual() || b.Before != nil {
+		m.state = Idle
+	}
+	m.ruling, m.announced = ruling{state: m.state}, false
+	m.told = m.ruling
+}
+
+// load replaces what the model has learned, and drops the evidence that was held against the old.
+func (m *model) load(b *ModelBaseline) {
 	m.curve = curve{rules: m.rules, cells: slices.Clone(b.Cells), windows: b.Windows}
 	m.curve.refit()
 	m.usual, m.unproven, m.meter.hours = b.Usual, [2]Decoding{}, b.Hours
@@ -169,10 +201,6 @@ func (m *model) restore(b *ModelBaseline) {
 		m.firstTokens.classes[classOf(f.Tokens)] = promptClass{FirstToken: f, slowAt: b.Windows}
 	}
 	m.firstTokens.rebuild()
-	m.ruling, m.announced = ruling{state: m.state}, false
 	m.expense, m.drivers = newExpense(&b.Work, b.Windows), drivers{}
 	m.backlog, m.paceless.quickest, m.adapters.known = backlog{}, 0, false
-	if m.hasUsual() {
-		m.state = Idle
-	}
 }

@@ -34,6 +34,8 @@ type Config struct {
 	Window time.Duration
 	// PartialVisibility says that other traffic is known to reach the upstream.
 	PartialVisibility bool
+	// Witness may be nil.
+	Witness Witness
 	// Tuning holds the constants, and Without names allowances to switch off. Only an evaluation changes them.
 	Tuning  Tuning
 	Without []string

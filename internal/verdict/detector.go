@@ -1,8 +1,8 @@
 // Package verdict judges whether a server is overbooked, and by whose load.
 //
 // A Detector takes the values of package load, from requests or from an engine's metrics. Each
-// of its tests keeps a latch: hang.go, failure.go, denial.go, slowdown.go, queue.go, backlog.go, ownload.go, paceless.go
-// and expense.go. The last asks diagnosis.go why requests are dearer, and drivers.go whose they are.
+// of its tests keeps a latch: hang.go, failure.go, denial.go, slowdown.go, restart.go, queue.go, backlog.go, ownload.go,
+// paceless.go and expense.go. The last asks diagnosis.go why requests are dearer, and drivers.go whose they are.
 // The state machine in verdict.go turns those into a Finding, and unseen.go withholds healthy where there is no evidence for it.
 // It reads no clock and does no I/O.
 package verdict
@@ -158,6 +158,7 @@ func (d *Detector) Census(c *load.Census) {
 	}
 	inFlight = max(inFlight, c.Running)
 	d.usage.add(seconds, c.Running, inFlight)
+	restarted := c.Restarted
 	for i := range c.Models {
 		own := &c.Models[i]
 		if m := d.model(own.Model); m != nil {
@@ -165,6 +166,10 @@ func (d *Detector) Census(c *load.Census) {
 			m.failures.note(own, d.seconds(cmp.Or(own.FailedAt, c.At)), now, d.window)
 			m.denials.note(own, now)
 		}
+		restarted = restarted || own.Refused > 0 && c.Running == 0
+	}
+	if restarted {
+		d.Restarted(c.At)
 	}
 	d.judgeSilence(now, c)
 }

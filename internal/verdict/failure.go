@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/tokenpace/tokenpace/internal/load"
+	"github.com/tokenpace/tokenpace/internal/request"
 )
 
 // missedRequests is how many of its usual gaps a run of failures stands for, so that hourly probes keep it up.
@@ -19,6 +20,12 @@ type failures struct {
 	onset, failedAt, answeredAt float64
 	// recovered is the first answer after the last failure, or else that failure.
 	recovered float64
+
+	// latest counts the last failures for as long as they are of one kind, and answers the requests that were answered since.
+	latest  load.Failures
+	answers float64
+	// wasDown means that the last run was of a server that could not be reached at all.
+	wasDown bool
 
 	// failed is the evidence for the latch: those that failed, of ended requests.
 	failed        load.Failures
@@ -36,6 +43,15 @@ func (f *failures) note(c *load.ModelCensus, from, now, window float64) {
 		}
 		f.run.Add(c.Failed)
 		f.failedAt, f.recovered = now, now
+		if c.Failed.Commonest() != f.latest.Commonest() {
+			f.latest = load.Failures{}
+		}
+		f.latest.Add(c.Failed)
+		const surelyAll = 10 // in a row
+		f.answers = 0
+		f.wasDown = f.run.Commonest() == request.FailureUnreachable && (f.run.Total() >= surelyAll || now-f.runFrom >= window/2)
+	} else {
+		f.answers += c.Answered
 	}
 	if c.Answered+c.Rejected > 0 {
 		f.run = load.Failures{}
@@ -75,7 +91,19 @@ func (f *failures) judge(now float64, w *window, by *rules) {
 	}
 }
 
-func (f *failures) cause() Cause { return Cause(f.failed.Commonest()) }
+// isBack says that a server which was down answers again. The failures in the window then tell nothing of the present.
+func (f *failures) isBack(by *rules) bool {
+	return f.on && f.wasDown && f.answers >= by.FailingRequests
+}
+
+// cause is the commonest kind, unless a new one has taken over. Kinds that alternate are no news.
+func (f *failures) cause(by *rules) Cause {
+	kind := f.latest.Commonest()
+	if count := f.latest.Of(kind); count >= by.FailingRequests && count == f.latest.Total() && f.failed.Of(kind) <= count {
+		return Cause(kind)
+	}
+	return Cause(f.failed.Commonest())
+}
 
 // outage decides whether an engine whose metrics are all that is seen has gone away.
 type outage struct {

@@ -34,7 +34,7 @@ func (d *Detector) Finding(name string) Finding { return d.finding(d.model(name)
 // appendTroubles appends the finding of each model that is in trouble, in order of name.
 func (d *Detector) appendTroubles(findings []Finding) []Finding {
 	for _, m := range d.models {
-		if m.held != nil {
+		if m.told.held != nil {
 			findings = append(findings, d.finding(m))
 		}
 	}
@@ -103,6 +103,9 @@ func (d *Detector) figures(m *model) Status {
 // pace gives the recent pace, that expected at the recent load and the unexplained ratio, or 0 where one is not known.
 func (m *model) pace(now float64) (pace, expected, ratio float64) {
 	w, test := &m.meter.window, m.paceTest()
+	if m.told.cause == SinceRestart {
+		test = &m.succession.test
+	}
 	switch {
 	case w.Seconds == 0 || m.idle(now) || m.unmeasured(now) != "" || m.state == Failing && now-m.decodedAt > m.window:
 		return 0, 0, 0
@@ -120,7 +123,7 @@ func (m *model) pace(now float64) (pace, expected, ratio float64) {
 func (d *Detector) finding(m *model) Finding {
 	limit, since := m.limit(), cmp.Or(m.since, d.wall)
 	f := Finding{
-		Model: m.name, State: m.state, Cause: m.cause, Engine: d.engine,
+		Model: m.name, State: m.told.state, Cause: m.told.cause, Engine: d.engine,
 		Since: since, Onset: cmp.Or(m.onset, since), Recovered: cmp.Or(m.recovered, since), Lost: m.lost,
 		Window: m.window, IdleFor: m.IdleWindows * m.window, Objective: m.limits.Objective, Partial: m.partial,
 		Reference: Usual, Baseline: m.baseline(), Progress: m.progress(),
@@ -206,16 +209,24 @@ func (m *model) describePace(f *Finding, now float64) {
 		f.Expected, f.Ratio = 0, 0 // they are no measure of the trouble
 	}
 	test := m.paceTest()
-	if m.cause == SlowerThanPeers {
-		test = &m.peers
+	rests := m.held == &test.latch
+	switch past := &m.succession.test.recent; {
+	case m.cause == SlowerThanPeers:
+		test, rests = &m.peers, m.held == &m.peers.latch
+	case m.told.cause == SinceRestart:
+		// Its account is against the new curve, and would show no change.
+		test, rests, f.PaceChange, f.Reference = &m.succession.test, true, nil, BeforeRestart
+	case m.slowerSinceRestart() && m.state == Saturated && past.weight > 0:
+		f.RestartRatio = past.mean(past.whole)
 	}
 	if q := &m.queue.recent; m.held == &m.queue.latch && q.unexplained > 0 {
 		f.Expected, f.Ratio, f.QueuedShare = 0, 0, q.unexplained/q.requests
 		f.Wait, f.Streams = q.seconds/q.unexplained, q.occupied/q.unexplained
 	}
-	if t := &test.recent; m.held == &test.latch && t.ratio > 0 {
-		f.Pace, f.Ratio, f.Streams = t.mean(t.pace), m.excused(t.mean(t.ratio)), t.mean(t.streams)
+	if t := &test.recent; rests && t.ratio > 0 {
+		f.Pace, f.Ratio, f.Streams = t.mean(t.pace), m.excused(t.mean(t.whole)), t.mean(t.streams)
 		switch {
+		case m.told.cause == SinceRestart:
 		case m.cause == SlowerThanPeers:
 			f.Reference = Peers
 		case m.pinned():

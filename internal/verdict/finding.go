@@ -27,6 +27,8 @@ const (
 	Bypass Cause = "bypass"
 	// SlowerThanPeers is a pace that is slower than other replicas' at the same load.
 	SlowerThanPeers Cause = "slower_than_peers"
+	// SinceRestart is a pace that is slower than before the engine restarted, or than that of the replicas which it replaced.
+	SinceRestart Cause = "since_restart"
 )
 
 // The causes of Saturated.
@@ -88,6 +90,8 @@ const (
 	Promised Reference = "promised"
 	// Peers is the pace of other replicas at the same load.
 	Peers Reference = "peers"
+	// BeforeRestart is the pace of the version before, at the same load.
+	BeforeRestart Reference = "before_restart"
 )
 
 // Finding is a verdict with the facts behind it. Times are in seconds, paces in
@@ -111,6 +115,8 @@ type Finding struct {
 	// their ratio. In a slowdown they are those of the evidence for it.
 	Pace, Expected, Ratio float64
 	Reference             Reference
+	// RestartRatio is the Ratio of a SinceRestart that another trouble hides.
+	RestartRatio float64
 	// Baseline is the usual pace at the usual load, or the pinned one.
 	Baseline float64
 	// FromDurations means that the pace is inferred from the length of calls that are not streamed.

@@ -179,8 +179,12 @@ func (m *meter) close(d *Detector) (decoded Decoding) {
 	return decoded
 }
 
-// dropDecoding and dropQueue take figures out of the window that have turned out to be none.
+// dropDecoding, dropFailures and dropQueue take figures out of the window that have turned out to be none.
 func (m *meter) dropDecoding() { m.edit(func(a *activity) { a.Decoding = Decoding{} }) }
+
+func (m *meter) dropFailures() {
+	m.edit(func(a *activity) { a.ended, a.failed = a.ended-a.failed.Total(), load.Failures{} })
+}
 
 func (m *meter) dropQueue() {
 	m.edit(func(a *activity) { a.queued, a.queuedSeconds, a.behind, a.ownLoad = 0, 0, 0, 0 })

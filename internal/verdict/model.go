@@ -25,6 +25,7 @@ type model struct {
 
 	// These are the tests. The pace is held against the model's own curve, a pinned pace, and its peers' curves.
 	slowdown, promise, peers slowdown
+	succession               succession
 	queue                    foreignQueue
 	ownQueue, ownPace        latch
 	hang                     hang
@@ -54,6 +55,8 @@ type model struct {
 	burstFrom float64
 	// queueUnknown is as of its last census. queueStands means a lasting queue, whoever made it.
 	queueUnknown, queueStands bool
+	// slowBefore means that its baseline was stored during a slowdown, which has not been seen to end.
+	slowBefore bool
 
 	standing
 }
@@ -61,7 +64,8 @@ type model struct {
 func newModel(name string, by *rules) *model {
 	never := math.Inf(-1)
 	return &model{
-		rules: by, name: name, standing: standing{ruling: ruling{state: Learning}}, failures: failures{failedAt: never, answeredAt: never},
+		rules: by, name: name, failures: failures{failedAt: never, answeredAt: never},
+		standing: standing{ruling: ruling{state: Learning}, told: ruling{state: Learning}},
 		activeAt: never, decodedAt: never, doubtedAt: never, surgedAt: never, queuedAt: never, crowdedAt: never,
 		burstAt: never, prompts: timedTerms{at: never},
 		evidence: evidence{waitingSince: math.Inf(1), sampledAt: never}, adapters: adapters{seenAt: never, mixedAt: never},
@@ -120,6 +124,7 @@ func (m *model) surging(now float64) bool { return now-m.surgedAt < m.window }
 // count takes the model's part of a census that stands for some seconds. Others is what other models have in flight.
 func (m *model) count(all *load.Census, own *load.ModelCensus, others, now, seconds float64) {
 	m.meter.count(all, own, others, seconds)
+	m.witnessLoad(all, own, others, seconds)
 	m.expense.open.Merge(&own.Work)
 	m.expense.open[load.Pace].Merge(stat.EWMA{Sum: own.DecodeSeconds, Weight: own.DecodeTokens})
 	m.countedAt = now
@@ -152,7 +157,7 @@ func (m *model) count(all *load.Census, own *load.ModelCensus, others, now, seco
 
 func (m *model) weighSample(o *observation) {
 	threshold, f := m.limits.UnexplainedRatio, m.curve.fit
-	r := reading{ratio: 1, cautious: 1, weight: o.weight, novelty: 1}
+	r := reading{ratio: 1, whole: 1, cautious: 1, weight: o.weight, novelty: 1}
 	o.smoothPrompts(&m.prompts, m.window)
 	m.prompts = timedTerms{o.at, o.lately}
 	if f != nil {
@@ -166,6 +171,8 @@ func (m *model) weighSample(o *observation) {
 		return
 	}
 	m.expense.noteSample(o)
+	m.witnessPace(o)
+	m.weighAgainstPast(*o)
 	m.curve.offer(o, r, r.ratio < halfWay(threshold))
 	if f != nil && f.requests >= m.ReadyRequests/2 && !m.slowdown.doubt && !m.slowdown.on {
 		slow, share := r.vote(threshold, max(1, m.curve.steadyLevel()))
@@ -187,13 +194,14 @@ func (m *model) againstPromise(o *observation, r reading) reading {
 	pin := m.limits.PinnedTPOT.Seconds()
 	plain := o.terms[TermPace] / pin
 	if !m.hasUsual() {
-		return reading{ratio: plain, cautious: plain * (1 - o.QueuedShare), weight: o.weight, novelty: 1}
+		return reading{ratio: plain, whole: plain, cautious: plain * (1 - o.QueuedShare), weight: o.weight, novelty: 1}
 	}
 	scale := m.usualDecoding().pace() / pin
 	if o.Source == load.FromDuration {
 		scale *= 1 - min(m.curve.fit.stalls(&m.curve.fit.means)/m.usualPace(), 1)
 	}
 	r.ratio = min(plain, r.ratio*scale)
+	r.whole = min(plain, r.whole*scale)
 	r.cautious = min(plain, r.cautious*scale)
 	return r
 }
@@ -205,6 +213,10 @@ func (m *model) step(d *Detector) {
 	m.followOthers(d)
 	if m.asleep(now) {
 		return
+	}
+	if m.failures.isBack(m.rules) {
+		m.meter.dropFailures()
+		m.failures.release(m.failures.recovered)
 	}
 	m.failures.judge(now, &m.meter.window, m.rules)
 	m.denials.judge(now, m.rules)
@@ -221,6 +233,7 @@ func (m *model) step(d *Detector) {
 		elapsed = 0
 	case m.cause == Stalled: // its backlog is no evidence either
 		m.slowdown.open, m.promise.open, m.peers.open, m.queue.open = tally{}, tally{}, tally{}, waits{}
+		m.succession.test.open = tally{}
 		m.meter.dropDecoding()
 		m.evidence.untimed = 0
 	default:
@@ -234,6 +247,7 @@ func (m *model) step(d *Detector) {
 	m.learn(decoded, now, elapsed)
 	m.judgeOwnPace(now)
 	m.judgePaceless(now, d.demand.mayHaveRisen(m.rules))
+	m.witnessTTFT(d.wall)
 	m.judgeExpense(now, d.arrivals)
 	m.judgeBacklog(now, elapsed, d.demand.requests.within(m.Extrapolated))
 }
@@ -261,6 +275,7 @@ func (m *model) suspend() {
 	m.slowdown.suspend(m.activeAt)
 	m.promise.suspend(m.activeAt)
 	m.peers.suspend(m.activeAt)
+	m.succession.test.suspend(m.activeAt)
 	m.queue.lose(m.activeAt)
 	m.queue.closed = m.queue.closed[:0]
 }
@@ -278,6 +293,7 @@ func (m *model) judgeSlowness(now, served float64) {
 		threshold += threshold - 1
 	}
 	m.slowdown.judge(now, threshold, by)
+	m.judgeSuccession(now)
 	m.queue.judge(now, m.curve.ready() && !m.partial)
 }
 

@@ -284,6 +284,35 @@ func (p *Pipeline) Restore(baselines Baselines, now time.Time) {
 	p.followRoster()
 }
 
+// Restarted says that the engine may have started anew, as it has where its sidecar starts with a baseline.
+func (p *Pipeline) Restarted(now time.Time) {
+	d, unlock := p.judged()
+	defer unlock()
+	d.Restarted(now)
+}
+
+// HoldTo holds a model, once it has a label, to the past of a replica that it has replaced.
+func (p *Pipeline) HoldTo(model string, past *Past, now time.Time) {
+	p.mu.Lock()
+	p.admit(model, now)
+	p.mu.Unlock()
+	d, unlock := p.judged()
+	defer unlock()
+	if d.model(model) != nil {
+		d.HoldTo(model, past)
+	}
+}
+
+// Past gives what a replica that follows this one is to be held to, or nil.
+func (p *Pipeline) Past(model string) (past *Past) {
+	d, unlock := p.judged()
+	defer unlock()
+	if d.model(model) != nil {
+		past, _ = d.Past(model)
+	}
+	return past
+}
+
 // Reset drops every baseline and returns what was dropped.
 func (p *Pipeline) Reset(now time.Time) Baselines {
 	d, unlock := p.judged()
@@ -324,6 +353,8 @@ func (p *Pipeline) Engine(reading *request.EngineReading) {
 	// A long reply's prompt was counted at its start, but the readings of an idle night are no news of the next record.
 	if p.unlogged != nil && (p.unlogged.Seconds < p.window.Seconds() || p.tracker.InFlight() > 0) {
 		reading = p.unlogged.Join(reading)
+	} else if p.unlogged != nil && p.unlogged.Restarted {
+		reading = (&request.EngineReading{Restarted: true}).Join(reading)
 	}
 	p.unlogged, p.engine = reading, reading.Name
 }

@@ -65,8 +65,10 @@ func (o *observation) perToken(seconds float64) float64 { return seconds / o.Spa
 
 // reading is a sample held against the fit.
 type reading struct {
-	// ratio is the sample's pace over that expected at its load.
+	// ratio is the sample's step over that expected at its load. The tests go by it.
 	ratio float64
+	// whole is its pace over that expected of the same work, which is what is told. What slows the steps slows prefill too.
+	whole float64
 	// cautious is the ratio with every allowance made.
 	cautious float64
 	// weight is the sample's, less where stalls outweigh the steps: a small error in those is a large one in the ratio.
@@ -94,7 +96,7 @@ func (f *fit) read(o *observation, by *rules) reading {
 	step, stalls := c.allow()
 	stallsPerStep := stalls / c.step
 	return reading{
-		ratio: max(c.pace-c.stalls, 0) / c.step, cautious: max(c.pace-stalls, 0) / step,
+		ratio: max(c.pace-c.stalls, 0) / c.step, whole: c.pace / (c.step + c.stalls), cautious: max(c.pace-stalls, 0) / step,
 		weight: o.weight / (1 + stallsPerStep*stallsPerStep/4), novelty: c.novelty, solid: cell.solid, frozen: cell.frozen,
 	}
 }

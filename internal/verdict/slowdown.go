@@ -13,6 +13,7 @@ type tally struct {
 	requests, slow           float64
 	weight, weightSquared    float64
 	ratio, bounded, cautious float64 // weighted sums
+	whole                    float64 // likewise
 	// plainRatio sums the ratios of the samples, with no weight.
 	samples, plainRatio    float64
 	pace, streams, novelty float64
@@ -24,6 +25,7 @@ func (t *tally) add(other *tally) {
 	t.weight += other.weight
 	t.weightSquared += other.weightSquared
 	t.ratio += other.ratio
+	t.whole += other.whole
 	t.bounded += other.bounded
 	t.cautious += other.cautious
 	t.pace += other.pace
@@ -127,7 +129,7 @@ func (s *slowdown) add(o *observation, r reading, threshold float64) {
 	}
 	s.open.add(&tally{
 		requests: requests, weight: w, weightSquared: w * w,
-		ratio: w * r.ratio, bounded: w * min(r.ratio, bound), cautious: w * min(r.cautious, bound),
+		ratio: w * r.ratio, whole: w * r.whole, bounded: w * min(r.ratio, bound), cautious: w * min(r.cautious, bound),
 		pace: w * o.terms[TermPace], streams: w * o.terms[TermStreams], samples: 1, plainRatio: r.ratio, novelty: w * r.novelty,
 	})
 }
@@ -319,5 +321,5 @@ func (s *slowdown) ratio(threshold float64) float64 {
 	if guess && !s.on && ratio >= threshold {
 		return 0
 	}
-	return ratio
+	return t.mean(t.whole)
 }

@@ -150,11 +150,13 @@ type rules struct {
 	window, paceWindow float64
 	partial            bool
 	allowances         []allowance
+	witness            Witness
 }
 
 func newRules(cfg Config) rules {
 	window := max(cfg.Window, time.Second).Seconds()
 	r := rules{Tuning: cmp.Or(cfg.Tuning, DefaultTuning()), window: window, paceWindow: window, partial: cfg.PartialVisibility}
+	r.witness = cfg.Witness
 	r.allowances = slices.DeleteFunc(allowances(), func(a allowance) bool { return slices.Contains(cfg.Without, a.name) })
 	if r.partial {
 		r.paceWindow *= r.PartialWindows

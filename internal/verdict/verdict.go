@@ -8,7 +8,9 @@ import (
 
 // standing is a model's state as it was last given.
 type standing struct {
+	// ruling is of the model as it now is, and is what its tests go by. told is what was given, which holds it to its past too.
 	ruling
+	told ruling
 	// These are as in Finding.
 	since, onset, recovered time.Time
 	lost                    bool
@@ -27,9 +29,15 @@ type ruling struct {
 }
 
 // Splits says whether one cause after another makes a new episode within a state that is some windows old.
-// A hang has a remedy of its own, as has each dearer cause. In its first window, a new name only corrects the first.
+// A hang has a remedy of its own, as have a slower version and each dearer cause. In its first window, a new name only corrects the first.
 func Splits(before, next Cause, windows float64) bool {
-	return before != next && (before == Stalled || next == Stalled || before.IsDearer() && next.IsDearer() && windows >= 1)
+	switch {
+	case before == next, before == SlowerThanPeers && next == SinceRestart: // the same slowness, now that those peers have gone
+		return false
+	case before == Stalled, next == Stalled, before == SinceRestart, next == SinceRestart:
+		return true
+	}
+	return before.IsDearer() && next.IsDearer() && windows >= 1
 }
 
 // verdict asks its questions in order, and gives the first answer.
@@ -62,7 +70,7 @@ func (m *model) verdict(d *Detector) ruling {
 	case m.hang.on && m.cause != Unreachable, m.hang.on && !m.failures.on:
 		return trouble(Contended, Stalled, &m.hang.latch)
 	case m.failures.on && now-m.decodedAt > m.window/2:
-		return trouble(Failing, m.failures.cause(), &m.failures.latch)
+		return trouble(Failing, m.failures.cause(m.rules), &m.failures.latch)
 	case m.denials.on:
 		return trouble(Failing, Rejected, &m.denials.latch)
 	case m.backlog.on && m.cause == Stalled:
@@ -79,7 +87,7 @@ func (m *model) verdict(d *Detector) ruling {
 		return trouble(Contended, m.cause, unexplained) // the waits that a slowdown caused outlast it
 	case foreign:
 		return trouble(Contended, ForeignQueue, unexplained)
-	case m.peers.on && !idle:
+	case m.peers.on && !idle && !m.slowerSinceRestart():
 		return trouble(Contended, SlowerThanPeers, &m.peers.latch)
 	case m.backlog.on:
 		return trouble(Contended, m.cause, &m.backlog.latch)
@@ -91,7 +99,7 @@ func (m *model) verdict(d *Detector) ruling {
 		return overloaded(OwnPace, &m.ownPace)
 	case m.failures.on:
 		// While replies still come, an overload or a tenant says why others fail, and so comes first.
-		return trouble(Failing, m.failures.cause(), &m.failures.latch)
+		return trouble(Failing, m.failures.cause(m.rules), &m.failures.latch)
 	case idle:
 		return ruling{state: Idle}
 	case m.overloadLingers(now):
@@ -116,28 +124,44 @@ func (m *model) calm(now float64, confounded bool) ruling {
 	return ruling{state: Healthy}
 }
 
+// rule gives the verdict, and then asks the last question: whether the model is slower than before a restart.
+func (m *model) rule(d *Detector) ruling {
+	next := m.verdict(d)
+	if next.cause == SlowDecode && next.held == &m.slowdown.latch && m.succession.restarted && !m.partial {
+		m.blameRestart(d.now)
+		next = m.verdict(d)
+	}
+	m.ruling = next
+	if m.slowerSinceRestart() && !m.pinned() && (next.state == Healthy || next.state == Learning) {
+		return ruling{state: Contended, cause: SinceRestart, held: &m.succession.latch}
+	}
+	return next
+}
+
 // settle is the state machine. It gives a model its verdict, and appends the change if its state or cause is new.
 func (d *Detector) settle(m *model, changes []Change) []Change {
-	before, next := m.ruling, m.verdict(d)
-	m.ruling = next
+	before := m.told
+	next := m.rule(d)
+	m.told = next
 	anew := !m.announced || next.state != before.state || Splits(before.cause, next.cause, d.wall.Sub(m.since).Seconds()/m.window)
 	if d.Stepped() {
 		m.followDrivers(d.stepSeconds, anew)
 	}
 	switch {
 	case anew:
-		m.begin(d, before.held)
+		m.begin(d, before)
 	case next.cause == before.cause:
 		return changes
 	}
 	return append(changes, d.change(m, d.wall))
 }
 
-// begin dates a new state, given the test that the one before rested on.
-func (m *model) begin(d *Detector, before *latch) {
+// begin dates a new state, given the one before.
+func (m *model) begin(d *Detector, previous ruling) {
 	began, ended := d.now, d.now
-	if m.held != nil {
-		began = max(m.held.began, 0)
+	held, before := m.told.held, previous.held
+	if held != nil && (m.told.cause != SinceRestart || previous.state != Idle) {
+		began = max(held.began, 0)
 	}
 	m.lost = false
 	if before != nil {
@@ -146,11 +170,15 @@ func (m *model) begin(d *Detector, before *latch) {
 		if !before.on {
 			ended = before.ended
 		}
-		if before == m.held && m.state == Degraded {
+		if before == held && m.state == Degraded {
 			ended = m.expense.troubledAt // an overload had only lingered
 		}
 		// One trouble does not begin before another has ended.
 		began = max(began, ended)
+		if previous.cause == SinceRestart && held != nil {
+			began = max(held.began, 0)
+			ended = began // it goes on beneath the next
+		}
 	}
 	m.announced = true
 	m.since, m.onset, m.recovered = d.wall, d.instant(began), d.instant(ended)

@@ -73,7 +73,7 @@ func (f *follower) poll(running context.Context, now time.Time) {
 	}, func(share float64) { f.readTo = from.Add(time.Duration(share * float64(now.Sub(from)))) })
 	var down map[string]bool
 	if err == nil {
-		down, err = f.watching.Prometheus.Down(ctx, now)
+		down, err = f.cursor.Down(ctx, now)
 	}
 	if running.Err() != nil {
 		return

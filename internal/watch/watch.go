@@ -20,6 +20,8 @@ import (
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
+const outlookEvery = 5 * time.Second
+
 // Sources say what a Watcher reads: Pages or Prometheus.
 type Sources struct {
 	Pages []Page
@@ -41,6 +43,9 @@ type Watcher struct {
 	shown map[string]*watched
 	// trouble is shown beside them while Prometheus fails or knows no engine.
 	trouble *engine.Health
+	// outlook is replaced each outlookEvery, and never changed.
+	outlook   fleet.Outlook
+	outlookAt time.Time
 }
 
 type watched struct {
@@ -64,6 +69,7 @@ func New(options daemon.Options, watching Sources) (*Watcher, error) {
 		},
 	})
 	w.OnRead(w.readTrouble)
+	w.OnRead(w.readOutlook)
 	err = w.Open(status.Info{Watching: watching.String()})
 	for i := 0; i < len(watching.Pages) && err == nil; i++ {
 		err = w.show(w.fleet.Replica(watching.Pages[i].Instance, time.Now()))
@@ -131,7 +137,23 @@ func (w *Watcher) lookUp(instance string) *fleet.Replica {
 
 func (w *Watcher) publish() {
 	w.Board.SetTargets(w.health())
-	w.Judge(time.Now())
+	now := time.Now()
+	w.Judge(now)
+	if now.Sub(w.outlookAt) >= min(outlookEvery, w.options.Pipeline.Detector.Window/2) {
+		w.fleet.Forget(now)
+		outlook := w.fleet.Outlook()
+		w.Board.SetOutlook(&outlook)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.outlook, w.outlookAt = outlook, now
+	}
+}
+
+func (w *Watcher) readOutlook(reading exporter.Reading) {
+	w.mu.Lock()
+	outlook := w.outlook
+	w.mu.Unlock()
+	reading.Outlook(&outlook)
 }
 
 // readTrouble gives a Prometheus that cannot be followed the series of a target that is down, for the alerts.

@@ -14,25 +14,30 @@ function nameOf(node) {
 }
 
 /**
+ * The nodes that hold the reader's focus and the ends of a selection. To read a selection lays the page out, so a morph does that once.
+ * @typedef {(Node | null)[]} Held
+ */
+
+/**
  * @param {Node} node
+ * @param {Held} held
  * @returns {boolean} whether the reader has the focus or a selection in it
  */
-function inUse(node) {
-  const selection = getSelection();
-  const selected = selection !== null && !selection.isCollapsed && (node.contains(selection.anchorNode) || node.contains(selection.focusNode));
-  return selected || node.contains(document.activeElement);
+function inUse(node, held) {
+  return held.some((other) => node.contains(other));
 }
 
 /**
  * Replaces a text, and keeps a selection in it on the same words.
  * @param {Text} node
  * @param {string} text
+ * @param {Held} held
  * @returns {void}
  */
-function setText(node, text) {
+function setText(node, text, held) {
   const old = node.data;
-  const selection = getSelection();
-  if (selection === null || !selection.anchorNode || !selection.focusNode || !inUse(node)) {
+  const selection = inUse(node, held) ? getSelection() : null;
+  if (selection === null || !selection.anchorNode || !selection.focusNode) {
     node.data = text;
     return;
   }
@@ -69,21 +74,22 @@ function setAttributes(element, fresh) {
 /**
  * @param {Element} element
  * @param {Element} fresh
+ * @param {Held} held
  * @returns {Node[]} the children that element is to have: its own, brought up to date, where fresh has their like
  */
-function pairChildren(element, fresh) {
+function pairChildren(element, fresh, held) {
   const present = [...element.childNodes];
   const unpaired = Map.groupBy(present, nameOf);
   const wanted = [...fresh.childNodes].map((next) => {
     const match = unpaired.get(nameOf(next))?.shift();
     if (match === undefined) return next;
-    morph(match, next);
+    update(match, next, held);
     return match;
   });
   // What a script added stays, and so does a request's row that is in use after it has left its list.
   for (const node of [...unpaired.values()].flat()) {
     if (node instanceof Element && node.hasAttribute("data-own")) wanted.push(node);
-    if (node instanceof Element && node.hasAttribute("data-keep") && inUse(node)) wanted.splice(present.indexOf(node), 0, node);
+    if (node instanceof Element && node.hasAttribute("data-keep") && inUse(node, held)) wanted.splice(present.indexOf(node), 0, node);
   }
   return wanted;
 }
@@ -94,11 +100,23 @@ function pairChildren(element, fresh) {
  * @returns {void}
  */
 export function morph(node, fresh) {
+  const selection = getSelection();
+  const ends = selection === null || selection.isCollapsed ? [] : [selection.anchorNode, selection.focusNode];
+  update(node, fresh, [document.activeElement, ...ends]);
+}
+
+/**
+ * @param {Node} node
+ * @param {Node} fresh
+ * @param {Held} held
+ * @returns {void}
+ */
+function update(node, fresh, held) {
   if (node.isEqualNode(fresh)) return;
-  if (node instanceof Text) setText(node, fresh.nodeValue ?? "");
+  if (node instanceof Text) setText(node, fresh.nodeValue ?? "", held);
   if (!(node instanceof Element && fresh instanceof Element)) return;
   setAttributes(node, fresh);
-  const wanted = pairChildren(node, fresh);
+  const wanted = pairChildren(node, fresh, held);
   const staying = new Set(wanted);
   for (const child of [...node.childNodes]) {
     if (!staying.has(child)) child.remove();
@@ -106,7 +124,7 @@ export function morph(node, fresh) {
   // A node loses focus and selection when it moves, so the others move around one that is in use.
   let next = node.firstChild;
   for (const child of wanted) {
-    if (child === next || (child.parentNode === node && inUse(child))) next = child.nextSibling;
+    if (child === next || (child.parentNode === node && inUse(child, held))) next = child.nextSibling;
     else node.insertBefore(child, next);
   }
 }

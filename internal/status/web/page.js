@@ -13,6 +13,9 @@ const PRESS_MS = 10000;
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
 const lost = /** @type {HTMLElement} */ (document.getElementById("lost"));
 
+/** The models whose replicas the reader has asked for. */
+const opened = new Set(new URLSearchParams(location.search).getAll("open"));
+
 let timer = 0;
 /** Counts refreshes, so that the answer to an earlier one is dropped. */
 let round = 0;
@@ -28,6 +31,9 @@ async function fetchPage() {
   url.searchParams.set("tz", Intl.DateTimeFormat().resolvedOptions().timeZone ?? "");
   url.searchParams.set("utc_offset", String(-new Date().getTimezoneOffset()));
   url.searchParams.set("keep", main.dataset.shown ?? "");
+  url.searchParams.set("filter", /** @type {HTMLInputElement | null} */ (document.getElementById("filter"))?.value ?? "");
+  url.searchParams.delete("open");
+  for (const model of opened) url.searchParams.append("open", model);
   const reply = await fetch(url, { signal: AbortSignal.timeout(TIMEOUT_MS) });
   if (!reply.ok) throw new Error(`status ${reply.status}`);
   return new DOMParser().parseFromString(await reply.text(), "text/html");
@@ -99,10 +105,13 @@ async function copy(text) {
 }
 
 document.addEventListener("click", async (event) => {
-  const target = /** @type {Element} */ (event.target).closest("[data-pick], [data-copy]");
+  const target = /** @type {Element} */ (event.target).closest("[data-pick], [data-open], [data-copy]");
   if (target instanceof HTMLAnchorElement && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
     event.preventDefault();
-    await pick(target);
+    const model = target.dataset.open;
+    if (model === undefined) return pick(target);
+    if (!opened.delete(model)) opened.add(model);
+    await refresh();
   } else if (target instanceof HTMLButtonElement) {
     target.dataset.copied = (await copy(target.dataset.copy ?? "")) ? "Copied" : "The browser refused to copy";
     setTimeout(() => delete target.dataset.copied, 1500);
@@ -119,5 +128,6 @@ document.addEventListener("pointerdown", (event) => {
 });
 
 addEventListener("popstate", refresh);
+main.addEventListener("input", refresh);
 document.addEventListener("visibilitychange", refresh);
 refresh();

@@ -25,7 +25,7 @@ arrives as exported_instance by OTLP, and from a scrape without honor_labels.
 Alerts that have told of an incident. A rule over a window of minutes outlasts them,
 so inhibition in Alertmanager would only put its message off until the incident is over.
 */ -}}
-{{- $toldSlow := `max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|Saturated|Degraded|Failing)", alertstate="firing"}[10m])` -}}
+{{- $toldSlow := `max_over_time(ALERTS{alertname=~"Tokenpace(EngineStalled|Contended|SlowerSinceRestart|Saturated|Degraded|Failing)", alertstate="firing"}[10m])` -}}
 {{- $toldFailed := `max_over_time(ALERTS{alertname=~"Tokenpace(Failing|UpstreamDown|SheddingRequests)", alertstate="firing"}[10m])` -}}
 
 {{- /* The increase of a counter that may first appear at 1, which increase() would miss. */ -}}
@@ -99,6 +99,17 @@ groups:
           description: Requests wait and nothing comes out, or the backlog of that is still draining. More replicas will not mend it.
           runbook_url: {{ $a.runbookURL }}#tokenpaceenginestalled
 
+      # It lasts while pods come and go, so it is one alert for the model.
+      - alert: TokenpaceSlowerSinceRestart
+        expr: count by ({{ $model }}) (instance:tokenpace_capacity_cause:max{cause="since_restart"})
+        for: {{ $a.contended.for }}
+        labels:
+          severity: warning
+        annotations:
+          summary: "[[ $labels.gen_ai_request_model ]] has been slower since a restart or a rollout, on [[ $value ]] of its replicas."
+          description: At the same load, decode is slower than it was before. Roll back, or accept it with a new baseline.
+          runbook_url: {{ $a.runbookURL }}#tokenpaceslowersincerestart
+
       # A queue alone can make a server contended while the ratio is unknown. The value is then 0.
       - alert: TokenpaceContended
         expr: |
@@ -107,7 +118,7 @@ groups:
             or 0 * max by ({{ $replica }}) ({{ printf $gauge "tokenpace_capacity_state" }})
           )
           and on ({{ $replica }}) {{ printf $inState "contended" }}
-          unless on ({{ $replica }}) instance:tokenpace_capacity_cause:max{cause="stalled"}
+          unless on ({{ $replica }}) instance:tokenpace_capacity_cause:max{cause=~"stalled|since_restart"}
         for: {{ $a.contended.for }}
         labels:
           severity: warning

@@ -1,0 +1,247 @@
+package fleet
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tokenpace/tokenpace/internal/engine"
+	"github.com/tokenpace/tokenpace/internal/profile"
+	"github.com/tokenpace/tokenpace/internal/verdict"
+)
+
+const (
+	// A replica replaces one that left within swapWindows of its coming, and had run for elderWindows before that.
+	swapWindows, elderWindows = 30, 5
+	// These bound, for each model, the versions that have gone, the kinds of hardware of each, and the rollouts.
+	maxReleases, maxKinds, maxRollouts = 8, 64, 50
+)
+
+// Ledger keeps what is known of each model while its replicas come and go: its versions, and what it was asked for.
+// It takes their starts and ends in about the order of time. It is not safe for concurrent use.
+type Ledger struct {
+	window   time.Duration
+	lineages map[lineageKey]*lineage
+}
+
+// lineageKey names a model. Engines that name none are told apart by their workload or their address.
+type lineageKey struct{ model, scope string }
+
+type lineage struct {
+	lineageKey
+	window   time.Duration
+	releases []*release // in order of start
+	lives    map[*Life]bool
+	demand   *Demand
+	requests float64
+	// earlier has the rollouts of the releases that were dropped, oldest first.
+	earlier []Rollout
+}
+
+// release is one version on its replicas. Those with no name that start together are one.
+type release struct {
+	engine.Version
+	// These are the first and the last start of a replica, and the last end.
+	first, lastStart, lastEnd time.Time
+	live                      int
+	kinds                     []*kind
+	// from is the release that has given way to it. told is their rollout as of toldPoints, and outlasts from.
+	from       *release
+	told       *Rollout
+	toldPoints int
+}
+
+// kind is a release on one kind of hardware.
+type kind struct {
+	hardware
+	profile profile.Profile
+	// limit is that of its replicas that have gone.
+	limit limit
+}
+
+// Life is one replica's time at one version of a model.
+type Life struct {
+	lineage *lineage
+	release *release
+	kind    *kind
+	limit   limit
+}
+
+// Identity is what a life is of.
+type Identity struct {
+	Model, Instance string
+	Version         engine.Version
+	// Hardware is the operator's name for what it runs on, if any.
+	Hardware string
+}
+
+// NewLedger returns an empty ledger, for verdicts that go by a window.
+func NewLedger(window time.Duration) *Ledger {
+	return &Ledger{window: window, lineages: map[lineageKey]*lineage{}}
+}
+
+// Start notes that a replica has come, or has restarted with no named version.
+func (l *Ledger) Start(who Identity, at time.Time) *Life {
+	return l.start(who, hardware{label: who.Hardware}, at)
+}
+
+func (l *Ledger) start(who Identity, on hardware, at time.Time) *Life {
+	key := lineageKey{model: who.Model}
+	if who.Model == engine.UnknownModel && on.label == "" {
+		key.scope = cmp.Or(who.Version.Workload, who.Instance)
+	}
+	g := l.lineages[key]
+	if g == nil {
+		g = &lineage{lineageKey: key, window: l.window, lives: map[*Life]bool{}, demand: NewDemand(l.window)}
+		l.lineages[key] = g
+	}
+	on.only = ""
+	if !on.isKnown() && !who.Version.IsNamed() {
+		on.only = who.Instance // it is the same after a restart in place
+	}
+	r := g.releaseFor(who.Version, at)
+	r.live++
+	r.lastStart = at
+	life := &Life{lineage: g, release: r, kind: r.kindOf(on)}
+	g.lives[life] = true
+	g.link()
+	g.trim()
+	return life
+}
+
+// releaseFor gives the one that a replica joins. A version that returns after another is a new release.
+func (g *lineage) releaseFor(v engine.Version, at time.Time) *release {
+	for i, r := range slices.Backward(g.releases) {
+		if r.Version != v {
+			continue
+		}
+		superseded := slices.ContainsFunc(g.releases[i+1:], func(later *release) bool { return later.from == r || later.Rivals(v) })
+		if v.IsNamed() && (r.live > 0 || !superseded) || !v.IsNamed() && r.isStarting(at, g.window) {
+			return r
+		}
+		break
+	}
+	r := &release{Version: v, first: at}
+	g.releases = append(g.releases, r)
+	return r
+}
+
+// isStarting says whether an unnamed release still takes replicas: it has just begun, or is rolling out and has lost none.
+func (r *release) isStarting(at time.Time, window time.Duration) bool {
+	rolling := r.from != nil && at.Sub(r.lastStart) <= swapWindows*window
+	return r.lastEnd.IsZero() && (rolling || at.Sub(r.first) < elderWindows*window)
+}
+
+func (r *release) kindOf(on hardware) *kind {
+	if len(r.kinds) >= maxKinds && !on.isKnown() {
+		on = hardware{}
+	}
+	i := slices.IndexFunc(r.kinds, func(k *kind) bool { return k.matches(on, similarCache) })
+	if i < 0 {
+		i, r.kinds = len(r.kinds), append(r.kinds, &kind{hardware: on})
+	}
+	return r.kinds[i]
+}
+
+// link finds the release that has given way to each of the others.
+func (g *lineage) link() {
+	for i, r := range g.releases {
+		if r.from != nil || r.told != nil {
+			continue
+		}
+		for _, old := range g.releases[:i] {
+			if g.givesWay(old, r) && (r.from == nil || r.prefers(old, r.from)) {
+				r.from = old
+			}
+		}
+	}
+}
+
+func (g *lineage) givesWay(old, r *release) bool {
+	swap := swapWindows * g.window
+	age := r.first.Sub(old.first)
+	switch {
+	case age <= 0, age < elderWindows*g.window && (old.live > 0 || 2*age < old.lastEnd.Sub(old.first)):
+		return false // they began together
+	case old.IsNamed() && old.Version == r.Version:
+		return false
+	case old.live > 0 && old.Revision != "" && old.Workload == r.Workload:
+		return true
+	case old.lastEnd.Before(r.first.Add(-swap)):
+		// Nothing has run in between.
+		return old.live == 0 && !slices.ContainsFunc(g.releases, func(other *release) bool {
+			return other.first.Before(r.first) && other != old && (other.live > 0 || other.lastEnd.After(old.lastEnd))
+		})
+	case old.IsNamed() && r.IsNamed():
+		return old.live == 0 && r.live > 0 || old.Rivals(r.Version) && old.lastEnd.Before(r.lastStart.Add(swap))
+	}
+	return old.lastEnd.Before(r.lastStart.Add(swap))
+}
+
+// prefers says whether a is the likelier to be what the release replaces: one of its own workload, then one that stayed for longer.
+func (r *release) prefers(a, b *release) bool {
+	if (a.Workload == r.Workload) != (b.Workload == r.Workload) {
+		return a.Workload == r.Workload
+	}
+	if a.IsNamed() && (a.live > 0) != (b.live > 0) {
+		return a.live > 0
+	}
+	return a.lastEnd.After(b.lastEnd)
+}
+
+// trim drops the oldest release that has gone, and keeps the rollouts that it had a part in.
+func (g *lineage) trim() {
+	gone := slices.DeleteFunc(slices.Clone(g.releases), func(r *release) bool { return r.live > 0 })
+	if len(gone) <= maxReleases {
+		return
+	}
+	oldest := gone[0]
+	for _, r := range g.releases {
+		if r == oldest || r.from == oldest {
+			g.retell(r, 0)
+			r.from = nil
+		}
+	}
+	if oldest.told != nil {
+		g.earlier = append(slices.Delete(g.earlier, 0, max(len(g.earlier)+1-maxRollouts, 0)), *oldest.told)
+	}
+	g.releases = slices.DeleteFunc(g.releases, func(r *release) bool { return r == oldest })
+}
+
+// Merge takes all that a replica has shown. The demand must be of the ledger's window.
+func (l *Life) Merge(p *profile.Profile, d *Demand, requests float64) {
+	l.kind.profile.Merge(p)
+	l.lineage.demand.merge(d)
+	l.lineage.requests += requests
+}
+
+// SetLimit takes what the replica is known to carry.
+func (l *Life) SetLimit(s *verdict.Status) { l.limit = limitOf(s) }
+
+// End notes that the replica has gone, or its version.
+func (l *Life) End(at time.Time) {
+	delete(l.lineage.lives, l)
+	l.kind.limit.merge(l.limit)
+	l.release.live--
+	if at.After(l.release.lastEnd) {
+		l.release.lastEnd = at
+	}
+	l.lineage.link()
+}
+
+// forget bounds the ledger of a process that keeps running to about a week.
+func (l *Ledger) forget(now time.Time) {
+	const week = 7 * 24 * time.Hour
+	maps.DeleteFunc(l.lineages, func(_ lineageKey, g *lineage) bool {
+		g.demand.forget(now, int64(week/time.Minute))
+		return len(g.lives) == 0 && !slices.ContainsFunc(g.releases, func(r *release) bool { return now.Sub(r.lastEnd) < keepBaselines })
+	})
+}
+
+// sorted gives the lineages in order of model.
+func (l *Ledger) sorted() []*lineage {
+	return slices.SortedFunc(maps.Values(l.lineages), func(a, b *lineage) int {
+		return cmp.Or(cmp.Compare(a.model, b.model), cmp.Compare(a.scope, b.scope))
+	})
+}
