@@ -35,7 +35,9 @@ func (m *model) witnessPace(o *observation) {
 	if m.witness == nil || o.Blurred || o.Uncounted {
 		return
 	}
-	t := &o.terms
+	t := o.terms
+	// Contexts that are short, or not known, are all alike.
+	t[TermContext] = max(t[TermContext], shortestLength*t[TermStreams])
 	p := profile.Point{
 		At: o.At, Figure: profile.Pace, Seconds: t[TermPace], Weight: o.weight, Requests: o.requests, Queued: t[TermQueued] >= majority,
 		Terms: profile.Terms(t[:TermPace]), Instruments: profile.Terms(t[:TermPace]),
