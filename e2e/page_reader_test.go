@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/tokenpace/tokenpace/e2e/harness"
 	"github.com/tokenpace/tokenpace/internal/engine"
+	"github.com/tokenpace/tokenpace/internal/fleet"
 	"github.com/tokenpace/tokenpace/internal/status"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
@@ -191,32 +193,62 @@ func TestPageChartsCanBeReadByMouseTouchAndKeyboard(t *testing.T) {
 	b.checkClean(s.URL)
 }
 
-func TestPageStartsWithAFleetOf200WorstFirst(t *testing.T) {
+func TestPageStartsWithTheModelsOfAFleetOf200(t *testing.T) {
 	t.Parallel()
 	s := newStage(t, status.Info{Watching: "200 engines"})
-	name := func(i int) string { return fmt.Sprintf("vllm-llama-70b-%03d.inference.svc:8000", i) }
-	fleet := make([]role, 197)
-	for i := range fleet {
-		fleet[i] = role{instance: name(i), model: llama, state: verdict.Healthy, ratio: 1}
+	name := func(i int) string { return fmt.Sprintf("vllm-llama-70b-%d.inference.svc:8000", i) }
+	replicas := make([]role, 197)
+	for i := range replicas {
+		replicas[i] = role{instance: name(i), model: llama, state: verdict.Healthy, ratio: 1}
+		if i >= 180 {
+			replicas[i].model = qwen
+		}
 	}
 	s.SetTargets([]engine.Health{
-		{Instance: name(197), Condition: engine.Down, Detail: "Connection refused."},
-		{Instance: name(198), Condition: engine.Slow, Detail: "No whole page within 4 s."},
+		{Instance: name(197), Condition: engine.Down, Detail: "Connection refused.", Since: s.now},
+		{Instance: name(198), Condition: engine.Slow, Detail: "No whole page within 4 s.", Since: s.now},
 		{Instance: name(199), Condition: engine.Up, Detail: "Its metrics give no pace."},
 	})
-	s.play(90, fleet...)
-	fleet[150].state = verdict.Contended
-	fleet[150].ratio = 1.45
-	fleet[40].state = verdict.Saturated
-	s.play(90, fleet...)
+	s.SetOutlook(&fleet.Outlook{Sizings: []fleet.Sizing{{Model: llama, Replicas: 180, Needed: 195, Summary: "180 replicas run, and 195 are needed."}}})
+	s.play(90, replicas...)
+	replicas[150].state, replicas[150].ratio = verdict.Contended, 1.45
+	for i := 40; i < 60; i++ {
+		replicas[i].state = verdict.Saturated
+	}
+	s.play(90, replicas...)
 	b := openBrowser(t, s.URL)
-	b.want(`document.querySelector("main > :first-child").id + " " + document.querySelectorAll("#fleet tbody tr").length`, "fleet 200")
-	b.want(textOf(".tallies"), "1 down 1 slow 1 contended 1 saturated 195 healthy 1 no verdict")
-	b.want(textOf("#fleet tbody tr:nth-child(3) a"), name(150))
+	const rows = `document.querySelectorAll("#fleet tbody tr").length`
+	b.want(`document.querySelector("main > :first-child").id + " " + `+rows, "fleet 5")
+	b.want(textOf(".tallies"), "1 down 1 metrics time out 1 contended 20 saturated 176 healthy 1 no verdict")
+	b.awaitText("195 are needed", llama+" on 20 replicas", "Show 17 replicas")
 	b.checkLooks("fleet")
 
-	b.click("#fleet tbody tr:nth-child(120) a")
-	b.await(textOf("#detail h2"), "healthy "+llama+" on "+name(116)+" for 2 min 59 s")
-	b.want(`document.querySelector(".fleet").scrollTop > 0`, "true")
+	b.click(`[data-open="` + llama + `"]`)
+	b.await(rows, "182")
+	b.want(textOf(`.model[data-key*="llama"] tr:nth-child(24) a`), name(2))
+	b.checkLooks("fleet-open")
+
+	// To read the selection lays the page out, which for each text that changes once froze it for seconds.
+	b.read(`{ const read = getSelection; window.reads = 0; window.getSelection = () => { window.reads++; return read(); } }`)
+	s.play(30, replicas...)
+	b.await(`document.querySelector("#episodes .when b").innerText`, "2 min")
+	b.want("reads > 0 && reads < 10", "true")
+	if os.Getenv("TOKENPACE_SCREENSHOTS") != "" {
+		b.read(`{ window.longest = 0; new PerformanceObserver(list => { for (const e of list.getEntries()) longest = Math.max(longest, e.duration) }).observe({type: "long-animation-frame"}) }`)
+		for range 5 {
+			s.play(7, replicas...)
+			time.Sleep(2 * time.Second)
+		}
+		t.Logf("the longest frame of over 50 ms in five refreshes: %s ms", b.read("longest"))
+	}
+
+	b.click(`.model[data-key*="llama"] tr:nth-child(120) a`)
+	b.await(`/^healthy .*-118\.inference/.test(`+textOf("#detail h2")+`)`, "true")
+	b.want(`document.querySelector('.model[data-key*="llama"] .fleet').scrollTop > 0`, "true")
+
+	b.click("#filter")
+	b.do(chromedp.KeyEvent("70b-19"))
+	b.await(`[...document.querySelectorAll(".model[data-key*=Qwen] td.who")].map(td => td.innerText.match(/-(\d+)\./)[1])`, "190,191,192,193,194,195,196")
+	b.want(`document.activeElement.id + " " + document.activeElement.value`, "filter 70b-19")
 	b.checkClean(s.URL)
 }

@@ -80,7 +80,6 @@ func TestPageSaysAtOnceThatTheUpstreamIsGone(t *testing.T) {
 	b.checkLooks("unreachable")
 
 	upstream.Restart()
-	chat.OK(t)
 	b.await(textOf("#problem"), "")
 }
 
@@ -111,8 +110,8 @@ func TestPageOfWatchShowsEachEngineAsItIs(t *testing.T) {
 	engine := demo.NewEngine()
 	t.Cleanup(engine.Close)
 	up := harness.StartUpstream(t, engine)
-	slow := harness.StartUpstream(t, harness.Script{harness.Hold(nil)})
-	noPace := harness.StartUpstream(t, harness.Script{harness.Raw("tgi_queue_size 7\ntgi_batch_current_size 3\n")})
+	slow := harness.StartUpstream(t, harness.Page(harness.Hold(nil)))
+	noPace := harness.StartUpstream(t, harness.Page(harness.Raw("tgi_queue_size 7\ntgi_batch_current_size 3\n")))
 	down, web := harness.FreeAddr(t), harness.FreeAddr(t)
 	watch := harness.Start(t, harness.Command{Name: harness.Binary(t), Args: []string{
 		"watch", up.URL, slow.URL, noPace.URL, "http://" + down, "--interval", "1s", "--web.listen-address", web,
@@ -124,11 +123,11 @@ func TestPageOfWatchShowsEachEngineAsItIs(t *testing.T) {
 	row := func(instance string) string {
 		return textOf(`#fleet tr[data-key*="` + url.QueryEscape(instance) + `&"]`)
 	}
-	b.await(`/^down .*connection refused/.test(`+row(down)+`)`, "true")
-	b.await(`/^slow /.test(`+row(slow.Addr)+`)`, "true")
+	b.await(`/^down .* Since .*connection refused/.test(`+row(down)+`)`, "true")
+	b.await(`/^metrics time out /.test(`+row(slow.Addr)+`)`, "true")
 	b.await(`/no pace.* 3 7/.test(`+row(noPace.Addr)+`)`, "true")
 	b.await(`/^(learning|idle) /.test(`+row(up.Addr)+`)`, "true")
-	b.want(`[...document.querySelectorAll("#fleet tbody .state")].slice(0, 2).map(state => state.innerText).sort()`, "down,slow")
+	b.want(`[...document.querySelectorAll("#fleet tbody .state")].slice(0, 2).map(state => state.innerText).sort()`, "down,metrics time out")
 	b.checkLooks("watch")
 	b.checkClean("http://" + web)
 }

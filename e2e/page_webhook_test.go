@@ -1,8 +1,11 @@
 package e2e
 
 import (
+	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -104,10 +107,48 @@ func TestWebhookOfAProbeThatCannotPostSaysSoWithoutItsURL(t *testing.T) {
 
 func TestWebhookOfWatchNamesTheReplica(t *testing.T) {
 	t.Parallel()
-	engine := harness.StartUpstream(t, harness.Script{harness.Raw("tgi_queue_size 7\ntgi_batch_current_size 3\n")})
+	engine := harness.StartUpstream(t, harness.Page(harness.Raw("tgi_queue_size 7\ntgi_batch_current_size 3\n")))
 	url, posts := receiveWebhook(t, "saturated")
 	harness.Start(t, harness.Command{Name: harness.Binary(t), Args: []string{
 		"watch", engine.URL, "--interval", "1s", "--verdict.window", "4s", "--notify.webhook", url, "--notify.after", "1s", "--web.listen-address", "127.0.0.1:0",
 	}})
 	wantPost(t, posts, `["started","saturated","own_queue",true]`, "on `"+engine.Addr+"` is saturated", "up to 7 waiting", "Add replicas")
+}
+
+func TestAnIncidentOutlivesAKilledWatchAndIsPostedOnce(t *testing.T) {
+	t.Parallel()
+	var drained atomic.Bool
+	var engines []string
+	for range 3 {
+		engines = append(engines, harness.StartUpstream(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			running, queued := 3, 7
+			if drained.Load() {
+				running, queued = 0, 0
+			}
+			_, _ = fmt.Fprintf(w, "vllm:num_requests_running{model_name=\"m\"} %d\nvllm:num_requests_waiting{model_name=\"m\"} %d\n"+
+				"vllm:generation_tokens_total{model_name=\"m\"} %d\n", running, queued, time.Now().UnixMilli())
+		})).URL)
+	}
+	url, posts := receiveWebhook(t, "saturated")
+	dir := t.TempDir()
+	args := append(engines, "--interval", "1s", "--verdict.window", "4s", "--notify.webhook", url, "--notify.after", "1s", "--state-dir", dir)
+	first := harness.Watch(t, args...)
+	wantPost(t, posts, `["started","saturated","own_queue",true]`)
+	var stored gjson.Result
+	first.Await(func() error {
+		data, _ := os.ReadFile(filepath.Join(dir, "episodes.json"))
+		stored = gjson.GetBytes(data, "open")
+		return harness.Want(len(stored.Array()) == 3, "open are %s", stored)
+	})
+	first.Kill()
+
+	second := harness.Watch(t, args...)
+	second.Await(func() error {
+		got := gjson.GetBytes(harness.Get(t, second.WebURL+"/api/v1/status"), "episodes.#(ongoing==true)#.from").Raw
+		return harness.Want(got == stored.Get("#.from").Raw, "episodes go on from %s, want %s", got, stored.Get("#.from"))
+	})
+	drained.Store(true)
+	if post := wantPost(t, posts, `["ended","saturated","own_queue",false]`, "on 3 replicas"); len(post.Get("incident.instances").Array()) != 3 {
+		t.Errorf("got %s", post)
+	}
 }

@@ -74,6 +74,7 @@ func TestReportNamesWhatIsWrongWithTheCall(t *testing.T) {
 	const prometheus = "--prometheus=http://127.0.0.1:1"
 	for want, args := range map[string][]string{
 		"name a request log":    {},
+		"a ratio of 1 or more":  {format1Log, "--fail-above", "0.1"},
 		"not both":              {format1Log, prometheus},
 		`--since "03/02/2026"`:  {format1Log, "--since", "03/02/2026"},
 		"is not before --until": {format1Log, "--since", "1h", "--until", "2h"},
@@ -103,5 +104,11 @@ func TestWindowFollowsTheDataUnlessItIsGiven(t *testing.T) {
 	t.Setenv("TOKENPACE_VERDICT_WINDOW", "1m")
 	if window() != 60 {
 		t.Errorf("got %v", window())
+	}
+}
+
+func TestTheGateExitsWith1WhereNothingCouldBeCompared(t *testing.T) {
+	if got := runTool(t, "", "report", format1Log, "--fail-above", "1.1"); got.code != exitFailure || got.stdout == "" || !strings.Contains(got.stderr, "nothing to compare") {
+		t.Errorf("got %+v", got)
 	}
 }

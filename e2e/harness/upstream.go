@@ -60,6 +60,9 @@ func (u *Upstream) Restart() {
 	go func() { _ = server.Serve(listener) }()
 }
 
+// Page serves a script as an engine's metrics page.
+func Page(steps ...Step) http.Handler { return http.HandlerFunc(Script(steps).ServeHTTP) }
+
 func (u *Upstream) servePage(w http.ResponseWriter, r *http.Request) {
 	if _, scripted := u.handler.(Script); scripted {
 		http.NotFound(w, r)

@@ -27,12 +27,14 @@ const (
 	nearTruth, gate = 0.05, 1.1
 )
 
+var rolloutSources = [...]string{"a request log", "metrics each 15 s", "metrics each 30 s"}
+
 // rollout is one run: a new version of a known speed, under other traffic.
 type rollout struct {
 	about string
 	speed float64
-	// found is from a log, and from metrics.
-	found [2]profile.Comparison
+	// found is by the place in rolloutSources.
+	found [len(rolloutSources)]profile.Comparison
 }
 
 func runRollout(r *rig, cfg verdict.Config) rollout {
@@ -52,11 +54,15 @@ func runRollout(r *rig, cfg verdict.Config) rollout {
 	w := r.world(traffic.Requests, 2*versionTime)
 	var jobs sim.Collector
 	cluster := w.cluster(&jobs)
-	replicas, page := fleet.New(fleet.Config{Detector: cfg}), newPage()
-	replica := replicas.Replica("0", sim.Epoch())
+	fleets, page := [2]*fleet.Fleet{fleet.New(fleet.Config{Detector: cfg}), fleet.New(fleet.Config{Detector: cfg})}, newPage()
+	often, seldom := fleets[0].Replica("0", sim.Epoch()), fleets[1].Replica("0", sim.Epoch())
 	version := sim.During(0, versionTime, "old", "new")
-	for at, counters := range cluster.Scrapes(w.workload, 30*time.Second) {
-		replica.Observe(&engine.Scrape{At: sim.Epoch().Add(at), Version: engine.Version{Label: version(at)}, Readings: page.read(counters[0])})
+	for at, counters := range cluster.Scrapes(w.workload, 15*time.Second) {
+		scrape := engine.Scrape{At: sim.Epoch().Add(at), Version: engine.Version{Label: version(at)}, Readings: page.read(counters[0])}
+		often.Observe(&scrape)
+		if at%(30*time.Second) == 0 {
+			seldom.Observe(&scrape)
+		}
 	}
 	var log bytes.Buffer
 	for _, job := range jobs {
@@ -69,7 +75,7 @@ func runRollout(r *rig, cfg verdict.Config) rollout {
 	if logged, err := report.Build(context.Background(), source, report.Options{Detector: cfg, Zone: time.UTC}); err == nil {
 		run.found[0] = onlyComparison(logged.Rollouts)
 	}
-	run.found[1] = onlyComparison(replicas.Outlook().Rollouts)
+	run.found[1], run.found[2] = onlyComparison(fleets[0].Outlook().Rollouts), onlyComparison(fleets[1].Outlook().Rollouts)
 	return run
 }
 
@@ -116,7 +122,7 @@ func scoreRollouts(out io.Writer, o options, t traces) (rows int) {
 	runs := runRollouts(t, o.firstSeed, seeds, o.detector)
 	fmt.Fprint(out, "\n| Rollouts, from | Runs | Given a ratio | Within 0.05 | Interval covers | Unchanged that fail a gate of 1.1 |\n")
 	fmt.Fprint(out, "|---|--:|--:|--:|--:|--:|\n")
-	for source, name := range []string{"a request log", "metrics each 30 s"} {
+	for source, name := range rolloutSources {
 		var s rolloutScore
 		for _, run := range runs {
 			if c := &run.found[source]; !s.add(run.speed, c) && o.explain {

@@ -86,3 +86,21 @@ func TestDetectorPassesTheRecordedLogs(t *testing.T) {
 		})
 	}
 }
+
+func TestRolloutsAreMeasuredAtEqualLoad(t *testing.T) {
+	traces, err := openTraces(os.Getenv(sim.DataVariable))
+	if err != nil {
+		t.Fatal(err)
+	}
+	runs := runRollouts(traces, 1, 60, verdict.DefaultConfig())
+	for source, name := range rolloutSources {
+		var s rolloutScore
+		for _, run := range runs {
+			s.add(run.speed, &run.found[source])
+		}
+		// Of so few runs, 85% is what chance may leave of 95%.
+		if enough := 0.85 * float64(s.runs); float64(s.near) < enough || float64(s.covered) < enough || s.falseGates > 0 {
+			t.Errorf("from %s: %+v", name, s)
+		}
+	}
+}

@@ -291,3 +291,14 @@ func readFile(path string) (all contents, err error) {
 	err = statefile.Read(path, all.decode)
 	return all, err
 }
+
+func TestThePastOfASlowerVersionIsStored(t *testing.T) {
+	want, err := readFile("testdata/format2.json")
+	must(t, err)
+	want.Models[0].Before, want.Models[0].Slow = new(want.Models[0]), true
+	data, err := encode(want.id, want.Baselines, time.Now())
+	must(t, err)
+	if got, err := decode(data); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}

@@ -47,7 +47,13 @@ func (l *Log) Recall(m Memory, now time.Time) (open []Incident) {
 	l.ended.trim()
 	l.ended.forget(now)
 	for i := range m.Open {
-		l.cut = append(l.cut, &cutEpisode{Episode: m.Open[i], until: now.Add(l.gap)})
+		c := &cutEpisode{Episode: m.Open[i], until: now.Add(l.gap)}
+		// A catch-up reads a few gaps back, and no further.
+		const reach = 4
+		if now.Sub(c.To) > reach*l.gap {
+			c.until = now
+		}
+		l.cut = append(l.cut, c)
 		open = Join(open, &m.Open[i], l.gap)
 	}
 	return open

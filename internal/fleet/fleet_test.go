@@ -20,6 +20,7 @@ const scrapeEvery = 10 * time.Second
 type server struct {
 	*Replica
 	hardware, model     string
+	version             engine.Version
 	cacheSize, slowdown float64
 	// streams is the mean, about which the load swings by a quarter.
 	streams, waiting float64
@@ -82,7 +83,7 @@ func (s *server) scrape(at time.Time, streams float64) {
 	if s.extra != nil {
 		s.extra(s, &reading)
 	}
-	s.Observe(&engine.Scrape{At: at, Hardware: s.hardware, Readings: []engine.Reading{reading}})
+	s.Observe(&engine.Scrape{At: at, Hardware: s.hardware, Version: s.version, Readings: []engine.Reading{reading}})
 }
 
 // troubles lists the causes that the server has had.

@@ -40,31 +40,35 @@ func (f *Fleet) NewRoster(keep time.Duration) *Roster {
 
 // Enter gives the replica that is to observe a scrape, or nil if it was refused.
 func (r *Roster) Enter(scrape *engine.Scrape) *Replica {
-	m := r.members[scrape.Instance]
-	if m == nil {
-		m = &member{Replica: r.fleet.Replica(scrape.Instance, scrape.At)}
-		r.members[scrape.Instance] = m
-	} else {
-		r.retireIfGone(m, scrape.At)
-		m.interval = scrape.At.Sub(cmp.Or(m.scraped, scrape.At))
-	}
+	m := r.member(scrape.Instance, scrape.At)
+	r.retireIfGone(m, scrape.At)
+	m.interval = scrape.At.Sub(cmp.Or(m.scraped, scrape.At))
 	m.scraped, m.tried = scrape.At, scrape.At
-	if !m.present {
-		m.present = r.OnArrive == nil || r.OnArrive(m.Replica)
-	}
+	r.arrive(m)
 	if !m.present {
 		return nil
 	}
 	return m.Replica
 }
 
+func (r *Roster) member(instance string, now time.Time) *member {
+	if r.members[instance] == nil {
+		r.members[instance] = &member{Replica: r.fleet.Replica(instance, now)}
+	}
+	return r.members[instance]
+}
+
+func (r *Roster) arrive(m *member) {
+	if !m.present {
+		m.present = r.OnArrive == nil || r.OnArrive(m.Replica)
+	}
+}
+
 // Sweep tells the replicas that are down, as Cursor.Down lists them, from those that have gone.
 func (r *Roster) Sweep(now time.Time, down map[string]bool) {
 	for instance, isEngine := range down {
-		if isEngine && r.members[instance] == nil {
-			m := &member{Replica: r.fleet.Replica(instance, now)}
-			m.present = r.OnArrive == nil || r.OnArrive(m.Replica)
-			r.members[instance] = m
+		if isEngine {
+			r.arrive(r.member(instance, now))
 		}
 	}
 	for instance, m := range r.members {

@@ -132,7 +132,7 @@ func (g *lineage) sizing() Sizing {
 		s.Utilization = s.Demand / (s.Capacity * float64(s.Replicas))
 	}
 	// Fewer than there are must have carried even the busiest minutes well.
-	const rounding = 0.005
+	const rounding, about = 0.005, 1.1
 	replicasFor := func(streams, each float64) int { return max(int(math.Ceil(streams/each-rounding)), 1) }
 	proven := s.Replicas
 	if s.Carried > 0 {
@@ -142,7 +142,8 @@ func (g *lineage) sizing() Sizing {
 	case s.Demand == 0:
 	case s.Capacity > 0:
 		s.Needed = max(replicasFor(s.Demand, s.Capacity), proven)
-	case s.Carried > 0 && !busiest.saturated && (proven < s.Replicas || s.Demand <= s.Carried*float64(s.Replicas)):
+	case s.Carried > 0 && !busiest.saturated && s.Demand <= about*s.Carried*float64(s.Replicas):
+		// Any more was the work of replicas that have gone, and nothing says how many of those it took.
 		s.Needed = proven
 	}
 	s.word(busiest)

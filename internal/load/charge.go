@@ -129,7 +129,7 @@ func (m *model) noteWork(r *Request, rec *request.Record, wantsPrompt bool) {
 		w[TTFT].Add(rec.Duration, 1)
 	}
 	if rec.OutputTokens != nil {
-		w[OutputTokens].Add(min(float64(*rec.OutputTokens), maxTokens), 1)
+		w[OutputTokens].Add(stat.Clamp(float64(*rec.OutputTokens), 0, maxTokens), 1)
 	}
 	prompt := promptTokens(rec, r.prompt)
 	if prompt <= 0 {

@@ -355,3 +355,47 @@ func TestANewCauseIsPostedOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestAnIncidentIsPostedOnceHoweverManyPodsItTouches(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, log := newRig(t), episode.NewLog("", "", episode.Engine, time.Minute)
+		for second := 0; second < 3600; second += 10 {
+			var statuses []verdict.Status
+			for pod := range 40 {
+				f := verdict.Finding{Instance: fmt.Sprint("pod-", pod), Model: "llama", State: verdict.Healthy, Window: 60}
+				if second >= 30*pod && second < 30*pod+300 {
+					f.State, f.Cause = verdict.Saturated, verdict.OwnQueue
+				}
+				if pod == 39 && second >= 200 && second < 400 {
+					f.State, f.Cause = verdict.Contended, verdict.Stalled
+				}
+				statuses = append(statuses, verdict.Status{Instance: f.Instance, Model: f.Model, Finding: f})
+			}
+			_, incidents := log.Tick(time.Now(), statuses)
+			r.Update(time.Now(), incidents)
+			time.Sleep(10 * time.Second)
+		}
+		var got []string
+		for _, m := range r.posts {
+			got = append(got, fmt.Sprint(m.Event, " ", m.Incident.Cause, " ", m.Incident.Replicas, " ", m.Episode.Cause == m.Incident.Cause))
+		}
+		want := []string{"started own_queue 3 true", "started stalled 1 true", "ended stalled 1 true", "ended own_queue 40 true"}
+		if !slices.Equal(got, want) || !strings.Contains(r.posts[3].Text, "`llama` on 40 replicas was saturated") {
+			t.Errorf("got %q", got)
+		}
+	})
+}
+
+func TestAnIncidentThatAnEarlierProcessToldIsNotStartedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, e := newRig(t), slowdown("llama", time.Now().Add(-time.Hour))
+		r.Recall(incidentsOf(e))
+		r.Update(time.Now(), incidentsOf(e))
+		e.Ongoing, e.EndedBy, e.Recalled = false, episode.Lost, "It was <!channel>'s doing."
+		r.Update(time.Now(), incidentsOf(e))
+		synctest.Wait()
+		if len(r.posts) != 1 || r.posts[0].Event != Ended || !strings.Contains(r.posts[0].Text, "It was ‹!channel›'s doing.") {
+			t.Errorf("got %+v", r.posts)
+		}
+	})
+}

@@ -204,7 +204,7 @@ func TestTheFleetComesWorstFirst(t *testing.T) {
 	worse.Finding.Ratio = 2
 	b.SetTargets([]engine.Health{
 		{Instance: "a:1", Condition: engine.Up},
-		{Instance: "e:1", Condition: engine.Down, Detail: "Connection refused."},
+		{Instance: "e:1", Condition: engine.Down, Detail: "Connection refused.", Since: at(-100)},
 		{Instance: "f:1", Condition: engine.Slow, Detail: "No whole page in 4 s."},
 		{Instance: "g:1", Condition: engine.Huge, Detail: "Its page is over 8 MB."},
 		{Instance: "h:1", Condition: engine.Up, Detail: "Its metrics give no pace.", Gauges: engine.Gauges{Running: new(3.0), Waiting: new(7.0)}},
@@ -212,9 +212,10 @@ func TestTheFleetComesWorstFirst(t *testing.T) {
 	b.AddTick(at(0), []verdict.Status{
 		replica("a:1", verdict.Healthy), replica("b:1", verdict.Saturated), replica("c:1", verdict.Contended), worse, replica("f:1", verdict.Healthy),
 	}, nil)
-	wantText(t, b, "/", "down · tokenpace", "Fleet 1 down 1 slow 1 huge 2 contended 1 saturated 1 healthy",
-		"down e:1 Connection refused.", "slow f:1", "No whole page in 4 s.", "huge g:1", "contended d:1", "the GPU is shared", "contended c:1", "saturated b:1", "healthy a:1",
-		"h:1 Its metrics give no pace. 3 7", "Episodes of all replicas", "!Recent requests", "!Time to first token", "!provider")
+	wantText(t, b, "/", "down · tokenpace", "Fleet 1 down 1 metrics time out 1 metrics too large 2 contended 1 saturated 1 healthy",
+		"Replicas that have shown no model", "down e:1 Since 08:58:20. Connection refused.", "metrics too large g:1", "h:1 Its metrics give no pace. 3 7",
+		"Instruct", "metrics time out f:1", "No whole page in 4 s.", "contended d:1", "the GPU is shared", "2.00×", "contended c:1", "saturated b:1", "healthy a:1",
+		"Incidents", "on 2 replicas", "!Recent requests", "!Time to first token", "!provider")
 	wantText(t, b, "/?model=meta-llama%2FLlama-3.1-70B-Instruct&instance=b%3A1", "Instruct on b:1 for", "Requests queued", "!Decode was")
 	wantMarkup(t, b, "/api/v1/status", `"targets":[{"instance":"a:1"`, `"ongoing":true,"instance":"b:1"`)
 }
@@ -223,4 +224,28 @@ func TestASidecarShowsTheNoteOnItsEngine(t *testing.T) {
 	b := sidecarBoard()
 	b.SetTargets([]engine.Health{{Instance: "gpu:8000", Condition: engine.Up, Detail: "None has passed <here>. Run `tokenpace watch URL`."}})
 	wantText(t, b, "/", "None has passed <here>. Run tokenpace watch URL", "No traffic yet", "!Fleet", "!Models")
+}
+
+func TestALargeFleetShowsItsReplicasOnDemand(t *testing.T) {
+	b, _ := fullFleet()
+	wantText(t, b, "/", "20 contended 180 healthy", "Show 200 replicas", "10.0.0.0:8000", "10.0.0.10:8000", "10.0.0.20:8000", "!10.0.0.30:8000", "on 20 replicas")
+	wantText(t, b, "/?open=meta-llama%2FLlama-3.1-70B-Instruct", "Hide replicas", "10.0.0.190:8000", "10.0.0.2:8000", "10.0.0.11:8000", "10.0.0.199:8000")
+	wantText(t, b, "/?filter=0.0.19", "10.0.0.190:8000", "10.0.0.19:8000", "10.0.0.199:8000", "!10.0.0.20:8000")
+	wantText(t, b, "/?filter=%3Cb%3E", "Nothing matches the filter")
+}
+
+func TestAModelShowsItsOwnRequestsAsRunning(t *testing.T) {
+	b, one, other := sidecarBoard(), judged("one", verdict.Healthy), judged("other", verdict.Healthy)
+	one.Finding.OtherStreams, other.Finding.OtherStreams = 1, 3
+	b.AddTick(at(0), []verdict.Status{one, other}, nil)
+	wantText(t, b, "/", "healthy one", "1.50× 3 ", "healthy other", "1.50× 1 ", "Running 3 ")
+}
+
+func TestTheBannerGoesOnceAConnectionCanBeMadeUnlessTLSFails(t *testing.T) {
+	for reason, want := range map[string]string{"connection refused": "!cannot reach", "its certificate is not trusted": "cannot reach"} {
+		b := sidecarBoard()
+		b.UpstreamFailed(at(0), true, reason)
+		b.UpstreamAccepted()
+		wantText(t, b, "/", want)
+	}
 }

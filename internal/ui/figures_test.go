@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"slices"
 	"testing"
 	"time"
 )
@@ -35,5 +36,15 @@ func TestTableAlignsFiguresToTheRight(t *testing.T) {
 	table.Add("é", "1.00×")
 	if got, want := table.Text(" "), " Model    p50\n é      1.00×\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestNamesAreInNaturalOrder(t *testing.T) {
+	want := []string{"10.0.0.2:8000", "10.0.0.10:8000", "gpu", "gpu-2", "gpu-2-a", "gpu-10", "gpu-a"}
+	got := slices.Clone(want)
+	slices.Reverse(got)
+	slices.SortFunc(got, CompareNames)
+	if !slices.Equal(got, want) {
+		t.Errorf("got %v", got)
 	}
 }

@@ -49,7 +49,7 @@ func (f *failures) note(c *load.ModelCensus, from, now, window float64) {
 		f.latest.Add(c.Failed)
 		const surelyAll = 10 // in a row
 		f.answers = 0
-		f.wasDown = f.run.Commonest() == request.FailureUnreachable && (f.run.Total() >= surelyAll || now-f.runFrom >= window/2)
+		f.wasDown = f.latest.Commonest() == request.FailureUnreachable && (f.run.Total() >= surelyAll || now-f.runFrom >= window/2)
 	} else {
 		f.answers += c.Answered
 	}

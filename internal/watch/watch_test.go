@@ -152,7 +152,10 @@ func TestFollowingPrometheus(t *testing.T) {
 				seconds, _ := strconv.Atoi(length[1])
 				data = map[string]any{"resultType": "matrix", "result": steadyHistory(to.Time().Add(-time.Duration(seconds)*time.Second), to.Time(), stopsAt)}
 			} else if to.Time().After(stopsAt) {
-				data["result"] = model.Vector{{Metric: model.Metric{"instance": "crashes"}}}
+				data["result"] = model.Vector{
+					{Metric: model.Metric{"instance": "crashes"}}, {Metric: model.Metric{"instance": "never-up"}},
+					{Metric: model.Metric{"instance": "a-database", "job": "other"}},
+				}
 			}
 			return json.NewEncoder(w).Encode(map[string]any{"status": "success", "data": data})
 		})
@@ -167,17 +170,17 @@ func TestFollowingPrometheus(t *testing.T) {
 		w, stop := startWatcher(t, dir, Sources{Prometheus: client})
 		defer stop()
 		w.wantAfter(t, 2*time.Second, "crashes=up/healthy leaves=up/healthy stays=up/healthy")
-		if kept, _ := filepath.Glob(filepath.Join(dir, "*")); len(kept) != 5 || strings.Contains(strings.Join(kept, " "), "replica-old") {
+		if kept, _ := filepath.Glob(filepath.Join(dir, "*")); len(kept) != 6 || strings.Contains(strings.Join(kept, " "), "replica-old") {
 			t.Errorf("kept %v", kept)
 		}
-		w.wantAfter(t, 4*time.Minute, "crashes=down/failing stays=up/healthy")
+		w.wantAfter(t, 4*time.Minute, "crashes=down/failing never-up=down stays=up/healthy")
 		broken.Store(true)
 		w.wantAfter(t, 4*time.Minute, "http://p=down")
 		if !strings.Contains(w.get("/metrics"), `tokenpace_engine_up{instance="http://p"} 0`) {
 			t.Error("no metric says that Prometheus is down")
 		}
 		broken.Store(false)
-		w.wantAfter(t, time.Minute, "stays=up/healthy")
+		w.wantAfter(t, time.Minute, "crashes=down never-up=down stays=up/healthy")
 	})
 }
 

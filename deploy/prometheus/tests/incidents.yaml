@@ -155,3 +155,30 @@ tests:
       - expr: group by (alertname) (count_over_time(ALERTS{alertstate="firing"}[35m]))
         eval_time: 35m
         exp_samples: [{labels: '{alertname="TokenpaceEngineStalled"}', value: 1}]
+
+  - name: a slower version is one alert while its pods come and go
+    interval: 1m
+    input_series:
+      - series: tokenpace_capacity_state{job="tokenpace", instance="a", gen_ai_request_model="llama", state="contended"}
+        values: 0x4 1x9 stale
+      - series: tokenpace_capacity_cause{job="tokenpace", instance="a", gen_ai_request_model="llama", state="contended", cause="since_restart"}
+        values: _x5 1x9 stale
+      - series: tokenpace_capacity_state{job="tokenpace", instance="b", gen_ai_request_model="llama", state="contended"}
+        values: _x12 1x19 0x10
+      - series: tokenpace_capacity_cause{job="tokenpace", instance="b", gen_ai_request_model="llama", state="contended", cause="since_restart"}
+        values: _x12 1x19 stale
+    alert_rule_test:
+      - {eval_time: 9m, alertname: TokenpaceSlowerSinceRestart, exp_alerts: []}
+      - eval_time: 16m
+        alertname: TokenpaceSlowerSinceRestart
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tokenpace, gen_ai_request_model: llama}
+            exp_annotations:
+              summary: llama has been slower since a restart or a rollout, on 1 of its replicas.
+              description: At the same load, decode is slower than it was before. Roll back, or accept it with a new baseline.
+              runbook_url: https://github.com/tokenpace/tokenpace/blob/main/docs/alerts.md#tokenpaceslowersincerestart
+      - {eval_time: 34m, alertname: TokenpaceSlowerSinceRestart, exp_alerts: []}
+    promql_expr_test:
+      - expr: group by (alertname) (count_over_time(ALERTS{alertstate="firing"}[40m]))
+        eval_time: 40m
+        exp_samples: [{labels: '{alertname="TokenpaceSlowerSinceRestart"}', value: 1}]
