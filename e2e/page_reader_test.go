@@ -229,12 +229,12 @@ func TestPageStartsWithTheModelsOfAFleetOf200(t *testing.T) {
 	b.checkLooks("fleet-open")
 
 	// To read the selection lays the page out, which for each text that changes once froze it for seconds.
-	b.read(`{ const read = getSelection; window.reads = 0; window.getSelection = () => { window.reads++; return read(); } }`)
+	b.read(`(read => { window.reads = 0; window.getSelection = () => { window.reads++; return read(); } })(getSelection)`)
 	s.play(30, replicas...)
 	b.await(`document.querySelector("#episodes .when b").innerText`, "2 min")
 	b.want("reads > 0 && reads < 10", "true")
 	if os.Getenv("TOKENPACE_SCREENSHOTS") != "" {
-		b.read(`{ window.longest = 0; new PerformanceObserver(list => { for (const e of list.getEntries()) longest = Math.max(longest, e.duration) }).observe({type: "long-animation-frame"}) }`)
+		b.read(`window.longest = 0, new PerformanceObserver(list => { for (const e of list.getEntries()) longest = Math.max(longest, e.duration) }).observe({type: "long-animation-frame"})`)
 		for range 5 {
 			s.play(7, replicas...)
 			time.Sleep(2 * time.Second)

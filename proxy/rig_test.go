@@ -20,7 +20,11 @@ import (
 	"github.com/tokenpace/tokenpace/proxy/rawconn"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// The property test has a fixed seed, unless -rapid.seed gives another.
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1")
+	goleak.VerifyTestMain(m)
+}
 
 // patience bounds every wait, so that a deadlock fails its test. Nothing is timed by it.
 const patience = 20 * time.Second

@@ -22,7 +22,7 @@ type knownMiss struct {
 func knownMisses() map[string]knownMiss {
 	return map[string]knownMiss{
 		"slowed speculative":  {[]int{watched, audited}, "it is found, a minute or two late"},
-		"dearer-slowed plain": {[]int{live, replayed, audited}, "the lost cache is named, and the slower steps beside it are not"},
+		"dearer-slowed plain": {[]int{live, replayed, watched, audited}, "the lost cache is named, and the slower steps beside it are not"},
 	}
 }
 

@@ -166,7 +166,8 @@ func (d *Detector) Census(c *load.Census) {
 			m.failures.note(own, d.seconds(cmp.Or(own.FailedAt, c.At)), now, d.window)
 			m.denials.note(own, now)
 		}
-		restarted = restarted || own.Refused > 0 && c.Running == 0
+		// Streams may be left hanging on an engine that has died, but none makes progress.
+		restarted = restarted || own.Refused > 0 && !c.Silence.Progressed
 	}
 	if restarted {
 		d.Restarted(c.At)
