@@ -28,7 +28,7 @@ func (f webAccessFlags) apply(o *daemon.Options) {
 }
 
 type stateFlags struct {
-	Dir  string `name:"state-dir" placeholder:"DIR" help:"Keep baselines here across restarts."`
+	Dir  string `name:"state-dir" placeholder:"DIR" help:"Keep baselines and episodes here across restarts."`
 	ID   string `name:"baseline.id" placeholder:"ID" help:"Names the GPU and engine version. A new id starts a new baseline."`
 	Seed string `name:"baseline.seed" placeholder:"FILE" help:"An exported baseline to start from. It is only read."`
 }
@@ -44,8 +44,8 @@ type processFlags struct {
 	Profile     string        `name:"metrics.profile" enum:"full,minimal" default:"full" help:"full, or minimal for fewer series."`
 	MaxModels   int           `name:"metrics.max-models" default:"32" help:"Models with a label and a verdict of their own. The rest share _other."`
 	SeriesTTL   time.Duration `name:"metrics.series-ttl" default:"24h" help:"Forget the series of a model or label value that has been unused for this long."`
-	Webhook     string        `name:"notify.webhook" placeholder:"URL" help:"Post to this URL when an episode has lasted --notify.after, and when it ends. Slack and Mattermost show the text. The URL is a secret: prefer the environment variable."`
-	NotifyAfter time.Duration `name:"notify.after" default:"2m" help:"How long an episode must have lasted to be posted."`
+	Webhook     string        `name:"notify.webhook" placeholder:"URL" help:"Post to this URL when an incident has lasted --notify.after, and when it ends. Slack and Mattermost show the text. The URL is a secret: prefer the environment variable."`
+	NotifyAfter time.Duration `name:"notify.after" default:"2m" help:"How long an incident must have lasted to be posted."`
 	LogFormat   string        `name:"log.format" enum:"text,json" default:"text" help:"Format of tokenpace's own log on stderr: text or json."`
 	LogLevel    slog.Level    `name:"log.level" default:"info" help:"debug, info, warn or error."`
 }
