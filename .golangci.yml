@@ -52,6 +52,7 @@ linters:
             - github.com/tokenpace/tokenpace/exporter/labels
             - github.com/tokenpace/tokenpace/internal/load
             - github.com/tokenpace/tokenpace/internal/phase
+            - github.com/tokenpace/tokenpace/internal/profile
             - github.com/tokenpace/tokenpace/internal/request$
             - github.com/tokenpace/tokenpace/internal/stat$
             - github.com/tokenpace/tokenpace/internal/ui

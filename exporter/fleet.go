@@ -12,7 +12,8 @@ func fleetCatalogue() []Metric {
 		{
 			Name: "tokenpace_fleet_replicas_needed", OTLPName: "tokenpace.fleet.replicas_needed", Unit: "{replica}",
 			Kind: KindGauge, Labels: perModel(), minimal: true,
-			Help: "The replicas that the busiest hour of the last week took, under watch. It is below those that run only on loads that were carried well.",
+			Help: "The replicas that the busiest hour of the last week took, under watch. " +
+				"It is below those that run only on loads that were carried well.",
 		},
 		{
 			Name: "tokenpace_fleet_utilization_ratio", OTLPName: "tokenpace.fleet.utilization_ratio",

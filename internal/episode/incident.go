@@ -171,7 +171,8 @@ func (in *Incident) Word(zone *time.Location) {
 	in.Instances = slices.Compact(in.Instances)
 }
 
-// Harm is about how many requests an episode has hurt. An engine's metrics show no single request, so there it goes by how much slower all were.
+// Harm is about how many requests an episode has hurt.
+// An engine's metrics show no single request, so there it goes by how much slower all were.
 func (e *Episode) Harm() float64 {
 	switch {
 	case e.Source != Engine:

@@ -146,7 +146,8 @@ func (l *Log) incidents() []Incident {
 	return all
 }
 
-// List gives the episodes and the incidents: those that go on, then those that have ended, each with the newest first. Their times are in UTC.
+// List gives the episodes and the incidents: those that go on, then those that have ended, each with the newest first.
+// Their times are in UTC.
 func (l *Log) List() (episodes []Episode, incidents []Incident) {
 	l.mu.Lock()
 	episodes, incidents = append(l.open(), l.ended.Episodes...), l.incidents()

@@ -32,7 +32,8 @@ type demandBin struct {
 
 func (b demandBin) plus(other demandBin) demandBin {
 	return demandBin{
-		b.running + other.running, b.waiting + other.waiting, b.ended + other.ended, b.served + other.served, b.saturated || other.saturated,
+		b.running + other.running, b.waiting + other.waiting, b.ended + other.ended, b.served + other.served,
+		b.saturated || other.saturated,
 	}
 }
 
@@ -103,7 +104,8 @@ func (d *Demand) busiest() (b busiest) {
 	return b
 }
 
-// streams gives the demand in each of the bins. Where a backlog grows, its length says nothing: that is the arrivals times a request's time.
+// streams gives the demand in each of the bins.
+// Where a backlog grows, its length says nothing: that is the arrivals times a request's time.
 func (d *Demand) streams(places []int64) (streams []float64, backlog []bool) {
 	bins, seconds := make([]demandBin, len(places)), d.step.Seconds()
 	streams, backlog = make([]float64, len(places)), make([]bool, len(places))

@@ -170,8 +170,9 @@ func (s *Sizing) word(b busiest) {
 	case s.Needed == 0:
 		s.Summary = ui.Sentence(running+"; how many are needed is not known") + " " + ui.Sentence(demand+", and a replica "+each)
 	case spare > 0:
-		s.Summary = ui.Sentence(fmt.Sprintf("%s, and %d could go", running, spare)) + " " +
-			ui.Sentence(fmt.Sprintf("%s, and the busiest minutes for %s; a replica has carried %s well", demand, ui.Mean(b.burst), ui.Mean(s.Carried)))
+		proof := fmt.Sprintf("%s, and the busiest minutes for %s; a replica has carried %s well",
+			demand, ui.Mean(b.burst), ui.Mean(s.Carried))
+		s.Summary = ui.Sentence(fmt.Sprintf("%s, and %d could go", running, spare)) + " " + ui.Sentence(proof)
 	case spare == 0:
 		s.Summary = ui.Sentence(running+", which is enough") + " " + ui.Sentence(demand+", and a replica "+each)
 	default:

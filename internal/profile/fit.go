@@ -3,7 +3,8 @@ package profile
 import "math"
 
 const (
-	// Before any evidence, a term of its usual size may make costShare of a figure, and a point is off by noise. Both are standard deviations.
+	// Before any evidence, a term of its usual size may make costShare of a figure, and a point is off by noise.
+	// Both are standard deviations.
 	costShare, noise = 0.15, 0.05
 	// independentPoints bounds those that a cost is taken to rest on, since they overlap.
 	independentPoints = 1000
@@ -34,7 +35,8 @@ func fit(strata []*stratum) (e estimate) {
 		e.unknownCosts = 0
 		for i := range unknowns {
 			change += influence[i] * eq.right[i]
-			e.unknownCosts += math.Pow(influence[i]*prior[i], 2)
+			unknown := influence[i] * prior[i]
+			e.unknownCosts += unknown * unknown
 		}
 		e.logRatio += math.Log(max(1+change, 0.1))
 	}

@@ -167,7 +167,8 @@ func (r *Report) comparisonFinding() (f Finding, clear bool) {
 	figure := widest.contrasts()[0]
 	unit := map[string]string{"TPOT": "a token", "TTFT": "to the first token", "Duration": "a request"}[figure.name]
 	f = Finding{comparison: &widest}
-	subject := fmt.Sprintf("%s with %s %s, against %s", ui.Name(widest.Model), r.ComparedBy(), r.partOf(widest.Key), r.partOf(widest.Reference))
+	subject := fmt.Sprintf("%s with %s %s, against %s",
+		ui.Name(widest.Model), r.ComparedBy(), r.partOf(widest.Key), r.partOf(widest.Reference))
 	medians := fmt.Sprintf("%s %s, against %s", ui.Seconds(figure.part.P50), unit, ui.Seconds(figure.reference.P50))
 	load := ""
 	if a, b := widest.part.rate(), widest.reference.rate(); max(a, b) > unlikeRate*min(a, b) {
@@ -177,7 +178,8 @@ func (r *Report) comparisonFinding() (f Finding, clear bool) {
 		f.Text = fmt.Sprintf("%s. %s As they ran, the median was %s.%s", subject, fleet.Change(&widest.Comparison), medians, load)
 		return f, fleet.IsClear(&widest.Comparison) && width(widest.Slowdown) > width(r.limits.UnexplainedRatio)/2
 	}
-	f.Text = fmt.Sprintf("%s, could not be compared at equal load: %s. As they ran, the median was %s", subject, widest.NotCompared, medians)
+	f.Text = fmt.Sprintf("%s, could not be compared at equal load: %s. As they ran, the median was %s",
+		subject, widest.NotCompared, medians)
 	switch {
 	case figure.Interval == nil:
 		f.Text += ", but the logs are too short to rule out chance."

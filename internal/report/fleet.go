@@ -66,7 +66,8 @@ type troubleView struct {
 func (r *Report) troubleViews() (views []troubleView) {
 	const namedReplicas = 6
 	for _, t := range r.troubles() {
-		v := troubleView{Episode: t.whole, Name: ui.Name(t.whole.Model), Cause: episode.CauseName(t.whole.Cause), When: ui.Sentence(r.when(&t))}
+		v := troubleView{Episode: t.whole, Name: ui.Name(t.whole.Model), Cause: episode.CauseName(t.whole.Cause)}
+		v.When = ui.Sentence(r.when(&t))
 		v.Times = ui.NewTable("<From", "Lasted", "Replicas", "Requests", "<Request id")
 		var names []string
 		for _, in := range t.incidents {
@@ -74,7 +75,8 @@ func (r *Report) troubleViews() (views []troubleView) {
 		}
 		slices.SortFunc(names, ui.CompareNames)
 		v.Replicas = ui.Sentence("on " + firstFew(slices.Compact(names), namedReplicas))
-		longest := slices.SortedStableFunc(slices.Values(t.incidents), func(a, b episode.Incident) int { return cmp.Compare(b.Length(), a.Length()) })
+		longest := slices.Clone(t.incidents)
+		slices.SortStableFunc(longest, func(a, b episode.Incident) int { return cmp.Compare(b.Length(), a.Length()) })
 		longest = longest[:min(len(longest), maxListed)]
 		slices.SortFunc(longest, func(a, b episode.Incident) int { return a.From.Compare(b.From) })
 		for _, in := range longest {

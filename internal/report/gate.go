@@ -27,7 +27,8 @@ func (r *Report) Gate(ratio float64) (notCompared []string, err error) {
 	}
 	for i := range r.Rollouts {
 		rollout := &r.Rollouts[i]
-		weigh(fmt.Sprintf("%s, version %s against %s,", ui.Name(rollout.Model), rollout.ToVersion, rollout.FromVersion), &rollout.Comparison)
+		name := fmt.Sprintf("%s, version %s against %s,", ui.Name(rollout.Model), rollout.ToVersion, rollout.FromVersion)
+		weigh(name, &rollout.Comparison)
 	}
 	for i := range r.Comparisons {
 		if c := &r.Comparisons[i]; r.byAsked {

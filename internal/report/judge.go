@@ -57,7 +57,8 @@ func (j *judge) isBurst(e episode.Episode) bool {
 
 func (j *judge) startReplay() {
 	byRestart := !versionOf(j.origin).IsNamed()
-	j.replay = newDetectorRun(j.config, j.step, &lives{options: j.options, window: j.ledgerWindow, byRestart: byRestart, byModel: map[string][]*life{}})
+	witness := &lives{options: j.options, window: j.ledgerWindow, byRestart: byRestart, byModel: map[string][]*life{}}
+	j.replay = newDetectorRun(j.config, j.step, witness)
 }
 
 // replayJudges says whether the detector's verdicts count.

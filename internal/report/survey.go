@@ -304,7 +304,9 @@ func (g *groups) setProfiles(s *survey, replicas []*replica) {
 	}
 	for _, r := range replicas {
 		for _, group := range holders[r.modelAt] {
-			group.shares = group.shares || slices.ContainsFunc(holders[r.modelAt], func(other *Group) bool { return other.Label != group.Label })
+			if slices.ContainsFunc(holders[r.modelAt], func(other *Group) bool { return other.Label != group.Label }) {
+				group.shares = true
+			}
 			group.profile.Merge(&r.profile)
 			if g.report.By != ByBaselineID {
 				group.profile.Merge(&r.troubled)

@@ -107,7 +107,8 @@ func (r *Report) ComparisonTable() ui.Table {
 		c := &r.Comparisons[i]
 		atEqualLoad := func(name string, ratio float64, interval [2]float64) {
 			if ratio > 0 {
-				table.Add(c.String(), name+" at equal load", ui.Missing, r.partOf(c.Reference), ui.Missing, ui.Ratio(ratio), fleet.Interval(interval))
+				table.Add(c.String(), name+" at equal load", ui.Missing, r.partOf(c.Reference), ui.Missing,
+					ui.Ratio(ratio), fleet.Interval(interval))
 			}
 		}
 		atEqualLoad("Pace", c.Slowdown, c.SlowdownInterval)

@@ -75,7 +75,8 @@ func (t *trouble) together() {
 // at is where the typical incident was.
 func (t *trouble) at(r *Report) modelAt {
 	i := slices.IndexFunc(r.Episodes, func(e Episode) bool {
-		return e.Kind() == t.whole.Kind() && e.Instance == t.whole.Instance && e.Upstream == t.whole.Upstream && !e.From.Before(t.whole.From)
+		samePlace := e.Instance == t.whole.Instance && e.Upstream == t.whole.Upstream
+		return samePlace && e.Kind() == t.whole.Kind() && !e.From.Before(t.whole.From)
 	})
 	return r.Episodes[i].at()
 }

@@ -139,7 +139,8 @@ func (f *File) Own() bool {
 	locked, err := f.lock.TryLock()
 	taken := !locked && err == nil // not every file system has locks
 	if taken && !f.taken {
-		f.log.Warn("another tokenpace keeps its "+f.subject+"s in this file, so ours are not saved while it runs: "+f.remedy, "file", f.path)
+		f.log.Warn("another tokenpace keeps its "+f.subject+"s in this file, so ours are not saved while it runs: "+f.remedy,
+			"file", f.path)
 	} else if f.taken && !taken {
 		f.log.Info("the "+f.subject+" file is free, and is now saved by this process", "file", f.path)
 	}
