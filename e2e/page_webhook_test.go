@@ -131,7 +131,7 @@ func TestAnIncidentOutlivesAKilledWatchAndIsPostedOnce(t *testing.T) {
 	}
 	url, posts := receiveWebhook(t, "saturated")
 	dir := t.TempDir()
-	args := append(engines, "--interval", "1s", "--verdict.window", "4s", "--notify.webhook", url, "--notify.after", "1s", "--state-dir", dir)
+	args := append([]string{"--interval", "1s", "--verdict.window", "4s", "--notify.webhook", url, "--notify.after", "1s", "--state-dir", dir}, engines...)
 	first := harness.Watch(t, args...)
 	wantPost(t, posts, `["started","saturated","own_queue",true]`)
 	var stored gjson.Result

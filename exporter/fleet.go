@@ -12,7 +12,7 @@ func fleetCatalogue() []Metric {
 		{
 			Name: "tokenpace_fleet_replicas_needed", OTLPName: "tokenpace.fleet.replicas_needed", Unit: "{replica}",
 			Kind: KindGauge, Labels: perModel(), minimal: true,
-			Help: "The replicas that the busiest hour of the last week took, under watch. " +
+			Help: "The replicas that the busiest hour took, of up to a week, under watch. " +
 				"It is below those that run only on loads that were carried well.",
 		},
 		{
@@ -55,7 +55,9 @@ func (r Reading) Outlook(outlook *fleet.Outlook) {
 	}
 	latest := map[string]*fleet.Rollout{}
 	for i := range outlook.Rollouts {
-		latest[outlook.Rollouts[i].Model] = &outlook.Rollouts[i]
+		if rollout := &outlook.Rollouts[i]; rollout.Current {
+			latest[rollout.Model] = rollout
+		}
 	}
 	for _, s := range outlook.Sizings {
 		if s.Replicas == 0 {

@@ -90,7 +90,7 @@ func addCapacity(board *boardBuilder) {
 			"{{limit}}", aggregate("sum", "limit", ofModel("tokenpace_capacity_limit"))).
 			Span(third).Height(8).TextMode(common.BigValueTextModeValueAndName).NoValue(unknown)).
 		WithPanel(graph(half, "Replicas", count,
-			"Those that run, against those that the busiest hour of the last week took. "+
+			"Those that run, against those that the busiest hour took, of up to a week. "+
 				"Fewer are said to do only on loads that were carried well. "+needsWatch,
 			series("running "+modelLegend, aggregate("sum", model, ofFleet("tokenpace_fleet_replicas"))),
 			series("needed "+modelLegend, aggregate("sum", model, ofFleet("tokenpace_fleet_replicas_needed")))).NoValue(needsWatch)).

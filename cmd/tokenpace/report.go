@@ -118,8 +118,8 @@ func (c *reportCommand) Run(ctx context.Context, con console, parsed *kong.Conte
 	if err != nil || c.FailAbove == nil {
 		return err
 	}
-	notCompared, err := result.Gate(*c.FailAbove)
-	warn(con, notCompared...)
+	warnings, err := result.Gate(*c.FailAbove)
+	warn(con, warnings...)
 	return err
 }
 

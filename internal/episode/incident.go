@@ -42,6 +42,8 @@ type Incident struct {
 	Unbroken time.Time `json:"-"`
 	// Final means that it has ended, and that its end is news only now.
 	Final bool `json:"-"`
+	// Untold means that its end had yet to be told when it was stored.
+	Untold bool `json:"-"`
 }
 
 // Kind is what the episodes of an incident have in common.

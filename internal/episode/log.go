@@ -100,28 +100,41 @@ func (l *Log) Tick(now time.Time, models []verdict.Status) (ended []Episode, inc
 	return l.news, l.untold(now, replicas)
 }
 
-// untold holds back the end of an incident for as long as another of its model's replicas may yet join it.
-func (l *Log) untold(now time.Time, replicas map[string]int) (incidents []Incident) {
+// unfinished gives the incidents whose end has yet to be told, oldest first.
+func (l *Log) unfinished() (incidents []Incident) {
 	if len(l.endedAt)+len(l.ongoing)+len(l.cut) == 0 {
 		return nil
 	}
 	seen := map[Kind]bool{}
 	for _, in := range l.incidents() {
-		endedAt, pending := l.endedAt[in.Kind]
-		waits := slices.ContainsFunc(l.cut, func(c *cutEpisode) bool { return c.Kind() == in.Kind })
-		if seen[in.Kind] || !in.Ongoing && !pending && !waits {
-			continue
+		if _, pending := l.endedAt[in.Kind]; !seen[in.Kind] && (in.Ongoing || pending || l.mayResume(in.Kind)) {
+			seen[in.Kind] = true
+			incidents = append(incidents, in)
 		}
-		seen[in.Kind] = true
-		mayGoOn := replicas[in.Model] > 1 && in.EndedBy != Change && now.Sub(endedAt) < l.gap
-		in.Final = !in.Ongoing && !waits && !mayGoOn
+	}
+	slices.Reverse(incidents)
+	return incidents
+}
+
+func (l *Log) mayResume(kind Kind) bool {
+	return slices.ContainsFunc(l.cut, func(c *cutEpisode) bool { return c.Kind() == kind })
+}
+
+// untold holds back the end of an incident for as long as another of its model's replicas may yet join it.
+func (l *Log) untold(now time.Time, replicas map[string]int) []Incident {
+	incidents := l.unfinished()
+	for i := range incidents {
+		in := &incidents[i]
+		mayGoOn := replicas[in.Model] > 1 && in.EndedBy != Change && now.Sub(l.endedAt[in.Kind]) < l.gap
+		in.Final = !in.Ongoing && !l.mayResume(in.Kind) && !mayGoOn
 		if in.Final || in.Ongoing {
 			delete(l.endedAt, in.Kind)
 		}
+		if in.Final {
+			l.changes++
+		}
 		in.Word(time.UTC)
-		incidents = append(incidents, in)
 	}
-	slices.Reverse(incidents)
 	return incidents
 }
 

@@ -36,10 +36,14 @@ func (l *Log) Changes() int {
 func (l *Log) Memory() Memory {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return Memory{Archive{slices.Clone(l.ended.Episodes), slices.Clone(l.ended.Incidents)}, l.open()}
+	m := Memory{Archive{slices.Clone(l.ended.Episodes), slices.Clone(l.ended.Incidents)}, l.open()}
+	for i := range m.Incidents {
+		_, m.Incidents[i].Untold = l.endedAt[m.Incidents[i].Kind]
+	}
+	return m
 }
 
-// Recall takes over what an earlier process has stored. It returns the incidents that were open.
+// Recall takes over what an earlier process has stored. It returns the incidents whose end has yet to be told.
 func (l *Log) Recall(m Memory, now time.Time) (open []Incident) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -54,9 +58,13 @@ func (l *Log) Recall(m Memory, now time.Time) (open []Incident) {
 			c.until = now
 		}
 		l.cut = append(l.cut, c)
-		open = Join(open, &m.Open[i], l.gap)
 	}
-	return open
+	for i := range m.Incidents {
+		if m.Incidents[i].Untold {
+			l.endedAt[m.Incidents[i].Kind] = now
+		}
+	}
+	return l.unfinished()
 }
 
 // followCut gives the episodes of this tick the start and the requests of those that they go on from.

@@ -11,6 +11,8 @@ import (
 const (
 	// burstBins is how long a load must last to count as carried, as in the verdict.
 	burstBins = 3
+	// Demand that was seen for less than leastBins shows no replica to be spare.
+	leastBins = 10
 	// A queue stands from queueShare of the requests that run.
 	queueShare = 0.05
 	// It is a backlog if it takes growthBins or more over the middle third of its rise, and keeps leastGrowth of the requests meanwhile.
@@ -75,6 +77,8 @@ type busiest struct {
 	length      time.Duration
 	// backlog and saturated say whether that hour had any.
 	backlog, saturated bool
+	// brief says that too little time has been seen.
+	brief bool
 }
 
 func (d *Demand) busiest() (b busiest) {
@@ -96,6 +100,7 @@ func (d *Demand) busiest() (b busiest) {
 		}
 		return mean, first, last
 	}
+	b.brief = len(places) < leastBins
 	b.burst, _, _ = highest(burstBins)
 	hour, first, last := highest(int64(time.Hour / d.step))
 	b.hour, b.from, b.length = hour, time.Unix(0, places[first]*int64(d.step)), time.Duration(places[last]-places[first]+1)*d.step

@@ -44,8 +44,10 @@ type release struct {
 	engine.Version
 	// These are the first and the last start of a replica, and the last end.
 	first, lastStart, lastEnd time.Time
-	live                      int
-	kinds                     []*kind
+	// firstInstance started first, and lastInstance ended last.
+	firstInstance, lastInstance string
+	live                        int
+	kinds                       []*kind
 	// from is the release that has given way to it. told is their rollout as of toldPoints, and outlasts from.
 	from       *release
 	told       *Rollout
@@ -62,10 +64,13 @@ type kind struct {
 
 // Life is one replica's time at one version of a model.
 type Life struct {
-	lineage *lineage
-	release *release
-	kind    *kind
-	limit   limit
+	instance string
+	lineage  *lineage
+	release  *release
+	kind     *kind
+	limit    limit
+	// down says that it cannot be reached.
+	down bool
 }
 
 // Identity is what a life is of.
@@ -102,8 +107,8 @@ func (l *Ledger) start(who Identity, on hardware, at time.Time) *Life {
 	}
 	r := g.releaseFor(who.Version, at)
 	r.live++
-	r.lastStart = at
-	life := &Life{lineage: g, release: r, kind: r.kindOf(on)}
+	r.lastStart, r.firstInstance = at, cmp.Or(r.firstInstance, who.Instance)
+	life := &Life{instance: who.Instance, lineage: g, release: r, kind: r.kindOf(on)}
 	g.lives[life] = true
 	g.link()
 	g.trim()
@@ -137,7 +142,7 @@ func (r *release) kindOf(on hardware) *kind {
 	if len(r.kinds) >= maxKinds && !on.isKnown() {
 		on = hardware{}
 	}
-	i := slices.IndexFunc(r.kinds, func(k *kind) bool { return k.matches(on, similarCache) })
+	i := slices.IndexFunc(r.kinds, func(k *kind) bool { return k.matches(on, sameCache) })
 	if i < 0 {
 		i, r.kinds = len(r.kinds), append(r.kinds, &kind{hardware: on})
 	}
@@ -147,6 +152,9 @@ func (r *release) kindOf(on hardware) *kind {
 // link finds the release that has given way to each of the others.
 func (g *lineage) link() {
 	for i, r := range g.releases {
+		if r.from != nil && g.hasOwnSuccessor(r.from, r) {
+			r.from, r.told = nil, nil
+		}
 		if r.from != nil || r.told != nil {
 			continue
 		}
@@ -158,14 +166,30 @@ func (g *lineage) link() {
 	}
 }
 
+// hasOwnSuccessor says whether a release is followed within its own workload, and r is of another.
+func (g *lineage) hasOwnSuccessor(old, r *release) bool {
+	return old.Revision != "" && old.Workload != r.Workload && slices.ContainsFunc(g.releases, func(other *release) bool {
+		return other.Workload == old.Workload && other.first.After(old.first)
+	})
+}
+
+// isExtra says that a release came after one which has outlasted it, as the replicas of an autoscaler do.
+func (g *lineage) isExtra(r *release) bool {
+	return slices.ContainsFunc(g.releases, func(other *release) bool {
+		return other.first.Before(r.first) && (other.live > 0 || other.lastEnd.After(r.lastEnd))
+	})
+}
+
 func (g *lineage) givesWay(old, r *release) bool {
 	swap := swapWindows * g.window
 	age := r.first.Sub(old.first)
 	switch {
 	case age <= 0, age < elderWindows*g.window && (old.live > 0 || 2*age < old.lastEnd.Sub(old.first)):
 		return false // they began together
-	case old.IsNamed() && old.Version == r.Version:
+	case old.IsNamed() && old.Version == r.Version, g.hasOwnSuccessor(old, r):
 		return false
+	case !r.IsNamed() && r.live == 0 && r.lastEnd.Before(old.lastEnd):
+		return false // it came and went meanwhile
 	case old.live > 0 && old.Revision != "" && old.Workload == r.Workload:
 		return true
 	case old.lastEnd.Before(r.first.Add(-swap)):
@@ -174,9 +198,10 @@ func (g *lineage) givesWay(old, r *release) bool {
 			return other.first.Before(r.first) && other != old && (other.live > 0 || other.lastEnd.After(old.lastEnd))
 		})
 	case old.IsNamed() && r.IsNamed():
-		return old.live == 0 && r.live > 0 || old.Rivals(r.Version) && old.lastEnd.Before(r.lastStart.Add(swap))
+		switched := old.live == 0 && r.live > 0 && old.lastEnd.Sub(r.first) < keepBaselines
+		return switched || old.Rivals(r.Version) && old.lastEnd.Before(r.lastStart.Add(swap))
 	}
-	return old.lastEnd.Before(r.lastStart.Add(swap))
+	return old.lastEnd.Before(r.lastStart.Add(swap)) && (old.lastInstance == r.firstInstance || !g.isExtra(old))
 }
 
 // prefers says whether a is the likelier to be what the release replaces: one of its own workload, then one that stayed for longer.
@@ -190,21 +215,30 @@ func (r *release) prefers(a, b *release) bool {
 	return a.lastEnd.After(b.lastEnd)
 }
 
-// trim drops the oldest release that has gone, and keeps the rollouts that it had a part in.
+// trim drops the release that has been gone for longest, unless a present one is held against it.
+// It keeps the rollouts that it had a part in.
 func (g *lineage) trim() {
-	gone := slices.DeleteFunc(slices.Clone(g.releases), func(r *release) bool { return r.live > 0 })
+	gone := slices.DeleteFunc(slices.Clone(g.releases), func(old *release) bool {
+		return old.live > 0 || slices.ContainsFunc(g.releases, func(r *release) bool { return r.live > 0 && r.reference() == old })
+	})
 	if len(gone) <= maxReleases {
 		return
 	}
-	oldest := gone[0]
+	oldest := slices.MinFunc(gone, func(a, b *release) int { return a.lastEnd.Compare(b.lastEnd) })
 	for _, r := range g.releases {
-		if r == oldest || r.from == oldest {
+		if r == oldest || r.reference() == oldest {
 			g.retell(r, 0)
+		}
+	}
+	for _, r := range g.releases {
+		if r.from == oldest && oldest.wasBrief() {
+			r.from = oldest.from
+		} else if r.from == oldest {
 			r.from = nil
 		}
 	}
-	if oldest.told != nil {
-		g.earlier = append(slices.Delete(g.earlier, 0, max(len(g.earlier)+1-maxRollouts, 0)), *oldest.told)
+	if oldest.isTold() {
+		g.earlier = append(g.earlier, *oldest.told)
 	}
 	g.releases = slices.DeleteFunc(g.releases, func(r *release) bool { return r == oldest })
 }
@@ -216,8 +250,10 @@ func (l *Life) Merge(p *profile.Profile, d *Demand, requests float64) {
 	l.lineage.requests += requests
 }
 
-// SetLimit takes what the replica is known to carry.
-func (l *Life) SetLimit(s *verdict.Status) { l.limit = limitOf(s) }
+// SetStatus takes what the replica is known to carry, and whether it is there to do so.
+func (l *Life) SetStatus(s *verdict.Status) {
+	l.limit, l.down = limitOf(s), s.Cause == verdict.Unreachable
+}
 
 // End notes that the replica has gone, or its version.
 func (l *Life) End(at time.Time) {
@@ -225,7 +261,7 @@ func (l *Life) End(at time.Time) {
 	l.kind.limit.merge(l.limit)
 	l.release.live--
 	if at.After(l.release.lastEnd) {
-		l.release.lastEnd = at
+		l.release.lastEnd, l.release.lastInstance = at, l.instance
 	}
 	l.lineage.link()
 }
@@ -235,6 +271,7 @@ func (l *Ledger) forget(now time.Time) {
 	const week = 7 * 24 * time.Hour
 	maps.DeleteFunc(l.lineages, func(_ lineageKey, g *lineage) bool {
 		g.demand.forget(now, int64(week/time.Minute))
+		g.earlier = slices.Delete(g.earlier, 0, max(len(g.earlier)-maxRollouts, 0))
 		return len(g.lives) == 0 && !slices.ContainsFunc(g.releases, func(r *release) bool { return now.Sub(r.lastEnd) < keepBaselines })
 	})
 }

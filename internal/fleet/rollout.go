@@ -23,6 +23,8 @@ type Rollout struct {
 	// Hardware is set unless the two are known to have run on the same.
 	Hardware HardwareChange `json:"hardware,omitempty"`
 	Summary  string         `json:"summary"`
+	// Current says that the new version still runs.
+	Current bool `json:"-"`
 }
 
 // unnamed and a time stand for a version that has no name.
@@ -45,8 +47,9 @@ func (l *Ledger) Rollouts() []Rollout {
 		all = append(all, g.earlier...)
 		for _, r := range g.releases {
 			g.retell(r, stale)
-			if r.told != nil {
+			if r.isTold() {
 				all = append(all, *r.told)
+				all[len(all)-1].Current = r.live > 0
 			}
 		}
 	}
@@ -61,14 +64,33 @@ func (r *release) points() (count int) {
 	return count
 }
 
+// wasBrief says that a release has gone with too little work to compare, as in a crash loop.
+func (r *release) wasBrief() bool {
+	const enough = 10
+	return r.live == 0 && r.points() < enough
+}
+
+// reference is the release that it is held against: the last before it that was not brief, if there is one.
+func (r *release) reference() *release {
+	old := r.from
+	for old != nil && old.from != nil && old.wasBrief() {
+		old = old.from
+	}
+	return old
+}
+
+// isTold leaves out a restart that came to nothing.
+func (r *release) isTold() bool { return r.told != nil && (r.IsNamed() || !r.wasBrief()) }
+
 // retell compares a release with the one that it replaced, if its points have grown by more than a share.
 func (g *lineage) retell(r *release, share float64) {
 	if r.from == nil || r.told != nil && float64(r.points()) <= (1+share)*float64(r.toldPoints) {
 		return
 	}
-	pairs, change := pairsOf(r.from, r)
+	old := r.reference()
+	pairs, change := pairsOf(old, r)
 	r.told = &Rollout{
-		Model: g.model, At: r.first, FromVersion: r.from.nameBeside(r), ToVersion: r.nameBeside(r.from),
+		Model: g.model, At: r.first, FromVersion: old.nameBeside(r), ToVersion: r.nameBeside(old),
 		Comparison: profile.Compare(pairs...), Hardware: change,
 	}
 	r.told.word()
@@ -78,11 +100,8 @@ func (g *lineage) retell(r *release, share float64) {
 // pairsOf holds like hardware against like. Where the two have none in common, it holds all of one against all of the other.
 func pairsOf(old, r *release) (pairs []profile.Pair, change HardwareChange) {
 	for _, k := range r.kinds {
-		for _, before := range old.kinds {
-			if before.matches(k.hardware, similarCache) && (k.isKnown() || k.only != "") {
-				pairs = append(pairs, profile.Pair{Reference: &before.profile, Other: &k.profile})
-				break
-			}
+		if before := old.kindLike(k.hardware); before != nil && (k.isKnown() || k.only != "") {
+			pairs = append(pairs, profile.Pair{Reference: &before.profile, Other: &k.profile})
 		}
 	}
 	if pairs != nil {
@@ -102,6 +121,17 @@ func pairsOf(old, r *release) (pairs []profile.Pair, change HardwareChange) {
 	}
 	pairs = []profile.Pair{{Reference: pool(old), Other: pool(r)}}
 	return pairs, change
+}
+
+// kindLike gives the kind with a similar KV cache, and of several the nearest; nil for none.
+func (r *release) kindLike(on hardware) (nearest *kind) {
+	distance := func(k *kind) float64 { return math.Abs(k.cacheSize - on.cacheSize) }
+	for _, k := range r.kinds {
+		if k.matches(on, similarCache) && (nearest == nil || distance(k) < distance(nearest)) {
+			nearest = k
+		}
+	}
+	return nearest
 }
 
 // nameBeside has as much as tells the release from another.
@@ -159,8 +189,11 @@ func Change(c *profile.Comparison) string {
 }
 
 func change(ratio float64, interval [2]float64, more, less string) string {
+	const wide = 1.25
 	size := "about the same"
 	switch {
+	case !isClear(ratio, interval) && interval[1] > wide*interval[0]:
+		size = "too uneven to tell"
 	case !isClear(ratio, interval):
 	case ratio > 1:
 		size = fmt.Sprintf("%.0f%% %s", 100*(ratio-1), more)

@@ -15,10 +15,13 @@ import (
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
+// about is the ratio within which two loads are taken for the same.
+const about = 1.1
+
 // Sizing is how many replicas a model has, and how many it takes. A figure of 0 is not known.
 type Sizing struct {
 	Model string `json:"model"`
-	// Replicas is those that are there at the end.
+	// Replicas is those that are there at the end, and can be reached.
 	Replicas int `json:"replicas"`
 	Needed   int `json:"replicas_needed,omitempty"`
 	// Capacity and Carried are of one replica, and Limit is what sets Capacity.
@@ -101,7 +104,9 @@ func (g *lineage) limit() (all limit) {
 			l := byKind[k]
 			l.merge(k.limit)
 			if !present {
-				earlier.merge(l)
+				if g.stillRunsOn(k.hardware) {
+					earlier.merge(l)
+				}
 				continue
 			}
 			all.merge(l)
@@ -113,16 +118,31 @@ func (g *lineage) limit() (all limit) {
 	for _, carried := range alike {
 		all.carried = min(all.carried, carried)
 	}
-	// A version that has yet to be full most likely has the room of the one before. Its speed may differ.
-	if _, name := earlier.capacity(); len(all.capacities) == 0 && (name == verdict.LimitSlots || name == verdict.LimitKVMemory) {
+	// A version that has yet to be full most likely has the room of the one before, unless it has carried more. Its speed may differ.
+	room, name := earlier.capacity()
+	if len(all.capacities) == 0 && all.carried <= about*room && (name == verdict.LimitSlots || name == verdict.LimitKVMemory) {
 		all.capacities = earlier.capacities
 	}
 	return all
 }
 
+// stillRunsOn says whether a present release may have some hardware. With none present, any may be meant.
+func (g *lineage) stillRunsOn(on hardware) bool {
+	return len(g.lives) == 0 || !on.isKnown() || slices.ContainsFunc(g.releases, func(r *release) bool { return r.live > 0 && r.kindLike(on) != nil })
+}
+
+func (g *lineage) reachable() (replicas int) {
+	for life := range g.lives {
+		if !life.down {
+			replicas++
+		}
+	}
+	return replicas
+}
+
 func (g *lineage) sizing() Sizing {
 	limit, busiest := g.limit(), g.demand.busiest()
-	s := Sizing{Model: g.model, Replicas: len(g.lives), Carried: limit.carried, Demand: busiest.hour, Requests: int64(g.requests + 0.5)}
+	s := Sizing{Model: g.model, Replicas: g.reachable(), Carried: limit.carried, Demand: busiest.hour, Requests: int64(g.requests + 0.5)}
 	s.Capacity, s.Limit = limit.capacity()
 	s.Capacity = math.Round(max(s.Capacity, 0)*10) / 10
 	if s.Demand > 0 {
@@ -132,10 +152,10 @@ func (g *lineage) sizing() Sizing {
 		s.Utilization = s.Demand / (s.Capacity * float64(s.Replicas))
 	}
 	// Fewer than there are must have carried even the busiest minutes well.
-	const rounding, about = 0.005, 1.1
+	const rounding = 0.005
 	replicasFor := func(streams, each float64) int { return max(int(math.Ceil(streams/each-rounding)), 1) }
 	proven := s.Replicas
-	if s.Carried > 0 {
+	if s.Carried > 0 && !busiest.brief {
 		proven = min(replicasFor(busiest.burst, s.Carried), max(s.Replicas, 1))
 	}
 	switch {

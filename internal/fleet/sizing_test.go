@@ -13,7 +13,7 @@ func sized(status verdict.Status, minute func(at int) (running, waiting, arrivin
 	start, ledger := time.Unix(1_700_000_040, 0), NewLedger(time.Minute)
 	for range 4 {
 		life := ledger.Start(Identity{Model: "m"}, start)
-		life.SetLimit(&status)
+		life.SetStatus(&status)
 		for at := range 24 * 60 {
 			running, waiting, ended := minute(at)
 			life.lineage.demand.Add(&verdict.Load{
@@ -81,5 +81,47 @@ func TestAQueueBehindASlowReplicaIsNoDemand(t *testing.T) {
 	r.run(2 * time.Hour)
 	if got := r.fleet.Outlook().Sizings[0]; got.Demand > 17 || got.Needed != 1 {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestNoReplicaIsSpareAfterAFewMinutesAndNoneThatIsDownCounts(t *testing.T) {
+	r := newRig()
+	servers := r.addMany(3, nil)
+	r.run(time.Hour)
+	servers[0].down = true
+	r.run(3 * time.Minute)
+	if got := r.fleet.Outlook().Sizings[0]; got.Replicas != 2 {
+		t.Errorf("with one down: %+v", got)
+	}
+
+	start, ledger := time.Unix(1_700_000_040, 0), NewLedger(time.Minute)
+	var life *Life
+	for range 4 {
+		life = ledger.Start(Identity{Model: "m"}, start)
+		life.SetStatus(&verdict.Status{Carried: new(30.0)})
+	}
+	for minutes, want := range []int{4, 4, 4, 4, 4, 4, 4, 4, 4, 1} {
+		life.lineage.demand.Add(&verdict.Load{At: start.Add(time.Duration(minutes+1) * time.Minute), Seconds: 60, Running: 10})
+		if got := ledger.Sizings()[0]; got.Needed != want {
+			t.Errorf("after %d minutes: %+v", minutes+1, got)
+		}
+	}
+}
+
+func TestANewVersionHasTheRoomOfTheOldOneOnlyWhereNothingSaysOtherwise(t *testing.T) {
+	for name, c := range map[string]struct{ cache, carried, want float64 }{
+		"on the same hardware": {400_000, 30, 48},
+		"on other hardware":    {800_000, 30, 0},
+		"with more slots":      {400_000, 69, 0},
+	} {
+		start, ledger := time.Unix(1_700_000_040, 0), NewLedger(time.Minute)
+		old := ledger.start(Identity{Model: "m", Version: revision("a")}, hardware{engine: "vLLM", cacheSize: 400_000}, start)
+		old.SetStatus(&verdict.Status{Capacity: new(48.0), Limit: verdict.LimitSlots})
+		old.End(start.Add(time.Hour))
+		fresh := ledger.start(Identity{Model: "m", Version: revision("b")}, hardware{engine: "vLLM", cacheSize: c.cache}, start.Add(time.Hour))
+		fresh.SetStatus(&verdict.Status{Carried: &c.carried})
+		if got := ledger.Sizings()[0]; got.Capacity != c.want {
+			t.Errorf("%s: %+v", name, got)
+		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/engine"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
@@ -11,6 +12,7 @@ import (
 type legacy struct {
 	model      string
 	on         hardware
+	version    engine.Version
 	came, left time.Time
 	past       *verdict.Past
 }
@@ -49,12 +51,12 @@ func (m *model) inherit() {
 		}
 		alone = false
 		switch past, handed := other.detector.Past(m.name); {
-		case other.version == m.version && handed:
+		case other.version == m.version && handed && other.group == m.group:
 			m.holdTo(past)
 			return
-		case other.version == m.version && m.version.IsNamed():
+		case other.version == m.version && m.version.IsNamed() && other.group == m.group:
 			sibling = other
-		case other.version.Rivals(m.version) && past != nil && (rival == nil || other.came.Before(rival.came)):
+		case other.version.Rivals(m.version) && past != nil && (rival == nil || other.came.Before(rival.came)) && m.runsOn(other.on):
 			rival = other
 		}
 	}
@@ -76,7 +78,32 @@ func (m *model) inherit() {
 }
 
 func (m *model) mayInherit(l *legacy) bool {
-	return m.heir && l.model == m.name && l.on.matches(m.on, similarCache) && Replaces(m.came, l.came, l.left, m.window())
+	if !m.heir || l.model != m.name || !Replaces(m.came, l.came, l.left, m.window()) || !m.runsOn(l.on) {
+		return false
+	}
+	// Another workload is replaced only once all of it has gone.
+	for other := range m.alike {
+		if l.version.Workload != m.version.Workload && other.version.Workload == l.version.Workload && other.seen.After(l.left) {
+			return false
+		}
+	}
+	return true
+}
+
+// runsOn says whether the model has the hardware of an elder. A cache that is only similar shows that where no other elder's is.
+func (m *model) runsOn(on hardware) bool {
+	if on.matches(m.on, sameCache) {
+		return true
+	}
+	for other := range m.alike {
+		if m.follows(other.came) && !other.on.matches(on, sameCache) && (other.version != m.version || !m.version.IsNamed()) {
+			return false
+		}
+	}
+	return on.matches(m.on, similarCache) && !slices.ContainsFunc(m.replica.fleet.legacies, func(l *legacy) bool {
+		recent := l.model == m.name && m.came.Sub(l.left) <= swapWindows*m.window()
+		return recent && l.on.matches(m.on, similarCache) && !l.on.matches(on, sameCache)
+	})
 }
 
 func (m *model) holdTo(past *verdict.Past) {
@@ -90,16 +117,17 @@ func (m *model) bequeath() {
 	if past == nil || m.on.only != "" {
 		return
 	}
-	l := &legacy{m.name, m.on, m.came, m.seen, past}
+	l := &legacy{m.name, m.on, m.version, m.came, m.seen, past}
 	for other := range m.alike {
 		if other.mayInherit(l) {
 			other.holdTo(past)
 		}
 	}
-	// One for each model and kind of hardware is enough: that of the last to leave.
+	// One for each model, workload and kind of hardware is enough: that of the last to leave.
 	f := m.replica.fleet
 	f.legacies = slices.DeleteFunc(f.legacies, func(old *legacy) bool {
-		return old.model == l.model && old.on.matches(l.on, sameCache) || l.left.Sub(old.left) > keepBaselines
+		same := old.model == l.model && old.version.Workload == l.version.Workload && old.on.matches(l.on, sameCache)
+		return same || l.left.Sub(old.left) > keepBaselines
 	})
 	f.legacies = append(f.legacies, l)
 }

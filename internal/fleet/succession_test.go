@@ -204,7 +204,7 @@ func TestARollbackIsARolloutAndOldOnesStayWithinABound(t *testing.T) {
 	}
 	r.run(20 * time.Minute)
 	r.wantRollouts(t, want...)
-	if kept := len(r.fleet.ledger.sorted()[0].releases); kept > maxReleases+2 {
+	if kept := len(r.fleet.ledger.sorted()[0].releases); kept > maxReleases+3 { // the present one, its reference, and one that has gone since the last start
 		t.Errorf("%d releases are kept", kept)
 	}
 }
@@ -229,4 +229,102 @@ func TestATenantIsNoPartOfAVersionsPace(t *testing.T) {
 	s.slowdown = 1.5
 	r.run(time.Hour)
 	r.wantRollouts(t, 1)
+}
+
+func TestARestartThatIsALittleSlowerTakesNoBlameForALaterTenant(t *testing.T) {
+	r := newRig()
+	s := r.add(nil)
+	r.run(time.Hour)
+	s.restart(1.15)
+	r.run(time.Hour)
+	s.slowdown = 1.6
+	r.run(10 * time.Minute)
+	s.want(t, verdict.Contended, verdict.SlowDecode)
+}
+
+func TestARollbackEndsItAtALoadThatThePastHasNotMet(t *testing.T) {
+	r := newRig()
+	s := r.add(nil)
+	r.run(time.Hour)
+	s.restart(1.4)
+	r.run(time.Hour)
+	s.streams = 60
+	r.run(2 * time.Hour)
+	s.restart(1)
+	r.run(10 * time.Minute)
+	s.want(t, verdict.Healthy, verdict.SinceRestart)
+}
+
+func TestAVersionHandsOnItsOwnCurveOnceThatHasSettled(t *testing.T) {
+	r := newRig()
+	servers := r.addMany(1, func(s *server) { s.version = revision("a") })
+	r.run(time.Hour)
+	servers = r.roll(servers, func(s *server) { s.version, s.streams = revision("b"), 60 })
+	r.run(2 * time.Hour)
+	servers = r.roll(servers, func(s *server) { s.version, s.streams, s.slowdown = revision("c"), 60, 1.35 })
+	r.run(10 * time.Minute)
+	servers[0].want(t, verdict.Contended, verdict.SinceRestart)
+}
+
+func TestOnlyATruePredecessorCounts(t *testing.T) {
+	slowGPU := func(v engine.Version, cache float64) func(*server) {
+		return func(s *server) { s.version, s.slowdown, s.cacheSize = v, 1.5, cache }
+	}
+	other := engine.Version{Workload: "prod/other", Revision: "k"}
+	for name, c := range map[string]struct {
+		play     func(r *rig, old []*server) (suspect *server)
+		rollouts []float64
+	}{
+		"two kinds of GPU roll together": {func(r *rig, _ []*server) *server {
+			slow := r.addMany(1, slowGPU(revision("a"), 398_000))
+			r.run(time.Hour)
+			return r.roll(slow, slowGPU(revision("b"), 398_000))[0]
+		}, []float64{1}},
+		"another workload starts as one scales in": {func(r *rig, old []*server) *server {
+			r.remove(old[0])
+			r.run(10 * time.Minute)
+			return r.add(slowGPU(other, 398_000))
+		}, nil},
+		"one workload rolls beside another": {func(r *rig, old []*server) *server {
+			s := r.add(slowGPU(other, 200_000))
+			r.run(5 * time.Hour)
+			for _, s := range old {
+				r.remove(s)
+			}
+			r.run(5 * time.Minute)
+			r.addMany(2, func(s *server) { s.version = revision("b") })
+			return s
+		}, []float64{1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig()
+			old := r.addMany(2, func(s *server) { s.version = revision("a") })
+			r.run(time.Hour)
+			suspect := c.play(r, old)
+			r.run(time.Hour)
+			suspect.want(t, verdict.Healthy)
+			r.wantRollouts(t, c.rollouts...)
+		})
+	}
+}
+
+func TestNeitherAnAutoscalerNorACrashLoopHidesOrMakesARollout(t *testing.T) {
+	r := newRig()
+	steady := r.addMany(3, nil)
+	r.run(time.Hour)
+	for range maxReleases + 3 {
+		extra := r.add(nil)
+		r.run(10 * time.Minute)
+		r.remove(extra)
+		r.run(10 * time.Minute)
+	}
+	r.wantRollouts(t)
+	for range 2 * maxReleases {
+		for _, s := range steady {
+			s.restart(1.4)
+		}
+		r.run(20 * time.Second)
+	}
+	r.run(time.Hour)
+	r.wantRollouts(t, 1.4)
 }

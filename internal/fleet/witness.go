@@ -29,7 +29,7 @@ func (m *model) startLife(at time.Time) {
 
 func (m *model) endLife() {
 	if m.life != nil {
-		m.life.SetLimit(m.describe())
+		m.life.SetStatus(m.describe())
 		m.life.End(m.seen)
 		m.life = nil
 	}
@@ -47,7 +47,7 @@ func (f *Fleet) Outlook() Outlook {
 	defer f.mu.Unlock()
 	for _, g := range f.groups {
 		for _, m := range g.members {
-			m.life.SetLimit(m.describe())
+			m.life.SetStatus(m.describe())
 		}
 	}
 	return f.ledger.Outlook()

@@ -140,9 +140,11 @@ func (n *Notifier) followCauses(now time.Time, incidents []episode.Incident) (wa
 		if slices.ContainsFunc(incidents, func(in episode.Incident) bool { return in.Kind == kind }) {
 			continue
 		}
-		i := slices.IndexFunc(incidents, func(in episode.Incident) bool {
-			return in.Model == kind.Model && in.State == kind.State && !n.told[in.Kind]
-		})
+		alike := func(in episode.Incident) bool { return in.Model == kind.Model && in.State == kind.State }
+		i := slices.IndexFunc(incidents, func(in episode.Incident) bool { return alike(in) && !n.told[in.Kind] })
+		if i < 0 {
+			i = slices.IndexFunc(incidents, alike) // it has become part of one that was told
+		}
 		if i >= 0 && incidents[i].Ongoing {
 			if !n.flapOf(&incidents[i]).repeats.AllowN(now, 1) {
 				waiting[incidents[i].Kind] = true

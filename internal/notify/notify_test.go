@@ -399,3 +399,32 @@ func TestAnIncidentThatAnEarlierProcessToldIsNotStartedAgain(t *testing.T) {
 		}
 	})
 }
+
+func TestARestartNeitherLosesAnEndNorRepeatsAStart(t *testing.T) {
+	for _, restartAt := range []int{620, 900} { // as the trouble moves to the second pod; while its end is held back
+		synctest.Test(t, func(t *testing.T) {
+			r, log := newRig(t), episode.NewLog("", "", episode.Engine, time.Minute)
+			for second := 0; second < 3600; second += 10 {
+				if second == restartAt {
+					memory := log.Memory()
+					log, r.told = episode.NewLog("", "", episode.Engine, time.Minute), map[episode.Kind]bool{}
+					r.Recall(log.Recall(memory, time.Now()))
+				}
+				var statuses []verdict.Status
+				for pod, span := range [][2]int{{0, 600}, {590, 800}} {
+					f := verdict.Finding{Instance: fmt.Sprint("pod-", pod), Model: "llama", State: verdict.Healthy, Window: 60}
+					if second >= span[0] && second < span[1] {
+						f.State, f.Cause = verdict.Saturated, verdict.OwnQueue
+					}
+					statuses = append(statuses, verdict.Status{Instance: f.Instance, Model: f.Model, Finding: f})
+				}
+				_, incidents := log.Tick(time.Now(), statuses)
+				r.Update(time.Now(), incidents)
+				time.Sleep(10 * time.Second)
+			}
+			if len(r.posts) != 2 || r.posts[0].Event != Started || r.posts[1].Event != Ended {
+				t.Errorf("with a restart at %d s: %d posts", restartAt, len(r.posts))
+			}
+		})
+	}
+}

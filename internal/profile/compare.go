@@ -39,21 +39,28 @@ func Compare(pairs ...Pair) (c Comparison) {
 
 // part is one block of one side of a pair.
 type part struct {
-	pair, side int
-	cells      block
+	pair int
+	fold
+	cells block
 }
 
+// fold names the blocks that have the same place on one side of each pair.
+type fold struct{ side, place int }
+
+// partsOf also counts the folds of each side.
 func partsOf(pairs []Pair, figure Figure) (parts []part, counts [2]int) {
 	for i, pair := range pairs {
 		for side, p := range []*Profile{pair.Reference, pair.Other} {
+			f := fold{side: side}
 			for _, place := range slices.Sorted(maps.Keys(p.blocks)) {
 				cells := maps.Clone(p.blocks[place])
 				maps.DeleteFunc(cells, func(l load, _ *cell) bool { return l.figure != figure })
 				if len(cells) > 0 {
-					parts = append(parts, part{i, side, cells})
-					counts[side]++
+					parts = append(parts, part{i, f, cells})
+					f.place++
 				}
 			}
+			counts[side] = max(counts[side], f.place)
 		}
 	}
 	return parts, counts
@@ -62,20 +69,22 @@ func partsOf(pairs []Pair, figure Figure) (parts []part, counts [2]int) {
 // stratum is both sides at one load on one kind of hardware.
 type stratum [2]cell
 
-// stratify sums up the parts, but for the one at a place.
-func stratify(parts []part, without int) (strata []*stratum) {
+// stratify sums up the parts, but for those of a fold.
+func stratify(parts []part, without fold) (strata []*stratum) {
 	type key struct {
 		pair int
 		load
 	}
 	all := map[key]*stratum{}
-	for i, p := range parts {
-		if i == without {
+	for _, p := range parts {
+		if p.fold == without {
 			continue
 		}
 		for l, c := range p.cells {
 			k := key{p.pair, l}
-			all[k] = cmp.Or(all[k], &stratum{})
+			if all[k] == nil {
+				all[k] = &stratum{}
+			}
 			all[k][p.side].merge(c)
 		}
 	}
@@ -97,7 +106,7 @@ func sharedRequests(strata []*stratum) (requests float64) {
 // compare finds the interval by leaving out one block of time after another (a jackknife), since points that are close share their luck.
 func compare(pairs []Pair, figure Figure) (ratio float64, interval [2]float64, whyNot string) {
 	parts, counts := partsOf(pairs, figure)
-	strata := stratify(parts, -1)
+	strata := stratify(parts, fold{place: -1})
 	switch {
 	case min(counts[0], counts[1]) < leastBlocks:
 		return 0, interval, "one of the two has too few timed replies"
@@ -106,13 +115,15 @@ func compare(pairs []Pair, figure Figure) (ratio float64, interval [2]float64, w
 	}
 	all := fit(strata)
 	variance := modelError*modelError + all.unknownCosts
-	for i, p := range parts {
-		rest := stratify(parts, i)
-		if sharedRequests(rest) == 0 {
-			return 0, interval, "the two have run at the same load only for a moment"
+	for side, folds := range counts {
+		for place := range folds {
+			rest := stratify(parts, fold{side, place})
+			if sharedRequests(rest) == 0 {
+				return 0, interval, "the two have run at the same load only for a moment"
+			}
+			off := fit(rest).logRatio - all.logRatio
+			variance += off * off * float64(folds-1) / float64(folds)
 		}
-		off, blocks := fit(rest).logRatio-all.logRatio, float64(counts[p.side])
-		variance += off * off * (blocks - 1) / blocks
 	}
 	margin := studentT(min(counts[0], counts[1])-1) * math.Sqrt(variance)
 	tells := margin < math.Abs(all.logRatio) || 2*margin <= math.Log(widest)

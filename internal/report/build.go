@@ -93,12 +93,12 @@ func Build(ctx context.Context, source requestlog.Source, options Options) (*Rep
 	if groups.pools != nil {
 		r.setPools(groups.pools)
 	}
-	if again := judges.startOver(judges.replicas(r.To, survey.models)); len(again) > 0 {
+	if again := judges.startOver(judges.replicas(survey.models)); len(again) > 0 {
 		if err := again.run(ctx, sorted, "judging again", func(*entry) {}); err != nil {
 			return nil, err
 		}
 	}
-	replicas := judges.replicas(r.To, survey.models)
+	replicas := judges.replicas(survey.models)
 	r.Outlook = outlookOf(replicas, judges.leastWindow())
 	groups.setProfiles(survey, replicas)
 	var unjudged int64

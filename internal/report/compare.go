@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/tokenpace/tokenpace/internal/fleet"
 	"github.com/tokenpace/tokenpace/internal/profile"
@@ -37,7 +36,7 @@ func (r *Report) compareParts() {
 	}
 }
 
-// compare holds each set-up against the one before it, and any other part against the middle one by pace.
+// compare holds each set-up or address against the one before it, and any other part against the middle one by pace.
 func (r *Report) compare(parts []*Group) {
 	var seconds float64
 	for _, g := range parts {
@@ -52,48 +51,60 @@ func (r *Report) compare(parts []*Group) {
 	})
 	for _, g := range measured {
 		reference := byPace[(len(byPace)-1)/2]
-		if r.By == ByBaselineID {
-			reference = setupBefore(g, measured)
+		if r.By == ByBaselineID || r.By == "" {
+			reference = r.partBefore(g, measured)
 		}
 		if reference == nil || g == reference {
 			continue
 		}
-		c := Comparison{
-			Key: g.Key, Reference: reference.Key, part: g, reference: reference,
-			TPOT: g.TPOT.Less(reference.TPOT), TTFT: g.TTFT.Less(reference.TTFT), Duration: g.Duration.Less(reference.Duration),
-		}
-		if g.shares || reference.shares {
-			c.NotCompared = "their requests ran in the same batches"
-		} else {
-			c.Comparison = profile.Compare(profile.Pair{Reference: &reference.profile, Other: &g.profile})
+		c := newComparison(g, reference)
+		// Of two replicas neither is in the middle, and the load may have made the slower one look quicker.
+		if r.By == ByInstance && len(measured) == 2 && c.Slowdown > 0 && c.Slowdown < 1 {
+			c = newComparison(reference, g)
 		}
 		r.Comparisons = append(r.Comparisons, c)
 	}
 }
 
-// setupBefore gives the one before at the same address, or else the latest whose id began before this one's anywhere; nil for none.
-func setupBefore(g *Group, all []*Group) (before *Group) {
-	began := func(id string) (first time.Time) {
+func newComparison(g, reference *Group) Comparison {
+	c := Comparison{
+		Key: g.Key, Reference: reference.Key, part: g, reference: reference,
+		TPOT: g.TPOT.Less(reference.TPOT), TTFT: g.TTFT.Less(reference.TTFT), Duration: g.Duration.Less(reference.Duration),
+	}
+	if g.shares || reference.shares {
+		c.NotCompared = "their requests ran in the same batches"
+	} else {
+		c.Comparison = profile.Compare(profile.Pair{Reference: &reference.profile, Other: &g.profile})
+	}
+	return c
+}
+
+// comesBefore orders by time. Of two that ran side by side, the one whose log was given first comes first.
+func comesBefore(a, b *Group) bool {
+	after := func(x, y *Group) bool { return y.From.After(x.From.Add(x.Length() / 2)) }
+	return after(a, b) || !after(b, a) && a.place < b.place
+}
+
+// partBefore gives the latest of the other parts that come before one, at the same address if there is any; nil for none.
+func (r *Report) partBefore(g *Group, all []*Group) (before *Group) {
+	// An id that is at several addresses goes by its first.
+	first := func(of *Group) *Group {
 		for _, other := range all {
-			if other.BaselineID == id && (first.IsZero() || other.From.Before(first)) {
-				first = other.From
+			if r.partOf(other.Key) == r.partOf(of.Key) && comesBefore(other, of) {
+				of = other
 			}
 		}
-		return first
+		return of
 	}
-	for _, other := range all {
-		if other.Upstream == g.Upstream && other.From.Before(g.From) && (before == nil || other.From.After(before.From)) {
-			before = other
+	for _, sameAddress := range []bool{true, false} {
+		for _, other := range all {
+			earlier := other.Upstream == g.Upstream && comesBefore(other, g) || !sameAddress && comesBefore(first(other), first(g))
+			if earlier && (before == nil || comesBefore(before, other)) {
+				before = other
+			}
 		}
-	}
-	if before != nil {
-		return before
-	}
-	own := began(g.BaselineID)
-	for _, other := range all {
-		earlier := cmp.Or(began(other.BaselineID).Compare(own), ui.CompareNames(other.BaselineID, g.BaselineID)) < 0
-		if earlier && (before == nil || other.From.After(before.From)) {
-			before = other
+		if before != nil {
+			break
 		}
 	}
 	return before
@@ -171,7 +182,7 @@ func (r *Report) comparisonFinding() (f Finding, clear bool) {
 		ui.Name(widest.Model), r.ComparedBy(), r.partOf(widest.Key), r.partOf(widest.Reference))
 	medians := fmt.Sprintf("%s %s, against %s", ui.Seconds(figure.part.P50), unit, ui.Seconds(figure.reference.P50))
 	load := ""
-	if a, b := widest.part.rate(), widest.reference.rate(); max(a, b) > unlikeRate*min(a, b) {
+	if a, b := widest.part.rate(), widest.reference.rate(); max(a, b) > unlikeRate*min(a, b) && !widest.Probe {
 		load = fmt.Sprintf(" The load differed: %s requests a second, against %s.", ui.Number(a), ui.Number(b))
 	}
 	if widest.Slowdown > 0 {

@@ -69,26 +69,51 @@ func TestManySidecarsLogsAreToldByModel(t *testing.T) {
 }
 
 func TestTheGateGoesByEqualLoad(t *testing.T) {
-	old := pod{"a", "m", "v1", "blue:8000", 0, 30 * time.Minute, 1, nil}
+	old := pod{"a", "m", "v1", "blue:8000", 7 * time.Second, 30 * time.Minute, 1, nil}
 	for name, c := range map[string]struct {
 		next         pod
 		ratio        float64
 		slower, fail bool
 	}{
-		"faster under more traffic":     {pod{"a", "m", "v2", "blue:8000", 31 * time.Minute, time.Hour, 2, times(0.85)}, 0.85, false, false},
-		"slower at another address":     {pod{"b", "m", "v2", "green:8000", 31 * time.Minute, time.Hour, 0.5, times(1.3)}, 1.3, true, true},
-		"slower beside the old one":     {pod{"b", "m", "v2", "green:8000", time.Minute, 30 * time.Minute, 1, times(1.3)}, 1.3, true, true},
-		"never at a load that both met": {pod{"a", "m", "v2", "blue:8000", 31 * time.Minute, 31*time.Minute + time.Second, 100, nil}, 0, false, true},
+		"faster under more traffic":         {pod{"a", "m", "v2", "blue:8000", 31 * time.Minute, time.Hour, 2, times(0.85)}, 0.85, false, false},
+		"slower at another address":         {pod{"b", "m", "v2", "green:8000", 31 * time.Minute, time.Hour, 0.5, times(1.3)}, 1.3, true, true},
+		"slower beside the old one":         {pod{"b", "m", "v2", "green:8000", time.Minute, 30 * time.Minute, 1, times(1.3)}, 1.3, true, true},
+		"slower, and begun a moment sooner": {pod{"b", "m", "v2", "green:8000", 0, 30 * time.Minute, 2, times(1.3)}, 1.3, true, true},
+		"never at a load that both met":     {pod{"a", "m", "v2", "blue:8000", 31 * time.Minute, 31*time.Minute + time.Second, 100, nil}, 0, false, true},
 	} {
-		r := build(t, splitBy(ByBaselineID), logsOf(old, c.next)...)
-		_, err := r.Gate(1.1)
-		if len(r.Comparisons) != 1 || math.Abs(r.Comparisons[0].Slowdown-c.ratio) > 0.03 || (err != nil) != c.fail || errors.As(err, &SlowerError{}) != c.slower {
-			t.Errorf("%s: %v, and %+v", name, err, r.Comparisons)
+		ways := []string{ByBaselineID}
+		if c.next.upstream != old.upstream {
+			ways = append(ways, ByUpstream, ByInstance)
+		}
+		for _, by := range ways {
+			r := build(t, splitBy(by), logsOf(old, c.next)...)
+			_, err := r.Gate(1.1)
+			if len(r.Comparisons) != 1 || math.Abs(r.Comparisons[0].Slowdown-c.ratio) > 0.03 || (err != nil) != c.fail || errors.As(err, &SlowerError{}) != c.slower {
+				t.Errorf("%s, by %s: %v, and %+v", name, by, err, r.Comparisons)
+			}
 		}
 	}
 	if _, err := build(t, defaults(), logsOf(old)...).Gate(1.1); err == nil || errors.As(err, &SlowerError{}) {
 		t.Errorf("with one version: %v", err)
 	}
+}
+
+func TestTheGateHoldsTTFTTooAndSaysWhichVersionItTookForTheNew(t *testing.T) {
+	old := pod{"a", "m", "v1", "blue:8000", 0, 30 * time.Minute, 1, nil}
+	next := pod{"a", "m", "v2", "blue:8000", 31 * time.Minute, time.Hour, 1, nil}
+	for factor, fails := range map[float64]bool{1.3: false, 5: true} {
+		records := logsOf(old, next)
+		for _, rec := range records {
+			if rec.BaselineID == "v2" && rec.TTFT != nil {
+				*rec.TTFT *= factor
+			}
+		}
+		if warnings, err := build(t, splitBy(ByBaselineID), records...).Gate(1.1); errors.As(err, &SlowerError{}) != fails || warnings != nil {
+			t.Errorf("with %g times the TTFT: %v, %v", factor, warnings, err)
+		}
+	}
+	warnings, _ := build(t, splitBy(ByBaselineID), append(logsOf(next), logsOf(old)...)...).Gate(1.1)
+	wantAll(t, fmt.Sprint(warnings), "v2 ran after v1")
 }
 
 func TestProbesOfTwoVersionsAreCompared(t *testing.T) {

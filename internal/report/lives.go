@@ -91,12 +91,12 @@ type replica struct {
 	*life
 	modelAt
 	judge *judge
-	// last means that its origin had no later life, and gone that it did not last to the end.
+	// last means that its origin had no later life, and gone that it did not last to the end of its model's records.
 	last, gone bool
 }
 
 // replicas lists the lives of the models that the report covers, in order of start.
-func (all judges) replicas(end time.Time, models map[requestlog.Origin]map[string]*count) (replicas []*replica) {
+func (all judges) replicas(models map[requestlog.Origin]map[string]*count) (replicas []*replica) {
 	for _, origin := range slices.SortedFunc(maps.Keys(all), requestlog.Origin.Compare) {
 		j := all[origin]
 		if j.replay == nil {
@@ -105,22 +105,25 @@ func (all judges) replicas(end time.Time, models map[requestlog.Origin]map[strin
 		for _, model := range slices.Sorted(maps.Keys(models[origin])) {
 			lives := slices.DeleteFunc(slices.Clone(j.replay.lives.byModel[model]), func(l *life) bool { return l.From.IsZero() })
 			for i, l := range lives {
-				// A replica may be silent for some windows, or for some of its usual pauses.
-				const windows, pauses = 5, 10
-				patience := max(windows*j.config.Window, pauses*l.Length()/time.Duration(l.requests))
-				last := i == len(lives)-1
-				replicas = append(replicas, &replica{l, modelAt{origin, model}, j, last, !last || end.Sub(l.To) > patience})
+				replicas = append(replicas, &replica{life: l, modelAt: modelAt{origin, model}, judge: j, last: i == len(lives)-1})
 			}
 		}
 	}
 	slices.SortStableFunc(replicas, func(a, b *replica) int { return a.From.Compare(b.From) })
-	lastStart := map[string]*replica{}
+	lastStart, end := map[string]*replica{}, map[string]time.Time{}
 	for _, r := range replicas {
 		lastStart[r.model] = r
+		if r.To.After(end[r.model]) {
+			end[r.model] = r.To
+		}
 	}
 	for _, r := range replicas {
+		// A replica may be silent for some windows, or for some of its usual pauses.
+		const windows, pauses = 5, 10
+		patience := max(windows*r.judge.config.Window, pauses*r.Length()/time.Duration(r.requests))
 		next := lastStart[r.model]
-		r.gone = r.gone || next.From.After(r.To) && versionOf(r.Origin).Rivals(versionOf(next.Origin))
+		replaced := next.From.After(r.To) && versionOf(r.Origin).Rivals(versionOf(next.Origin))
+		r.gone = !r.last || replaced || end[r.model].Sub(r.To) > patience
 	}
 	return replicas
 }
@@ -154,7 +157,7 @@ func outlookOf(replicas []*replica, window time.Duration) fleet.Outlook {
 		life := ledgers[e.judge.probesOnly].Start(who, e.at)
 		life.Merge(&e.profile, e.demand, e.requests)
 		if status, ok := e.judge.replay.statuses[e.model]; ok && e.last {
-			life.SetLimit(&status)
+			life.SetStatus(&status)
 		}
 		entered[e.replica] = life
 	}

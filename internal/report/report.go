@@ -108,6 +108,8 @@ type Group struct {
 	SlowestTTFT []Example `json:"slowest_by_ttft"`
 
 	pooled bool
+	// place is as in count.
+	place int64
 	// shares says that it has a server in common with another part, so that its profile is not its own.
 	profile profile.Profile
 	shares  bool

@@ -29,10 +29,12 @@ type count struct {
 	Interval
 	requests, ok, failed, paced, probes int64
 	seconds                             float64 // in flight, added up
+	// place is that of its first record in the logs, as they were given.
+	place int64
 }
 
-func (c *count) add(rec *request.Record) {
-	one := count{Interval: Interval{rec.Start.Time, rec.End()}, requests: 1, seconds: rec.Duration}
+func (c *count) add(rec *request.Record, place int64) {
+	one := count{Interval: Interval{rec.Start.Time, rec.End()}, requests: 1, seconds: rec.Duration, place: place}
 	if rec.Outcome == request.OK {
 		one.ok = 1
 		if rec.TPOT != nil {
@@ -49,8 +51,9 @@ func (c *count) add(rec *request.Record) {
 
 func (c *count) merge(other *count) {
 	if c.requests == 0 {
-		c.Interval = other.Interval
+		c.Interval, c.place = other.Interval, other.place
 	}
+	c.place = min(c.place, other.place)
 	c.widen(other.Interval)
 	c.requests += other.requests
 	c.ok += other.ok
@@ -114,7 +117,7 @@ func (s *survey) keep(buffer []byte, rec *request.Record, _ string) ([]byte, err
 			}
 		}
 	}
-	s.all.add(rec)
+	s.all.add(rec, s.all.requests)
 	s.countOrigin(rec)
 	if key := (Key{Model: rec.Model, Upstream: rec.Upstream, Probe: rec.Probe}); s.keepsServer(rec.Model, rec.Upstream) {
 		s.sawServer = true
@@ -133,7 +136,7 @@ func (s *survey) countOrigin(rec *request.Record) {
 		c = &originCount{hours: map[int64]struct{}{}, lastHour: -1}
 		s.origins[cloneOrigin(rec)] = c
 	}
-	c.add(rec)
+	c.add(rec, s.all.requests)
 	if hour := rec.Start.Unix() / 3600; hour != c.lastHour {
 		c.hours[hour], c.lastHour = struct{}{}, hour
 	}
@@ -147,7 +150,7 @@ func cloneOrigin(rec *request.Record) requestlog.Origin {
 }
 
 func (s *survey) countKept(e *entry) {
-	s.kept.add(&e.Record)
+	s.kept.add(&e.Record, s.all.requests)
 	c := s.cells[cellOf(e)]
 	if c == nil {
 		// Names that never succeed get only half the room, so that they cannot keep a real one out.
@@ -161,7 +164,7 @@ func (s *survey) countKept(e *entry) {
 		c = &count{}
 		s.cells[cell{modelAt{cloneOrigin(&e.Record), strings.Clone(e.Model)}, e.Probe, strings.Clone(e.label)}] = c
 	}
-	c.add(&e.Record)
+	c.add(&e.Record, s.all.requests)
 }
 
 func cellOf(e *entry) cell {
@@ -259,6 +262,7 @@ func (s *survey) groups(r *Report) *groups {
 	g := &groups{report: r, options: s.Options, tallies: map[Key]*tally{}}
 	for _, key := range keys[:min(len(keys), maxGroups)] {
 		g.tallies[key] = newTally(key, s.Options, r, counts[key].gap())
+		g.tallies[key].group.place = counts[key].place
 	}
 	models, replicas := map[Key]*count{}, 0
 	for _, key := range keys {

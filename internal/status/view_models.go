@@ -89,7 +89,7 @@ func (v *view) addOutlook(m *modelView) {
 		m.Sizing = &v.Sizings[i]
 	}
 	for i := range v.Rollouts {
-		if r := &v.Rollouts[i]; r.Model == m.Name {
+		if r := &v.Rollouts[i]; r.Model == m.Name && r.Current {
 			m.Rollout = r.Headline(v.zone) + ". " + r.Summary
 		}
 	}

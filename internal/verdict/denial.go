@@ -26,8 +26,8 @@ func (d *denials) note(c *load.ModelCensus, now float64) {
 		d.answeredAt = now
 	}
 	switch {
-	case c.Answered+c.DecodeTokens+c.Failed.Total() > 0:
-		if d.run > 0 && !d.on {
+	case c.Answered+c.DecodeTokens > 0, c.Failed.Total() > 0 && !d.on: // a failure is no recovery
+		if d.run > 0 && !d.on && c.Failed.Total() == 0 {
 			d.amongGoodAt = now
 		}
 		d.run = 0

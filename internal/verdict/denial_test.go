@@ -52,3 +52,17 @@ func TestRefusalsThatStopAreLost(t *testing.T) {
 		t.Error("it reads as a recovery")
 	}
 }
+
+func TestRefusalsThatTurnIntoFailuresAreNoRecovery(t *testing.T) {
+	s := learned(t)
+	s.refusal = &request.Record{Outcome: request.Rejected, Status: 401}
+	s.run(3)
+	s.refusal = &request.Record{Outcome: request.Error, Status: 500}
+	for range 40 {
+		s.run(0.05)
+		s.want(verdict.Failing)
+	}
+	if got := s.status().Cause; got == verdict.Rejected {
+		t.Errorf("the cause is still %q", got)
+	}
+}

@@ -20,6 +20,8 @@ type succession struct {
 	// past is nil while there is none to hold it to, besides that curve.
 	past *Past
 	test slowdown
+	// ratio is the test's, as of when the load was last one that the past has met.
+	ratio float64
 }
 
 func (m *model) slowerSinceRestart() bool { return m.succession.on }
@@ -48,7 +50,7 @@ func (m *model) noteRestart() {
 // Past gives what a replica that follows this one is to be held to, or nil. Handed says that this one is held to it too.
 func (d *Detector) Past(name string) (past *Past, handed bool) {
 	switch m := d.model(name); {
-	case m.succession.past != nil:
+	case m.succession.past != nil && (m.slowerSinceRestart() || !m.curve.settled()):
 		return m.succession.past, true
 	case m.curve.ready() && !m.peers.on:
 		return m.ownPast(), false
@@ -86,15 +88,20 @@ func (m *model) weighAgainstPast(o observation) {
 func (m *model) judgeSuccession(now float64) {
 	s, threshold := &m.succession, m.limits.UnexplainedRatio
 	near := 1 + m.ClearShare*(threshold-1)
-	if m.slowdown.staysBelow(near, now, m.curve.fit) {
+	if m.slowdown.staysBelow(threshold, now, m.curve.fit) {
 		s.restarted, m.slowBefore = false, false
 	}
 	if s.past == nil {
 		return
 	}
 	s.test.judge(now, threshold, standard{fit: s.past.fit, slowShare: m.slowShare.usual()})
+	if t := &s.test.recent; t.weight > 0 && t.mean(t.novelty) < m.Extrapolated && !m.slowdown.doubt && !m.slowdown.on {
+		s.ratio = t.mean(t.bounded)
+	}
+	// At a load that the past has not met, only its own curve can show that it has made up the difference.
+	caughtUp := s.ratio >= threshold && m.slowdown.staysBelow(near/s.ratio, now, m.curve.fit)
 	switch {
-	case s.on && s.test.staysBelow(near, now, s.past.fit):
+	case s.on && (caughtUp || s.test.staysBelow(near, now, s.past.fit)):
 		// What it has learned since is that of the slower time.
 		s.release(s.test.changePoint(now, halfWay(threshold), -1))
 		m.load(s.past.baseline)
@@ -102,11 +109,11 @@ func (m *model) judgeSuccession(now float64) {
 	case s.on:
 	case s.test.on && !m.slowdown.on && !m.paceExplained(now):
 		s.raise(now, s.test.began)
-	case s.test.staysBelow(near, now, s.past.fit), m.curve.settled() && s.test.staysBelow(threshold, now, s.past.fit):
+	case s.test.staysBelow(threshold, now, s.past.fit), m.curve.settled() && !s.test.doubt:
 		s.past = nil
 	}
 	if s.past == nil {
-		s.test = slowdown{rules: m.rules, windows: 1}
+		s.test, s.ratio = slowdown{rules: m.rules, windows: 1}, 0
 	}
 }
 

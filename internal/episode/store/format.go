@@ -37,6 +37,7 @@ type storedIncident struct {
 	Requests int64           `json:"requests"`
 	Hurt     int64           `json:"hurt_requests"`
 	Lead     storedEpisode   `json:"lead"`
+	Untold   bool            `json:"end_untold,omitempty"`
 }
 
 func encode(m episode.Memory, now time.Time) document {
@@ -50,7 +51,7 @@ func encode(m episode.Memory, now time.Time) document {
 	}
 	for _, in := range m.Incidents {
 		doc.Incidents = append(doc.Incidents, storedIncident{
-			in.From.UTC(), in.To.UTC(), in.EndedBy, in.Totals, in.Replicas, in.Places, in.Requests, in.Hurt, store(in.Lead),
+			in.From.UTC(), in.To.UTC(), in.EndedBy, in.Totals, in.Replicas, in.Places, in.Requests, in.Hurt, store(in.Lead), in.Untold,
 		})
 	}
 	return doc
@@ -78,7 +79,7 @@ func decode(data []byte, source episode.Source) (m episode.Memory, err error) {
 		lead := load(s.Lead)
 		m.Incidents = append(m.Incidents, episode.Incident{
 			From: s.From, To: s.To, EndedBy: s.EndedBy, Kind: lead.Kind(), Replicas: s.Replicas, Requests: s.Requests, Hurt: s.Hurt,
-			Lead: lead, Totals: s.Totals, Places: s.Places, Unbroken: s.From,
+			Lead: lead, Totals: s.Totals, Places: s.Places, Unbroken: s.From, Untold: s.Untold,
 		})
 	}
 	if err != nil {
