@@ -33,6 +33,8 @@ type alertsFleet struct {
 	refusing, stuck  *harness.Sidecar
 	// stamping has the clients of one replica defeat its prefix cache.
 	stamping atomic.Bool
+	// restartable is the present process of a watched engine.
+	restartable atomic.Pointer[sim.Server]
 	// targets are the sidecars' web ports, and a gateway of another make.
 	targets []string
 	// watched are the engines that the process at watch reads.
@@ -64,8 +66,29 @@ func (f *alertsFleet) script(handler http.Handler, flags ...string) *harness.Sid
 	return f.serve(harness.StartUpstream(f.t, handler).URL, nil, flags...)
 }
 
+func alertsEngine(slots int) *sim.Server {
+	return sim.NewServer(sim.Config{Steps: sim.StepModel{Base: .02, PerStream: .0005, PerPrompt: .0001}, Slots: slots, PrefixCache: true})
+}
+
+// restart puts a new engine behind the same address.
+func (f *alertsFleet) restart(slowdown float64) {
+	engine := alertsEngine(0)
+	engine.SetSlowdown(slowdown)
+	f.t.Cleanup(engine.Close)
+	f.restartable.Store(engine)
+}
+
+func (f *alertsFleet) addRestartable() {
+	f.restart(1)
+	url := harness.StartUpstream(f.t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { f.restartable.Load().ServeHTTP(w, r) })).URL
+	f.watched = append(f.watched, strings.TrimPrefix(url, "http://"))
+	for range 2 {
+		f.send(harness.Chat{Model: "upgraded", MaxTokens: 25}.To(url), 0)
+	}
+}
+
 func (f *alertsFleet) simulate(slots int, env []string, flags ...string) alertsReplica {
-	engine := sim.NewServer(sim.Config{Steps: sim.StepModel{Base: .02, PerStream: .0005, PerPrompt: .0001}, Slots: slots, PrefixCache: true})
+	engine := alertsEngine(slots)
 	url := harness.StartUpstream(f.t, engine).URL
 	f.t.Cleanup(engine.Close)
 	return alertsReplica{f.serve(url, env, append(flags, "--upstream.metrics-url", url+"/metrics")...), engine, strings.TrimPrefix(url, "http://")}
@@ -114,6 +137,7 @@ func alertsStartFleet(t *testing.T) *alertsFleet {
 	f.addEngines()
 	f.addFaults()
 	f.addSharedPrompts()
+	f.addRestartable()
 
 	args := slices.Concat([]string{"watch", alertsWindow, "--capacity.streams=8", alertsSeed(t), "--web.listen-address", f.watch}, f.watched)
 	harness.Start(t, harness.Command{Name: harness.Binary(t), Args: args, Env: f.pushing("watch")})

@@ -117,10 +117,12 @@ func TestMonitoringOfARealFleet(t *testing.T) {
 		const model = "gen_ai_request_model"
 		manager.await(t, "firing", `is failing 100% of its requests\. Cause: throttled\.$`, "TokenpaceFailing", model, "refusing")
 		manager.await(t, "firing", `is saturated.* Cause: own_queue\.$`, "TokenpaceSaturated", model, "crowded")
+		fleet.restart(3)
 		fleet.stamping.Store(true)
 		manager.await(t, "firing", `has served dearer requests.* Cause: cache_misses\.$`, "TokenpaceDegraded", model, "uncached")
 		manager.await(t, "firing", `of their capacity\. Limit: stated\.$`, "TokenpaceNearCapacity", model, "mistral")
 		manager.await(t, "firing", alertsInstance(fleet.bornSlow.Sidecar)+`, takes (1\.[89]|2\.[01])`, "TokenpaceReplicaSlowerThanPeers", model, "mistral")
+		manager.await(t, "firing", `restart`, "TokenpaceSlowerSinceRestart", "job", "honored/tokenpace")
 		for _, notification := range manager.notifications() {
 			for _, alert := range notification.Alerts {
 				if summary := alert.Annotations["summary"]; regexp.MustCompile(`error expanding|%!|NaN|no value`).MatchString(summary) {

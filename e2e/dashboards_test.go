@@ -97,7 +97,8 @@ func (v dashboardsView) ask(target gjson.Result) map[string]float64 {
 			"query": {expr}, "step": {"5"}, "start": {fmt.Sprint(end.Unix() - span)}, "end": {fmt.Sprint(end.Unix())},
 		}.Encode()), "data")
 	}
-	if target.Get("exemplar").Bool() && !get("query_exemplars", 60).Get("0.exemplars.0.labels.trace_id").Exists() {
+	// Over the whole run: of a native histogram, Prometheus 2 takes only the exemplar of the lowest bucket, which may be hit once.
+	if target.Get("exemplar").Bool() && !get("query_exemplars", 3600).Get("0.exemplars.0.labels.trace_id").Exists() {
 		return nil
 	}
 	shown := map[string]float64{}
@@ -155,7 +156,7 @@ func dashboardsCheck(t *testing.T, prometheus *harness.Prometheus, fleet *alerts
 	dashboardsOpen(t, prometheus, nil).expect(func(_, _, _ string) bool { return true })
 
 	// A healthy replica shows all but what only others of the fleet have.
-	elsewhere := regexp.MustCompile(`^(Cause|Probes|Held time|Stability ratio|Pace against peers)| (held|model_load)$`)
+	elsewhere := regexp.MustCompile(`^(Cause|Probes|Held time|Stability ratio|Pace against peers|Replicas (running|needed)|Latest rollout)| (held|model_load)$`)
 	one := map[string]string{"job": "tokenpace", "instance": alertsInstance(fleet.slowed.Sidecar), "model": "llama"}
 	dashboardsOpen(t, prometheus, one).expect(func(title, legend, _ string) bool { return !elsewhere.MatchString(title + " " + legend) })
 
@@ -184,7 +185,7 @@ func dashboardsCheck(t *testing.T, prometheus *harness.Prometheus, fleet *alerts
 			// The other exporter's 50 s are left out.
 			between("Time to first token (TTFT)", "p90 llama", 0, 2),
 			between("Cause", "failing: throttled", 1, 1),
-			between("Verdict", "refusing", 6, 6),
+			between("Verdict", "refusing", 7, 7),
 			between("Held time", "tools", .2, .3),
 			between("Prompt tokens from the cache", "cached", .74, .76),
 			between("Goodput by tenant", "search", .5, 1),
