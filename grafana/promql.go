@@ -33,7 +33,7 @@ func ofModel(metric string, matchers ...string) string {
 }
 
 // ofFleet selects a metric of a model over all its replicas.
-func ofFleet(metric string) string { return metric + `{job=~"$job", ` + model + `=~"$model"}` }
+func ofFleet(metric string) string { return ofProcess(metric, model+`=~"$model"`) }
 
 // aggregate applies an operator such as sum. by is a list of labels, and may be empty.
 func aggregate(operator, by, expr string) string {

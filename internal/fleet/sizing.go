@@ -128,7 +128,8 @@ func (g *lineage) limit() (all limit) {
 
 // stillRunsOn says whether a present release may have some hardware. With none present, any may be meant.
 func (g *lineage) stillRunsOn(on hardware) bool {
-	return len(g.lives) == 0 || !on.isKnown() || slices.ContainsFunc(g.releases, func(r *release) bool { return r.live > 0 && r.kindLike(on) != nil })
+	has := func(r *release) bool { return r.live > 0 && r.kindLike(on) != nil }
+	return len(g.lives) == 0 || !on.isKnown() || slices.ContainsFunc(g.releases, has)
 }
 
 func (g *lineage) reachable() (replicas int) {

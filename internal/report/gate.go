@@ -36,7 +36,8 @@ func (r *Report) Gate(ratio float64) (warnings []string, err error) {
 		rollout := &r.Rollouts[i]
 		if slices.ContainsFunc(r.Comparisons, func(c Comparison) bool {
 			ids := []string{c.BaselineID, c.Reference.BaselineID}
-			return r.byAsked && c.Model == rollout.Model && slices.Contains(ids, rollout.FromVersion) && slices.Contains(ids, rollout.ToVersion)
+			same := slices.Contains(ids, rollout.FromVersion) && slices.Contains(ids, rollout.ToVersion)
+			return r.byAsked && c.Model == rollout.Model && same
 		}) {
 			continue // the comparison stands for it, and knows which is the new one of two that ran side by side
 		}
@@ -47,7 +48,7 @@ func (r *Report) Gate(ratio float64) (warnings []string, err error) {
 		if c := &r.Comparisons[i]; r.byAsked {
 			weigh(fmt.Sprintf("%s, against %s,", c.Key, r.partOf(c.Reference)), &c.Comparison)
 			if r.By == ByBaselineID && c.part.place < c.reference.place {
-				warnings = append(warnings, fmt.Sprintf("%s ran after %s, so it is taken for the new version", c.BaselineID, c.Reference.BaselineID))
+				warnings = append(warnings, c.BaselineID+" ran after "+c.Reference.BaselineID+", so it is taken for the new version")
 			}
 		}
 	}

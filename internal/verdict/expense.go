@@ -41,9 +41,11 @@ type expense struct {
 
 	open   load.Work
 	slices []workSlice // oldest first
-	// recent is the last window, or as much more as it takes to hold enough requests. shown is what a finding gives.
+	// work is the last window, or as much more as it takes to hold enough requests, and recent holds it against the usual.
+	work   load.Work
 	recent comparison
-	shown  *WorkChange
+	// shown is what a finding gives a copy of.
+	shown WorkChange
 	// dear is the last few windows in which prompts have been dearer. It takes more requests to tell why they are than that they are.
 	dear load.Work
 
@@ -120,9 +122,9 @@ func (m *model) judgeExpense(now float64, arrivals stat.EWMA) {
 	step := e.open
 	e.close(now-arrivals.Weight, m.window)
 	parts, older := e.split(now, m.rules)
-	recent := parts[0].Work
-	recent.Merge(&parts[1].Work)
-	e.recent = m.compare(&recent)
+	e.work = parts[0].Work
+	e.work.Merge(&parts[1].Work)
+	e.recent = m.compare(&e.work)
 	e.followDear(&step, m.window)
 	e.excuse = 1
 	suspect := false
@@ -130,14 +132,14 @@ func (m *model) judgeExpense(now float64, arrivals stat.EWMA) {
 	case m.idle(now):
 		m.suspendExpense()
 		return
-	case e.hasUsual(m.rules) && recent.Requests() >= m.EnoughRequests:
+	case e.hasUsual(m.rules) && e.work.Requests() >= m.EnoughRequests:
 		m.followArrivals(now)
 		m.followCause(now)
 		m.explainSlowness(now)
 		suspect = m.judgeHarm(now, &parts)
 	}
 	if !e.on && !m.isOverloaded() || e.rival == e.cause && (!e.on || e.hurtAt == now) {
-		e.shown = &WorkChange{Usual: e.usual.Work, Recent: recent}
+		e.shown.Usual, e.shown.Recent = e.usual.Work, e.work
 	}
 	// Requests that a trouble has hurt end for a while after it.
 	if suspect || e.on || m.held != nil || now-e.troubledAt < m.window || m.slowdown.doubt || m.slowdown.on {

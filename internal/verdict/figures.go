@@ -143,9 +143,11 @@ func (d *Detector) finding(m *model) Finding {
 	if m.unseen == NoOutput {
 		f.Silence = max(d.now-m.evidence.waitingSince, 0)
 	}
-	f.Overload, f.Work, f.DrivenBy = m.overload, m.expense.shown, m.drivers.found
-	if m.held == nil && m.lately(max(m.expense.troubledAt, m.expense.hurtAt), d.now) {
-		f.Work = nil // it is that of the trouble before
+	f.Overload, f.DrivenBy = m.overload, m.drivers.found
+	// Just after a trouble, the work is still that of the trouble.
+	afterTrouble := m.held == nil && m.lately(max(m.expense.troubledAt, m.expense.hurtAt), d.now)
+	if m.expense.recent.now != nil && !afterTrouble {
+		f.Work = new(m.expense.shown)
 	}
 	f.Bypassing, f.OtherModel = d.bypassing, d.busiestBeside(m)
 	m.describeLoad(&f)
