@@ -99,7 +99,7 @@ func (s *rolloutScore) add(speed float64, c *profile.Comparison) (right bool) {
 	s.runs++
 	count(&s.compared, c.Slowdown > 0)
 	count(&s.unchanged, speed == 1)
-	count(&s.falseGates, speed == 1 && c.Slowdown > gate)
+	count(&s.falseGates, speed == 1 && (c.Slowdown > gate || c.TTFTExceeds(gate)))
 	near := count(&s.near, math.Abs(c.Slowdown-speed) <= nearTruth)
 	return count(&s.covered, c.SlowdownInterval[0] <= speed && speed <= c.SlowdownInterval[1]) && near
 }

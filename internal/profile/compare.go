@@ -27,6 +27,12 @@ type Comparison struct {
 	NotCompared string `json:"not_compared,omitempty"`
 }
 
+// TTFTExceeds says whether TTFT has surely passed a ratio. It scatters far more than the pace, so it must have doubled too.
+func (c *Comparison) TTFTExceeds(ratio float64) bool {
+	const doubled = 2
+	return c.TTFTInterval[0] > max(ratio, doubled)
+}
+
 // Pair is a reference and what is held against it, on one kind of hardware.
 type Pair struct{ Reference, Other *Profile }
 

@@ -13,9 +13,6 @@ import (
 // SlowerError says that something is slower at equal load than a gate allows.
 type SlowerError struct{ error }
 
-// TTFT scatters far more than the pace, so it fails a gate only once it has surely doubled.
-const ttftGate = 2
-
 // Gate returns a SlowerError if a rollout, or a comparison that was asked for, is slower than a ratio.
 // It returns another error if nothing could be compared. The warnings say what a pass leaves open.
 func (r *Report) Gate(ratio float64) (warnings []string, err error) {
@@ -28,7 +25,7 @@ func (r *Report) Gate(ratio float64) (warnings []string, err error) {
 			notCompared = append(notCompared, name+" was not compared: "+c.NotCompared)
 		case c.Slowdown > ratio:
 			slower = append(slower, name+" takes "+ui.Ratio(c.Slowdown)+" as long for a token at equal load")
-		case c.TTFTInterval[0] > max(ratio, ttftGate):
+		case c.TTFTExceeds(ratio):
 			slower = append(slower, name+" takes "+ui.Ratio(c.TTFTRatio)+" as long to its first token at equal load")
 		}
 	}
