@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -24,6 +25,8 @@ const (
 type Demand struct {
 	step time.Duration
 	bins map[int64]demandBin // by steps since 1970
+	// from and to span the loads, in nanoseconds since 1970.
+	from, to int64
 }
 
 // demandBin has integrals over time of the requests that ran and waited, and counts of those that ended.
@@ -42,13 +45,15 @@ func (b demandBin) plus(other demandBin) demandBin {
 // NewDemand returns an empty demand whose bins suit the detector's window.
 func NewDemand(window time.Duration) *Demand {
 	const shortest = 5 * time.Second
-	return &Demand{step: min(max(window, shortest), time.Minute), bins: map[int64]demandBin{}}
+	return &Demand{step: min(max(window, shortest), time.Minute), bins: map[int64]demandBin{}, from: math.MaxInt64}
 }
 
 // Add spreads one replica's load over the bins that it lies in.
 func (d *Demand) Add(l *verdict.Load) {
 	end, step := l.At.UnixNano(), int64(d.step)
-	for at := end - int64(l.Seconds*float64(time.Second)); at < end; at += step - at%step {
+	start := end - int64(l.Seconds*float64(time.Second))
+	d.from, d.to = min(d.from, start), max(d.to, end)
+	for at := start; at < end; at += step - at%step {
 		seconds := time.Duration(min(end-at, step-at%step)).Seconds()
 		share := seconds / l.Seconds
 		part := demandBin{l.Running * seconds, l.Waiting * seconds, l.Ended * share, l.Served * share, l.Saturated}
@@ -58,6 +63,7 @@ func (d *Demand) Add(l *verdict.Load) {
 
 // merge takes a demand with the same step.
 func (d *Demand) merge(other *Demand) {
+	d.from, d.to = min(d.from, other.from), max(d.to, other.to)
 	for place, bin := range other.bins {
 		d.bins[place] = d.bins[place].plus(bin)
 	}
@@ -88,14 +94,15 @@ func (d *Demand) busiest() (b busiest) {
 	}
 	streams, backlog := d.streams(places)
 	highest := func(bins int64) (mean float64, first, last int) {
-		bins = min(bins, places[len(places)-1]-places[0]+1)
+		// The first and the last bin may be partly seen.
+		seen := min(float64(bins), float64(d.to-d.from)/float64(d.step))
 		sum, from := 0.0, 0
 		for i := range places {
 			for sum += streams[i]; places[i]-places[from] >= bins; from++ {
 				sum -= streams[from]
 			}
-			if sum/float64(bins) > mean {
-				mean, first, last = sum/float64(bins), from, i
+			if sum/seen > mean {
+				mean, first, last = sum/seen, from, i
 			}
 		}
 		return mean, first, last

@@ -66,8 +66,7 @@ func (r *Replica) Observe(scrape *engine.Scrape) {
 }
 
 const (
-	noPace = "Its metrics have given no pace, so only its progress, failures and queue are judged. " +
-		"A pace takes a time per output token, and a count of those tokens."
+	noPace   = "There is no pace without a time per output token, and a count of those tokens."
 	paceless = "Its replies have one token or none, and so no pace. They are judged by progress, failures, the queue and --slo.ttft."
 )
 

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -123,5 +124,13 @@ func TestANewVersionHasTheRoomOfTheOldOneOnlyWhereNothingSaysOtherwise(t *testin
 		if got := ledger.Sizings()[0]; got.Capacity != c.want {
 			t.Errorf("%s: %+v", name, got)
 		}
+	}
+}
+
+func TestTheDemandOfTheFirstSecondsIsWhole(t *testing.T) {
+	d := NewDemand(time.Minute)
+	d.Add(&verdict.Load{At: time.Unix(1_700_000_042, 0), Seconds: 5, Running: 3, Waiting: 7})
+	if got := d.busiest(); math.Abs(got.hour-10) > 1e-9 || math.Abs(got.burst-10) > 1e-9 {
+		t.Errorf("got %+v", got)
 	}
 }
