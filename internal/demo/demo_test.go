@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/sidecar"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
@@ -92,6 +93,10 @@ func TestEachSceneGetsItsVerdictWithinThreeMinutes(t *testing.T) {
 		named := regexp.MustCompile(`(?s)Verdict: degraded.*hits\s+fell.*Keep\s+the\s+start.*Episode:.*tenant=agents`).MatchString(story.String())
 		if strings.Join(slices.Compact(got), ", ") != want || !named {
 			t.Errorf("want %s in\n%s", want, story.String())
+		}
+		// The prompts are long, but come from the cache.
+		if got := s.Board.Snapshot().Models[0]; got.Limit != verdict.LimitSlots || request.Value(got.Capacity) != slots {
+			t.Errorf("it carries %v, limited by %s", request.Value(got.Capacity), got.Limit)
 		}
 	})
 }

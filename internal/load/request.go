@@ -183,6 +183,9 @@ func (t *Tracker) book(r *Request, atMost float64) {
 	r.work = onePrompt(r.uncached, min(r.model.usual.prefill(r.mostUncached, fallback), atMost))
 	t.up.waiting.add(onePrompt(r.uncached, 0), -1)
 	t.up.total.prefills.add(r.work, 1)
+	if r.mostUncached > 0 {
+		t.arrivals.CachedSeconds += r.work.seconds * (1 - r.uncached/r.mostUncached)
+	}
 	r.entry = t.ledger.enter(t.now(), !r.exact && r.model.sizes.mayReportCache())
 }
 

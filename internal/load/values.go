@@ -130,6 +130,8 @@ type Census struct {
 
 	// PrefillSeconds is the engine's time that our prompts took; 0 if unknown.
 	PrefillSeconds float64
+	// CachedSeconds is the part of that which the cache is likely to have saved: a prompt is booked before its hits are known.
+	CachedSeconds float64
 
 	// Models leaves out those with nothing to tell.
 	Models []ModelCensus

@@ -51,7 +51,7 @@ func (c *capacity) noteQueue(all *load.Census, own *load.ModelCensus, seconds fl
 	update(&c.context.mean, all.Context)
 	update(&c.context.square, all.Context*all.Context)
 	update(&c.cache, all.CacheShare)
-	update(&c.prefill, all.PrefillSeconds/seconds)
+	update(&c.prefill, (all.PrefillSeconds-all.CachedSeconds)/seconds)
 	update(&c.unstreamed, own.Unstreamed/max(own.InFlight, 1))
 	c.peak = max(all.Running, c.peak+(c.streams.mean.Or(0)-c.peak)*min(seconds/(memoryWindows*by.window), 1))
 	if c.streams.mean.Weight < by.window/4 {
