@@ -108,7 +108,7 @@ func TestOnlyTheUpstreamIsReached(t *testing.T) {
 
 func TestPprofIsOptInAndOnlyOnTheWebPort(t *testing.T) {
 	t.Parallel()
-	upstream := harness.StartUpstream(t, harness.Script{harness.Refuse(http.StatusTeapot, "from the upstream")})
+	upstream := harness.StartUpstream(t, harness.Page(harness.Refuse(http.StatusTeapot, "from the upstream")))
 	for flag, want := range map[string]int{"--web.enable-pprof": http.StatusOK, "--log.level=info": http.StatusNotFound} {
 		s := harness.Serve(t, upstream.URL, flag)
 		for _, path := range []string{"/debug/pprof/", "/debug/pprof/heap"} {

@@ -61,8 +61,8 @@ func TestVerdictBaselineSurvivesSeedsAndResets(t *testing.T) {
 
 	restarted, _ := serve(slow, "--state-dir", dir, "--web.enable-admin-api")
 	seeded, _ := serve(slow, "--baseline.seed", seed)
-	restarted.AwaitVerdict(verdict.Contended, verdict.SlowDecode)
-	seeded.AwaitVerdict(verdict.Contended, verdict.SlowDecode)
+	restarted.AwaitVerdict(verdict.Contended, verdict.SinceRestart)
+	seeded.AwaitVerdict(verdict.Contended, verdict.SinceRestart)
 
 	reset := harness.Request{Method: http.MethodPost, URL: restarted.WebURL + "/api/v1/baseline/reset"}
 	reset.OK(t)
