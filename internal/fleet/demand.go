@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/verdict"
 )
 
@@ -51,7 +52,7 @@ func NewDemand(window time.Duration) *Demand {
 // Add spreads one replica's load over the bins that it lies in.
 func (d *Demand) Add(l *verdict.Load) {
 	end, step := l.At.UnixNano(), int64(d.step)
-	start := end - int64(l.Seconds*float64(time.Second))
+	start := end - int64(request.Span(l.Seconds))
 	d.from, d.to = min(d.from, start), max(d.to, end)
 	for at := start; at < end; at += step - at%step {
 		seconds := time.Duration(min(end-at, step-at%step)).Seconds()

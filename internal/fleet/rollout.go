@@ -190,11 +190,12 @@ func Change(c *profile.Comparison) string {
 
 func change(ratio float64, interval [2]float64, more, less string) string {
 	const wide = 1.25
-	size := "about the same"
-	switch {
-	case !isClear(ratio, interval) && interval[1] > wide*interval[0]:
+	var size string
+	switch clear := isClear(ratio, interval); {
+	case !clear && interval[1] > wide*interval[0]:
 		size = "too uneven to tell"
-	case !isClear(ratio, interval):
+	case !clear:
+		size = "about the same"
 	case ratio > 1:
 		size = fmt.Sprintf("%.0f%% %s", 100*(ratio-1), more)
 	default:

@@ -328,3 +328,11 @@ func TestNeitherAnAutoscalerNorACrashLoopHidesOrMakesARollout(t *testing.T) {
 	r.run(time.Hour)
 	r.wantRollouts(t, 1.4)
 }
+
+func TestAWideIntervalIsNotCalledTheSame(t *testing.T) {
+	for want, interval := range map[string][2]float64{"too uneven to tell": {0.76, 1.05}, "about the same": {0.88, 1.02}, "10% faster": {0.76, 0.99}} {
+		if got := change(0.9, interval, "slower", "faster"); !strings.HasPrefix(got, want) {
+			t.Errorf("%v: got %q, want %q", interval, got, want)
+		}
+	}
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tokenpace/tokenpace/internal/episode"
 	"github.com/tokenpace/tokenpace/internal/fleet"
+	"github.com/tokenpace/tokenpace/internal/request"
 	"github.com/tokenpace/tokenpace/internal/ui"
 )
 
@@ -37,7 +38,7 @@ func (g *Group) holds(at modelAt) bool { return g.pooled && g.Model == at.model 
 func (r *Report) joinIncidents() {
 	windows := map[modelAt]time.Duration{}
 	for _, s := range r.Servers {
-		windows[s.at()] = time.Duration(s.Window * float64(time.Second))
+		windows[s.at()] = request.Span(s.Window)
 	}
 	byKind := map[episode.Kind][]episode.Incident{}
 	for i := range r.Episodes {
